@@ -1,7 +1,7 @@
 #include "agent/client.h"
 
-#include "agent/settings.h"
 #include "lib/attach.h"
+#include "lib/control.h"
 #include "lib/net.h"
 #include "lib/rpc.h"
 
@@ -12,7 +12,7 @@
 
 static const char *socket_path(const struct cli *cli)
 {
-    return cli_option(cli, "socket") ?: AGENT_SOCKET;
+    return cli_option(cli, "socket") ?: CONTROL_AGENT_SOCKET;
 }
 
 int client_connect(const struct cli *cli, struct stream **agent, struct error *err)

@@ -7,15 +7,13 @@
 int lease_handle(struct mcp_request *request, struct error *err)
 {
     struct stream *stream;
-    char ignored[64];
 
     if (getppid() != INIT_PID || !streq(getenv("BERTH_PROFILE"), "hardened"))
         return error_set(err, EPERM, "only a hardened container can be leased");
     int r = mcp_accept(request, &stream, err);
     if (r < 0)
         return r;
-    while (stream_read(stream, ignored, sizeof(ignored)) > 0)
-        continue;
+    stream_discard(stream);
     kill(INIT_PID, SIGTERM);
     return 0;
 }

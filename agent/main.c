@@ -9,6 +9,7 @@
 #include "agent/system/keeper.h"
 #include "agent/system/system.h"
 #include "agent/tools.h"
+#include "lib/control.h"
 #include "lib/fs.h"
 #include "lib/net.h"
 
@@ -43,13 +44,14 @@ static int listen_locally(const struct cli *cli, struct listener *listener, stru
 {
     int64_t inherited;
 
-    if (slice_to_int(slice_of(getenv("BERTH_LISTEN_FD")), 0, INT32_MAX, &inherited) < 0) {
-        listener->fd = net_listen_unix(cli_option(cli, "socket") ?: AGENT_SOCKET, err);
+    if (slice_to_int(slice_of(getenv(CONTROL_LISTEN_VARIABLE)), 0, INT32_MAX, &inherited) < 0) {
+        listener->fd = net_listen_unix(cli_option(cli, "socket") ?: CONTROL_AGENT_SOCKET, err);
         return MIN(listener->fd, 0);
     }
-    unsetenv("BERTH_LISTEN_FD");
+    unsetenv(CONTROL_LISTEN_VARIABLE);
     listener->fd = (int)inherited;
-    return fcntl(listener->fd, F_SETFD, FD_CLOEXEC) < 0 ? error_errno(err, "BERTH_LISTEN_FD") : 0;
+    return fcntl(listener->fd, F_SETFD, FD_CLOEXEC) < 0 ? error_errno(err, CONTROL_LISTEN_VARIABLE)
+                                                        : 0;
 }
 
 static int listen_on_vsock(const struct cli *cli, struct listener *listener, struct error *err)
@@ -146,7 +148,8 @@ static const struct cli_verb program = {
     .name = "berth-agent",
     .summary = "Runs commands and handles files inside a Berth workstation, as an MCP server.",
     .example = "berth-agent status",
-    .options = CLI_OPTIONS({"socket", "PATH", "the agent's socket, if not " AGENT_SOCKET, 0}),
+    .options =
+        CLI_OPTIONS({"socket", "PATH", "the agent's socket, if not " CONTROL_AGENT_SOCKET, 0}),
     .verbs = CLI_VERBS(&serve_verb, &stdio_verb, &client_relay_verb, &client_call_verb,
                        &client_exec_verb, &client_status_verb, &tools_verb, &keeper_verb),
 };

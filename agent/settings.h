@@ -6,7 +6,6 @@
 
 #include "lib/json.h"
 
-#define AGENT_SOCKET "/run/berth/agent.sock"
 #define SETTING_TEXT_MAX 256
 #define SETTING_OUTPUT_BYTES_DEFAULT (24 * 1024)
 

@@ -9,7 +9,6 @@
 #include "lib/fs.h"
 #include "lib/log.h"
 
-#define AGENT_SOCKET CONTROL_RUN_FOLDER "/agent.sock"
 #define BACKOFF_MAX_MS 2000
 #define DEFAULT_TOKEN_FILE "/etc/berth/token"
 
@@ -80,7 +79,7 @@ int agent_listen(struct error *err)
     if (r < 0)
         return error_wrap(err, r, "init needs a tmpfs on /run that its user can write to");
 
-    listener = listener_open(AGENT_SOCKET, 0600, err);
+    listener = listener_open(CONTROL_AGENT_SOCKET, 0600, err);
     return MIN(listener, 0);
 }
 

@@ -16,7 +16,7 @@ static struct {
 } degraded[CONTROL_DEGRADED_MAX];
 static size_t degraded_count, degraded_sent;
 
-static bool done_owed;
+static bool ending_owed, done_owed;
 static struct control_message done;
 
 int link_open(void)
@@ -43,10 +43,20 @@ void link_report_degraded(const char *part, const struct error *why)
     degraded[degraded_count++].why = strdup(why->message);
 }
 
+void link_report_ending(void)
+{
+    ending_owed = true;
+    link_flush();
+}
+
 static int send_news(void)
 {
+    struct control_message ending = control_message(CONTROL_ENDING, NULL, NULL);
     int r;
 
+    if (ending_owed && (r = control_send(agent.fd, &ending, -1)) < 0)
+        return r;
+    ending_owed = false;
     for (; degraded_sent < degraded_count; degraded_sent++) {
         struct control_message message = control_message(
             CONTROL_DEGRADED, degraded[degraded_sent].part, degraded[degraded_sent].why);

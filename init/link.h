@@ -13,5 +13,8 @@ int link_open(void);
 /* Tells every agent that a part is missing. Nothing is logged: stderr may be a command's. */
 void link_report_degraded(const char *part, const struct error *why);
 
+/* Tells the agent at once, so that it starts no command that would only be killed. */
+void link_report_ending(void);
+
 /* Sends what is news. The main loop calls it after each event. */
 void link_flush(void);

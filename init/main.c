@@ -11,6 +11,7 @@
 #include "init/machine.h"
 #include "init/shutdown.h"
 #include "init/unit.h"
+#include "lib/control.h"
 #include "lib/log.h"
 #include "lib/version.h"
 
@@ -20,7 +21,6 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define EXIT_MISUSE 2
 
 /* systemd's "halt" and "power off". The kernel sends the second for a VM's power button. */
@@ -83,7 +83,7 @@ static int boot(struct error *err)
     int r = take_signals(err);
     if (r < 0)
         return r;
-    setenv("PATH", DEFAULT_PATH, false);
+    setenv("PATH", CONTROL_DEFAULT_PATH, false);
     if (getpid() == 1)
         machine_prepare();
     else

@@ -2,6 +2,7 @@
 
 #include "init/agent.h"
 #include "init/docker.h"
+#include "init/link.h"
 #include "init/process.h"
 #include "init/service.h"
 #include "init/unit.h"
@@ -28,6 +29,7 @@ static bool await_services(bool first)
 {
     if (first) {
         agent_release();
+        link_report_ending();
         cgroup_signal(CGROUP_JOBS, SIGTERM);
     }
     return service_wind_down();

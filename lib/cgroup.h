@@ -48,6 +48,9 @@ int cgroup_remove(const char *group);
  */
 pid_t cgroup_spawn(const char *group, void (*child)(void *), void *argument);
 
+/* For that: a descriptor of the group's folder on v2, or a negative errno. */
+int cgroup_open(const char *group);
+
 /* Stores up to `max` members of the group and those below it. Returns how many there are. */
 int cgroup_members(const char *group, pid_t *pids, size_t max);
 

@@ -21,17 +21,18 @@
 #define CONTROL_LISTEN_VARIABLE "BERTH_LISTEN_FD"
 
 #define CONTROL_RUN_FOLDER "/run/berth"
+#define CONTROL_AGENT_SOCKET CONTROL_RUN_FOLDER "/agent.sock"
 #define CONTROL_DOCKER_SOCKET "/var/run/docker.sock"
 #define CONTROL_DOCKER_DATA "/var/lib/docker"
+#define CONTROL_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /*
- * Init runs `berth-agent keep-docker` with Docker's listening socket and a pipe. Down the pipe goes
- * KEEPER_READY once dockerd serves, and why it ended once it has.
+ * Init runs `berth-agent keep-docker` with Docker's listening socket, a pipe, and a lock that it
+ * only holds. Down the pipe goes KEEPER_READY once dockerd serves, and why it ended once it has.
  */
 #define KEEPER_VERB "keep-docker"
 #define KEEPER_LISTEN_FD 3
 #define KEEPER_REPORT_FD 4
-#define KEEPER_LOCK_FD 5
 #define KEEPER_READY "\n"
 
 enum control_kind {
@@ -39,6 +40,7 @@ enum control_kind {
     CONTROL_DOCKER,   /* state, and why in text */
     CONTROL_SERVICE,  /* the first report of a run brings the reading end of its log */
     CONTROL_DEGRADED, /* name is missing, and text says why */
+    CONTROL_ENDING,   /* the shutdown has begun */
     CONTROL_DONE,     /* text says why the request failed, or is empty */
 
     /*

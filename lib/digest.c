@@ -5,6 +5,8 @@
 #include <nettle/memops.h>
 #include <nettle/sha2.h>
 
+#define DECODE_BATCH (4 * KIB)
+
 static void sha256(struct slice bytes, uint8_t digest[SHA256_DIGEST_SIZE])
 {
     struct sha256_ctx state;
@@ -48,18 +50,17 @@ int base64_append(struct buf *out, struct slice bytes)
 
 int base64_decode_append(struct buf *out, struct slice text)
 {
+    uint8_t batch[BASE64_DECODE_LENGTH(DECODE_BATCH)];
     struct base64_decode_ctx state;
 
-    /* Byte by byte, so that the buffer's limit applies to the true length and not to an estimate.
-     */
+    /* In batches, so that the buffer's limit applies to the true length and not to an estimate. */
     base64_decode_init(&state);
-    for (size_t i = 0; i < text.len; i++) {
-        uint8_t byte;
-        int n = base64_decode_single(&state, &byte, text.data[i]);
+    for (; text.len; text = slice_skip(text, DECODE_BATCH)) {
+        size_t len = sizeof(batch);
 
-        if (n < 0)
+        if (!base64_decode_update(&state, &len, batch, MIN(text.len, DECODE_BATCH), text.data))
             return -EINVAL;
-        if (n && buf_putc(out, (char)byte) < 0)
+        if (buf_append(out, SLICE(batch, len)) < 0)
             return -ENOBUFS;
     }
     return base64_decode_final(&state) ? 0 : -EINVAL;

@@ -7,16 +7,12 @@
 #include <assert.h>
 #include <event2/event.h>
 #include <event2/event_struct.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
 
 #define NO_DEADLINE INT64_MAX
 #define TURNS_BEFORE_SHARING 16
 #define SIGNALS_AWAITED_MAX 8
-#define OFFLOAD_THREADS_MAX 16
-#define OFFLOAD_STACK_SIZE (1 * MIB)
 
 struct fiber {
     struct context context;
@@ -152,6 +148,11 @@ void fiber_cancel(struct fiber *fiber)
 {
     fiber->cancelled = true;
     schedule(fiber);
+}
+
+bool fiber_is_cancelled(const struct fiber *fiber)
+{
+    return fiber->cancelled;
 }
 
 void fiber_group_cancel(struct fiber_group *group)
@@ -328,65 +329,4 @@ struct fiber_scope fiber_scope_shield(void)
 void fiber_scope_restore(const struct fiber_scope *outer)
 {
     running->scope = *outer;
-}
-
-struct offload {
-    struct task task;
-    const struct fiber *owner;
-    int done;
-};
-
-static _Thread_local const struct fiber *offload_owner;
-
-static void *run_offload(void *argument)
-{
-    struct offload *offload = argument;
-
-    offload_owner = offload->owner;
-    offload->task.result = offload->task.function(offload->task.argument);
-    eventfd_write(offload->done, 1);
-    return NULL;
-}
-
-bool fiber_offload_cancelled(void)
-{
-    return offload_owner && offload_owner->cancelled;
-}
-
-static int start_thread(pthread_t *thread, struct offload *offload)
-{
-    pthread_attr_t attributes;
-    sigset_t all;
-
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, OFFLOAD_STACK_SIZE);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int r = -pthread_create(thread, &attributes, run_offload, offload);
-    pthread_attr_destroy(&attributes);
-    return r;
-}
-
-int fiber_offload(int (*work)(void *), void *argument)
-{
-    static struct waitq thread_ended;
-    static unsigned threads;
-    pthread_t thread;
-
-    SCOPED_SHIELD();
-    while (threads == OFFLOAD_THREADS_MAX && fiber_wait(&thread_ended) == 0)
-        continue;
-
-    /* Out of descriptors or processes, a stalled loop is better than work that cannot be done. */
-    AUTO_CLOSE int done = eventfd(0, EFD_CLOEXEC);
-    struct offload offload = {{work, argument, 0}, running, done};
-    if (done < 0 || start_thread(&thread, &offload) < 0)
-        return work(argument);
-
-    threads++;
-    fiber_wait_readable(done);
-    pthread_join(thread, NULL);
-    threads--;
-    fiber_wake(&thread_ended);
-    return offload.task.result;
 }

@@ -43,6 +43,7 @@ void fiber_start(struct fiber_group *group, void (*function)(void *), void *argu
 
 struct fiber *fiber_self(void);
 void fiber_cancel(struct fiber *fiber);
+bool fiber_is_cancelled(const struct fiber *fiber); /* any thread may ask */
 void fiber_group_cancel(struct fiber_group *group);
 
 /* Waits until at most `count` members remain. */

@@ -51,6 +51,26 @@ int fs_read(const char *path, struct buf *out, struct error *err)
     return buf_check(out, path, err);
 }
 
+int fs_read_optional(const char *path, struct buf *out, struct error *err)
+{
+    struct stat st;
+
+    if (stat(path, &st) < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : error_errno(err, "cannot read %s", path);
+    if (!S_ISREG(st.st_mode))
+        return error_set(err, EINVAL, "%s is not a regular file", path);
+    return fs_read(path, out, err);
+}
+
+char *fs_own_folder(void)
+{
+    char *path = realpath("/proc/self/exe", NULL);
+
+    if (path)
+        *strrchr(path, '/') = '\0';
+    return path;
+}
+
 /* Takes a path that it may change. */
 static int sync_parent(char *path)
 {

@@ -15,6 +15,12 @@ int fd_write_all(int fd, struct slice bytes);
 /* Appends the file to `out`. */
 int fs_read(const char *path, struct buf *out, struct error *err);
 
+/* For a file that users keep: a missing one is empty, and a FIFO or a device is refused. */
+int fs_read_optional(const char *path, struct buf *out, struct error *err);
+
+/* The folder of this program's executable, for the caller to free; NULL if it has been deleted. */
+char *fs_own_folder(void);
+
 /* Replaces the file, atomically and durably. */
 int fs_replace(const char *path, struct slice bytes, mode_t mode, struct error *err);
 

@@ -1,5 +1,6 @@
 #include "lib/json.h"
 
+#include "lib/fs.h"
 #include "lib/utf8.h"
 
 #include <stdarg.h>
@@ -56,6 +57,13 @@ int json_parse(struct slice text, cJSON **tree, struct error *err)
         return error_set(err, ERANGE, "the JSON holds a number with too many digits");
     *tree = TAKE_PTR(parsed);
     return 0;
+}
+
+int json_load(const char *path, size_t bytes_max, cJSON **tree, struct error *err)
+{
+    AUTO_BUF struct buf text = BUF_LIMITED(bytes_max);
+
+    return fs_read(path, &text, err) ?: json_parse(buf_slice(&text), tree, err);
 }
 
 static void print_string(struct buf *out, const char *text)

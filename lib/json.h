@@ -15,6 +15,7 @@ DEFINE_AUTO(cJSON *, cJSON_Delete)
 #define AUTO_JSON AUTO(cJSON_Delete)
 
 int json_parse(struct slice text, cJSON **tree, struct error *err);
+int json_load(const char *path, size_t bytes_max, cJSON **tree, struct error *err);
 
 /* Appends compact JSON, which is valid UTF-8 whatever bytes the strings hold. */
 int json_print(struct buf *out, const cJSON *tree);

@@ -1,95 +1,10 @@
 #include "lib/mcp.h"
 
-#include "lib/version.h"
+#include "lib/mcp_built_in.h"
 
 /* Each has a stack, and batches multiply a transport's own limit. Past this, they take turns. */
 #define BATCH_ITEMS_AT_ONCE 1024
 #define ID_MAX 1024
-
-static const char *const legacy_versions[] = {MCP_LEGACY_VERSION, "2025-06-18", "2025-03-26",
-                                              "2024-11-05"};
-
-bool mcp_is_legacy_version(struct slice version)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(legacy_versions); i++)
-        if (slice_is(version, legacy_versions[i]))
-            return true;
-    return false;
-}
-
-static cJSON *supported_versions(void)
-{
-    cJSON *versions = cJSON_CreateStringArray(legacy_versions, ARRAY_SIZE(legacy_versions));
-
-    cJSON_InsertItemInArray(versions, 0, cJSON_CreateString(MCP_MODERN_VERSION));
-    return versions;
-}
-
-static cJSON *identify(const struct mcp_server *server)
-{
-    cJSON *info = cJSON_CreateObject();
-
-    json_set_string(info, "name", server->name);
-    json_set_string(info, "version", BERTH_VERSION);
-    return info;
-}
-
-static cJSON *describe(const struct mcp_server *server)
-{
-    cJSON *result = cJSON_CreateObject();
-
-    json_set_raw(result, "capabilities", slice_of(server->capabilities));
-    if (server->instructions)
-        json_set_string(result, "instructions", server->instructions);
-    return result;
-}
-
-static int handle_initialize(struct mcp_request *request, UNUSED struct error *err)
-{
-    const struct mcp_server *server = request->exchange->server;
-    AUTO_JSON cJSON *result = describe(server);
-    char wanted[MCP_NAME_MAX] = "";
-
-    json_set(result, "serverInfo", identify(server));
-    json_copy_string(json_member(request->params, "protocolVersion"), wanted, sizeof(wanted));
-    json_set_string(result, "protocolVersion",
-                    mcp_is_legacy_version(slice_of(wanted)) ? wanted : MCP_LEGACY_VERSION);
-    json_print(&request->result, result);
-    return 0;
-}
-
-static int handle_discover(struct mcp_request *request, UNUSED struct error *err)
-{
-    const struct mcp_server *server = request->exchange->server;
-    AUTO_JSON cJSON *result = describe(server);
-
-    json_set(cJSON_AddObjectToObject(result, "_meta"), MCP_META("serverInfo"), identify(server));
-    json_set(result, "supportedVersions", supported_versions());
-    json_print(&request->result, result);
-    return 0;
-}
-
-static int handle_ping(UNUSED struct mcp_request *request, UNUSED struct error *err)
-{
-    return 0;
-}
-
-/* A server whose lists never change agrees to no notifications, and keeps the stream open. */
-static int handle_listen(struct mcp_request *request, UNUSED struct error *err)
-{
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
-    AUTO_BUF struct buf text = {0};
-    struct waitq never = {0};
-
-    json_set_raw(cJSON_AddObjectToObject(params, "_meta"), MCP_META("subscriptionId"), request->id);
-    json_print(&request->result, params);
-    cJSON_AddObjectToObject(params, "notifications");
-    json_print(&text, params);
-    mcp_notify(request, "notifications/subscriptions/acknowledged", buf_slice(&text));
-    request->endless = true;
-    fiber_wait(&never);
-    return 0;
-}
 
 static const struct mcp_method *find_in(const struct mcp_method *methods, const char *name)
 {
@@ -101,15 +16,7 @@ static const struct mcp_method *find_in(const struct mcp_method *methods, const 
 
 static const struct mcp_method *find_method(const struct mcp_server *server, const char *name)
 {
-    static const struct mcp_method built_in[] = {
-        {"initialize", handle_initialize, MCP_LEGACY_ONLY},
-        {"ping", handle_ping, MCP_LEGACY_ONLY},
-        {"server/discover", handle_discover, MCP_MODERN_ONLY | MCP_CACHEABLE},
-        {"subscriptions/listen", handle_listen, MCP_MODERN_ONLY},
-        {0},
-    };
-
-    return find_in(server->methods, name) ?: find_in(built_in, name);
+    return find_in(server->methods, name) ?: find_in(mcp_built_in_methods, name);
 }
 
 bool mcp_wants_stream(const struct mcp_server *server, struct slice message)
@@ -229,7 +136,7 @@ static int check_modern(struct mcp_request *request, struct error *err)
         return r;
 
     AUTO_JSON cJSON *data = cJSON_CreateObject();
-    json_set(data, "supported", supported_versions());
+    json_set(data, "supported", mcp_supported_versions());
     json_set_string(data, "requested", version);
     json_print(&request->error_data, data);
     return mcp_fail(request, MCP_UNSUPPORTED_VERSION, err,

@@ -69,6 +69,16 @@ int stream_read_all(struct stream *stream, struct buf *out)
     return r;
 }
 
+int stream_discard(struct stream *stream)
+{
+    struct slice bytes;
+    int r;
+
+    while ((r = stream_peek(stream, &bytes)) == 0 && bytes.len)
+        buf_consume(&stream->unread, bytes.len);
+    return r;
+}
+
 int stream_read_line(struct stream *stream, struct buf *line)
 {
     SCOPED_SPARE(line);

@@ -45,6 +45,9 @@ int stream_read_exact(struct stream *stream, void *data, size_t size);
 /* Appends the rest of the stream to `out`; -ENOBUFS if it does not fit. */
 int stream_read_all(struct stream *stream, struct buf *out);
 
+/* Reads to the end, and keeps none of it. */
+int stream_discard(struct stream *stream);
+
 /* The next bytes, left unread: at least one, or none at the end. */
 int stream_peek(struct stream *stream, struct slice *bytes);
 

@@ -4,6 +4,16 @@
 #include <sys/random.h>
 #include <time.h>
 
+const char *assigned_value(char *const *assignments, const char *name)
+{
+    for (; *assignments; assignments++) {
+        const char *rest = skip_prefix(*assignments, name);
+        if (rest && *rest == '=')
+            return rest + 1;
+    }
+    return NULL;
+}
+
 static void *must_exist(void *allocation)
 {
     if (!allocation) {

@@ -85,6 +85,9 @@ static inline const char *skip_prefix(const char *text, const char *prefix)
     return strncmp(text, prefix, len) == 0 ? text + len : NULL;
 }
 
+/* The value for `name` in NAME=value strings that end with NULL; or NULL. */
+const char *assigned_value(char *const *assignments, const char *name);
+
 /*
  * These abort when memory runs out, so they are for sizes that the program bounds. Anything whose
  * size a peer chooses goes in a struct buf, and init, which must never exit, uses neither.

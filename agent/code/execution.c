@@ -79,7 +79,7 @@ static int bring_up_to_date(struct interpreter *interpreter)
     SCOPED_TIMEOUT(CHORE_PATIENCE_MS);
 
     environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, &ignored);
-    const char *path = envp ? environment_get(envp, "PATH") : NULL;
+    const char *path = envp ? assigned_value(envp, "PATH") : NULL;
     if (path && !streq(path, interpreter->path) && !strchr(path, '\n')) {
         free(interpreter->path);
         interpreter->path = xstrdup(path);

@@ -3,10 +3,10 @@
 #include "agent/exec/environment.h"
 #include "agent/exec/process.h"
 #include "lib/digest.h"
+#include "lib/fs.h"
 #include "lib/stream.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <signal.h>
 
 #define WORDS_MAX 8
@@ -75,11 +75,11 @@ static void read_replies(void *argument)
 
 static int find_driver(const struct language *language, char **driver, struct error *err)
 {
-    AUTO_FREE char *agent = realpath("/proc/self/exe", NULL);
-    if (!agent)
+    AUTO_FREE char *folder = fs_own_folder();
+    if (!folder)
         return error_errno(err, "cannot find the agent's own folder");
 
-    AUTO_FREE char *path = xasprintf("%s/drivers/%s", dirname(agent), language->driver);
+    AUTO_FREE char *path = xasprintf("%s/drivers/%s", folder, language->driver);
     if (access(path, R_OK) < 0)
         return error_errno(err, "code sessions need the whole bundle, but cannot read %s", path);
     *driver = TAKE_PTR(path);
@@ -133,7 +133,7 @@ int interpreter_start(const struct language *language, const char *session_id,
     if ((r = spawn(interpreter, &spec, err)) < 0)
         return r;
     interpreter->language = language;
-    interpreter->path = xstrdup(environment_get(envp, "PATH"));
+    interpreter->path = xstrdup(assigned_value(envp, "PATH"));
     interpreter->busy = true;
     fiber_start(&interpreter->reader, read_replies, interpreter);
     *started = TAKE_PTR(interpreter);

@@ -2,6 +2,7 @@
 
 #include "agent/exec/environment.h"
 #include "agent/exec/process.h"
+#include "agent/exec/profile.h"
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"
 #include "agent/exec/terminal.h"
@@ -190,8 +191,8 @@ static int run_exec(struct call *call, struct error *err)
     memset(job->reported, 0, sizeof(job->reported));
     call_set_result(call, report_run(job, arg_output_limit(call)));
     wait_describe(&wait, job, call->result);
-    if (environment_problem())
-        report_add_note(call->result, "%s", environment_problem());
+    if (profile_problem())
+        report_add_note(call->result, "%s", profile_problem());
     return 0;
 }
 

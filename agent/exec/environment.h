@@ -1,6 +1,6 @@
 /*
- * The environment of jobs, services and code sessions: the agent's own, as the login profile and
- * ~/.bashrc leave it. A shell reads those files once, and again whenever one of them has changed.
+ * What jobs, services and code sessions start with: the variables of profile.h, a folder and a
+ * shell.
  */
 #pragma once
 
@@ -23,7 +23,8 @@ int environment_build(enum environment_mode mode, const cJSON *overlay, char ***
 /* A variable that later environments have unless the profile or the caller sets it. */
 void environment_set_default(const char *name, const char *value);
 
-const char *environment_get(char *const *envp, const char *name);
+/* Where to start, given a `cwd` that is NULL, absolute, from "~" or from the workspace. */
+int environment_folder(const char *cwd, const char *home, char path[PATH_MAX], struct error *err);
 
 /* Finds a program as a shell with that environment would. */
 bool environment_which(char *const *envp, const char *program, char path[PATH_MAX]);
@@ -31,6 +32,3 @@ bool environment_which(char *const *envp, const char *program, char path[PATH_MA
 /* The path of bash, or /bin/sh where there is none. */
 const char *environment_shell(void);
 bool environment_shell_is_bash(void);
-
-/* Why the profile could not be read the last time, or NULL. */
-const char *environment_problem(void);

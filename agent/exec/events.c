@@ -77,14 +77,12 @@ int events_handle(struct mcp_request *request, struct error *err)
 {
     AUTO_GROUP struct fiber_group sender = {0};
     struct stream *stream;
-    char ignored[64];
 
     buf_printf(&request->result, "{\"epoch\":\"%s\"}", table_epoch());
     int r = mcp_accept(request, &stream, err);
     if (r < 0)
         return r;
     fiber_start(&sender, send_events, stream);
-    while (stream_read(stream, ignored, sizeof(ignored)) > 0)
-        continue;
+    stream_discard(stream);
     return 0;
 }

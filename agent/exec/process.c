@@ -47,6 +47,7 @@ struct process {
 
 static LIST_HEAD(, process) unreaped;
 static size_t running_count;
+static bool winding_down;
 
 /* Orphans come here too, when the agent is a container's first process. */
 static void reap(UNUSED evutil_socket_t signal, UNUSED short events, UNUSED void *argument)
@@ -259,6 +260,9 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
                                     spec->env, &built, err);
     if (r < 0)
         return r;
+    if (winding_down)
+        return error_set(err, ESHUTDOWN,
+                         "the workstation is shutting down, so nothing was run; try again shortly");
     if (running_count >= RUNNING_MAX)
         return error_set(err, EAGAIN, "%d jobs are running already; stop some with job_stop",
                          RUNNING_MAX);
@@ -303,6 +307,12 @@ int process_run(const struct process_spec *spec, struct job **ended, struct erro
         return error_sys(err, r, "stopped waiting for %.*s", SLICE_ARG(slice_of(job->command)));
     *ended = TAKE_PTR(job);
     return 0;
+}
+
+void process_wind_down(void)
+{
+    winding_down = true;
+    standby_wind_down();
 }
 
 void process_free(struct process *process)

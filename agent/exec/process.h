@@ -43,6 +43,9 @@ int process_start(const struct process_spec *spec, struct job **job, struct erro
 /* Starts a job and waits for its end. If the wait fails, the job is stopped. */
 int process_run(const struct process_spec *spec, struct job **job, struct error *err);
 
+/* From now on nothing starts, and process_start fails with -ESHUTDOWN. */
+void process_wind_down(void);
+
 /* Signals the first process and its group, as Ctrl-C would. It is not counted as a stop. */
 void process_interrupt(struct job *job, int signal);
 

@@ -168,19 +168,6 @@ static int open_descriptors(const struct process_spec *spec, struct child *child
     return 0;
 }
 
-static int resolve_cwd(const char *cwd, char *const *envp, char path[PATH_MAX], struct error *err)
-{
-    const char *base = settings.workspace_dir, *rest = cwd ?: "";
-
-    if (*rest == '/')
-        base = "";
-    else if (streq(rest, "~") || skip_prefix(rest, "~/"))
-        base = environment_get(envp, "HOME") ?: "", rest += rest[1] ? 2 : 1;
-    if (snprintf(path, PATH_MAX, "%s%s%s", base, *base && *rest ? "/" : "", rest) >= PATH_MAX)
-        return error_set(err, ENAMETOOLONG, "cwd is longer than a path can be");
-    return 0;
-}
-
 /* The same list, with the family's mark in place of any that the agent itself inherited. */
 static char **mark_environment(char *const *envp, struct family *family)
 {
@@ -233,8 +220,8 @@ int spawn_start(const struct process_spec *spec, char *const *envp, struct famil
     *ends = (struct spawn_ends){.input = -1, .output = {-1, -1}, .terminal = -1};
     child_init(&child, spec);
     child.envp = mark_environment(envp, family);
-    int r =
-        resolve_cwd(spec->cwd, envp, child.cwd, err) ?: open_descriptors(spec, &child, ends, err);
+    int r = environment_folder(spec->cwd, assigned_value(envp, "HOME"), child.cwd, err)
+                ?: open_descriptors(spec, &child, ends, err);
     if (r < 0)
         return r;
 

@@ -32,7 +32,7 @@ struct standby {
 };
 
 static struct standby *waiting;
-static bool preparing;
+static bool preparing, winding_down;
 static int64_t head_start_ms;
 
 static bool is_plain(const struct process_spec *spec)
@@ -146,7 +146,7 @@ static void keep(UNUSED void *unused)
     preparing = false;
 
     /* BASH_ENV names a file that the shell would run too early. */
-    if (r != 0 || environment_get(envp, "BASH_ENV") || !start_shell(standby, envp))
+    if (r != 0 || winding_down || assigned_value(envp, "BASH_ENV") || !start_shell(standby, envp))
         return;
 
     SCOPED_TIMEOUT(UNUSED_MAX_MS);
@@ -156,6 +156,13 @@ static void keep(UNUSED void *unused)
         waiting = NULL;
     if (!standby->taken)
         dismiss(standby);
+}
+
+void standby_wind_down(void)
+{
+    winding_down = true;
+    if (waiting)
+        fiber_wake(&waiting->settled);
 }
 
 void standby_prepare(const struct process_spec *spec)

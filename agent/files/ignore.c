@@ -11,10 +11,10 @@
 static void read_rules(struct buf *rules, const char *folder, const char *name)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    size_t before = rules->len;
     struct error ignored;
-    struct stat st;
 
-    if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && fs_read(path, rules, &ignored) == 0)
+    if (fs_read_optional(path, rules, &ignored) == 0 && rules->len > before)
         buf_putc(rules, '\n');
 }
 

@@ -116,7 +116,8 @@ static struct slice comparable(const struct line *line, enum strictness strictne
 {
     struct slice text = chars(line);
 
-    slice_eat(&text, UTF8_BOM);
+    while (slice_eat(&text, UTF8_BOM))
+        continue;
     while (strictness != EXACT && text.len && strchr(" \t\r", text.data[text.len - 1]))
         text.len--;
     return text;

@@ -1,11 +1,6 @@
 /* The "*** Begin Patch" form, whose hunks have no line numbers. */
 #include "agent/files/patch_reader.h"
 
-static bool at(const struct patch_reader *reader, const char *prefix)
-{
-    return slice_starts_with(reader->rest, prefix);
-}
-
 static int take_path(struct patch_reader *reader, const char *heading, char **path)
 {
     struct slice name = slice_trim(slice_skip(patch_peek_line(reader->rest), strlen(heading)));
@@ -22,21 +17,21 @@ static int parse_hunk(struct patch_reader *reader, struct patch_file *file)
 {
     struct patch_hunk hunk = {.anchors = reader->rest};
 
-    while (at(reader, "@@"))
+    while (patch_at(reader, "@@"))
         patch_take_line(&reader->rest);
     hunk.anchors.len -= reader->rest.len;
 
     struct slice start = reader->rest;
     while (reader->rest.len && patch_is_body_line(patch_peek_line(reader->rest))) {
-        if (file->action == PATCH_ADD && (at(reader, " ") || at(reader, "-")))
+        if (file->action == PATCH_ADD && (patch_at(reader, " ") || patch_at(reader, "-")))
             return patch_fail(reader, "is in a new file, so it must start with '+'");
         patch_take_line(&reader->rest);
     }
-    if (reader->rest.len && !at(reader, "@@") && !at(reader, "***"))
+    if (reader->rest.len && !patch_at(reader, "@@") && !patch_at(reader, "***"))
         return patch_fail(reader, "must start with ' ', '-' or '+'");
 
     hunk.body = patch_body_between(start, reader->rest);
-    hunk.at_end = at(reader, "*** End of File");
+    hunk.at_end = patch_at(reader, "*** End of File");
     if (hunk.at_end)
         patch_take_line(&reader->rest);
     return hunk.body.len ? patch_add_hunk(reader, file, hunk) : 0;
@@ -51,11 +46,12 @@ static int parse_file(struct patch_reader *reader, const char *heading, enum pat
         return r;
     file->action = action;
     file->new_path = xstrdup(file->old_path);
-    if (action == PATCH_UPDATE && at(reader, "*** Move to:")) {
+    if (action == PATCH_UPDATE && patch_at(reader, "*** Move to:")) {
         file->action = PATCH_RENAME;
         r = take_path(reader, "*** Move to:", &file->new_path);
     }
-    while (r == 0 && reader->rest.len && (!at(reader, "***") || at(reader, "*** End of File")))
+    while (r == 0 && reader->rest.len &&
+           (!patch_at(reader, "***") || patch_at(reader, "*** End of File")))
         r = parse_hunk(reader, file);
     if (r == 0 && file->action == PATCH_UPDATE && !file->hunk_count)
         return error_set(reader->err, EINVAL, "the patch has no lines for %s", file->old_path);
@@ -68,17 +64,18 @@ int patch_parse_envelope(struct patch_reader *reader)
     int r = 0;
 
     while (r == 0 && reader->rest.len) {
-        if (at(reader, "*** Update File:")) {
+        if (patch_at(reader, "*** Update File:")) {
             r = parse_file(reader, "*** Update File:", PATCH_UPDATE);
-        } else if (at(reader, "*** Add File:")) {
+        } else if (patch_at(reader, "*** Add File:")) {
             r = parse_file(reader, "*** Add File:", PATCH_ADD);
-        } else if (at(reader, "*** Delete File:")) {
+        } else if (patch_at(reader, "*** Delete File:")) {
             r = parse_file(reader, "*** Delete File:", PATCH_DELETE);
-        } else if (at(reader, "*** Begin Patch") || at(reader, "*** End Patch")) {
-            ended = at(reader, "*** End Patch");
+        } else if (patch_at(reader, "*** Begin Patch") || patch_at(reader, "*** End Patch")) {
+            ended = patch_at(reader, "*** End Patch");
             begun |= !ended;
             patch_take_line(&reader->rest);
-        } else if (at(reader, "***") || (begun && !ended && patch_peek_line(reader->rest).len)) {
+        } else if (patch_at(reader, "***") ||
+                   (begun && !ended && patch_peek_line(reader->rest).len)) {
             r = patch_fail(reader, "should be \"*** Update File:\", \"*** Add File:\" or "
                                    "\"*** Delete File:\" and a path");
         } else {

@@ -18,6 +18,11 @@ static inline struct slice patch_peek_line(struct slice rest)
     return patch_take_line(&rest);
 }
 
+static inline bool patch_at(const struct patch_reader *reader, const char *prefix)
+{
+    return slice_starts_with(reader->rest, prefix);
+}
+
 bool patch_is_body_line(struct slice line);
 
 /* The text from `start` up to `rest`, less the empty lines at its end. */

@@ -8,11 +8,6 @@
 #define NO_FILE "/dev/null"
 #define NUMBER_DIGITS_MAX 9
 
-static bool at(const struct patch_reader *reader, const char *prefix)
-{
-    return slice_starts_with(reader->rest, prefix);
-}
-
 static bool at_names(struct slice rest)
 {
     return slice_starts_with(patch_take_line(&rest), "--- ") && slice_starts_with(rest, "+++ ");
@@ -237,13 +232,14 @@ static int skip_prose(struct patch_reader *reader)
     bool closed = !reader->patch->count;
 
     for (; reader->rest.len; patch_take_line(&reader->rest)) {
-        if (at(reader, "diff --git ") || at_names(reader->rest) || at(reader, "@@"))
+        if (patch_at(reader, "diff --git ") || at_names(reader->rest) || patch_at(reader, "@@"))
             break;
-        if (at(reader, "GIT binary patch") || at(reader, "Binary files "))
+        if (patch_at(reader, "GIT binary patch") || patch_at(reader, "Binary files "))
             return patch_fail(reader, "is for a binary file; write that with file_write, or run "
                                       "git apply with workspace_exec");
-        closed |= at(reader, "```") || at(reader, "From ") || at_signature(reader->rest);
-        if (!closed && (at(reader, "-") || at(reader, "+")))
+        closed |=
+            patch_at(reader, "```") || patch_at(reader, "From ") || at_signature(reader->rest);
+        if (!closed && (patch_at(reader, "-") || patch_at(reader, "+")))
             return patch_fail(&first, "is not under a \"@@\" line, or lacks its ' ', '-' or '+'");
     }
     return 0;
@@ -266,7 +262,7 @@ int patch_parse_unified(struct patch_reader *reader)
     int r = 0;
 
     while (r == 0 && (r = skip_prose(reader)) == 0 && reader->rest.len) {
-        if (!at(reader, "@@"))
+        if (!patch_at(reader, "@@"))
             r = patch_add_file(reader, &file) ?: parse_headers(reader, file);
         else if (file)
             r = parse_hunk(reader, file);

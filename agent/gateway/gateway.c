@@ -19,7 +19,6 @@ static void refuse(struct stream *client, const char *why)
 {
     AUTO_BUF struct buf body = {0}, reply = {0};
     SCOPED_TIMEOUT(REFUSAL_LINGER_MS);
-    char unread[KIB];
 
     mcp_format_error(&body, SLICE_NONE, MCP_INTERNAL_ERROR, why);
     buf_printf(&reply,
@@ -30,8 +29,7 @@ static void refuse(struct stream *client, const char *why)
     stream_finish(client);
 
     /* Closing with the request unread would reset the connection, and lose the answer. */
-    while (!fiber_share() && stream_read(client, unread, sizeof(unread)) > 0)
-        continue;
+    stream_discard(client);
 }
 
 static void hand_over(struct stream *client, UNUSED void *unused)

@@ -1,8 +1,8 @@
 #include "agent/git/helper.h"
 
 #include "agent/client.h"
+#include "lib/fs.h"
 
-#include <libgen.h>
 #include <paths.h>
 #include <signal.h>
 
@@ -10,11 +10,11 @@
 
 void git_helper_offer(void)
 {
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *folder = fs_own_folder();
 
-    if (!self)
+    if (!folder)
         return;
-    AUTO_FREE char *path = xasprintf("%s:%s", getenv("PATH") ?: _PATH_STDPATH, dirname(self));
+    AUTO_FREE char *path = xasprintf("%s:%s", getenv("PATH") ?: _PATH_STDPATH, folder);
     setenv("PATH", path, true);
 }
 

@@ -29,18 +29,16 @@ static bool load(const struct project *project, const char *name, struct buf *te
 {
     AUTO_FREE char *path = xasprintf("%s/%s", project->folder, name);
     struct error ignored;
-    struct stat st;
 
     *text = BUF_LIMITED(MANIFEST_BYTES_MAX);
-    return stat(path, &st) == 0 && S_ISREG(st.st_mode) && fs_read(path, text, &ignored) == 0;
+    return fs_read_optional(path, text, &ignored) == 0 && text->len;
 }
 
 static bool mentions(const struct project *project, const char *name, const char *words)
 {
     AUTO_BUF struct buf text = {0};
 
-    return load(project, name, &text) && text.len &&
-           memmem(text.data, text.len, words, strlen(words));
+    return load(project, name, &text) && memmem(text.data, text.len, words, strlen(words));
 }
 
 /* Names go into a shell command as they are, so only plain ones are offered. */

@@ -74,19 +74,12 @@ cJSON *dpkg_parse_manual(struct slice status, struct slice extended_states)
     return manual;
 }
 
-static int read_if_present(const char *path, struct buf *text, struct error *err)
-{
-    int r = fs_read(path, text, err);
-
-    return r == -ENOENT ? 0 : r;
-}
-
 int dpkg_read_manual(cJSON **packages, struct error *err)
 {
     AUTO_BUF struct buf status = BUF_LIMITED(RECORDS_MAX), extended = BUF_LIMITED(RECORDS_MAX);
 
-    int r = read_if_present(DPKG_FOLDER "/status", &status, err)
-                ?: read_if_present(DPKG_APT_FOLDER "/extended_states", &extended, err);
+    int r = fs_read_optional(DPKG_FOLDER "/status", &status, err)
+                ?: fs_read_optional(DPKG_APT_FOLDER "/extended_states", &extended, err);
     if (r == 0)
         *packages = dpkg_parse_manual(buf_slice(&status), buf_slice(&extended));
     return r;

@@ -26,22 +26,11 @@ char *ledger_config_path(const char *name)
     return xasprintf("%s/" CONFIG_FOLDER "/%s", getenv("HOME") ?: "", name);
 }
 
-static int read_text(const char *path, struct buf *text, struct error *err)
-{
-    struct stat st;
-
-    if (stat(path, &st) < 0)
-        return errno == ENOENT ? 0 : error_errno(err, "cannot read %s", path);
-    if (!S_ISREG(st.st_mode))
-        return error_set(err, EINVAL, "%s is not a regular file", path);
-    return fs_read(path, text, err);
-}
-
 static int read_list(const char *path, cJSON **packages, cJSON *odd, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(PACKAGE_LIST_MAX);
 
-    int r = read_text(path, &text, err);
+    int r = fs_read_optional(path, &text, err);
     if (r == 0 && (r = package_list_parse(buf_slice(&text), packages, odd, err)) < 0)
         return error_wrap(err, r, "%s", path);
     return r;
@@ -59,7 +48,7 @@ static int edit_list(const char *path, const cJSON *added, const cJSON *removed,
     AUTO_BUF struct buf old = BUF_LIMITED(PACKAGE_LIST_MAX), new = BUF_LIMITED(PACKAGE_LIST_MAX);
     AUTO_FREE char *real = realpath(path, NULL); /* it may be a link into someone's dotfiles */
 
-    int r = read_text(path, &old, err);
+    int r = fs_read_optional(path, &old, err);
     if (r < 0)
         return r;
     if ((r = package_list_edit(&new, buf_slice(&old), added, removed, err)) < 0)

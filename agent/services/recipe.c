@@ -6,17 +6,6 @@
 
 #include <sys/mman.h>
 
-char *recipe_folder(const struct definition *definition)
-{
-    const char *cwd = definition->cwd, *home = getenv("HOME");
-
-    if (!cwd || cwd[0] == '/')
-        return xstrdup(cwd ? cwd : settings.workspace_dir);
-    if (home && (streq(cwd, "~") || skip_prefix(cwd, "~/")))
-        return xasprintf("%s%s", home, cwd + 1);
-    return xasprintf("%s/%s", settings.workspace_dir, cwd);
-}
-
 static void add_string(struct buf *recipe, const char *text)
 {
     buf_append(recipe, SLICE(text, strlen(text) + 1));
@@ -24,16 +13,17 @@ static void add_string(struct buf *recipe, const char *text)
 
 int recipe_open(const struct definition *definition, struct error *err)
 {
-    AUTO_FREE char *folder = recipe_folder(definition);
     AUTO_BUF struct buf recipe = {0};
     AUTO_FREE char **envp = NULL;
+    char folder[PATH_MAX];
 
+    int r = environment_folder(definition->cwd, getenv("HOME"), folder, err)
+                ?: environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err);
+    if (r < 0)
+        return r;
     add_string(&recipe, folder);
     add_string(&recipe, environment_shell());
     add_string(&recipe, definition->command);
-    int r = environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err);
-    if (r < 0)
-        return r;
     for (char **entry = envp; *entry; entry++)
         add_string(&recipe, *entry);
 

@@ -1,10 +1,10 @@
 #include "agent/services/tools.h"
 
+#include "agent/exec/environment.h"
 #include "agent/exec/listening.h"
 #include "agent/exec/report.h"
 #include "agent/services/describe.h"
 #include "agent/services/order.h"
-#include "agent/services/recipe.h"
 #include "agent/services/service.h"
 #include "agent/services/store.h"
 
@@ -61,13 +61,16 @@ static int apply_arguments(const struct call *call, struct definition *definitio
 static int check_definition(const char *name, const struct definition *definition,
                             struct error *err)
 {
-    AUTO_FREE char *folder = recipe_folder(definition);
+    char folder[PATH_MAX];
     const cJSON *earlier;
     struct stat st;
 
+    int r = environment_folder(definition->cwd, getenv("HOME"), folder, err);
+    if (r < 0)
+        return r;
     if (stat(folder, &st) < 0 || !S_ISDIR(st.st_mode))
         return error_set(err, ENOENT, "cwd %s is not a folder; make it first", folder);
-    int r = order_rank(name, definition, err);
+    r = order_rank(name, definition, err);
     if (r < 0)
         return r;
     cJSON_ArrayForEach(earlier, definition->after)

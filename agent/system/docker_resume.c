@@ -20,12 +20,10 @@
 
 static cJSON *read_json(const char *path)
 {
-    AUTO_BUF struct buf text = BUF_LIMITED(RECORD_MAX);
     cJSON *tree = NULL;
     struct error err;
 
-    if (fs_read(path, &text, &err) == 0)
-        json_parse(buf_slice(&text), &tree, &err);
+    json_load(path, RECORD_MAX, &tree, &err);
     return tree;
 }
 

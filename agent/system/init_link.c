@@ -1,5 +1,7 @@
 #include "agent/system/init_link.h"
 
+#include "agent/exec/process.h"
+
 #include "lib/fiber.h"
 #include "lib/slice.h"
 
@@ -37,6 +39,8 @@ static void take_in(const struct control_message *message, int *fd)
         add_degraded(message);
     } else if (message->kind == CONTROL_SERVICE) {
         init.observer(message, TAKE_FD(*fd));
+    } else if (message->kind == CONTROL_ENDING) {
+        process_wind_down();
     } else if (message->kind == CONTROL_DONE) {
         free(init.refusal);
         init.refusal = message->text[0] ? xstrdup(message->text) : NULL;

@@ -44,31 +44,20 @@ static void keeper_release(struct keeper *keeper)
     buf_free(&keeper->plain_text);
 }
 
-static const char *find_fact(char *const facts[], const char *name)
-{
-    for (; *facts; facts++) {
-        const char *rest = skip_prefix(*facts, name);
-
-        if (rest && *rest == '=')
-            return rest + 1;
-    }
-    return NULL;
-}
-
 static int overlay_file(cJSON *config, const char *path, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(CONFIG_MAX);
 
-    int r = fs_read(path, &text, err);
+    int r = fs_read_optional(path, &text, err);
     if (r < 0)
-        return r == -ENOENT || r == -ENOTDIR ? 0 : r;
+        return r;
     r = docker_config_overlay(config, buf_slice(&text), err);
     return r < 0 ? error_wrap(err, r, "Docker cannot start until %s is mended", path) : 0;
 }
 
 static int read_user_config(cJSON *config, char *const facts[], struct error *err)
 {
-    const char *home = getenv("HOME"), *no_iptables = find_fact(facts, "no-iptables");
+    const char *home = getenv("HOME"), *no_iptables = assigned_value(facts, "no-iptables");
     AUTO_FREE char *home_config = xasprintf("%s/" HOME_CONFIG, home ? home : "");
 
     int r = overlay_file(config, home_config, err);
@@ -97,13 +86,13 @@ static int64_t dockerd_major_version(void)
 
 static void complete_config(cJSON *config, char *const facts[])
 {
-    const char *block = find_fact(facts, "block");
+    const char *block = assigned_value(facts, "block");
     struct docker_facts known = {
-        .cgroup_parent = find_fact(facts, "cgroup"),
+        .cgroup_parent = assigned_value(facts, "cgroup"),
         .storage_driver = getenv("INNER_DOCKER_STORAGE_DRIVER"),
     };
 
-    slice_to_int(slice_of(find_fact(facts, "mtu")), 1, INT32_MAX, &known.mtu);
+    slice_to_int(slice_of(assigned_value(facts, "mtu")), 1, INT32_MAX, &known.mtu);
     if (block)
         inet_pton(AF_INET, block, &known.block);
 
@@ -270,7 +259,7 @@ static int run(const struct cli *cli, struct error *err)
         return error_set(err, CLI_EUSAGE,
                          "only berth-init runs this; any docker command starts Docker");
     if (read_user_config(keeper.config, facts, err) == 0) {
-        if (find_fact(facts, "check"))
+        if (assigned_value(facts, "check"))
             return EXIT_SUCCESS;
         complete_config(keeper.config, facts);
         keeper.data_root = json_get_string(keeper.config, "data-root");

@@ -30,6 +30,16 @@ void backend_read_labels(const cJSON *labels, struct runtime *runtime)
                  &runtime->generation);
 }
 
+bool backend_image_is_local(const char *name)
+{
+    return skip_prefix(name, "berth-") && !strchr(name, '/');
+}
+
+bool backend_image_has_tag(const char *name)
+{
+    return strpbrk(strrchr(name, '/') ?: name, ":@");
+}
+
 const struct backend *backend_named(const char *name)
 {
     static const struct backend *const backends[] = {&docker_backend, &endpoint_backend,

@@ -93,5 +93,9 @@ extern const struct backend docker_backend, endpoint_backend, kubernetes_backend
 void backend_label(cJSON *labels, const char *workspace_id, int64_t generation);
 void backend_read_labels(const cJSON *labels, struct runtime *runtime);
 
+/* Images with such a name are built locally. Whatever a registry holds under it is not ours. */
+bool backend_image_is_local(const char *name);
+bool backend_image_has_tag(const char *name); /* or a digest */
+
 /* NULL if a later Berth wrote the name. */
 const struct backend *backend_named(const char *name);

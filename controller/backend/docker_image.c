@@ -70,7 +70,7 @@ int docker_image_follow_pull(const char *name, struct stream *events,
 static int pull(const char *name, const struct rpc_progress *progress, struct error *err)
 {
     /* With no tag, the engine would pull every one. */
-    bool tagged = strpbrk(strrchr(name, '/') ?: name, ":@");
+    bool tagged = backend_image_has_tag(name);
     AUTO_FREE char *escaped = http_escape(name);
     AUTO_FREE char *path =
         xasprintf("/images/create?fromImage=%s%s", escaped, tagged ? "" : "&tag=latest");
@@ -101,8 +101,7 @@ int docker_image_get(const char *name, const struct rpc_progress *progress,
     if (r != -ENOENT)
         return r;
 
-    /* These are built locally. Whatever a registry holds under such a name is not ours. */
-    if (skip_prefix(name, "berth-") && !strchr(name, '/'))
+    if (backend_image_is_local(name))
         return not_built(name, err);
     return pull(name, progress, err) ?: inspect(name, image, err);
 }

@@ -27,12 +27,10 @@ static cJSON *read_config(const char *name)
     const char *folder = getenv("DOCKER_CONFIG");
     AUTO_FREE char *path = folder ? xasprintf("%s/%s", folder, name)
                                   : xasprintf("%s/.docker/%s", getenv("HOME") ?: "", name);
-    AUTO_BUF struct buf text = BUF_LIMITED(CONFIG_FILE_MAX);
     struct error ignored;
     cJSON *config = NULL;
 
-    if (fs_read(path, &text, &ignored) == 0)
-        json_parse(buf_slice(&text), &config, &ignored);
+    json_load(path, CONFIG_FILE_MAX, &config, &ignored);
     return config;
 }
 

@@ -68,8 +68,7 @@ static cJSON *add_container(cJSON *spec, const char *kind, const char *name, con
 {
     cJSON *container = append_named(spec, kind, name), *resources = member(container, "resources");
 
-    /* These are built locally. Whatever a registry holds under such a name is not ours. */
-    bool local = skip_prefix(image, "berth-") && !strchr(image, '/');
+    bool local = backend_image_is_local(image);
 
     json_set_string(container, "image", image);
     json_set_string(container, "imagePullPolicy", local ? "Never" : "IfNotPresent");

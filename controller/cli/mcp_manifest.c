@@ -1,4 +1,5 @@
 /* server.json, the MCP registry's description of how to run a server. */
+#include "controller/backend/backend.h"
 #include "controller/cli/mcp.h"
 #include "controller/gateway/fetch.h"
 #include "controller/gateway/spec.h"
@@ -8,10 +9,8 @@
 
 static int load(const char *source, bool any_address, cJSON **manifest, struct error *err)
 {
-    AUTO_BUF struct buf text = BUF_LIMITED(MANIFEST_MAX);
-
     if (!strstr(source, "://"))
-        return fs_read(source, &text, err) ?: json_parse(buf_slice(&text), manifest, err);
+        return json_load(source, MANIFEST_MAX, manifest, err);
     int status =
         fetch_json(&(struct fetch){"GET", source, .any_address = any_address}, manifest, err);
     http_client_close();
@@ -77,7 +76,7 @@ int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, struct 
         if (!image || !streq(json_get_string(package, "registryType"), "oci") ||
             !streq(transport, "stdio"))
             continue;
-        bool untagged = version && !strpbrk(strrchr(image, '/') ?: image, ":@");
+        bool untagged = version && !backend_image_has_tag(image);
         json_set_format(spec, "image", "%s%s%s", image, untagged ? ":" : "",
                         untagged ? version : "");
         if (json_get_string(manifest, "description"))

@@ -5,7 +5,6 @@
 #include "controller/settings.h"
 #include "lib/fs.h"
 
-#include <libgen.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -15,10 +14,9 @@
 static char *find_builder(void)
 {
     static const char *const places[] = {"../lib/berth", ".."};
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    const char *folder = dirname(self);
+    AUTO_FREE char *folder = fs_own_folder();
 
-    for (size_t i = 0; self && i < ARRAY_SIZE(places); i++) {
+    for (size_t i = 0; folder && i < ARRAY_SIZE(places); i++) {
         AUTO_FREE char *script = xasprintf("%s/%s/tools/image", folder, places[i]);
 
         if (access(script, X_OK) == 0)
@@ -83,13 +81,13 @@ static int check_image(const struct cli *cli, struct error *err)
 static int run_setup(const struct cli *cli, struct error *err)
 {
     AUTO_FREE char *builder = find_builder();
-    AUTO_JSON cJSON *status = NULL, *images = NULL;
+    AUTO_JSON cJSON *status = NULL;
 
-    /* The list is asked for first, since the controller best explains an engine out of reach. */
-    int r = client_call_tool(cli, "controller_status", NULL, &status, err)
-                ?: client_call_tool(cli, "image_list", NULL, &images, err);
+    int r = client_call_tool(cli, "controller_status", NULL, &status, err);
+    /* The controller is asked first, since it best explains an engine out of reach. */
     if (r == 0 && builder && own_target())
-        r = build_image(builder, own_target(), err);
+        r = client_call_tool(cli, "image_list", NULL, NULL, err)
+                ?: build_image(builder, own_target(), err);
     r = r ?: check_image(cli, err);
     r = r ?: fs_mkdirs(settings.input_dir, 0777, err) ?: fs_mkdirs(settings.output_dir, 0777, err);
     if (r < 0)

@@ -147,7 +147,7 @@ static bool check_image(cJSON *findings)
     int r = engine_call("GET", path, NULL, &details, &err);
     if (r == -ENOENT)
         found_failure(findings, "image",
-                      skip_prefix(settings.image, "berth-") ? "run `berth setup`" : fix,
+                      backend_image_is_local(settings.image) ? "run `berth setup`" : fix,
                       "the engine lacks %s", settings.image);
     else if (r < 0 || (r = docker_image_own(&own, &err)) < 0)
         found_error(findings, "image", "check BERTH_IMAGE", &err);

@@ -146,6 +146,15 @@ describe('workstations', { concurrency: true }, () => {
       assert.equal(await machine.reboot('stop'), 0);
       assert.equal(await machine.sh('cat /var/tmp/job'), 'saved');
     });
+
+    test('starts no command once the shutdown has begun', async () => {
+      const { jobId } = await machine.exec('trap "echo ending" TERM; echo ready; while :; do sleep 600 & wait; done', { until_output: 'ready' });
+      await machine.beside('kill -TERM 1');
+      assert.equal((await machine.call('job_wait', { job_id: jobId, until_output: 'ending' })).matched, 'ending');
+      await assert.rejects(machine.exec('touch /var/tmp/late'), /shutting down, so nothing was run/);
+      await machine.reboot('stop');
+      await machine.sh('test ! -e /var/tmp/late');
+    });
   });
 
   test('works with no privileges and a read-only root, and says what is missing', async (t) => {

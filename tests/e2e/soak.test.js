@@ -1,6 +1,6 @@
 // A short run of what `make soak` does at length, on an engine of its own.
 import { after, test } from 'node:test';
-import { Engine } from '../soak/engine.js';
+import { Engine } from './support/own-engine.js';
 import { Soak, VICTIMS } from '../soak/soak.js';
 import { Steps } from '../soak/steps.js';
 

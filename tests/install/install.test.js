@@ -1,63 +1,25 @@
-// A stranger's first hour: the README's commands, as an ordinary user, on machines that have only
-// Debian, git, make and sudo. They are containers on an engine that can reach the package mirror,
-// and each runs a Docker of its own. To save ten minutes, the image that they build is berth-slim.
+// A stranger's first hour: the README's commands, on machines that each run a Docker of their own.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { after, test } from 'node:test';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
 import { IMPORT_TINY_IMAGE } from '../e2e/support/berth.js';
-import { docker, output, run, until } from '../e2e/support/host.js';
+import { run, until } from '../e2e/support/host.js';
 import { Session } from '../e2e/support/session.js';
-import { Engine } from '../soak/engine.js';
-
-const DEBIAN = process.env.BERTH_TEST_BASE_IMAGE;
-const APT = 'DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends';
+import { APT, Machine, prepareMachines } from './support/machine.js';
 
 const readme = readFileSync('README.md', 'utf8');
 const [FROM_CHECKOUT, PACKAGE, FIRST_RUN, LOOK_AROUND, ...others] = [...readme.matchAll(/```sh\n(.*?)```/gs)].map(([, block]) =>
   block.replace(/ +#.*/g, '').trim().split('\n'),
 );
 
-const engine = new Engine('install', { online: true });
-await engine.open(DEBIAN);
-after(() => engine.close());
+await prepareMachines('install');
 
-// What the machines share: this checkout as a git repository, and Debian in place of a pull.
-const shared = join(tmpdir(), 'shared');
-await output('sh', ['-ec', `mkdir -m 1777 "$0"; git init -q "$0/berth"
-  tar -c --exclude=./.git --exclude=./build --exclude=./node_modules . | tar -x -C "$0/berth"
-  cd "$0/berth"; git add -A; git -c user.name=Test -c user.email=test@example.invalid commit -qm Snapshot
-  docker save -o ../debian.tar "$1"; chown -R 1000 "$0"`, shared, DEBIAN]);
-writeFileSync(join(shared, 'apt.conf'), 'APT::Get::Assume-Yes "true";\nDpkg::Options { "--force-unsafe-io"; };\n');
-
-class Machine {
+class Desktop extends Machine {
   terminals = 0;
 
   /** Its Docker's folder is a volume, so that the second machine finds the first one's layers. */
-  static async boot(t) {
-    const mounts = ['--volume', `${shared}:/shared`, '--volume', 'layers:/var/lib/docker', '--volume', '/home'];
-    const id = await docker('run', '--detach', '--privileged', ...mounts, DEBIAN, 'bash', '-c', 'sleep infinity & wait');
-    const machine = Object.assign(new Machine(), { id });
-    t.after(() => machine.root('pkill -x dockerd; pidwait -x dockerd; true').finally(() => docker('rm', '--force', '--volumes', id)));
-    await machine.root(`rm -f /etc/dpkg/dpkg.cfg.d/*; cp /shared/apt.conf /etc/apt/apt.conf.d/
-      apt-get -qq update; ${APT} git make procps sudo
-      useradd --create-home --uid 1000 --shell /bin/bash user
-      echo 'user ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/user`);
-    return machine;
-  }
-
-  root(script) {
-    return docker('exec', this.id, 'bash', '-ec', script);
-  }
-
-  /** The arguments of `docker` for a fresh login. */
-  login(script) {
-    return ['exec', '--interactive', this.id, 'su', '--login', 'user', '--command', `set -e; export BERTH_IMAGE=berth-slim\n${script}`];
-  }
-
-  sh(script) {
-    return docker(...this.login(script));
+  static boot(t) {
+    return super.boot(t, { options: ['--volume', 'layers:/var/lib/docker'], last: 'pkill -x dockerd; pidwait -x dockerd' });
   }
 
   /** There is no systemd to start it, or to move this container's processes out of the way. */
@@ -96,12 +58,12 @@ class Machine {
   }
 }
 
-test('the README has no commands but those that are run here, and by tests/e2e/up.test.js', () => {
+test('the README has no commands but those that are run here, and by up.test.js', () => {
   assert.deepEqual([FROM_CHECKOUT, others], [['make up', 'make down', 'make test'], []]);
 });
 
 test('installed from a clone that is then deleted', async (t) => {
-  const machine = await Machine.boot(t);
+  const machine = await Desktop.boot(t);
   await machine.sh(`git clone -q file:///shared/berth; cd berth; ${PACKAGE[0]}; cp build/*.deb /shared/`);
 
   await t.test('DESTDIR holds it all, and uninstall leaves no file', async () => {
@@ -128,7 +90,7 @@ test('installed from a clone that is then deleted', async (t) => {
 });
 
 test('installed from the package', async (t) => {
-  const machine = await Machine.boot(t);
+  const machine = await Desktop.boot(t);
   await machine.sh(`mkdir build; cp /shared/*.deb build/; ${PACKAGE.slice(1).join('\n')}`);
   await machine.startDocker();
 

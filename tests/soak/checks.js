@@ -5,8 +5,8 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { docker } from '../e2e/support/host.js';
-import { words } from './engine.js';
-import { descriptorsOf, ownMemoryKib } from './processes.js';
+import { words } from '../e2e/support/own-engine.js';
+import { descriptorsOf, ownMemoryKib } from '../e2e/support/processes.js';
 import { auditKey } from './station.js';
 
 const AUDIT_PAGE = 1000;

@@ -7,8 +7,8 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { Berth } from '../e2e/support/berth.js';
 import { docker, until } from '../e2e/support/host.js';
-import { words } from './engine.js';
-import { describe, kill, procFile } from './processes.js';
+import { words } from '../e2e/support/own-engine.js';
+import { describe, kill, procFile } from '../e2e/support/processes.js';
 
 const RECHECK_MS = 250;
 const REQUEST = /^(GET|POST|DELETE) \/(?:v[\d.]+\/)?(\S+) HTTP/;

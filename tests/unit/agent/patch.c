@@ -46,6 +46,14 @@ static void check_names(const char *diff, enum patch_action action, const char *
     assert_string_equal(patch.files->new_path, new);
 }
 
+static void a_doubled_byte_order_mark_matches_itself(UNUSED void **state)
+{
+    check("\ufeff\ufeffa\nb\n", NAMES "@@ -1,2 +1,2 @@\n \ufeff\ufeffa\n-b\n+B\n",
+          "\ufeff\ufeffa\nB\n");
+    check("\ufeff\ufeffa\n", NAMES "@@ -1 +1 @@\n-\ufeff\ufeffa\n+\ufeff\ufeffA\n",
+          "\ufeff\ufeffA\n");
+}
+
 static void counts_and_numbers_may_be_wrong(UNUSED void **state)
 {
     check("a\nb\nc\n", NAMES "@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n", "a\nB\nc\n");
@@ -163,6 +171,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_and_numbers_may_be_wrong),
+        cmocka_unit_test(a_doubled_byte_order_mark_matches_itself),
         cmocka_unit_test(numbers_choose_between_equal_places),
         cmocka_unit_test(prose_around_a_diff_is_skipped),
         cmocka_unit_test(endings_and_marks_are_kept),

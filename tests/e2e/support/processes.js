@@ -1,7 +1,7 @@
 // This machine's processes, as /proc shows them.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import { until } from '../e2e/support/host.js';
+import { until } from './host.js';
 
 /** Empty once the process has gone. */
 export function procFile(pid, name) {

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import { fileURLToPath } from 'node:url';
-import { docker, output, until } from '../e2e/support/host.js';
+import { docker, output, until } from './host.js';
 import { allProcesses, describe, kill, procFile } from './processes.js';
 
-const TOOL = fileURLToPath(new URL('../../tools/engine', import.meta.url));
+const TOOL = fileURLToPath(new URL('../../../tools/engine', import.meta.url));
 const CGROUPS = '/sys/fs/cgroup';
 
 export const words = (text) => text.split(/\s+/).filter(Boolean);

@@ -1,0 +1,15 @@
+/*
+ * The agent's own environment, as the login profile and ~/.bashrc leave it. A shell reads those
+ * files once, and again whenever one of them has changed.
+ */
+#pragma once
+
+#include "lib/slice.h"
+
+#define PROFILE_EXPORTS_MAX (1 * MIB)
+
+/* Waits if the files must be read. Lends a list, as in variables.h, until the next wait. */
+int profile_refresh(struct slice *variables);
+
+/* Why the files could not be read the last time, or NULL. */
+const char *profile_problem(void);
