@@ -26,6 +26,14 @@ static bool is_loopback(const char *name)
            (inet_pton(AF_INET, name, &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
 }
 
+/* Such as 2130706433 or 0x7f.1, which git would take for 127.0.0.1 and the owner's patterns not. */
+static bool is_disguised_address(const char *name)
+{
+    struct in_addr address;
+
+    return inet_aton(name, &address) && inet_pton(AF_INET, name, &address) != 1;
+}
+
 static int parse_host(struct slice authority, bool is_ssh, struct git_url *url, struct error *err)
 {
     int64_t usual_port = url->is_plain ? 80 : 443, port = usual_port;
@@ -43,6 +51,8 @@ static int parse_host(struct slice authority, bool is_ssh, struct git_url *url, 
     for (char *c = name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
 
+    if (is_disguised_address(name))
+        return error_set(err, EINVAL, "write the address %s as four decimal numbers", name);
     url->is_loopback = is_loopback(name);
     if (url->is_plain && !url->is_loopback)
         return error_set(err, EINVAL, "plain HTTP is for loopback only; use https://%s", name);

@@ -47,6 +47,9 @@ static void other_addresses_are_refused(UNUSED void **state)
         "https://github.com/o/r\nx",
         "http://github.com/o/r",
         "http://127.0.0.1.example/o/r",
+        "https://2130706433/o/r",
+        "https://0x7f.1/o/r",
+        "https://0177.0.0.1/o/r",
     };
     struct git_url url;
     struct error err;
