@@ -185,7 +185,7 @@ static int describe(struct transfer *transfer, const struct http_request *reques
 int http_open(const struct http_request *request, struct http_response *response, struct error *err)
 {
     static const struct stream_ops ops = {transfer_read, transfer_write, transfer_finish,
-                                          transfer_close};
+                                          .close = transfer_close};
     CURL *curl = prepare() ? curl_easy_init() : NULL;
     if (!curl)
         return error_sys(err, ENOMEM, "cannot make an HTTP request");

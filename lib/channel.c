@@ -42,12 +42,19 @@ struct frame {
 };
 _Static_assert(sizeof(struct frame) == 12, "a frame header has no padding");
 
+/* The room of a read that is waiting, which data goes straight into. */
+struct reader {
+    char *data;
+    size_t size, filled;
+};
+
 struct substream {
     struct stream stream;
     struct channel *channel;
     LIST_ENTRY(substream) link;
     uint32_t id;
     uint16_t opening; /* SYN or ACK, until a frame has carried it */
+    struct reader *reader;
     struct buf received;
     struct spare_buf spare;
     size_t receive_window;
@@ -102,22 +109,35 @@ static void send_update(struct substream *sub, uint16_t flags, size_t grant)
         send_frame(sub->channel, frame, SLICE_NONE);
 }
 
+/* Returns how much arrived in the reader's room, 0 at the end, or a negative errno. */
+static ssize_t await_data(struct substream *sub, struct reader *reader)
+{
+    int r = 0;
+
+    sub->reader = reader;
+    while (r == 0 && !reader->filled && !sub->peer_finished) {
+        if (sub->opening == FLAG_SYN)
+            send_update(sub, 0, 0);
+        r = sub->reset ? -ECONNRESET : fiber_wait(&sub->changed);
+    }
+    sub->reader = NULL;
+    return reader->filled ? (ssize_t)reader->filled : r;
+}
+
 static ssize_t substream_read(struct stream *stream, void *data, size_t size)
 {
     struct substream *sub = from_stream(stream);
 
-    while (sub->received.len == 0) {
-        if (sub->peer_finished || sub->reset)
-            return sub->peer_finished ? 0 : -ECONNRESET;
-        if (sub->opening == FLAG_SYN)
-            send_update(sub, 0, 0);
-        int r = fiber_wait(&sub->changed);
-        if (r < 0)
-            return r;
+    if (sub->received.len) {
+        size = MIN(size, sub->received.len);
+        memcpy(data, sub->received.data, size);
+        buf_consume(&sub->received, size);
+    } else {
+        ssize_t n = await_data(sub, &(struct reader){data, .size = size});
+        if (n <= 0)
+            return n;
+        size = (size_t)n;
     }
-    size = MIN(size, sub->received.len);
-    memcpy(data, sub->received.data, size);
-    buf_consume(&sub->received, size);
 
     size_t grant = WINDOW - sub->received.len - sub->receive_window;
     if (grant >= WINDOW / 4) {
@@ -184,7 +204,7 @@ static void substream_close(struct stream *stream)
 static struct substream *substream_new(struct channel *channel, uint32_t id, uint16_t opening)
 {
     static const struct stream_ops ops = {substream_read, substream_write, substream_finish,
-                                          substream_close};
+                                          .close = substream_close};
     struct substream *sub = NEW(struct substream);
 
     sub->stream.ops = &ops;
@@ -246,6 +266,19 @@ static int receive_syn(struct channel *channel, uint32_t id, struct error *err)
     return 0;
 }
 
+static int deliver(struct substream *sub, struct slice bytes)
+{
+    struct reader *reader = sub->reader;
+
+    if (reader) {
+        struct slice fits = slice_head(bytes, reader->size - reader->filled);
+        memcpy(reader->data + reader->filled, fits.data, fits.len);
+        reader->filled += fits.len;
+        bytes = slice_skip(bytes, fits.len);
+    }
+    return bytes.len ? buf_append(&sub->received, bytes) : 0;
+}
+
 /* The stream is looked up after every wait, since its owner may have closed it meanwhile. */
 static int receive_data(struct channel *channel, const struct frame *frame, struct error *err)
 {
@@ -262,7 +295,7 @@ static int receive_data(struct channel *channel, const struct frame *frame, stru
         struct substream *sub = find(channel, frame->id);
         if (sub && !sub->reset) {
             if (sub->peer_finished || bytes.len > sub->receive_window ||
-                buf_append(&sub->received, bytes) < 0)
+                deliver(sub, bytes) < 0)
                 return error_set(err, EPROTO, "the peer overran stream %u", frame->id);
             sub->receive_window -= bytes.len;
             fiber_wake(&sub->changed);

@@ -176,8 +176,14 @@ cJSON *json_text(struct slice bytes)
 {
     AUTO_BUF struct buf text = {0};
 
-    utf8_append_text(&text, bytes);
-    return cJSON_CreateString(buf_string(&text));
+    if (!utf8_is_text(bytes)) {
+        utf8_append_text(&text, bytes);
+        bytes = buf_slice(&text);
+    }
+    /* cJSON_CreateString would measure and copy it once more. */
+    cJSON *string = cJSON_CreateStringReference(slice_to_string(bytes));
+    string->type &= ~cJSON_IsReference;
+    return string;
 }
 
 void json_set(cJSON *object, const char *key, cJSON *value)

@@ -202,24 +202,31 @@ static char *put_escaped(char *out, struct slice *s)
     return out;
 }
 
+/* Copies a whole block, since that costs less than a call, and keeps only its plain start. */
+static char *put_block(char *out, struct slice *s)
+{
+    struct slice block = slice_head(*s, JSON_BLOCK_SIZE);
+    size_t len = json_plain_prefix(block);
+
+    if (block.len == JSON_BLOCK_SIZE)
+        memcpy(out, block.data, JSON_BLOCK_SIZE);
+    else
+        memcpy(out, block.data, len);
+    *s = slice_skip(*s, len);
+    return len < block.len ? put_escaped(out + len, s) : out + len;
+}
+
 int json_escape(struct buf *out, struct slice bytes)
 {
-    char batch[ESCAPE_BATCH + ESCAPE_MAX + 1];
+    char batch[ESCAPE_BATCH + JSON_BLOCK_SIZE + ESCAPE_MAX];
     int r = 0;
 
     /* Source code has an escape every few dozen bytes, which is too often to call buf_append. */
     while (r == 0 && bytes.len) {
-        char *at = batch, *end = batch + ESCAPE_BATCH;
+        char *at = batch;
 
-        while (bytes.len && at < end) {
-            struct slice fits = slice_head(bytes, (size_t)(end - at));
-            size_t len = json_plain_prefix(fits);
-
-            at = mempcpy(at, bytes.data, len);
-            bytes = slice_skip(bytes, len);
-            if (len < fits.len)
-                at = put_escaped(at, &bytes);
-        }
+        while (bytes.len && at < batch + ESCAPE_BATCH)
+            at = put_block(at, &bytes);
         r = buf_append(out, SLICE(batch, (size_t)(at - batch)));
     }
     return r;

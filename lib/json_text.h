@@ -52,10 +52,12 @@ int json_escape(struct buf *out, struct slice bytes); /* the same, less the quot
 /* Appends checked JSON on one line. Line breaks can only be white space there. */
 int json_append_line(struct buf *out, struct slice text);
 
+#define JSON_BLOCK_SIZE 16 /* how many bytes are examined at once */
+
 /* How many leading bytes are ASCII that a string holds unescaped. */
 static inline size_t json_plain_prefix(struct slice s)
 {
-    signed char __attribute__((vector_size(16))) block, marked;
+    signed char __attribute__((vector_size(JSON_BLOCK_SIZE))) block, marked;
     uint64_t half[2];
     size_t len = 0;
 

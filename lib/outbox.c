@@ -14,8 +14,12 @@ int outbox_put(struct outbox *outbox, struct slice first, struct slice second)
 {
     if (outbox->error)
         return outbox->error;
-    buf_append(&outbox->queued, first);
-    outbox->error = buf_append(&outbox->queued, second);
+    bool is_next = outbox->stream && !outbox_backlog(outbox);
+    size_t sent = is_next ? stream_offer(outbox->stream, first, second) : 0;
+    if (sent == first.len + second.len)
+        return 0;
+    buf_append(&outbox->queued, slice_skip(first, sent));
+    outbox->error = buf_append(&outbox->queued, slice_skip(second, sent - MIN(sent, first.len)));
     fiber_wake(&outbox->filled);
     return outbox->error;
 }
@@ -60,6 +64,7 @@ int outbox_drain(struct outbox *outbox, struct stream *stream)
 {
     SCOPED_SPARE(&outbox->queued);
 
+    outbox->stream = stream;
     while (!outbox->error && (outbox->queued.len || !outbox->closed)) {
         int r = outbox->queued.len ? send_queued(outbox, stream) : fiber_wait(&outbox->filled);
 
@@ -67,5 +72,6 @@ int outbox_drain(struct outbox *outbox, struct stream *stream)
             outbox->error = r;
         fiber_wake(&outbox->drained);
     }
+    outbox->stream = NULL;
     return outbox->error;
 }

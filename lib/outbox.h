@@ -8,6 +8,7 @@
 #include "lib/stream.h"
 
 struct outbox {
+    struct stream *stream; /* while it is being drained */
     struct buf queued;
     size_t sending; /* bytes that have left the queue and are being written */
     struct waitq filled, drained;
@@ -17,7 +18,7 @@ struct outbox {
 
 void outbox_free(struct outbox *outbox);
 
-/* Queues the two parts together. Overflowing the queue fails the whole outbox. */
+/* Sends or queues the two parts together. Overflowing the queue fails the whole outbox. */
 int outbox_put(struct outbox *outbox, struct slice first, struct slice second);
 
 size_t outbox_backlog(const struct outbox *outbox);

@@ -8,8 +8,6 @@
 #include <fcntl.h>
 #include <limits.h>
 
-#define READ_SIZE (64 * KIB)
-
 struct packer {
     const struct transfer_source *source;
     struct transfer_report *report;
@@ -20,7 +18,6 @@ struct packer {
     struct conveyor *conveyor;
     char *block; /* being filled, or NULL */
     size_t filled;
-    char scratch[READ_SIZE];
 };
 
 struct open_file {
@@ -42,7 +39,8 @@ static la_ssize_t write_out(UNUSED struct archive *tar, void *context, const voi
     if (!packer->block && conveyor_claim(packer->conveyor, &packer->block) < 0)
         return -1;
     size = MIN(size, CONVEYOR_BLOCK_SIZE - packer->filled);
-    memcpy(packer->block + packer->filled, data, size);
+    if (data != packer->block + packer->filled)
+        memcpy(packer->block + packer->filled, data, size);
     packer->filled += size;
     if (packer->filled == CONVEYOR_BLOCK_SIZE)
         send_block(packer);
@@ -81,12 +79,18 @@ static int copy_content(struct packer *packer, const struct packer_entry *entry,
                         struct error *err)
 {
     while (left) {
-        ssize_t n = entry->read(entry->context, packer->scratch, MIN((size_t)left, READ_SIZE), err);
+        if (!packer->block && conveyor_claim(packer->conveyor, &packer->block) < 0)
+            return fail_tar(packer, entry->name, err);
+
+        /* It is read to where write_out would put it, which libarchive passes it straight to. */
+        char *place = packer->block + packer->filled;
+        size_t size = MIN((size_t)left, CONVEYOR_BLOCK_SIZE - packer->filled);
+        ssize_t n = entry->read(entry->context, place, size, err);
 
         if (n <= 0)
             return (int)n
                        ?: error_set(err, EIO, "%s shrank while it was being copied", entry->name);
-        if (archive_write_data(packer->tar, packer->scratch, (size_t)n) != n)
+        if (archive_write_data(packer->tar, place, (size_t)n) != n)
             return fail_tar(packer, entry->name, err);
         left -= n;
     }

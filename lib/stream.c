@@ -132,6 +132,11 @@ int stream_write_line(struct stream *stream, struct slice line)
                ?: stream_write(stream, SLICE(end, len + 1));
 }
 
+size_t stream_offer(struct stream *stream, struct slice first, struct slice second)
+{
+    return stream->ops->offer ? stream->ops->offer(stream, first, second) : 0;
+}
+
 void stream_finish(struct stream *stream)
 {
     stream->ops->finish(stream);

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 struct end {
     int fd;
@@ -47,6 +48,14 @@ static ssize_t fd_stream_write(struct stream *stream, struct slice bytes)
     }
 }
 
+static size_t fd_stream_offer(struct stream *stream, struct slice first, struct slice second)
+{
+    struct iovec parts[] = {{(void *)first.data, first.len}, {(void *)second.data, second.len}};
+    ssize_t n = writev(from_stream(stream)->out.fd, parts, ARRAY_SIZE(parts));
+
+    return n < 0 ? 0 : (size_t)n;
+}
+
 static void fd_stream_finish(struct stream *stream)
 {
     struct fd_stream *self = from_stream(stream);
@@ -86,7 +95,7 @@ static struct end adopt_end(int fd)
 struct stream *stream_from_fds(int in, int out)
 {
     static const struct stream_ops ops = {fd_stream_read, fd_stream_write, fd_stream_finish,
-                                          fd_stream_close};
+                                          fd_stream_close, fd_stream_offer};
     struct fd_stream *self = NEW(struct fd_stream);
 
     self->stream.ops = &ops;

@@ -1,6 +1,7 @@
 #include "lib/utf8.h"
 
 #define UTF8_LONGEST 4
+#define BLOCK_SIZE 16
 
 static bool is_continuation(char c)
 {
@@ -51,13 +52,16 @@ int utf8_append_codepoint(struct buf *out, uint32_t codepoint)
     return buf_append(out, SLICE(bytes, len));
 }
 
-/* Whether the next eight bytes are all ASCII and none is NUL. */
-static bool is_plain_word(const char *bytes)
+/* Whether the next BLOCK_SIZE bytes are all ASCII and none is NUL. */
+static bool is_plain_block(const char *bytes)
 {
-    uint64_t word;
+    signed char __attribute__((vector_size(BLOCK_SIZE))) block;
+    uint64_t half[2];
 
-    memcpy(&word, bytes, sizeof(word));
-    return ((word | (word - 0x0101010101010101u)) & 0x8080808080808080u) == 0;
+    memcpy(&block, bytes, sizeof(block));
+    block = block <= 0;
+    memcpy(half, &block, sizeof(half));
+    return !(half[0] | half[1]);
 }
 
 size_t utf8_text_prefix(struct slice s)
@@ -67,10 +71,8 @@ size_t utf8_text_prefix(struct slice s)
     while (at < s.len) {
         uint32_t codepoint;
 
-        if (s.len - at >= sizeof(uint64_t) && is_plain_word(s.data + at)) {
-            at += sizeof(uint64_t);
-            continue;
-        }
+        while (s.len - at >= BLOCK_SIZE && is_plain_block(s.data + at))
+            at += BLOCK_SIZE;
         size_t len = utf8_decode(slice_skip(s, at), &codepoint);
         if (len == 0 || codepoint == 0)
             break;

@@ -84,7 +84,7 @@ static void unframed_close(struct stream *stream)
 struct stream *engine_unframe(struct stream *framed, enum engine_errors errors)
 {
     static const struct stream_ops ops = {unframed_read, unframed_write, unframed_finish,
-                                          unframed_close};
+                                          .close = unframed_close};
     struct unframed *self = NEW(struct unframed);
 
     *self = (struct unframed){.stream.ops = &ops, .framed = framed, .errors = errors};
