@@ -26,28 +26,30 @@ int data_dir_prepare(struct error *err)
 }
 
 /* A socket's address has room for about a hundred bytes; a longer path goes by way of /proc. */
-static int use_socket(int (*use)(const char *path, struct error *err), struct error *err)
+char *data_dir_socket_path(const char *name)
 {
-    AUTO_FREE char *path = settings_data_path(SOCKET_NAME);
+    static int folder = -1;
+    AUTO_FREE char *path = settings_data_path(name);
 
     if (strlen(path) < sizeof(((struct sockaddr_un){0}).sun_path))
-        return use(path, err);
-
-    AUTO_CLOSE int folder = open(settings.data_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        return TAKE_PTR(path);
     if (folder < 0)
-        return error_errno(err, "cannot open %s", settings.data_dir);
-    AUTO_FREE char *shorter = xasprintf("/proc/self/fd/%d/%s", folder, SOCKET_NAME);
-    return use(shorter, err);
+        folder = open(settings.data_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return xasprintf("/proc/self/fd/%d/%s", folder, name);
 }
 
 int data_dir_listen(struct error *err)
 {
-    return use_socket(net_listen_unix, err);
+    AUTO_FREE char *path = data_dir_socket_path(SOCKET_NAME);
+
+    return net_listen_unix(path, err);
 }
 
 int data_dir_connect(struct error *err)
 {
-    return use_socket(net_connect_unix, err);
+    AUTO_FREE char *path = data_dir_socket_path(SOCKET_NAME);
+
+    return net_connect_unix(path, err);
 }
 
 static int open_lock(const char *name, struct error *err)

@@ -8,6 +8,9 @@
 /* Makes it if need be, and keeps other users out of it. */
 int data_dir_prepare(struct error *err);
 
+/* The path by which this process reaches a socket in the folder, for the caller to free. */
+char *data_dir_socket_path(const char *name);
+
 /* The private socket. Both return a descriptor. */
 int data_dir_listen(struct error *err);
 int data_dir_connect(struct error *err);

@@ -74,7 +74,7 @@ static void write_workstations(struct buf *out)
             sandboxes++;
             continue;
         }
-        states[MIN((size_t)workspace->record.state, WORKSPACE_DESTROYED)]++;
+        states[record_state(&workspace->record)]++;
         connected += workspace->link.up;
     }
     announce(out, "berth_workstations", "gauge", "Workspaces, by their recorded state.");

@@ -294,8 +294,7 @@ static int receive_data(struct channel *channel, const struct frame *frame, stru
         bytes = slice_head(bytes, left);
         struct substream *sub = find(channel, frame->id);
         if (sub && !sub->reset) {
-            if (sub->peer_finished || bytes.len > sub->receive_window ||
-                deliver(sub, bytes) < 0)
+            if (sub->peer_finished || bytes.len > sub->receive_window || deliver(sub, bytes) < 0)
                 return error_set(err, EPROTO, "the peer overran stream %u", frame->id);
             sub->receive_window -= bytes.len;
             fiber_wake(&sub->changed);

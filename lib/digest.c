@@ -26,6 +26,18 @@ void digest_sha256_hex(struct slice bytes, char hex[SHA256_HEX_SIZE])
     hex[SHA256_HEX_SIZE - 1] = '\0';
 }
 
+void digest_sha256_base64url(struct slice bytes, char text[SHA256_BASE64URL_SIZE])
+{
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    struct base64_encode_ctx state;
+
+    sha256(bytes, digest);
+    base64url_encode_init(&state);
+    size_t len = base64_encode_update(&state, text, sizeof(digest), digest);
+    base64_encode_final(&state, text + len);
+    text[SHA256_BASE64URL_SIZE - 1] = '\0'; /* over the padding */
+}
+
 bool digest_equal_secret(struct slice a, struct slice b)
 {
     uint8_t first[SHA256_DIGEST_SIZE], second[SHA256_DIGEST_SIZE];

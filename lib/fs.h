@@ -4,6 +4,7 @@
 #include "lib/buf.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <sys/types.h>
 
 DEFINE_AUTO(DIR *, closedir)
@@ -17,6 +18,9 @@ int fs_read(const char *path, struct buf *out, struct error *err);
 
 /* For a file that users keep: a missing one is empty, and a FIFO or a device is refused. */
 int fs_read_optional(const char *path, struct buf *out, struct error *err);
+
+/* As glob(3), for a pattern below a folder whose own name is taken literally. */
+int fs_glob(const char *folder, const char *pattern, int flags, glob_t *found);
 
 /* The folder of this program's executable, for the caller to free; NULL if it has been deleted. */
 char *fs_own_folder(void);

@@ -142,6 +142,16 @@ int json_as_bytes(struct buf *out, const cJSON *value)
     return buf_puts(out, text);
 }
 
+bool json_array_has(const cJSON *array, const char *text)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach(item, array)
+        if (streq(json_as_string(item), text))
+            return true;
+    return false;
+}
+
 bool json_is_int(const cJSON *value)
 {
     if (!cJSON_IsNumber(value))

@@ -29,6 +29,8 @@ const char *json_get_string(const cJSON *object, const char *key);
 /* Appends a string's bytes, NULs included. -EINVAL if it is not a string. */
 int json_as_bytes(struct buf *out, const cJSON *value);
 
+bool json_array_has(const cJSON *array, const char *text);
+
 /* Whether it is a whole number that a double holds exactly. */
 bool json_is_int(const cJSON *value);
 int64_t json_get_int(const cJSON *object, const char *key, int64_t fallback);

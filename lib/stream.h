@@ -61,7 +61,8 @@ int stream_read_line(struct stream *stream, struct buf *line);
 int stream_write(struct stream *stream, struct slice bytes);
 int stream_write_line(struct stream *stream, struct slice line); /* adds the newline */
 
-/* Writes as much of the two as goes without waiting, perhaps none. A failure is left for a write. */
+/* Writes as much of the two as goes without waiting, perhaps none. A failure is left for a write.
+ */
 size_t stream_offer(struct stream *stream, struct slice first, struct slice second);
 
 /* Says that nothing more will be written. */

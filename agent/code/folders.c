@@ -1,8 +1,8 @@
 #include "agent/code/folders.h"
 
 #include "agent/settings.h"
+#include "lib/fs.h"
 
-#include <glob.h>
 #include <sys/stat.h>
 
 #define SPARE_WORKSPACE "/tmp/workspace"
@@ -16,12 +16,9 @@ static bool is_replaced(const char *folder, const char *spare)
 
 static bool is_empty(const char *folder)
 {
-    AUTO_FREE char *pattern = xasprintf("%s/*", folder);
-    glob_t found;
+    CLEANUP(globfree) glob_t found = {0};
 
-    int r = glob(pattern, GLOB_NOSORT, NULL, &found);
-    globfree(&found);
-    return r == GLOB_NOMATCH;
+    return fs_glob(folder, "*", GLOB_NOSORT, &found) == GLOB_NOMATCH;
 }
 
 void folders_make_writable(void)

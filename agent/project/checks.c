@@ -3,7 +3,6 @@
 #include "lib/fs.h"
 #include "lib/utf8.h"
 
-#include <glob.h>
 #include <sys/stat.h>
 
 #define MANIFEST_BYTES_MAX (4 * MIB)
@@ -96,14 +95,10 @@ static int detect_node(struct project *project, struct error *err)
 
 static bool has_python_tests(const struct project *project)
 {
-    AUTO_BUF struct buf pattern = {0};
-    glob_t found;
+    CLEANUP(globfree) glob_t found = {0};
+    bool any = fs_glob(project->folder, "{,test/,tests/,tests/*/}{test_*,*_test,conftest}.py",
+                       GLOB_BRACE | GLOB_NOSORT, &found) == 0;
 
-    for (const char *c = project->folder; *c; c++)
-        buf_printf(&pattern, *c == '/' ? "%c" : "\\%c", *c);
-    buf_puts(&pattern, "/{,test/,tests/,tests/*/}{test_*,*_test,conftest}.py");
-    bool any = glob(buf_string(&pattern), GLOB_BRACE | GLOB_NOSORT, NULL, &found) == 0;
-    globfree(&found);
     return any || has(project, "pytest.ini") || mentions(project, "pyproject.toml", "pytest") ||
            mentions(project, "setup.cfg", "pytest");
 }

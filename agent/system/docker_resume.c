@@ -6,8 +6,6 @@
 #include "lib/log.h"
 #include "lib/net.h"
 
-#include <glob.h>
-
 #define LIST_NAME "berth-resume.json"
 #define LIST_VERSION 1
 #define RECORD_MAX (16 * MIB)
@@ -61,13 +59,12 @@ static void note_if_running(cJSON *containers, const char *record_path)
 int docker_resume_note(const char *data_root, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" LIST_NAME, data_root);
-    AUTO_FREE char *pattern = xasprintf("%s/containers/*/config.v2.json", data_root);
     AUTO_JSON cJSON *list = read_list(path);
     cJSON *containers = json_get(list, "containers");
     AUTO_BUF struct buf text = {0};
     CLEANUP(globfree) glob_t records = {0};
 
-    if (glob(pattern, GLOB_NOSORT, NULL, &records) == 0)
+    if (fs_glob(data_root, "containers/*/config.v2.json", GLOB_NOSORT, &records) == 0)
         for (size_t i = 0; i < records.gl_pathc; i++)
             note_if_running(containers, records.gl_pathv[i]);
     if (!containers->child)

@@ -1,13 +1,12 @@
 #include "controller/backend/engine_dial.h"
 
+#include "controller/data_dir.h"
 #include "controller/process.h"
 #include "controller/settings.h"
 #include "lib/digest.h"
 #include "lib/fs.h"
 #include "lib/log.h"
 #include "lib/net.h"
-
-#include <fcntl.h>
 
 #define USUAL_SOCKET "/var/run/docker.sock"
 #define PRIVATE_SOCKET "/run/berth-engine/docker.sock"
@@ -17,9 +16,9 @@
 
 /* A local socket that stands in for a remote engine's. */
 static struct {
-    int folder, listener;
+    int listener;
     struct fiber_group server;
-} stand_in = {.folder = -1, .listener = -1};
+} stand_in = {.listener = -1};
 
 /* A file of the Docker CLI's configuration, or NULL. */
 static cJSON *read_config(const char *name)
@@ -92,15 +91,10 @@ static void serve_stand_in(UNUSED void *unused)
     net_serve(stand_in.listener, REMOTE_CONNECTIONS_MAX, carry_to_remote, NULL);
 }
 
-/* It lies in the private data folder, and is named by way of /proc, where no path is too long. */
 static int start_stand_in(char **socket, struct error *err)
 {
-    if (stand_in.folder < 0)
-        stand_in.folder = open(settings.data_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (stand_in.folder < 0)
-        return error_errno(err, "cannot open %s", settings.data_dir);
+    AUTO_FREE char *path = data_dir_socket_path(STAND_IN_NAME);
 
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/" STAND_IN_NAME, stand_in.folder);
     if (stand_in.listener < 0 && (stand_in.listener = net_listen_unix(path, err)) < 0)
         return stand_in.listener;
     if (!stand_in.server.count)
@@ -128,7 +122,6 @@ void engine_forget(struct engine_address *address)
 {
     fiber_group_stop(&stand_in.server);
     fd_close(&stand_in.listener);
-    fd_close(&stand_in.folder);
     free(TAKE_PTR(address->host));
     free(TAKE_PTR(address->socket));
 }

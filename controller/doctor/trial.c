@@ -2,7 +2,7 @@
 #include "controller/doctor/doctor.h"
 #include "controller/settings.h"
 #include "controller/workspace/lifecycle.h"
-#include "controller/workspace/usage.h"
+#include "controller/workspace/status.h"
 #include "lib/version.h"
 
 #include <linux/capability.h>
@@ -201,7 +201,8 @@ static void examine(cJSON *findings, struct mcp_request *request)
     check_files(findings, trial, now_ms() - began);
     {
         SCOPED_TIMEOUT(COMMAND_GRACE_MS);
-        usage_ask(trial, &account, &err); /* without it, the checks below say what they lack */
+        status_ask(trial, STATUS_BRIEF, &account,
+                   &err); /* without it, the checks below say what they lack */
     }
     check_version(findings, account);
     check_disk(findings, trial, account);

@@ -1,5 +1,6 @@
 #include "controller/gateway/inside.h"
 
+#include "controller/data_dir.h"
 #include "controller/gateway/endpoint.h"
 #include "controller/http/access.h"
 #include "controller/http/mcp_http.h"
@@ -11,7 +12,6 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <fcntl.h>
 
 /*
  * What a workstation can make the controller hold. A connection may send SMALL_REQUEST bytes
@@ -34,7 +34,6 @@ struct door {
     struct mcp_endpoint endpoint;
     struct evhttp *http;
     char *path;
-    int folder;
     size_t connections, large;
     LIST_HEAD(, passage) passages;
     struct waitq changed;
@@ -97,7 +96,6 @@ static void door_free(struct door *door)
         evhttp_free(door->http);
     if (door->path)
         unlink(door->path);
-    fd_close(&door->folder);
     free(door->path);
     free(door);
 }
@@ -116,10 +114,8 @@ static int door_open(const char *workspace_id, struct door **opened, struct erro
         .context = &door->caller,
         .ungated = true,
         .on_get = "{\"jsonrpc\":\"2.0\",\"id\":\"GET\",\"method\":\"" ENDPOINT_LISTEN_METHOD "\"}"};
-    if ((door->folder = open(settings.data_dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return error_errno(err, "cannot open the data folder");
-    door->path = xasprintf("/proc/self/fd/%d/gateway-%.8s.sock", door->folder, workspace_id);
-
+    AUTO_FREE char *name = xasprintf("gateway-%.*s.sock", JOB_PREFIX_LEN, workspace_id);
+    door->path = data_dir_socket_path(name);
     AUTO_CLOSE int listener = net_listen_unix(door->path, err);
     if (listener < 0)
         return listener;

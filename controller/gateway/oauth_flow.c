@@ -6,19 +6,12 @@
 #include "controller/gateway/url.h"
 #include "lib/digest.h"
 
-#include <nettle/sha2.h>
-
 #define RANDOM_TEXT_SIZE 65
 #define PROBE_TIMEOUT_MS (30 * 1000)
 
 static bool offers(const cJSON *metadata, const char *key, const char *wanted)
 {
-    const cJSON *each;
-
-    cJSON_ArrayForEach(each, json_get(metadata, key))
-        if (streq(json_as_string(each), wanted))
-            return true;
-    return false;
+    return json_array_has(json_get(metadata, key), wanted);
 }
 
 /* Uses the server as a workspace would, so that it says what it wants. */
@@ -144,19 +137,10 @@ static int choose_client(cJSON *grant, const struct registration *registration, 
 
 static void add_challenge(struct buf *query, const char *verifier)
 {
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    AUTO_BUF struct buf text = {0};
-    struct sha256_ctx context;
+    char challenge[SHA256_BASE64URL_SIZE];
 
-    sha256_init(&context);
-    sha256_update(&context, strlen(verifier), (const uint8_t *)verifier);
-    sha256_digest(&context, sizeof(digest), digest);
-    base64_append(&text, SLICE(digest, sizeof(digest)));
-    buf_truncate(&text, text.len - strlen("="));
-    for (char *c = text.data; c < text.data + text.len; c++)
-        if (*c == '+' || *c == '/')
-            *c = *c == '+' ? '-' : '_';
-    url_add_field(query, "code_challenge", buf_string(&text));
+    digest_sha256_base64url(slice_of(verifier), challenge);
+    url_add_field(query, "code_challenge", challenge);
     url_add_field(query, "code_challenge_method", "S256");
 }
 

@@ -1,24 +1,16 @@
 #include "controller/gateway/owner.h"
 
-#include "controller/audit/audit.h"
 #include "controller/gateway/address.h"
 #include "controller/gateway/catalog.h"
 #include "controller/gateway/fetch.h"
 #include "controller/gateway/oauth.h"
-#include "controller/gateway/oauth_flow.h"
 #include "controller/gateway/program.h"
-#include "controller/gateway/rewrite.h"
 #include "controller/gateway/secrets.h"
 #include "controller/gateway/url.h"
 #include "controller/tools.h"
 #include "controller/workspace/workspace.h"
 
 #define REACH_TIMEOUT_MS (15 * 1000)
-#define PARAM_NAME                                                                                 \
-    {                                                                                              \
-        .name = "name", .type = PARAM_STRING, .required = true                                     \
-    }
-
 int gateway_start(struct error *err)
 {
     return secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
@@ -129,7 +121,7 @@ static int run_register(struct call *call, struct error *err)
 const struct tool gateway_register_tool = {
     .name = "mcp_register",
     .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_NAME, {.name = "spec", .type = PARAM_OBJECT, .required = true}),
+    .params = PARAMS(PARAM_GATEWAY_NAME, {.name = "spec", .type = PARAM_OBJECT, .required = true}),
     .run = run_register,
 };
 
@@ -186,7 +178,8 @@ static int run_load(struct call *call, struct error *err)
 const struct tool gateway_load_tool = {
     .name = "mcp_load",
     .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_NAME, PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
+    .params =
+        PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
     .run = run_load,
 };
 
@@ -201,18 +194,9 @@ static int run_unload(struct call *call, struct error *err)
 const struct tool gateway_unload_tool = {
     .name = "mcp_unload",
     .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_NAME, PARAM_WORKSPACE_ID),
+    .params = PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID),
     .run = run_unload,
 };
-
-static int hold(const char *name, struct registration **registration, struct error *err)
-{
-    int r = registry_find(name, registration, err);
-
-    if (r == 0)
-        registration_ref(*registration);
-    return r;
-}
 
 static int run_remove(struct call *call, struct error *err)
 {
@@ -220,7 +204,7 @@ static int run_remove(struct call *call, struct error *err)
     const char *name = arg_string(call, "name");
     AUTO_FREE char *prefix = registry_secret_name(name, "");
 
-    int r = hold(name, &registration, err) ?: attachments_revoke(name, err);
+    int r = registry_hold(name, &registration, err) ?: attachments_revoke(name, err);
     if (r < 0)
         return r;
     r = oauth_forget(registration, err);
@@ -232,132 +216,6 @@ static int run_remove(struct call *call, struct error *err)
 const struct tool gateway_remove_tool = {
     .name = "mcp_remove",
     .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_NAME),
+    .params = PARAMS(PARAM_GATEWAY_NAME),
     .run = run_remove,
 };
-
-static int run_deauthorize(struct call *call, struct error *err)
-{
-    AUTO_REGISTRATION struct registration *registration = NULL;
-
-    int r = hold(arg_string(call, "name"), &registration, err) ?: oauth_forget(registration, err);
-    if (r == -ENOKEY)
-        return error_set(err, r, "%s has no authorization to remove", arg_string(call, "name"));
-    if (r == 0)
-        attachments_renew(registration);
-    return r;
-}
-
-const struct tool gateway_deauthorize_tool = {
-    .name = "mcp_deauthorize",
-    .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_NAME),
-    .run = run_deauthorize,
-};
-
-static int run_secrets(struct call *call, UNUSED struct error *err)
-{
-    call_set_result(call, secrets_list("mcp:"));
-    return 0;
-}
-
-const struct tool gateway_secrets_tool = {
-    .name = "secret_list",
-    .group = OWNER_GROUP,
-    .hints = TOOL_READ_ONLY,
-    .run = run_secrets,
-};
-
-/* Gives the server that a secret's name is for, with a reference, if that is registered. */
-static int parse_secret_name(const char *name, struct registration **registration,
-                             struct error *err)
-{
-    struct slice key = slice_of(name), word;
-    char server[SPEC_NAME_MAX + 1];
-
-    if (!slice_eat(&key, "mcp:") || !slice_split(&key, ':', &word) || !spec_is_word(word) ||
-        !spec_is_word(key))
-        return error_set(err, EINVAL, "a secret is named mcp:SERVER:KEY, as in mcp:acme:api-key");
-    slice_copy(word, server, sizeof(server));
-    hold(server, registration, err);
-    return 0;
-}
-
-static int run_remove_secret(struct call *call, struct error *err)
-{
-    AUTO_REGISTRATION struct registration *registration = NULL;
-    const char *name = arg_string(call, "name");
-
-    int r = parse_secret_name(name, &registration, err) ?: secrets_remove(name, err);
-    if (r == 0 && registration)
-        attachments_renew(registration);
-    return r;
-}
-
-const struct tool gateway_remove_secret_tool = {
-    .name = "secret_remove",
-    .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_NAME),
-    .run = run_remove_secret,
-};
-
-/* Records the name alone, and returns `outcome`. */
-static int record_change(const struct mcp_request *request, const char *action, const char *name,
-                         int outcome, const struct error *err)
-{
-    AUTO_BUF struct buf arguments = {0};
-
-    rewrite_set_string(&arguments, SLICE_NONE, "name", name);
-    audit_record(&(struct audit_event){caller_of(request)->via, action,
-                                       .arguments = buf_slice(&arguments),
-                                       .error = outcome < 0 ? err->message : NULL});
-    return outcome;
-}
-
-int gateway_handle_secret(struct mcp_request *request, struct error *err)
-{
-    AUTO_REGISTRATION struct registration *registration = NULL;
-    AUTO_JSON cJSON *params = NULL;
-
-    int r = json_parse(request->params, &params, err);
-    const char *name = json_get_string(params, "name"), *value = json_get_string(params, "value");
-    if (r < 0 || (r = parse_secret_name(name, &registration, err)) < 0)
-        return r;
-    if (!value || !*value || strlen(value) > SECRET_VALUE_MAX)
-        return error_set(err, EINVAL, "a secret is text of 1 to %zu bytes", SECRET_VALUE_MAX);
-    audit_add_secret(value);
-    r = secrets_set(name, registration ? registration->endpoint : NULL, value, err);
-    if (record_change(request, "secret_set", name, r, err) < 0)
-        return r;
-    if (registration)
-        attachments_renew(registration);
-
-    AUTO_JSON cJSON *list = secrets_list(name);
-    const cJSON *entry;
-    cJSON_ArrayForEach(entry, list)
-        if (streq(json_get_string(entry, "name"), name))
-            json_print(&request->result, entry);
-    return 0;
-}
-
-int gateway_handle_authorize(struct mcp_request *request, struct error *err)
-{
-    AUTO_REGISTRATION struct registration *registration = NULL;
-    AUTO_JSON cJSON *params = NULL, *result = cJSON_CreateObject();
-
-    int r = json_parse(request->params, &params, err)
-                ?: hold(json_get_string(params, "name") ?: "", &registration, err);
-    if (!registration)
-        return r;
-    if (!json_get(params, "response")) {
-        r = oauth_flow_begin(registration, params, result, err);
-    } else if ((r = oauth_flow_finish(registration, json_get_string(params, "response"), err)) ==
-               -ESRCH) {
-        json_set_string(result, "ignored", err->message);
-        r = 0;
-    } else if (record_change(request, "mcp_authorize", registration->name, r, err) == 0) {
-        attachments_renew(registration);
-    }
-    json_print(&request->result, result);
-    return r;
-}

@@ -4,6 +4,11 @@
 
 #include "lib/tool.h"
 
+#define PARAM_GATEWAY_NAME                                                                         \
+    {                                                                                              \
+        .name = "name", .type = PARAM_STRING, .required = true                                     \
+    }
+
 int gateway_start(struct error *err);
 void gateway_stop(void);
 

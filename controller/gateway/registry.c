@@ -77,6 +77,15 @@ int registry_find(const char *name, struct registration **found, struct error *e
                      nearest.best ?: "");
 }
 
+int registry_hold(const char *name, struct registration **held, struct error *err)
+{
+    int r = registry_find(name, held, err);
+
+    if (r == 0)
+        registration_ref(*held);
+    return r;
+}
+
 int registry_add(const char *name, const cJSON *spec, struct error *err)
 {
     AUTO_JSON cJSON *row = cJSON_CreateObject();

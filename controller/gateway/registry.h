@@ -32,8 +32,9 @@ void registry_unload(void);
 struct fiber_lock *registry_lock(void);
 #define SCOPED_REGISTRY_LOCK() AUTO(fiber_unlock) UNUSED struct fiber_lock *held_ = registry_lock()
 
-/* Takes no reference. */
+/* The first takes no reference, and the second does. */
 int registry_find(const char *name, struct registration **found, struct error *err);
+int registry_hold(const char *name, struct registration **held, struct error *err);
 
 int registry_add(const char *name, const cJSON *spec, struct error *err);
 

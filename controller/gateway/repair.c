@@ -24,13 +24,6 @@ char *repair_name(const char *server, const char *name)
     return xasprintf("%.*s_%.*s", REPAIR_NAME_MAX - HASH_DIGITS - 1, whole, HASH_DIGITS, hash);
 }
 
-static bool is_one_of(struct slice key, const char *const *names)
-{
-    while (*names && !json_string_is(key, *names))
-        names++;
-    return *names;
-}
-
 static void copy_schema(struct buf *out, struct slice schema);
 
 /* An array of schemas, or an object of them. */
@@ -64,10 +57,10 @@ static void copy_schema(struct buf *out, struct slice schema)
     while (json_next(&cursor, &key, &value)) {
         rewrite_begin(out, key);
         if (json_kind(value) == JSON_OBJECT
-                ? is_one_of(key, maps)
-                : json_kind(value) == JSON_ARRAY && is_one_of(key, nested))
+                ? rewrite_is_one_of(key, maps)
+                : json_kind(value) == JSON_ARRAY && rewrite_is_one_of(key, nested))
             copy_each(out, value);
-        else if (is_one_of(key, nested))
+        else if (rewrite_is_one_of(key, nested))
             copy_schema(out, value);
         else
             json_append_line(out, value);

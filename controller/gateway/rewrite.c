@@ -19,6 +19,13 @@ void rewrite_add(struct buf *out, const char *key, struct slice value)
     json_append_line(out, value);
 }
 
+bool rewrite_is_one_of(struct slice key, const char *const *names)
+{
+    while (*names && !json_string_is(key, *names))
+        names++;
+    return *names;
+}
+
 void rewrite_copy(struct buf *out, struct slice object, const char *const *except)
 {
     struct slice key, value;
@@ -26,11 +33,7 @@ void rewrite_copy(struct buf *out, struct slice object, const char *const *excep
     if (json_kind(object) != JSON_OBJECT)
         return;
     while (json_next(&object, &key, &value)) {
-        const char *const *name = except;
-
-        while (*name && !json_string_is(key, *name))
-            name++;
-        if (!*name) {
+        if (!rewrite_is_one_of(key, except)) {
             rewrite_begin(out, key);
             json_append_line(out, value);
         }

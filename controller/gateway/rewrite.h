@@ -17,4 +17,5 @@ void rewrite_copy(struct buf *out, struct slice object, const char *const *excep
 int rewrite_set(struct buf *out, struct slice object, const char *key, struct slice value);
 int rewrite_set_string(struct buf *out, struct slice object, const char *key, const char *text);
 
+bool rewrite_is_one_of(struct slice key, const char *const *names);
 bool rewrite_array_has(struct slice array, const char *text);

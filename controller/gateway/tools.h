@@ -12,9 +12,3 @@ const struct tool *const *gateway_tools_for(const struct record *record);
 
 /* In any mode; or NULL. */
 const struct tool *gateway_tool_named(const char *name);
-
-/* Adds `mcp` to a workspace's status, if there is anything to say. */
-void gateway_describe(const struct record *record, cJSON *status);
-
-/* Sets a new workspace's mode from workspace_create's `static_mcp`, which may be NULL. */
-int gateway_choose_mode(struct record *record, const cJSON *names, struct error *err);

@@ -213,7 +213,6 @@ static void run_post(void *argument)
     AUTO_RESPONSE struct http_response response = {0};
     struct upstream_call *call = upstream_find_call(post->upstream, post->id);
     struct error err = {""};
-    char rest[KIB];
 
     if (call)
         call->carrier = fiber_self();
@@ -227,8 +226,8 @@ static void run_post(void *argument)
     buf_free(&post->headers);
 
     SCOPED_TIMEOUT(COURTESY_MS);
-    while (response.body && !fiber_share() && stream_read(response.body, rest, sizeof(rest)) > 0)
-        continue;
+    if (response.body)
+        stream_discard(response.body);
 }
 
 static void mirror_request(struct buf *headers, const struct upstream_call *call)

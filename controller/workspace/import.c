@@ -10,7 +10,6 @@
 #include "lib/fs.h"
 #include "lib/utf8.h"
 
-#include <glob.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -121,12 +120,7 @@ static int adopt(const char *folder, const char *logins, cJSON *entry, struct er
 
 static int find_records(const char *root, glob_t *found, struct error *err)
 {
-    AUTO_BUF struct buf pattern = {0};
-
-    for (const char *c = root; *c; c++)
-        buf_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
-    buf_puts(&pattern, "/workspaces/*/workspace.json");
-    if (glob(buf_string(&pattern), 0, NULL, found) != 0)
+    if (fs_glob(root, "workspaces/*/workspace.json", 0, found) != 0)
         return error_set(
             err, ENOENT,
             "%s holds no workspaces/<id>/workspace.json; name Cloud Sandbox's data folder", root);

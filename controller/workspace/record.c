@@ -76,6 +76,12 @@ void record_assign(struct record *to, const struct record *from)
     }
 }
 
+enum workspace_state record_state(const struct record *record)
+{
+    return (uint64_t)record->state < WORKSPACE_STATES ? (enum workspace_state)record->state
+                                                      : WORKSPACE_DESTROYED;
+}
+
 bool record_is_sandbox(const struct record *record)
 {
     return streq(record->storage, "none");

@@ -50,6 +50,9 @@ struct record record_copy(const struct record *record);
 void record_set(char **field, const char *text);
 void record_assign(struct record *to, const struct record *from);
 
+/* A state that only a later Berth knows counts as destroyed. */
+enum workspace_state record_state(const struct record *record);
+
 /* A sandbox has no row, and is forgotten when the controller ends. */
 bool record_is_sandbox(const struct record *record);
 bool record_is_hardened(const struct record *record);

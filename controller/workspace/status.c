@@ -1,6 +1,6 @@
 #include "controller/workspace/status.h"
 
-#include "controller/gateway/tools.h"
+#include "controller/gateway/mode.h"
 #include "controller/host_job.h"
 #include "controller/ports/exposed.h"
 #include "controller/settings.h"
@@ -23,8 +23,7 @@ static cJSON *describe_record(const struct record *record)
     json_set_string(entry, "name", record->name);
     json_set_string(entry, "repository_url", record->repository_url);
     json_set_string(entry, "branch", record->branch);
-    json_set_string(entry, "state",
-                    workspace_state_names[MIN((size_t)record->state, WORKSPACE_DESTROYED)]);
+    json_set_string(entry, "state", workspace_state_names[record_state(record)]);
     json_set_string(entry, "image", record->image);
     json_set_string(entry, "created_at", units_format_time(record->created_at, when));
     json_set_string(entry, "updated_at", units_format_time(record->updated_at, when));
@@ -48,13 +47,15 @@ static void add_limits(cJSON *entry, const struct record *record)
     cJSON_AddNumberToObject(entry, "cpus", (double)record->millicpus / 1000);
 }
 
-static int ask_agent(struct workspace *workspace, cJSON **inside, struct error *err)
+int status_ask(struct workspace *workspace, enum status_detail detail, cJSON **account,
+               struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(AGENT_STATUS_MAX);
+    struct slice params = slice_of(detail == STATUS_BRIEF ? "{\"brief\":true}" : NULL);
     SCOPED_TIMEOUT(AGENT_STATUS_TIMEOUT_MS);
 
-    return link_call_text(workspace, "berth/status", SLICE_NONE, NULL, &text, err)
-               ?: json_parse(buf_slice(&text), inside, err);
+    return link_call_text(workspace, "berth/status", params, NULL, &text, err)
+               ?: json_parse(buf_slice(&text), account, err);
 }
 
 static void add_instructions(cJSON *status)
@@ -92,7 +93,7 @@ void status_describe(struct workspace *workspace, const struct caller *caller, c
     AUTO_JSON cJSON *inside = NULL;
     struct error err;
 
-    int r = workspace_join(workspace, &err) ?: ask_agent(workspace, &inside, &err);
+    int r = workspace_join(workspace, &err) ?: status_ask(workspace, STATUS_WHOLE, &inside, &err);
     cJSON *container = describe_container(workspace);
     cJSON *entry = describe_record(&workspace->record);
     add_limits(entry, &workspace->record);
@@ -156,7 +157,7 @@ int status_running_jobs(struct workspace *workspace)
 {
     AUTO_JSON cJSON *inside = NULL;
 
-    ask_agent(workspace, &inside, &(struct error){""});
+    status_ask(workspace, STATUS_BRIEF, &inside, &(struct error){""});
     return cJSON_GetArraySize(json_get(inside, "jobs"));
 }
 

@@ -14,3 +14,12 @@ int status_running_jobs(struct workspace *workspace);
 
 /* Fails with -EBUSY if jobs are running. `override` says how to go ahead all the same. */
 int status_check_no_jobs(struct workspace *workspace, const char *override, struct error *err);
+
+enum status_detail {
+    STATUS_BRIEF, /* without the state of git, so it starts no process */
+    STATUS_WHOLE,
+};
+
+/* The agent's own account. It is the workstation's word, so hostile. */
+int status_ask(struct workspace *workspace, enum status_detail detail, cJSON **account,
+               struct error *err);

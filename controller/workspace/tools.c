@@ -1,7 +1,7 @@
 #include "controller/workspace/tools.h"
 
 #include "controller/audit/audit.h"
-#include "controller/gateway/tools.h"
+#include "controller/gateway/mode.h"
 #include "controller/git/clone.h"
 #include "controller/settings.h"
 #include "controller/workspace/ceilings.h"

@@ -1,10 +1,10 @@
 #include "controller/workspace/usage.h"
+#include "controller/workspace/status.h"
 
 #include "controller/ports/exposed.h"
 #include "controller/workspace/lifecycle.h"
 
 #define PATIENCE_SECONDS 3
-#define ACCOUNT_MAX (256 * KIB)
 #define PROBLEMS_MAX 8
 #define WORD_MAX 32
 
@@ -12,14 +12,6 @@ struct inquiry {
     struct workspace *workspace;
     cJSON *entry;
 };
-
-int usage_ask(struct workspace *workspace, cJSON **account, struct error *err)
-{
-    AUTO_BUF struct buf text = BUF_LIMITED(ACCOUNT_MAX);
-
-    return link_call_text(workspace, "berth/status", slice_of("{\"brief\":true}"), NULL, &text, err)
-               ?: json_parse(buf_slice(&text), account, err);
-}
 
 static void copy_bytes(cJSON *entry, const cJSON *account, const char *name, const char *part,
                        const char *whole)
@@ -89,7 +81,7 @@ static void inquire(void *argument)
     SCOPED_TIMEOUT(PATIENCE_SECONDS * 1000);
 
     int r = (workspace->link.up ? 0 : workspace_join(workspace, &err))
-                ?: usage_ask(workspace, &account, &err);
+                ?: status_ask(workspace, STATUS_BRIEF, &account, &err);
     if (r == -ETIMEDOUT)
         error_format(&err, 0, "no answer in %d s; if that goes on, stop the workspace",
                      PATIENCE_SECONDS);

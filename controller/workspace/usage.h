@@ -3,9 +3,6 @@
 
 #include "controller/workspace/workspace.h"
 
-/* The agent's own account, without the state of git. It is the workstation's word, so hostile. */
-int usage_ask(struct workspace *workspace, cJSON **account, struct error *err);
-
 /*
  * To each entry of a status_list, adds `ports`; and if it runs, `agentVersion`, `memory`, `disk`,
  * `jobs`, `services`, `docker` and `problems`. One that does not answer delays the rest by little.

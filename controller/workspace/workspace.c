@@ -29,7 +29,7 @@ static void load_one(struct record *record)
     if (backend_named(record->backend)) {
         struct workspace *workspace = enlist(record);
 
-        workspace->untried = workspace->record.cloning;
+        workspace->untried = workspace->begun = workspace->record.cloning;
         return;
     }
     log_line("leaving %s alone: this Berth has no \"%s\" back end", record->name, record->backend);

@@ -1,0 +1,11 @@
+/* A workspace's mode: its servers are fixed when it is made, or its assistant attaches them. */
+#pragma once
+
+#include "controller/workspace/record.h"
+#include "lib/json.h"
+
+/* Adds `mcp` to a workspace's status, if there is anything to say. */
+void gateway_describe(const struct record *record, cJSON *status);
+
+/* Sets a new workspace's mode from workspace_create's `static_mcp`, which may be NULL. */
+int gateway_choose_mode(struct record *record, const cJSON *names, struct error *err);
