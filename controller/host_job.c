@@ -9,7 +9,6 @@
 #define EPOCH_DIGITS 6
 #define RUNNING_MAX 256
 #define FINISHED_KEPT_MAX 128
-#define WAIT_SECONDS_MAX 900
 #define PROGRESS_MAX 1024
 
 struct host_job {
@@ -208,7 +207,7 @@ void host_job_answer(const char *tool_name, const char *job_id, struct mcp_reque
         fiber_cancel(job->request.fiber);
 
     double seconds = tool_peek_number(arguments, "wait_seconds", TOOL_WAIT_SECONDS);
-    await(job, request, (int64_t)(MIN(seconds, WAIT_SECONDS_MAX) * 1000));
+    await(job, request, (int64_t)(MIN(seconds, TOOL_WAIT_SECONDS_MAX) * 1000));
 }
 
 void host_jobs_describe(const struct caller *caller, cJSON *status)

@@ -231,8 +231,7 @@ struct slice http_header(const struct http_response *response, const char *name)
     struct slice line, key;
 
     for (struct slice rest = buf_slice(&response->headers); slice_split(&rest, '\n', &line);)
-        if (slice_split(&line, ':', &key) && key.len == strlen(name) &&
-            strncasecmp(key.data, name, key.len) == 0)
+        if (slice_split(&line, ':', &key) && slice_is_any_case(key, name))
             return slice_trim(line);
     return SLICE_NONE;
 }

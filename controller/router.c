@@ -7,7 +7,6 @@
 
 /* An agent that is silent this long past the wait that the call asked for is given up on. */
 #define SILENCE_GRACE_SECONDS 12
-#define WAIT_SECONDS_MAX 900
 #define REACH_MS_MAX (TOOL_WAIT_SECONDS * 1000 - TOOL_WAIT_LEFT_MIN_MS)
 
 static struct slice arguments_of(const struct mcp_request *request)
@@ -19,7 +18,7 @@ static int64_t patience_ms(struct slice arguments)
 {
     double wait = tool_peek_number(arguments, "wait_seconds", 0);
     double timeout = tool_peek_number(arguments, "timeout_seconds", 0);
-    double longest = MIN(MAX(MAX(wait, timeout), TOOL_WAIT_SECONDS), WAIT_SECONDS_MAX);
+    double longest = MIN(MAX(MAX(wait, timeout), TOOL_WAIT_SECONDS), TOOL_WAIT_SECONDS_MAX);
 
     return (int64_t)((longest + SILENCE_GRACE_SECONDS) * 1000);
 }

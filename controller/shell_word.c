@@ -2,7 +2,7 @@
 
 #include "lib/buf.h"
 
-#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:=,+@"
+#define PLAIN LETTERS_AND_DIGITS "-_./:=,+@"
 
 char *shell_word(const char *text)
 {

@@ -16,7 +16,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
+#define SHELL_SAFE LETTERS_AND_DIGITS "_./+-"
 #define EXIT_STATUS_MAX 255
 #define BROKEN_PIPE_PATIENCE_MS 5000
 

@@ -6,8 +6,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define NAME_FIRST "abcdefghijklmnopqrstuvwxyz0123456789"
-
 union one_descriptor {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int))];
@@ -113,6 +111,6 @@ bool control_name_is_valid(const char *name)
 {
     size_t len = strlen(name);
 
-    return len < CONTROL_NAME_MAX && strspn(name, NAME_FIRST) > 0 &&
-           strspn(name, NAME_FIRST "._-") == len;
+    return len < CONTROL_NAME_MAX && strspn(name, LOWER_CASE_AND_DIGITS) > 0 &&
+           strspn(name, LOWER_CASE_AND_DIGITS "._-") == len;
 }

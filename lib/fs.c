@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define READ_CHUNK_MIN (4 * KIB)
@@ -37,6 +38,15 @@ int fd_write_all(int fd, struct slice bytes)
         bytes = slice_skip(bytes, (size_t)n);
     }
     return 0;
+}
+
+int fd_holding(struct slice bytes)
+{
+    AUTO_CLOSE int fd = memfd_create("berth", MFD_CLOEXEC);
+
+    if (fd < 0 || fd_write_all(fd, bytes) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -errno;
+    return TAKE_FD(fd);
 }
 
 int fs_read(const char *path, struct buf *out, struct error *err)

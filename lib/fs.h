@@ -13,6 +13,9 @@ DEFINE_AUTO(DIR *, closedir)
 int fd_read_all(int fd, struct buf *out);
 int fd_write_all(int fd, struct slice bytes);
 
+/* Returns a file in memory that holds `bytes`, to be read from its start; or a negative errno. */
+int fd_holding(struct slice bytes);
+
 /* Appends the file to `out`. */
 int fs_read(const char *path, struct buf *out, struct error *err);
 

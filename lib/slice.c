@@ -12,6 +12,11 @@ bool slice_is(struct slice s, const char *text)
     return slice_equal(s, slice_of(text));
 }
 
+bool slice_is_any_case(struct slice s, const char *text)
+{
+    return s.len == strlen(text) && (s.len == 0 || strncasecmp(s.data, text, s.len) == 0);
+}
+
 bool slice_starts_with(struct slice s, const char *prefix)
 {
     return slice_is(slice_head(s, strlen(prefix)), prefix);

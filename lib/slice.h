@@ -34,6 +34,7 @@ static inline struct slice slice_skip(struct slice s, size_t len)
 
 bool slice_equal(struct slice a, struct slice b);
 bool slice_is(struct slice s, const char *text);
+bool slice_is_any_case(struct slice s, const char *text);
 bool slice_starts_with(struct slice s, const char *prefix);
 bool slice_ends_with(struct slice s, const char *suffix);
 

@@ -31,6 +31,9 @@ struct stream {
 struct stream *stream_from_socket(int fd);
 struct stream *stream_from_fds(int in, int out);
 
+/* Makes a pair of sockets, and returns the other end, for a child; or a negative errno. */
+int stream_pair(struct stream **ours);
+
 /* For a TCP socket's stream: closing it will reset it, so that its peer knows it was cut short. */
 void stream_socket_abort(struct stream *stream);
 

@@ -109,6 +109,16 @@ struct stream *stream_from_socket(int fd)
     return stream_from_fds(fd, fd);
 }
 
+int stream_pair(struct stream **ours)
+{
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    *ours = stream_from_socket(pair[0]);
+    return pair[1];
+}
+
 void stream_socket_abort(struct stream *stream)
 {
     struct linger at_once = {.l_onoff = 1};

@@ -13,6 +13,7 @@
 
 /* Chat clients give up at about 60 s, so by default no call waits longer than this. */
 #define TOOL_WAIT_SECONDS 45
+#define TOOL_WAIT_SECONDS_MAX 900
 
 /* In a call's _meta: how much of that was used up on the way, as by starting the workstation. */
 #define TOOL_SPENT_KEY "berth/spentMs"

@@ -4,6 +4,15 @@
 #include <sys/random.h>
 #include <time.h>
 
+const char *skip_folder(const char *path, const char *folder)
+{
+    size_t len = strlen(folder);
+
+    while (len && folder[len - 1] == '/')
+        len--;
+    return strncmp(path, folder, len) == 0 && (!path[len] || path[len] == '/') ? path + len : NULL;
+}
+
 const char *assigned_value(char *const *assignments, const char *name)
 {
     for (; *assignments; assignments++) {

@@ -21,6 +21,10 @@
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
 
+/* For strspn. */
+#define LOWER_CASE_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
+#define LETTERS_AND_DIGITS LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member)                                                        \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
@@ -84,6 +88,10 @@ static inline const char *skip_prefix(const char *text, const char *prefix)
 
     return strncmp(text, prefix, len) == 0 ? text + len : NULL;
 }
+
+/* If `path` is `folder` or lies below it, returns the rest: "" or "/more". Only text is compared.
+ */
+const char *skip_folder(const char *path, const char *folder);
 
 /* The value for `name` in NAME=value strings that end with NULL; or NULL. */
 const char *assigned_value(char *const *assignments, const char *name);

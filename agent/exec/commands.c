@@ -15,7 +15,6 @@
 #include <signal.h>
 #include <strings.h>
 
-#define WAIT_SECONDS_MAX 900
 #define TIMEOUT_SECONDS_MAX (365 * 24 * 3600)
 #define INPUT_WAIT_SECONDS 10
 #define STOP_WAIT_MS 15000
@@ -34,7 +33,7 @@
     }
 #define PARAM_WAIT_SECONDS(text)                                                                   \
     {                                                                                              \
-        "wait_seconds", PARAM_NUMBER, .description = (text), .max = WAIT_SECONDS_MAX               \
+        "wait_seconds", PARAM_NUMBER, .description = (text), .max = TOOL_WAIT_SECONDS_MAX          \
     }
 #define PARAM_UNTIL_OUTPUT                                                                         \
     {                                                                                              \

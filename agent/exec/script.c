@@ -6,8 +6,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#define PROGRAM_NAME_CHARACTERS                                                                    \
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
+#define PROGRAM_NAME_CHARACTERS LETTERS_AND_DIGITS "_./+-"
 
 /* Built-ins and keywords that some systems also install as programs. */
 static const char *const shell_words[] = {

@@ -4,17 +4,12 @@
 #include "agent/server.h"
 #include "lib/rpc.h"
 
-#include <sys/socket.h>
-
 static int start_upload_pack(struct job **job, struct stream **git, struct error *err)
 {
-    int pair[2];
+    AUTO_CLOSE int theirs = stream_pair(git);
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot run git");
-    AUTO_CLOSE int theirs = pair[1];
-
-    *git = stream_from_socket(pair[0]);
+    if (theirs < 0)
+        return error_sys(err, theirs, "cannot run git");
     return process_start(
         &(struct process_spec){JOB_PRIVATE,
                                .argv = (const char *const[]){"git", "upload-pack", ".", NULL},

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #define MANIFEST_BYTES_MAX (4 * MIB)
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789:._-/"
+#define NAME_CHARACTERS LETTERS_AND_DIGITS ":._-/"
 #define NPM_PLACEHOLDER "no test specified"
 
 static const char *const usual_checks[] = {"lint", "typecheck", "test", "build"};

@@ -7,8 +7,6 @@
 #define RECORDS_MAX (64 * MIB)
 #define PACKAGE_NAME_MAX 255
 
-#define NAME_STARTS "abcdefghijklmnopqrstuvwxyz0123456789"
-
 struct stanza {
     struct slice package, architecture, status, automatic;
 };
@@ -98,6 +96,7 @@ bool dpkg_is_name(struct slice text)
     char name[PACKAGE_NAME_MAX + 1];
 
     /* To apt-get, a dash at the end means "remove". */
-    return text.len >= 2 && slice_copy(text, name, sizeof(name)) && strchr(NAME_STARTS, name[0]) &&
-           strspn(name, NAME_STARTS "+-.:") == text.len && name[text.len - 1] != '-';
+    return text.len >= 2 && slice_copy(text, name, sizeof(name)) &&
+           strchr(LOWER_CASE_AND_DIGITS, name[0]) &&
+           strspn(name, LOWER_CASE_AND_DIGITS "+-.:") == text.len && name[text.len - 1] != '-';
 }

@@ -4,8 +4,6 @@
 #include "agent/settings.h"
 #include "lib/fs.h"
 
-#include <sys/mman.h>
-
 static void add_string(struct buf *recipe, const char *text)
 {
     buf_append(recipe, SLICE(text, strlen(text) + 1));
@@ -27,7 +25,6 @@ int recipe_open(const struct definition *definition, struct error *err)
     for (char **entry = envp; *entry; entry++)
         add_string(&recipe, *entry);
 
-    AUTO_CLOSE int fd = memfd_create("service", MFD_CLOEXEC);
-    r = fd < 0 ? -errno : fd_write_all(fd, buf_slice(&recipe));
-    return r < 0 ? error_sys(err, r, "cannot pass the service to init") : TAKE_FD(fd);
+    r = fd_holding(buf_slice(&recipe));
+    return r < 0 ? error_sys(err, r, "cannot pass the service to init") : r;
 }

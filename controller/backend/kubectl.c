@@ -75,14 +75,9 @@ static int explain_not_run(int r, struct error *err)
 
 static int input_file(const cJSON *input)
 {
-    AUTO_CLOSE int fd = memfd_create("kubectl-input", MFD_CLOEXEC);
     AUTO_BUF struct buf text = {0};
 
-    if (fd < 0)
-        return -errno;
-    int r = input ? json_print(&text, input) ?: fd_write_all(fd, buf_slice(&text)) : 0;
-    lseek(fd, 0, SEEK_SET);
-    return r ?: TAKE_FD(fd);
+    return (input ? json_print(&text, input) : 0) ?: fd_holding(buf_slice(&text));
 }
 
 static int start(struct kubectl *kubectl, const char *context, const char *const *args,
@@ -242,7 +237,7 @@ static int find_cluster(struct cluster *found, struct error *err)
     const char *name = settings.kube_namespace;
     AUTO_JSON cJSON *namespace = NULL;
 
-    if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-")] || strlen(name) > NAMESPACE_MAX)
+    if (name[strspn(name, LOWER_CASE_AND_DIGITS "-")] || strlen(name) > NAMESPACE_MAX)
         return error_set(err, EINVAL,
                          "BERTH_KUBE_NAMESPACE must be up to %d lower-case letters, digits and "
                          "dashes, not \"%.*s\"",

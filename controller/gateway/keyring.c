@@ -4,8 +4,6 @@
 #include "controller/process.h"
 #include "lib/stream.h"
 
-#include <sys/socket.h>
-
 #define VALUE_MAX (8 * KIB - 1)       /* secret-tool cuts what is longer */
 #define UNLOCK_TIMEOUT_MS (40 * 1000) /* it may be asking the owner for a password */
 
@@ -22,13 +20,13 @@ static int run_tool(const char *verb, const char *name, const char *input, struc
                           input ? label : NULL, NULL};
     AUTO_PROCESS struct process process = {0};
     SCOPED_TIMEOUT(UNLOCK_TIMEOUT_MS);
-    int pair[2];
+    AUTO_STREAM struct stream *tool = NULL;
+    int theirs = stream_pair(&tool);
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot run secret-tool");
-    AUTO_STREAM struct stream *tool = stream_from_socket(pair[0]);
-    int r = process_start(&(struct process_spec){argv, .fds = {pair[1], pair[1]}}, &process, err);
-    close(pair[1]);
+    if (theirs < 0)
+        return error_sys(err, theirs, "cannot run secret-tool");
+    int r = process_start(&(struct process_spec){argv, .fds = {theirs, theirs}}, &process, err);
+    close(theirs);
     if (r < 0)
         return r;
 

@@ -224,7 +224,7 @@ char *oauth_challenge_parameter(const char *challenge, const char *name)
     for (const char *at = challenge; at && *(at += strspn(at, " \t,"));) {
         AUTO_BUF struct buf value = {0};
         size_t len = strcspn(at, " \t,=");
-        bool wanted = len == strlen(name) && strncasecmp(at, name, len) == 0;
+        bool wanted = slice_is_any_case(SLICE(at, len), name);
 
         at += len + strspn(at + len, " \t");
         if (*at != '=')

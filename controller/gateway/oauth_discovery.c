@@ -33,11 +33,8 @@ static int check_resource(const struct url *server, const cJSON *metadata, struc
     const char *claimed = json_get_string(metadata, "resource");
     AUTO_URL struct url resource = {0};
 
-    const char *rest =
-        url_parse(claimed, &resource, err) == 0 && streq(resource.origin, server->origin)
-            ? skip_prefix(server->path, resource.path)
-            : NULL;
-    if (rest && (!*rest || *rest == '/'))
+    if (url_parse(claimed, &resource, err) == 0 && streq(resource.origin, server->origin) &&
+        skip_folder(server->path, resource.path))
         return 0;
     return error_set(err, EPERM, "the server's metadata is for another resource, %.*s",
                      SLICE_ARG(slice_of(claimed)));

@@ -8,9 +8,8 @@
 static bool lies_in(const char *real_path, const char *folder)
 {
     AUTO_FREE char *real_folder = folder ? realpath(folder, NULL) : NULL;
-    const char *rest = real_folder ? skip_prefix(real_path, real_folder) : NULL;
 
-    return rest && (!*rest || *rest == '/');
+    return real_folder && skip_folder(real_path, real_folder);
 }
 
 static bool is_writable_from_inside(const char *real_path)

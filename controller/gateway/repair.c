@@ -3,7 +3,7 @@
 #include "controller/gateway/rewrite.h"
 #include "lib/digest.h"
 
-#define LEGAL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define LEGAL LETTERS_AND_DIGITS "_-"
 #define HASH_DIGITS 8
 
 char *repair_name(const char *server, const char *name)

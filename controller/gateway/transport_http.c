@@ -107,8 +107,8 @@ static bool is_event_stream(const struct http_response *response)
     struct slice type = http_header(response, "Content-Type");
     const char *wanted = "text/event-stream";
 
-    return response->status / 100 == 2 && type.len >= strlen(wanted) &&
-           strncasecmp(type.data, wanted, strlen(wanted)) == 0;
+    return response->status / 100 == 2 &&
+           slice_is_any_case(slice_head(type, strlen(wanted)), wanted);
 }
 
 static int open_events(struct upstream *upstream, const struct events *events,

@@ -8,8 +8,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 
 #define RUN_TIMEOUT_MS ((int64_t)2 * 3600 * 1000)
 #define STOP_GRACE_MS 2000
@@ -146,35 +144,16 @@ static void listen_to_errors(void *argument)
     hear_line(listener, &line, false);
 }
 
-static int open_input(struct slice input, struct error *err)
-{
-    AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
-
-    if (fd < 0 || fd_write_all(fd, input) < 0 || lseek(fd, 0, SEEK_SET) < 0)
-        return error_errno(err, "cannot prepare git's input");
-    return TAKE_FD(fd);
-}
-
-/* Returns git's end. */
-static int open_pair(struct stream **ours, struct error *err)
-{
-    int pair[2];
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot run git");
-    *ours = stream_from_socket(pair[0]);
-    return pair[1];
-}
-
 static int start(const struct git_run *run, struct process *process, struct stream **talk,
                  struct stream **errors, struct error *err)
 {
     CLEANUP(environment_free) struct environment env = {0};
-    AUTO_CLOSE int their_talk = open_pair(talk, err), their_errors = open_pair(errors, err);
-    AUTO_CLOSE int input = run->input.data ? open_input(run->input, err) : -1;
+    AUTO_CLOSE int their_talk = stream_pair(talk), their_errors = stream_pair(errors);
+    AUTO_CLOSE int input = run->input.data ? fd_holding(run->input) : -1;
+    int worst = MIN(MIN(their_talk, their_errors), run->input.data ? input : 0);
 
-    if (their_talk < 0 || their_errors < 0 || (run->input.data && input < 0))
-        return -EIO;
+    if (worst < 0)
+        return error_sys(err, worst, "cannot run git");
     build_environment(run, &env);
 
     struct process_spec spec = {run->argv, (const char *const *)env.variables, "/",

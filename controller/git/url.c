@@ -8,7 +8,6 @@
 #include <stdio.h>
 
 #define EXAMPLE "write it as https://github.com/OWNER/NAME"
-#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 static bool is_made_of(struct slice text, const char *allowed)
 {

@@ -10,7 +10,7 @@
 #define HOST_MAX 256
 
 /* The characters that stand for themselves in a URL's path and in a header. */
-#define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+=/"
+#define TOKEN_CHARACTERS LETTERS_AND_DIGITS "-._~+=/"
 
 static char token[TOKEN_MAX + 1], metrics_token[TOKEN_MAX + 1];
 
@@ -54,7 +54,7 @@ static bool bears(struct slice authorization, const char *secret)
     struct slice scheme = SLICE_NONE;
 
     slice_split(&authorization, ' ', &scheme);
-    return scheme.len == strlen("Bearer") && strncasecmp(scheme.data, "Bearer", scheme.len) == 0 &&
+    return slice_is_any_case(scheme, "Bearer") &&
            digest_equal_secret(slice_trim(authorization), slice_of(secret));
 }
 

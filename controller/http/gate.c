@@ -104,8 +104,7 @@ static bool line_has_token(struct slice line, bool is_first)
     slice_split(&line, is_first ? ' ' : ':', &name);
     if (is_first)
         return slice_split(&line, ' ', &target) && access_has_token(target, SLICE_NONE);
-    return name.len == strlen("Authorization") &&
-           strncasecmp(name.data, "Authorization", name.len) == 0 &&
+    return slice_is_any_case(name, "Authorization") &&
            access_has_token(SLICE_NONE, slice_trim(line));
 }
 

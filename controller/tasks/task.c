@@ -12,7 +12,6 @@
 #define TASKS_AT_ONCE 8
 #define TIMEOUT_DEFAULT_SECONDS 600
 #define TIMEOUT_MAX_SECONDS 86400
-#define AGENT_WAIT_SECONDS 900
 #define NAME_DIGITS 6
 #define NAME_SIZE 40
 
@@ -148,7 +147,7 @@ static int call_agent(struct task *task, const char *tool, cJSON *args, cJSON **
     struct rpc_progress progress = {mcp_relay_progress, task->call->request};
     cJSON *next;
 
-    json_set_int(args, "wait_seconds", AGENT_WAIT_SECONDS);
+    json_set_int(args, "wait_seconds", TOOL_WAIT_SECONDS_MAX);
     int r = link_call_tool(task->sandbox, tool, args, &progress, &next, err);
     if (r == 0) {
         cJSON_Delete(*run);

@@ -131,18 +131,6 @@ static int fail_missing(const char *name, struct error *err)
                      buf_string(&names));
 }
 
-/* What follows `folder` in `path`, or NULL if the path is not that or below it. */
-static const char *below(const char *path, const char *folder)
-{
-    size_t len = strlen(folder);
-
-    while (len && folder[len - 1] == '/')
-        len--;
-    if (strncmp(path, folder, len) != 0 || (path[len] && path[len] != '/'))
-        return NULL;
-    return path + len + strspn(path + len, "/");
-}
-
 static int fail_outside(const char *source, struct error *err)
 {
     AUTO_FREE char *folder = owner_path_from_ours(settings.input_dir);
@@ -160,15 +148,16 @@ int handover_find_input(const char *source, struct input *input, struct error *e
     /* The text is judged first, so that an error tells nothing of what exists elsewhere. */
     filename_unescape(&bytes, slice_of(source));
     AUTO_FREE char *ours = owner_path_to_ours(buf_string(&bytes));
-    const char *name = ours[0] == '/' ? below(ours, settings.input_dir) : ours;
+    const char *name = ours[0] == '/' ? skip_folder(ours, settings.input_dir) : ours;
     if (!name || goes_up(name))
         return fail_outside(source, err);
+    name += strspn(name, "/");
 
     AUTO_FREE char *path = xasprintf("%s/%s", settings.input_dir, name);
     AUTO_FREE char *root = realpath(settings.input_dir, NULL), *real = realpath(path, NULL);
     if (!root || !real)
         return fail_missing(source, err);
-    if (!below(real, root))
+    if (!skip_folder(real, root))
         return fail_outside(source, err);
     *input = (struct input){TAKE_PTR(real), xstrdup(name)};
     return 0;

@@ -17,20 +17,18 @@ static char *swap(char *text, char from, char to)
 }
 
 /* NULL unless `path` is `from` or lies in it. */
-static char *rebase(const char *path, struct slice from, struct slice to)
+static char *rebase(const char *path, const char *from, struct slice to)
 {
-    while (slice_ends_with(from, "/"))
-        from.len--;
+    const char *rest = skip_folder(path, from);
+
     while (slice_ends_with(to, "/"))
         to.len--;
-    if (strncmp(path, from.data, from.len) != 0 || (path[from.len] && path[from.len] != '/'))
-        return NULL;
-    return xasprintf("%.*s%s", (int)to.len, to.data, path + from.len);
+    return rest ? xasprintf("%.*s%s", (int)to.len, to.data, rest) : NULL;
 }
 
 static char *shown_in(const char *path, const char *ours, const char *theirs)
 {
-    char *shown = theirs ? rebase(path, slice_of(ours), slice_of(theirs)) : NULL;
+    char *shown = theirs ? rebase(path, ours, slice_of(theirs)) : NULL;
 
     return shown && is_windows(theirs) ? swap(shown, '/', '\\') : shown;
 }
@@ -51,5 +49,5 @@ char *owner_path_to_ours(const char *path)
         swap(theirs, '\\', '/');
         swap(typed, '\\', '/');
     }
-    return rebase(typed, slice_of(theirs), slice_of(settings.input_dir)) ?: xstrdup(path);
+    return rebase(typed, theirs, slice_of(settings.input_dir)) ?: xstrdup(path);
 }

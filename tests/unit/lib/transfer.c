@@ -44,9 +44,11 @@ static ssize_t read_filler(UNUSED void *context, void *data, size_t size, UNUSED
 
 static ssize_t read_then_fail(void *context, void *data, size_t size, struct error *err)
 {
-    int *reads_left = context;
+    size_t *left = context;
 
-    return --*reads_left ? read_filler(NULL, data, size, err) : error_set(err, EIO, "bad sector");
+    size = MIN(size, *left);
+    *left -= size;
+    return size ? read_filler(NULL, data, size, err) : error_set(err, EIO, "bad sector");
 }
 
 static int produce(struct packer *packer, UNUSED const char *path, struct error *err)
@@ -168,7 +170,7 @@ static void the_receiver_keeps_its_own_limit(UNUSED void **state)
 static void half_a_file_never_lands(UNUSED void **state)
 {
     struct packer_entry failing = {"half", S_IFREG, 8 * MIB, .read = read_then_fail,
-                                   .context = &(int){100}};
+                                   .context = &(size_t){6 * MIB}};
 
     assert_int_equal(receive(ENTRIES(FOLDER("."), failing), 0), -EREMOTE);
     assert_string_equal(scene.err.message, "bad sector");
