@@ -47,12 +47,19 @@ static void run_worker(void *argument)
         conveyor_stop(t->conveyor);
 }
 
+int transfer_check_room(struct error *err)
+{
+    if (transfers < TRANSFERS_MAX)
+        return 0;
+    return error_set(err, EBUSY, "%d copies are under way; try again when one has ended",
+                     TRANSFERS_MAX);
+}
+
 static int transfer_start(struct transfer *t, struct error *err)
 {
-    if (transfers == TRANSFERS_MAX)
-        return error_set(err, EBUSY, "%d copies are under way; try again when one has ended",
-                         TRANSFERS_MAX);
-    int r = conveyor_new(t->source ? CONVEYOR_FROM_THREAD : CONVEYOR_TO_THREAD, &t->conveyor, err);
+    enum conveyor_direction direction = t->source ? CONVEYOR_FROM_THREAD : CONVEYOR_TO_THREAD;
+
+    int r = transfer_check_room(err) ?: conveyor_new(direction, &t->conveyor, err);
     if (r < 0)
         return r;
     transfers++;

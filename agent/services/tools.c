@@ -80,6 +80,16 @@ static int check_definition(const char *name, const struct definition *definitio
 }
 
 /* A command begins a definition afresh. Without one, the arguments amend the stored definition. */
+static int check_room(const char *name, struct error *err)
+{
+    AUTO_JSON cJSON *names = store_list();
+
+    if (cJSON_GetArraySize(names) < CONTROL_SERVICES_MAX || store_has(name))
+        return 0;
+    return error_set(err, ENOSPC, "there are %d services already; remove one with service_stop",
+                     cJSON_GetArraySize(names));
+}
+
 static int define(const struct call *call, const char *name, struct definition **result,
                   struct error *err)
 {
@@ -91,7 +101,7 @@ static int define(const struct call *call, const char *name, struct definition *
     else if (r < 0 || (r = store_load(name, &definition, err)) < 0)
         return error_code(r == -ENOENT ? no_such_service(name, err) : r);
     if ((r = apply_arguments(call, definition, err)) < 0 ||
-        (r = check_definition(name, definition, err)) < 0)
+        (r = check_definition(name, definition, err)) < 0 || (r = check_room(name, err)) < 0)
         return r;
 
     /* Saving would drop the comments of whoever edited the file. */

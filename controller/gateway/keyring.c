@@ -42,7 +42,8 @@ int keyring_store(const char *name, const char *value, struct error *err)
     AUTO_BUF struct buf output = BUF_LIMITED(VALUE_MAX);
 
     if (strlen(value) > VALUE_MAX)
-        return error_set(err, E2BIG, "%s is too long for the keyring", name);
+        return error_set(err, E2BIG, "%s is too long for the keyring; set BERTH_SECRET_STORE=file",
+                         name);
     return run_tool("store", name, value, &output, err);
 }
 

@@ -81,6 +81,8 @@ static int parse_path(struct slice path, struct git_url *url, struct error *err)
 
     while (slice_ends_with(path, "/"))
         path.len--;
+    if (path.len >= sizeof(url->repository))
+        return error_set(err, EINVAL, "a repository's path has at most %d bytes", GIT_PATH_MAX - 1);
     bool plain = path.len && slice_copy(path, url->repository, sizeof(url->repository));
     for (struct slice rest = path; slice_split(&rest, '/', &segment);)
         plain &= is_plain_segment(segment);
@@ -141,15 +143,19 @@ bool git_url_same(const struct git_url *a, const struct git_url *b)
 int git_check_branch(const char *name, struct error *err)
 {
     struct slice whole = slice_of(name), part;
-    bool valid = whole.len && whole.len <= GIT_BRANCH_MAX && utf8_is_text(whole) &&
-                 !strchr("-+", *name) && !strchr("./", name[whole.len - 1]) &&
-                 !strpbrk(name, " ~^:?*[\\\177") && !strstr(name, "..") && !strstr(name, "@{") &&
-                 !streq(name, "@") && !streq(name, "HEAD") && !skip_prefix(name, "refs/");
+    bool valid = whole.len && utf8_is_text(whole) && !strchr("-+", *name) &&
+                 !strchr("./", name[whole.len - 1]) && !strpbrk(name, " ~^:?*[\\\177") &&
+                 !strstr(name, "..") && !strstr(name, "@{") && !streq(name, "@") &&
+                 !streq(name, "HEAD") && !skip_prefix(name, "refs/");
 
     for (size_t i = 0; i < whole.len; i++)
         valid &= (unsigned char)name[i] >= ' ';
     for (struct slice rest = whole; slice_split(&rest, '/', &part);)
         valid &= part.len && *part.data != '.' && !slice_ends_with(part, ".lock");
+    if (whole.len > GIT_BRANCH_MAX)
+        return error_set(err, EINVAL,
+                         "branch: that is not the name of a branch, which has at most %d bytes",
+                         GIT_BRANCH_MAX);
     if (!valid)
         return error_set(err, EINVAL,
                          "branch: \"%.*s\" is not the name of a branch, such as main or fix/login",

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { newBerth } from './support/berth.js';
-import { execute, outputOf } from './support/code.js';
+import { execute, outputOf, validate } from './support/code.js';
 import { testLanguage } from './support/languages.js';
 
 const berth = newBerth({ BERTH_SCRATCH_IMAGE: process.env.BERTH_TEST_SANDBOX_IMAGE });
@@ -46,3 +46,12 @@ for (const name of ['java', 'clojure', 'kotlin', 'groovy', 'scala']) {
     describe(name, () => test('runs code as people write it', PECULIARITIES[name]));
   testLanguage(session, name);
 }
+
+test('a fresh session is given only the last 256 modules that were saved', async () => {
+  const save = (language, filename, code) => validate(session, language, code, { filename, save: true });
+  await save('java', 'Oldest', 'class Oldest {}');
+  await save('java', 'Next', 'class Next {}');
+  for (let i = 0; i < 255; i++) await save('bash', `filler${i}`, 'true');
+  await outputOf(session, 'java', 'new Next()', { reset_session: true });
+  assert.match((await execute(session, 'java', 'new Oldest()')).output, /cannot find symbol/);
+});

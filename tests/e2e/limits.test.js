@@ -1,23 +1,20 @@
-// docs/limits.md, from the far side. Release builds run under memory caps, so that a refusal which
-// came only after the work would end them. Other limits are tested with their subjects.
+// The limits of size, depth and count, from the far side. Both programs run under memory caps, so
+// that a refusal which came only after the work would end them.
 import assert from 'node:assert/strict';
+import { truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { newBerth } from './support/berth.js';
+import { Berth, newBerth } from './support/berth.js';
+import { textsOf } from './support/code.js';
 import { output } from './support/host.js';
+import { CONTROLLER_CAP, many, MIB, startRelease, x } from './support/limits.js';
 
-const MIB = 2 ** 20;
-const CONTROLLER_CAP = 320 * MIB;
-
-const berth = newBerth({ BERTH_IMAGE: process.env.BERTH_TEST_RELEASE_IMAGE, BERTH_MEMORY: '512m' });
-berth.program = join(process.env.BERTH_TEST_RELEASE_BIN, 'berth');
+const berth = await startRelease(Berth, { bin: process.env.BERTH_TEST_RELEASE_BIN, image: process.env.BERTH_TEST_RELEASE_IMAGE });
 const session = await berth.connect();
 await output('prlimit', ['--pid', berth.pid, `--data=${CONTROLLER_CAP}`]);
 await session.finish('workspace_create');
 const { jobId: witness } = await session.exec('sleep 3000', { wait_seconds: 0 });
 
-const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
-const x = (count) => 'x'.repeat(count);
 const call = (args) => `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"workspace_exec","arguments":${args}}}`;
 const ping = (id) => JSON.stringify({ jsonrpc: '2.0', id, method: 'ping' });
 
@@ -51,9 +48,11 @@ const CALLS = {
   'a variable of 40 MiB': ['', 'workspace_exec', () => ({ command: 'true', env: { A: x(40 * MIB) } }), /environment|variable/],
   '300,000 variables': ['', 'workspace_exec', () => ({ command: 'true', env: Object.fromEntries(many(3e5, (i) => [`A${i}`, 'x'])) }), /environment|variable/],
   'a wait of an hour': ['', 'workspace_exec', () => ({ command: 'true', wait_seconds: 3600 }), /900/],
+  'a timeout of two years': ['', 'workspace_exec', () => ({ command: 'true', timeout_seconds: 63e6 }), /31536000/],
   'a long request key': ['', 'workspace_exec', () => ({ command: 'true', request_key: x(257) }), /256 bytes/],
   'a pattern of 10 MiB': ['', 'workspace_exec', () => ({ command: 'true', until_output: x(10 * MIB) }), /too large|too long/],
   'a path of 10 MiB': ['', 'file_read', () => ({ path: x(10 * MIB) }), /4095 bytes/],
+  'a chain of 41 links': ['mkdir chain; cd chain; for i in $(seq 41); do ln -s $((i + 1)) $i; done', 'file_write', () => ({ path: 'chain/1', content: '' }), /levels of symbolic links/],
   'reading 100 GB': ['truncate -s 100G huge', 'file_read', () => ({ path: 'huge' }), /MAX_FILE_BYTES/],
   'editing 100 GB': ['', 'file_edit', () => ({ path: 'huge', old_text: 'a', new_text: 'b' }), /MAX_FILE_BYTES/],
   'exporting 100 GB': ['', 'file_export', () => ({ path: 'huge' }), /BERTH_MAX_TRANSFER/],
@@ -72,8 +71,16 @@ const CALLS = {
   'listing by 2^40 alternatives': ['', 'file_list', () => ({ glob: '{a,b}'.repeat(40) }), /over 256 alternatives/],
   'searching by as many': ['', 'file_search', () => ({ query: 'a', glob: '{a,b}'.repeat(40) }), /over 256 alternatives/],
   'a million search results': ['', 'file_search', () => ({ query: 'a', max_results: 1e6 }), /5000/],
+  'a thousand lines of context': ['', 'file_search', () => ({ query: 'a', context: 1000 }), /20/],
+  'a listing of a million': ['', 'file_list', () => ({ max_entries: 1e6 }), /20000/],
+  'a history of a million': ['', 'workspace_history', () => ({ limit: 1e6 }), /200/],
   'a service of 1 MiB': ['', 'service_start', () => ({ name: 'big', command: x(MIB) }), /98304 bytes/],
   'a long session id': ['', 'execute_code', () => ({ workspace_id: 'default', language: 'bash', code: '', session_id: x(129) }), /128/],
+  'a snippet of 40 MiB': ['', 'execute_code', () => ({ workspace_id: 'default', language: 'bash', code: x(40 * MIB) }), /MAX_FILE_BYTES/],
+  'a snippet for a week': ['', 'execute_code', () => ({ workspace_id: 'default', language: 'bash', code: '', timeout_seconds: 6e5 }), /86400/],
+  'a task for a week': ['', 'task_run', () => ({ command: 'true', timeout_seconds: 6e5 }), /86400/],
+  'a long branch': ['', 'git_fetch', () => ({ branch: x(251) }), /250 bytes/],
+  'a long repository path': ['', 'workspace_create', () => ({ repository_url: `github.com/${x(512)}` }), /511 bytes/],
   'a long workspace name': ['', 'workspace_create', () => ({ name: x(65) }), /64/],
 };
 for (const [what, [preparation, tool, make, words]] of Object.entries(CALLS)) {
@@ -92,6 +99,49 @@ test('a pattern that backtracks without end', async () => {
   await assertUnharmed();
 });
 
+test('an archive of 500,001 entries', async () => {
+  await output('python3', ['-c', `import gzip, sys, tarfile
+entry = tarfile.TarInfo("folder"); entry.type = tarfile.DIRTYPE
+with gzip.open(sys.argv[1], "wb", 1) as out:
+    for _ in range(501): out.write(entry.tobuf() * 1000)`, join(berth.root, 'input/crowd.tgz')]);
+  assert.match(await session.refusal('file_import', { source: 'crowd.tgz', path: 'crowd', extract: true }), /over 500000 files/);
+  await assertUnharmed();
+});
+
+test('what lies 200 folders deep is left out of a copy, and named', async () => {
+  await session.sh(`mkdir -p deep/${'d/'.repeat(200)}; touch deep/top`);
+  const { files, skipped } = await session.call('file_export', { path: 'deep' });
+  assert.deepEqual([files.length, skipped.map(({ reason }) => reason)], [1, ['it is nested too deeply']]);
+});
+
+test('figures past 16, or past 4 MiB, are counted and left out', async () => {
+  for (const [count, size, kept] of [[100, 10, 16], [3, 3 * MIB, 1]]) {
+    const code = `import base64, berth_driver
+for _ in range(${count}): berth_driver.reply("image " + base64.b64encode(b"\\x89PNG\\r\\n\\x1a\\n" + bytes(${size})).decode())`;
+    const result = await session.raw('execute_code', { workspace_id: 'default', language: 'python', code });
+    assert.equal(result.content.filter(({ type }) => type === 'image').length, kept);
+    assert.match(textsOf(result).join(), new RegExp(`${count - kept} figures did not fit`));
+  }
+  await session.raw('reset_session', { workspace_id: 'default' });
+});
+
+test("the owner's files, at 100 GB each", async (t) => {
+  const huge = (path) => {
+    writeFileSync(path, x(MIB));
+    truncateSync(path, 1e11);
+    return path;
+  };
+  huge(join(berth.dataDir, 'AGENTS.md'));
+  const { instructions, instructionsProblem } = await session.call('workspace_status');
+  assert.deepEqual([instructions.length, /limit of 32768 bytes/.test(instructionsProblem)], [32 * 1024, true], instructionsProblem);
+
+  const file = huge(join(berth.root, 'huge'));
+  assert.match((await berth.cli(['--env-file', file, 'status'])).stderr, /huge .*limit of 1048576 bytes/);
+  assert.match((await newBerth({ BERTH_CA_FILE: file }, t).cli(['workspace', 'create'])).stderr, /BERTH_CA_FILE.*limit of 4194304 bytes/);
+  assert.match((await berth.cli(['audit', '--limit', '1001'])).stderr, /1000/);
+  await assertUnharmed();
+});
+
 /** Resolves to how many succeeded, and the first refusal. */
 async function untilRefused(tool, make) {
   for (let count = 0; ; count++) {
@@ -103,6 +153,13 @@ async function untilRefused(tool, make) {
 test('the 65th port', async () => {
   const [count, refusal] = await untilRefused('port_expose', (i) => ({ port: 1000 + i, host_port: 0 }));
   assert.deepEqual([count, /64.*port_close/.test(refusal)], [64, true], refusal);
+});
+
+test('the 65th service', async () => {
+  const results = await Promise.all(many(65, (i) => session.raw('service_start', { name: `s${i}`, command: 'true' })));
+  const refusals = results.filter(({ isError }) => isError).map(({ content }) => content[0].text);
+  assert.deepEqual([refusals.length, /64 services already; remove one/.test(refusals[0])], [1, true], refusals[0]);
+  assert.equal((await session.call('workspace_status')).services.length, 64);
 });
 
 test('input that a job does not read', async () => {

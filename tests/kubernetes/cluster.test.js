@@ -1,5 +1,8 @@
 // What only a cluster does to a workstation, and how its refusals reach the assistant.
 import assert from 'node:assert/strict';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
 import { output, until } from '../e2e/support/host.js';
@@ -119,6 +122,25 @@ describe('a cluster', { concurrency: 2 }, () => {
     ]) {
       await assertRefused(await start(t, settings), {}, words);
     }
+  });
+
+  test('the 33rd kubectl waits for another to end', async (t) => {
+    const bin = mkdtempSync(join(tmpdir(), 'bin-'));
+    const real = await output('sh', ['-c', 'command -v kubectl']);
+    const gated = `#!/bin/sh\n[ ! -e ${bin}/closed ] || { echo >>${bin}/waiting; until [ -e ${bin}/open ]; do sleep 0.2; done; }\nexec ${real} "$@"`;
+    writeFileSync(join(bin, 'kubectl'), gated, { mode: 0o755 });
+    const { berth, session } = await start(t, { PATH: `${bin}:${process.env.PATH}` });
+    await session.finish('workspace_create');
+    await session.finish('workspace_stop');
+
+    for (const name of ['waiting', 'closed']) writeFileSync(join(bin, name), '');
+    const children = () => readFileSync(`/proc/${berth.pid}/task/${berth.pid}/children`, 'utf8').trim().split(' ').length;
+    const statuses = Promise.all(Array.from({ length: 40 }, () => session.finish('workspace_status')));
+    await until(() => readFileSync(join(bin, 'waiting')).length >= 32);
+    await session.client.listTools();
+    assert.equal(children(), 32);
+    writeFileSync(join(bin, 'open'), '');
+    assert.deepEqual(new Set((await statuses).map(({ workspace }) => workspace.state)), new Set(['stopped']));
   });
 
   test('a workspace is never made afresh in another namespace', async (t) => {

@@ -48,6 +48,10 @@ class Stream {
     return !this.ended;
   }
 
+  reset() {
+    this.connection.socket.write(frame(WINDOW_UPDATE, RST, this.id));
+  }
+
   reply(result) {
     return this.write(line({ id: 1, result }));
   }

@@ -1,0 +1,102 @@
+// The gateway's rows of docs/limits.md. Those of message sizes are in gateway.test.js.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import net from 'node:net';
+import { join } from 'node:path';
+import { afterEach, test } from 'node:test';
+import { Gateway, textOf } from './support/gateway.js';
+import { until } from './support/host.js';
+import { assertStayedUnderCap, many, MIB, startRelease, x } from './support/limits.js';
+import { Remote } from './support/remote.js';
+
+const berth = await startRelease(Gateway, { bin: process.env.BERTH_TEST_RELEASE_BIN });
+const url = await berth.addAgent('main');
+const outside = await berth.connect();
+
+afterEach(() => assertStayedUnderCap(berth));
+
+async function load(t, name, args, ...options) {
+  await berth.addStdio(name, args, ...options);
+  t.after(() => berth.output('mcp', 'rm', name));
+  await berth.output('mcp', 'load', name);
+}
+
+/** A connection that has sent one ping of `size` bytes, and stays open. */
+async function ping(size = 0) {
+  const socket = net.connect(new URL(url).port, '127.0.0.1');
+  const peer = { socket, answered: false };
+  const body = `{"jsonrpc":"2.0","id":1,"method":"ping"}${' '.repeat(size)}`;
+  await once(socket, 'connect');
+  socket.on('data', (chunk) => (peer.answered ||= /"result"/.test(chunk)));
+  socket.write(`POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+  return peer;
+}
+
+for (const [what, places, size] of [['connection', 96, 0], ['large request', 4, MIB]]) {
+  test(`after ${places}, the next ${what} waits`, async () => {
+    const served = await Promise.all(many(places, () => ping(size)));
+    await until(() => served.every(({ answered }) => answered));
+    const late = await ping(size);
+    await outside.sh('true');
+    assert.equal(late.answered, false);
+    served.pop().socket.destroy();
+    await until(() => late.answered);
+    for (const { socket } of [...served, late]) socket.destroy();
+  });
+}
+
+test('the 65th call to one server is refused', async (t) => {
+  await load(t, 'busy');
+  const inside = await berth.connectInside(url);
+  const giveUp = new AbortController();
+  const hang = () => new Promise((onprogress) => void inside.raw('hang', {}, { signal: giveUp.signal, onprogress }).catch(() => {}));
+  await Promise.all(many(64, hang));
+  assert.match(await inside.refusal('count'), /64 calls in flight; let some finish/);
+  giveUp.abort();
+  await until(async () => textOf(await inside.raw('cancelled')) === '64');
+});
+
+test("a server's tools past 4,096 are left out", async (t) => {
+  await load(t, 'vast', ['legacy', ...many(5000, (i) => `t${i}`)]);
+  const { tools } = await (await berth.connectInside(url)).client.listTools();
+  assert.equal(tools.filter(({ name }) => !name.startsWith('mcp-')).length, 4096);
+});
+
+test('a list does not wait for a server that never answers', async (t) => {
+  await load(t, 'quick');
+  await berth.output('mcp', 'add', 'mute', '--yes', '--command', 'sleep', '--args', '600');
+  t.after(() => berth.output('mcp', 'rm', 'mute'));
+  await berth.output('mcp', 'load', 'mute');
+  const { tools } = await (await berth.connectInside(url)).client.listTools();
+  assert.ok(tools.some(({ name }) => name === 'count'));
+  assert.match(await berth.output('mcp', 'inspect', 'mute'), /starting/);
+});
+
+test('a long name, config value or secret is refused', async (t) => {
+  assert.match(await berth.refusal('mcp', 'add', x(65), '--yes', '--command', 'sh'), /64/);
+  await load(t, 'set', ['legacy'], '--config', 'region');
+  assert.match(await outside.refusal('mcp-config-set', { server: 'set', config: { region: x(4097) } }), /4096|4 KiB/);
+  const { code, stderr } = await berth.cli(['secret', 'set', 'mcp:set:key'], { input: x(65 * 1024) });
+  assert.deepEqual([code, /64 KiB|65536/.test(stderr)], [1, true], stderr);
+  assert.deepEqual(await berth.json('secret', 'ls'), []);
+});
+
+test('a secret that a keyring would cut is refused', async (t) => {
+  const desktop = new Gateway({ BERTH_SECRET_STORE: 'keyring' });
+  t.after(() => desktop.close());
+  const bin = join(desktop.root, 'bin');
+  mkdirSync(bin);
+  writeFileSync(join(bin, 'secret-tool'), '#!/bin/sh\ncat >/dev/null', { mode: 0o755 });
+  desktop.env.PATH = `${bin}:${process.env.PATH}`;
+  await desktop.setSecret('mcp:acme:key', x(8191));
+  assert.match((await desktop.cli(['secret', 'set', 'mcp:acme:key'], { input: x(8192) })).stderr, /too long for the keyring.*BERTH_SECRET_STORE/);
+});
+
+test('a server that redirects in a circle', async (t) => {
+  const remote = await Remote.start();
+  t.after(() => berth.output('mcp', 'rm', 'circle').then(() => remote.close()));
+  remote.redirect = '/moved';
+  await berth.addRemote('circle', `${remote.origin}/moved`);
+  assert.match(await outside.refusal('mcp-add', { name: 'circle' }), /redirects more than 5 times/);
+});
