@@ -23,7 +23,10 @@ export default async function ({ newBerth, report }) {
   const execTrue = (session) => async () => assert.equal((await session.exec('true')).exitCode, 0);
   // Node is so large that forking it would cost more than the spawn that is to be measured.
   const spawner = spawn('sh', ['-c', 'while read -r _; do bash -c true; echo; done']);
+  const { jobId } = await overStdio.exec('true');
   const works = {
+    ping: () => overStdio.client.ping(),
+    agent: () => overStdio.raw('job_wait', { job_id: jobId }),
     stdio: execTrue(overStdio),
     http: execTrue(overHttp),
     local: () => spawner.stdin.write('\n') && once(spawner.stdout, 'data'),
@@ -40,6 +43,8 @@ export default async function ({ newBerth, report }) {
     row('The same', times.stdio, 'Engine exec API', engine, { timesFaster: 30 });
     row('The same', times.stdio, 'mcp-server-commands', times.peer, { timesFaster: 1 });
     row('The same over HTTP', times.http, local, times.local);
+    row('Of that, to the controller and back: a ping', times.ping, 'the whole call', times.stdio);
+    row('To the agent and back: a wait for an ended job', times.agent, 'the whole call', times.stdio);
   }
   spawner.stdin.end();
   await peer.close();
