@@ -15,9 +15,8 @@ int recipe_open(const struct definition *definition, struct error *err)
     AUTO_FREE char **envp = NULL;
     char folder[PATH_MAX];
 
-    int r = environment_folder(definition->cwd, getenv("HOME"), folder, err)
-                ?: environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err);
-    if (r < 0)
+    int r = environment_folder(definition->cwd, getenv("HOME"), folder, err);
+    if (r < 0 || (r = environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err)) < 0)
         return r;
     add_string(&recipe, folder);
     add_string(&recipe, environment_shell());
