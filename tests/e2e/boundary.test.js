@@ -5,7 +5,7 @@ import net from 'node:net';
 import { describe, test } from 'node:test';
 import { newBerth } from './support/berth.js';
 import { docker, until } from './support/host.js';
-import { EXACT_MEMORY, descriptors, peakGrowth } from './support/usage.js';
+import { descriptorsOf, EXACT_MEMORY, peakGrowth } from './support/processes.js';
 
 const MIB = 1024 * 1024;
 const PING = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'ping' });
@@ -75,7 +75,7 @@ async function strangers() {
   test('slow strangers are bounded in number and time, and keep no client out', async () => {
     const resting = await dial(ping(bearer) + ping(bearer));
     await until(() => statuses(resting).length === 2);
-    const before = descriptors(berth.pid);
+    const before = descriptorsOf(berth.pid).length;
 
     const slow = [];
     while (slow.length < 1200) slow.push(await dial('POST /mcp HTTP/1.1\r\nX-Slow: '));
@@ -83,7 +83,7 @@ async function strangers() {
     const client = await dial(ping(bearer));
     await until(() => statuses(client).length);
     assert.deepEqual(statuses(client), ['200']);
-    assert.ok(descriptors(berth.pid) <= before + 1025);
+    assert.ok(descriptorsOf(berth.pid).length <= before + 1025);
 
     await until(() => slow.every(({ ended }) => ended));
     clearInterval(drip);

@@ -5,8 +5,8 @@ import { randomUUID } from 'node:crypto';
 import { after, before, describe, test } from 'node:test';
 
 import { IMPORT_TINY_IMAGE } from './support/berth.js';
-import { docker } from './support/host.js';
-import { eventually, Machine, PRIVILEGED } from './support/machine.js';
+import { docker, eventually } from './support/host.js';
+import { Machine, PRIVILEGED } from './support/machine.js';
 
 const IDLE = `tiny sh -c 'trap exit TERM; sleep 6000 & wait'`;
 

@@ -1,6 +1,6 @@
 // The MCP gateway with stdio servers: registering, attaching, names, relaying and revoking.
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import {
@@ -9,6 +9,7 @@ import {
 } from '@modelcontextprotocol/sdk/types.js';
 import { Gateway, textOf } from './support/gateway.js';
 import { output, until } from './support/host.js';
+import { childrenOf, isAlive } from './support/processes.js';
 import { UPSTREAM } from './support/upstream.js';
 
 const OWN_TOOLS = ['mcp-find', 'mcp-add', 'mcp-config-set', 'mcp-tools', 'mcp-exec'];
@@ -20,16 +21,7 @@ const inside = await berth.connectInside(url);
 
 const namesIn = async (session) => (await session.client.listTools()).tools.map(({ name }) => name);
 const say = async (name, session = inside) => textOf(await session.raw(name));
-const isRunning = (pid) =>
-  existsSync(`/proc/${pid}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
 const post = (body, headers) => fetch(url, { method: 'POST', body, headers });
-
-/** Registers and loads a server for the length of a test. */
-async function load(t, name, args, ...options) {
-  await berth.addStdio(name, args, ...options);
-  t.after(() => berth.cli(['mcp', 'rm', name]));
-  await berth.output('mcp', 'load', name, '--sandbox', 'main');
-}
 
 /** Resolves, once the server has a call that never ends, to { result }: a promise of that call's. */
 function startHanging(options) {
@@ -100,7 +92,7 @@ test('a registration that is unsafe or unclear is refused', async () => {
 
 test('colliding, illegal and long names become stable legal ones', async (t) => {
   const long = 'l'.repeat(70);
-  await load(t, 'one', [
+  await berth.loadFor(t, 'one', [
     'legacy',
     'search',
     'a.b:c',
@@ -110,7 +102,7 @@ test('colliding, illegal and long names become stable legal ones', async (t) => 
     'bare_array',
     'choice',
   ]);
-  await load(t, 'two', ['modern', 'search']);
+  await berth.loadFor(t, 'two', ['modern', 'search']);
   const { tools } = await inside.client.listTools();
   const names = tools.map(({ name }) => name);
   for (const name of names) assert.match(name, /^[\w-]{1,60}$/);
@@ -136,7 +128,7 @@ test('colliding, illegal and long names become stable legal ones', async (t) => 
 });
 
 test('50 parallel calls count to 50, and unloading leaves no process', async (t) => {
-  await load(t, 'counter', ['fragile']);
+  await berth.loadFor(t, 'counter', ['fragile']);
   const counts = await Promise.all(Array.from({ length: 50 }, () => say('count')));
   assert.deepEqual(
     counts.map(Number).sort((a, b) => a - b),
@@ -144,13 +136,13 @@ test('50 parallel calls count to 50, and unloading leaves no process', async (t)
   );
   const pids = [await say('pid'), await say('stubborn')];
   await berth.output('mcp', 'unload', 'counter', '--sandbox', 'main');
-  assert.ok(!isRunning(pids[0]));
-  await until(() => !isRunning(pids[1]));
+  assert.ok(!isAlive(pids[0]));
+  await until(() => !isAlive(pids[1]));
   assert.deepEqual(await namesIn(inside), OWN_TOOLS);
 });
 
 test('payloads keep their bytes, and large ones pass or are refused alone', async (t) => {
-  await load(t, 'exact');
+  await berth.loadFor(t, 'exact');
   const exact = '{"id":18446744073709551615,"f":1.10,"s":"\\u0000"}';
   const call = (params) =>
     `{"jsonrpc":"2.0","id":9007199254740995,"method":"tools/call","params":${params}}`;
@@ -177,7 +169,7 @@ test('payloads keep their bytes, and large ones pass or are refused alone', asyn
 });
 
 test('a workstation that does not read its replies loses them, and nothing else', async (t) => {
-  await load(t, 'wordy');
+  await berth.loadFor(t, 'wordy');
   const body = JSON.stringify({
     jsonrpc: '2.0',
     id: 1,
@@ -226,7 +218,7 @@ test('a workstation that outruns the audit trail waits for it, and no entry is l
 });
 
 test('a server that never answers holds up no other', async (t) => {
-  await load(t, 'quick');
+  await berth.loadFor(t, 'quick');
   assert.equal(await say('count'), '1');
   await berth.output('mcp', 'add', 'mute', '--yes', '--command', 'sleep', '--args', '600');
   const adding = outside.refusal('mcp-add', { name: 'mute' });
@@ -237,7 +229,7 @@ test('a server that never answers holds up no other', async (t) => {
 });
 
 test('progress and cancellation reach the server, and a dead one harms no other', async (t) => {
-  await load(t, 'frail');
+  await berth.loadFor(t, 'frail');
   const giveUp = new AbortController();
   const { result } = await startHanging({ signal: giveUp.signal });
   assert.equal(await say('count'), '1');
@@ -286,7 +278,7 @@ test('clients of both eras hear of changes', async (t) => {
     { 'MCP-Protocol-Version': '2026-07-28', 'Mcp-Method': method },
   );
 
-  await load(t, 'growing');
+  await berth.loadFor(t, 'growing');
   let events = '';
   for await (const chunk of listening.body)
     if ((events += Buffer.from(chunk)).includes('tools/list_changed')) break;
@@ -302,7 +294,7 @@ test('clients of both eras hear of changes', async (t) => {
 });
 
 test('--tools limits the tools, and mcp-add does not lift that', async (t) => {
-  await load(t, 'limited');
+  await berth.loadFor(t, 'limited');
   assert.equal(await say('count'), '1');
   await berth.output('mcp', 'load', 'limited', '--sandbox', 'main', '--tools', 'pid,can*');
   assert.deepEqual((await inside.call('mcp-add', { name: 'limited' })).tools, ['pid', 'cancelled']);
@@ -311,7 +303,7 @@ test('--tools limits the tools, and mcp-add does not lift that', async (t) => {
 });
 
 test('a server gets a clean environment, its config and its secrets, and cannot repeat them', async (t) => {
-  await load(t, 'env', ['legacy', '${region}'], '--config', 'region', '--env', 'API_KEY=${key}');
+  await berth.loadFor(t, 'env', ['legacy', '${region}'], '--config', 'region', '--env', 'API_KEY=${key}');
   const configure = (config) => ({ server: 'env', config });
   assert.match(await inside.refusal('environment'), /needs a value for region/);
   assert.match(
@@ -352,8 +344,7 @@ test('a revocation ends calls in flight, and always wins against mcp-add', async
     revoked = true;
     await Promise.all(racers);
     if (hanging) assert.match(textOf(await hanging.result), /the owner has removed it/);
-    const children = readFileSync(`/proc/${berth.pid}/task/${berth.pid}/children`, 'utf8');
-    assert.equal(children, '');
+    assert.deepEqual(childrenOf(berth.pid), []);
     assert.deepEqual(await namesIn(inside), OWN_TOOLS);
   }
 });

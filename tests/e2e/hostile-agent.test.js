@@ -8,7 +8,7 @@ import { newBerth } from './support/berth.js';
 import * as wire from './support/fake-agent.js';
 import { GitHost } from './support/git-host.js';
 import { output, until } from './support/host.js';
-import { EXACT_MEMORY, peakGrowth } from './support/usage.js';
+import { childrenOf, EXACT_MEMORY, peakGrowth } from './support/processes.js';
 
 const { DATA, FakeAgent, PING, SYN, WINDOW, WINDOW_UPDATE, frame, line, toolResult } = wire;
 const MIB = 1024 * 1024;
@@ -254,10 +254,9 @@ describe('git', async () => {
     await assertUnharmed(session);
     assert.equal(served(), 4);
 
-    const children = () => fs.readFileSync(`/proc/${berth.pid}/task/${berth.pid}/children`, 'utf8');
-    assert.equal(children().trim().split(' ').length, 4);
+    assert.equal(childrenOf(berth.pid).length, 4);
     agent.connection.socket.destroy();
-    await until(() => children() === '');
+    await until(() => !childrenOf(berth.pid).length);
   });
 });
 

@@ -5,8 +5,8 @@ import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { after, before, describe, test } from 'node:test';
 
-import { docker } from './support/host.js';
-import { eventually, HARDENED, Machine, PRIVILEGED } from './support/machine.js';
+import { docker, eventually } from './support/host.js';
+import { HARDENED, Machine, PRIVILEGED } from './support/machine.js';
 
 const INIT = `${process.env.BERTH_TEST_BIN}/berth-init`;
 const MIB = 1024 * 1024;

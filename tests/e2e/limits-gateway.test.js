@@ -16,12 +16,6 @@ const outside = await berth.connect();
 
 afterEach(() => assertStayedUnderCap(berth));
 
-async function load(t, name, args, ...options) {
-  await berth.addStdio(name, args, ...options);
-  t.after(() => berth.output('mcp', 'rm', name));
-  await berth.output('mcp', 'load', name);
-}
-
 /** A connection that has sent one ping of `size` bytes, and stays open. */
 async function ping(size = 0) {
   const socket = net.connect(new URL(url).port, '127.0.0.1');
@@ -47,7 +41,7 @@ for (const [what, places, size] of [['connection', 96, 0], ['large request', 4, 
 }
 
 test('the 65th call to one server is refused', async (t) => {
-  await load(t, 'busy');
+  await berth.loadFor(t, 'busy');
   const inside = await berth.connectInside(url);
   const giveUp = new AbortController();
   const hang = () => new Promise((onprogress) => void inside.raw('hang', {}, { signal: giveUp.signal, onprogress }).catch(() => {}));
@@ -58,13 +52,13 @@ test('the 65th call to one server is refused', async (t) => {
 });
 
 test("a server's tools past 4,096 are left out", async (t) => {
-  await load(t, 'vast', ['legacy', ...many(5000, (i) => `t${i}`)]);
+  await berth.loadFor(t, 'vast', ['legacy', ...many(5000, (i) => `t${i}`)]);
   const { tools } = await (await berth.connectInside(url)).client.listTools();
   assert.equal(tools.filter(({ name }) => !name.startsWith('mcp-')).length, 4096);
 });
 
 test('a list does not wait for a server that never answers', async (t) => {
-  await load(t, 'quick');
+  await berth.loadFor(t, 'quick');
   await berth.output('mcp', 'add', 'mute', '--yes', '--command', 'sleep', '--args', '600');
   t.after(() => berth.output('mcp', 'rm', 'mute'));
   await berth.output('mcp', 'load', 'mute');
@@ -75,7 +69,7 @@ test('a list does not wait for a server that never answers', async (t) => {
 
 test('a long name, config value or secret is refused', async (t) => {
   assert.match(await berth.refusal('mcp', 'add', x(65), '--yes', '--command', 'sh'), /64/);
-  await load(t, 'set', ['legacy'], '--config', 'region');
+  await berth.loadFor(t, 'set', ['legacy'], '--config', 'region');
   assert.match(await outside.refusal('mcp-config-set', { server: 'set', config: { region: x(4097) } }), /4096|4 KiB/);
   const { code, stderr } = await berth.cli(['secret', 'set', 'mcp:set:key'], { input: x(65 * 1024) });
   assert.deepEqual([code, /64 KiB|65536/.test(stderr)], [1, true], stderr);

@@ -4,7 +4,8 @@ import assert from 'node:assert/strict';
 import { after, afterEach, before, describe, test } from 'node:test';
 
 import { IMPORT_TINY_IMAGE, newBerth } from './support/berth.js';
-import { eventually, Machine } from './support/machine.js';
+import { eventually } from './support/host.js';
+import { Machine } from './support/machine.js';
 
 const FOLDER = '/home/agent/.config/berth/services';
 const listener = (port) => `exec socat TCP-LISTEN:${port},reuseaddr,fork EXEC:true`;

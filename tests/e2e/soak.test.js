@@ -1,8 +1,8 @@
 // A short run of what `make soak` does at length, on an engine of its own.
 import { after, test } from 'node:test';
-import { Engine } from './support/own-engine.js';
 import { Soak, VICTIMS } from '../soak/soak.js';
 import { Steps } from '../soak/steps.js';
+import { Engine } from './support/own-engine.js';
 
 const engine = new Engine('short');
 await engine.open(process.env.BERTH_TEST_IMAGE);

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
 import { output, until } from '../e2e/support/host.js';
+import { childrenOf } from '../e2e/support/processes.js';
 import { Namespace, apply, kubectl } from './support/cluster.js';
 
 async function start(t, settings = {}) {
@@ -134,11 +135,10 @@ describe('a cluster', { concurrency: 2 }, () => {
     await session.finish('workspace_stop');
 
     for (const name of ['waiting', 'closed']) writeFileSync(join(bin, name), '');
-    const children = () => readFileSync(`/proc/${berth.pid}/task/${berth.pid}/children`, 'utf8').trim().split(' ').length;
     const statuses = Promise.all(Array.from({ length: 40 }, () => session.finish('workspace_status')));
     await until(() => readFileSync(join(bin, 'waiting')).length >= 32);
     await session.client.listTools();
-    assert.equal(children(), 32);
+    assert.equal(childrenOf(berth.pid).length, 32);
     writeFileSync(join(bin, 'open'), '');
     assert.deepEqual(new Set((await statuses).map(({ workspace }) => workspace.state)), new Set(['stopped']));
   });

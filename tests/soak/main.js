@@ -1,7 +1,7 @@
 // `make soak S="--seed 7 --kills 50"`. tools/test does the set-up; docs/development.md has the method.
 import { parseArgs } from 'node:util';
-import { checkAudit } from './checks.js';
 import { Engine } from '../e2e/support/own-engine.js';
+import { checkAudit } from './checks.js';
 import { Soak } from './soak.js';
 import { MOMENTS, OPERATIONS, Steps } from './steps.js';
 

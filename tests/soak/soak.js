@@ -4,8 +4,8 @@ import { createHash } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { Berth, IMPORT_TINY_IMAGE } from '../e2e/support/berth.js';
 import { docker, until } from '../e2e/support/host.js';
-import { census, checkAudit, checkLeaks, checkMemory, checkWrites, memoryAtRest, tally } from './checks.js';
 import { allProcesses, describe, isSame, kill, ownMemoryKib, procFile } from '../e2e/support/processes.js';
+import { census, checkAudit, checkLeaks, checkMemory, checkWrites, memoryAtRest, tally } from './checks.js';
 import { Interrupted, Station } from './station.js';
 import { PASSING, SERVICE_PORT, STEADY } from './work.js';
 

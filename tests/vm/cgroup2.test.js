@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
+import { call } from './support/calls.js';
 import { boot, quote } from './support/vm.js';
 
 const MEMORY_LIMIT = 32 * 1024 * 1024;
@@ -9,9 +10,7 @@ const EARLY_EXECS = 3;
 
 let guest;
 
-const callLine = (tool, args) => `berth call ${tool} ${quote(JSON.stringify(args))}`;
-const call = async (tool, args) => JSON.parse(await guest.sh(callLine(tool, args)));
-const exec = (command) => call('workspace_exec', { command, wait_seconds: 280 });
+const exec = (command) => call(guest, 'workspace_exec', { command, wait_seconds: 280 });
 
 before(async () => {
   guest = await boot();
@@ -27,7 +26,7 @@ test('a workstation boots while execs arrive', async () => {
     read -r id < <(docker events --since 0 --filter event=start --format '{{.Actor.ID}}')
     kill $!
     seq ${EARLY_EXECS} | xargs -P 0 -I _ docker exec --detach $id sleep infinity`);
-  await call('workspace_create', { name: 'default', memory: '1g' });
+  await call(guest, 'workspace_create', { name: 'default', memory: '1g' });
   const early = await Promise.all(Array.from({ length: EARLY_EXECS }, (_, n) => exec(`echo ${n}`)));
   await intruders;
 

@@ -1,6 +1,7 @@
 // What a workstation costs the controller on Kubernetes, beside Docker. Only `B=kubernetes` runs it.
 import { readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
+import { childrenOf } from '../../tests/e2e/support/processes.js';
 import { Namespace } from '../../tests/kubernetes/support/cluster.js';
 import { compare, megabytes, milliseconds, percentile } from './support/measure.js';
 
@@ -8,7 +9,7 @@ const WORKSTATIONS = 20;
 const REST_MS = 6000;
 const WATCH_SECONDS = 30;
 
-const withChildren = (pid) => [pid, ...readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean)];
+const withChildren = (pid) => [pid, ...childrenOf(pid)];
 
 function cpuMilliseconds(pid) {
   const ticks = (each) => readFileSync(`/proc/${each}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);

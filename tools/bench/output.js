@@ -1,16 +1,11 @@
 // A gigabyte of output: what it costs the agent, and whether other calls are still answered.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { peakMib } from '../../tests/e2e/support/processes.js';
 import { berthProcesses } from './support/engine.js';
 import { milliseconds, percentile } from './support/measure.js';
 
 const FLOOD = 'yes "a line of about the length that a build prints" | head -c 1000000000';
 const PEAK_BUDGET_MB = 32;
-
-function peakMegabytes(pid) {
-  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
-  return (Number(/^VmHWM:\s+(\d+) kB/m.exec(status)[1]) * 1024) / 1e6;
-}
 
 export default async function ({ newBerth, report }) {
   const berth = newBerth();
@@ -46,7 +41,7 @@ export default async function ({ newBerth, report }) {
   });
   report({
     work: 'Peak resident memory of the agent, through both',
-    ours: peakMegabytes((await berthProcesses(container)).agent),
+    ours: (peakMib((await berthProcesses(container)).agent) * 2 ** 20) / 1e6,
     beside: 'the budget',
     reference: PEAK_BUDGET_MB,
     unit: 'MB',

@@ -1,23 +1,16 @@
 // A controller of a test's own: its own data folder and port, on the shared test engine.
 import assert from 'node:assert/strict';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after } from 'node:test';
 import { docker, output, run, until } from './host.js';
+import { isAlive } from './processes.js';
 import { Session } from './session.js';
 
 /** Makes an image named "tiny" in a workstation's own Docker, with no registry. */
 export const IMPORT_TINY_IMAGE = `mkdir -p /tmp/tiny/bin && cp /bin/busybox /tmp/tiny/bin/ &&
   chroot /tmp/tiny /bin/busybox --install /bin && tar -C /tmp/tiny -c . | docker import - tiny`;
-
-function isAlive(pid) {
-  try {
-    return !/^\d+ \(.*\) Z/.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
-  } catch {
-    return false;
-  }
-}
 
 export class Berth {
   /** `settings` are environment variables; undefined removes one. Nothing runs until it is used. */

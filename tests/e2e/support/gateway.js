@@ -37,6 +37,13 @@ export class Gateway extends Berth {
     );
   }
 
+  /** The same, loaded in the workspace "main", for the length of a test. */
+  async loadFor(t, name, args, ...options) {
+    await this.addStdio(name, args, ...options);
+    t.after(() => this.cli(['mcp', 'rm', name]));
+    await this.output('mcp', 'load', name, '--sandbox', 'main');
+  }
+
   addRemote(name, url, ...options) {
     return this.output(
       'mcp',

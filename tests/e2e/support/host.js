@@ -43,3 +43,19 @@ export async function until(probe, what = String(probe)) {
   }
   throw new Error(`this never came true: ${what}`);
 }
+
+/** Repeats `attempt` until it does not throw, and gives its value. */
+export async function eventually(attempt) {
+  let value, failure;
+  const succeeds = async () => {
+    try {
+      value = await attempt();
+      return true;
+    } catch (error) {
+      failure = error;
+      return false;
+    }
+  };
+  await until(succeeds).catch(() => Promise.reject(failure));
+  return value;
+}

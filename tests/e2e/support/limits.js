@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { after } from 'node:test';
-import { procFile } from './processes.js';
+import { peakMib } from './processes.js';
 
 export const MIB = 2 ** 20;
 export const CONTROLLER_CAP = 320 * MIB;
@@ -20,8 +20,7 @@ export async function startRelease(Kind, { bin, image }, settings) {
 
 /** A crowd's stacks are mostly untouched, so a cap on address space would count what is not used. */
 export function assertStayedUnderCap({ pid }) {
-  const peak = /^VmHWM:\s*(\d+)/m.exec(procFile(pid, 'status'))?.[1] * 1024;
-  assert.ok(peak < CONTROLLER_CAP, `the controller's peak is ${peak / MIB} MiB`);
+  assert.ok(peakMib(pid) < CONTROLLER_CAP / MIB, `the controller's peak is ${peakMib(pid)} MiB`);
 }
 
 /** Follows promises, so that a test can see how many have settled so far. */

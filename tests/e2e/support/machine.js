@@ -1,7 +1,7 @@
 // A workstation container that the test starts itself, for what only the engine can arrange: kills,
 // odd networks, other users. The official MCP client talks to its agent through the relay.
 
-import { docker, until } from './host.js';
+import { docker } from './host.js';
 import { Session } from './session.js';
 
 const AGENT = '/opt/berth/berth-agent';
@@ -12,22 +12,6 @@ export const HARDENED = [
   ...['--security-opt', 'no-new-privileges', '--volume', '/home/agent'],
   ...['--tmpfs', '/run:exec,uid=1000', '--tmpfs', '/tmp:exec,mode=1777'],
 ];
-
-// Repeats `attempt` until it does not throw, and gives its value.
-export async function eventually(attempt) {
-  let value, failure;
-  const succeeds = async () => {
-    try {
-      value = await attempt();
-      return true;
-    } catch (error) {
-      failure = error;
-      return false;
-    }
-  };
-  await until(succeeds).catch(() => Promise.reject(failure));
-  return value;
-}
 
 export class Machine extends Session {
   #connection;

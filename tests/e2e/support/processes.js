@@ -24,6 +24,10 @@ export function describe(pid) {
 export const allProcesses = () =>
   fs.readdirSync('/proc').filter(Number).map(Number).map(describe).filter(Boolean);
 
+export const isAlive = (pid) => describe(pid)?.zombie === false;
+
+export const childrenOf = (pid) => procFile(pid, `task/${pid}/children`).split(' ').filter(Boolean);
+
 export const isSame = (one, other) => one?.pid === other?.pid && one?.born === other?.born;
 
 /** Its first thread is a zombie before the others have ended and let go of its files. */
@@ -35,7 +39,7 @@ function hasEnded(victim) {
 /** Sends the signal before it returns. `isOurs` gets the last word, with no wait in between. */
 export function kill(victim, isOurs) {
   assert.ok(victim && !hasEnded(victim), 'what was to be killed has died by itself');
-  assert.ok(isOurs(victim), `the soak did not start ${victim.pid}: ${victim.command}`);
+  assert.ok(isOurs(victim), `this test did not start ${victim.pid}: ${victim.command}`);
   process.kill(victim.pid, 'SIGKILL');
   return until(() => hasEnded(victim));
 }
@@ -53,3 +57,16 @@ export function descriptorsOf(pid) {
 
 /** Heap and stacks: unlike mapped files, nothing but the process changes this. */
 export const ownMemoryKib = (pid) => Number(/^RssAnon:\s*(\d+)/m.exec(procFile(pid, 'status'))[1]);
+
+export const peakMib = (pid) => /^VmHWM:\s*(\d+)/m.exec(procFile(pid, 'status'))[1] / 1024;
+
+/** By how many MiB the process's memory rose, at its highest, during `work`. */
+export async function peakGrowth(pid, work) {
+  fs.writeFileSync(`/proc/${pid}/clear_refs`, '5');
+  const before = peakMib(pid);
+  await work();
+  return peakMib(pid) - before;
+}
+
+/** For peakGrowth. Without this, ASan keeps freed memory back, and it would count. */
+export const EXACT_MEMORY = { ASAN_OPTIONS: `${process.env.ASAN_OPTIONS ?? ''}:quarantine_size_mb=1` };

@@ -1,9 +1,6 @@
 #include "agent/services/definition.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 static struct definition *parse(const char *text)
 {
@@ -15,7 +12,7 @@ static struct definition *parse(const char *text)
     return definition;
 }
 
-static void reads_every_key(UNUSED void **state)
+TEST(reads_every_key)
 {
     AUTO_DEFINITION struct definition *read = parse(
         "version = 1\ncommand = printf 'a\\n' # kept\ncwd = my app\nenv = A=b=c\nenv = EMPTY=\n"
@@ -31,7 +28,7 @@ static void reads_every_key(UNUSED void **state)
     assert_string_equal(json_as_string(cJSON_GetArrayItem(read->after, 1)), "cache");
 }
 
-static void reads_it_however_it_was_typed(UNUSED void **state)
+TEST(reads_it_however_it_was_typed)
 {
     static const char *const spellings[] = {
         "\xef\xbb\xbf"
@@ -54,7 +51,7 @@ static void reads_it_however_it_was_typed(UNUSED void **state)
     }
 }
 
-static void any_text_survives_being_stored(UNUSED void **state)
+TEST(any_text_survives_being_stored)
 {
     static const char *const texts[] = {
         "a\nrestart = never", " padded\t", "\"quoted\"",   "'quoted'", "\"my prog\" \"arg\"",
@@ -77,7 +74,7 @@ static void any_text_survives_being_stored(UNUSED void **state)
     }
 }
 
-static void names_the_line_and_the_fault(UNUSED void **state)
+TEST(names_the_line_and_the_fault)
 {
     static const struct {
         const char *text, *message;
@@ -101,8 +98,7 @@ static void names_the_line_and_the_fault(UNUSED void **state)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_true(definition_parse(slice_of(cases[i].text), &definition, &err) < 0);
         assert_null(definition);
-        if (!strstr(err.message, cases[i].message))
-            fail_msg("%s gave: %s", cases[i].text, err.message);
+        assert_says(err, cases[i].message);
     }
 }
 

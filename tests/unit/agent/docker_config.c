@@ -1,10 +1,8 @@
 #include "agent/system/docker_config.h"
 
-#include <arpa/inet.h>
-#include <setjmp.h>
-#include <stdarg.h>
+#include "tests/unit/check.h"
 
-#include <cmocka.h>
+#include <arpa/inet.h>
 
 static cJSON *configure(const char *user, int64_t mtu, bool sets_network_defaults)
 {
@@ -27,7 +25,7 @@ static void assert_member(const cJSON *config, const char *key, const char *expe
     assert_string_equal(buf_string(&text), expected);
 }
 
-static void fits_the_machine(UNUSED void **state)
+TEST(fits_the_machine)
 {
     AUTO_JSON cJSON *config = configure("\xef\xbb\xbf \r\n", 1300, true);
     struct in_addr bridge;
@@ -41,7 +39,7 @@ static void fits_the_machine(UNUSED void **state)
     assert_string_equal(inet_ntoa(bridge), "172.30.0.1");
 }
 
-static void the_user_has_the_last_word(UNUSED void **state)
+TEST(the_user_has_the_last_word)
 {
     AUTO_JSON cJSON *config = configure(
         "{\"storage-driver\":\"vfs\",\"mtu\":1200,\"hosts\":[\"unix:///var/run/docker.sock\","
@@ -54,7 +52,7 @@ static void the_user_has_the_last_word(UNUSED void **state)
                   "{\"bridge\":{\"a\":\"b\",\"com.docker.network.driver.mtu\":\"1200\"}}");
 }
 
-static void adds_nothing_that_dockerd_would_refuse(UNUSED void **state)
+TEST(adds_nothing_that_dockerd_would_refuse)
 {
     AUTO_JSON cJSON *own_bridge = configure("{\"bridge\":\"none\"}", 9000, true);
     AUTO_JSON cJSON *old_dockerd = configure("{}", 1300, false);
@@ -64,7 +62,7 @@ static void adds_nothing_that_dockerd_would_refuse(UNUSED void **state)
     assert_null(json_get(old_dockerd, "default-network-opts"));
 }
 
-static void refuses_what_is_no_object(UNUSED void **state)
+TEST(refuses_what_is_no_object)
 {
     AUTO_JSON cJSON *config = cJSON_CreateObject();
     struct error err;

@@ -2,10 +2,7 @@
 
 #include "agent/files/patch.h"
 #include "agent/files/text.h"
-
-#include <setjmp.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 #define ROUNDS 4000
 #define SEED 20260101u
@@ -34,11 +31,10 @@ static void check_refusal(const char *text, const char *old, const char *words)
     struct error err;
 
     assert_true(edit_apply(&edit, slice_of(text), &out, &err) < 0);
-    if (!strstr(err.message, words))
-        fail_msg("\"%s\" lacks \"%s\"", err.message, words);
+    assert_says(err, words);
 }
 
-static void lines_end_as_their_neighbours_do(UNUSED void **state)
+TEST(lines_end_as_their_neighbours_do)
 {
     check("a\r\nb\r\nc\n", "a\nb", "a\nB", false, "a\r\nB\r\nc\n");
     check("a\r\nb\r\n", "a", "a\nx", false, "a\r\nx\r\nb\r\n");
@@ -50,19 +46,19 @@ static void lines_end_as_their_neighbours_do(UNUSED void **state)
     check("a\r\nb\r\n", "a", "x\r\ny", false, "x\r\ny\r\nb\r\n");
 }
 
-static void endings_can_be_edited(UNUSED void **state)
+TEST(endings_can_be_edited)
 {
     check("a\r\nb\r\n", "\r\n", "\n", true, "a\nb\n");
     check("a\nb\r\n", "\n", "\r\n", true, "a\r\nb\r\n");
 }
 
-static void new_text_is_literal(UNUSED void **state)
+TEST(new_text_is_literal)
 {
     check("x = 1", "1", "$$ \\1 $& %s", false, "x = $$ \\1 $& %s");
     check("aaaa", "aa", "aaa", true, "aaaaaa");
 }
 
-static void refusals_say_where(UNUSED void **state)
+TEST(refusals_say_where)
 {
     check_refusal("one\ntwo\none\n", "one", "2 times, at lines 1, 3");
     check_refusal("aaa", "aa", "2 times");
@@ -149,7 +145,7 @@ static void one_round(unsigned *seed)
     assert_bytes(&actual, buf_slice(&expected));
 }
 
-static void every_other_byte_is_kept(UNUSED void **state)
+TEST(every_other_byte_is_kept)
 {
     unsigned seed = SEED;
 
@@ -157,7 +153,7 @@ static void every_other_byte_is_kept(UNUSED void **state)
         one_round(&seed);
 }
 
-static void any_bytes_survive_decoding(UNUSED void **state)
+TEST(any_bytes_survive_decoding)
 {
     static const char alphabet[] = "\0\0a\n\xff\xfe\xd8\xdc\x81\xc3\xa9";
     unsigned seed = SEED;
@@ -176,7 +172,7 @@ static void any_bytes_survive_decoding(UNUSED void **state)
     }
 }
 
-static void the_diff_is_a_patch_for_the_same_change(UNUSED void **state)
+TEST(the_diff_is_a_patch_for_the_same_change)
 {
     static const char *const pieces[] = {"bb", "a", "a\n", "\nbb", "\n\n", "\n"};
     unsigned seed = SEED;

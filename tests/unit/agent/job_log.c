@@ -2,11 +2,7 @@
 
 #include "agent/exec/excerpt.h"
 #include "lib/utf8.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 #define AUTO_LOG CLEANUP(job_log_free)
 #define PIECE_MAX 100000
@@ -25,7 +21,7 @@ static void append_pattern(struct job_log *log, size_t len)
     job_log_append(log, SLICE(bytes, len));
 }
 
-static void every_offset_gives_its_own_byte(UNUSED void **state)
+TEST(every_offset_gives_its_own_byte)
 {
     AUTO_LOG struct job_log log = {0};
     unsigned seed = 1;
@@ -47,7 +43,7 @@ static void every_offset_gives_its_own_byte(UNUSED void **state)
     }
 }
 
-static void keeps_both_ends_and_counts_the_rest(UNUSED void **state)
+TEST(keeps_both_ends_and_counts_the_rest)
 {
     AUTO_LOG struct job_log log = {0};
     AUTO_BUF struct buf head = {0}, tail = {0};
@@ -75,7 +71,7 @@ static void format_excerpt(const struct job_log *log, size_t max, struct buf *ou
     excerpt_format(&excerpt, max, true, out);
 }
 
-static void an_excerpt_finds_text_between_long_redraws(UNUSED void **state)
+TEST(an_excerpt_finds_text_between_long_redraws)
 {
     AUTO_LOG struct job_log log = {0};
     AUTO_BUF struct buf out = {0};
@@ -86,7 +82,7 @@ static void an_excerpt_finds_text_between_long_redraws(UNUSED void **state)
     assert_string_equal(buf_string(&out), "[=====>    ] 50%\nwarning\n[=====>    ] 50%");
 }
 
-static void no_cut_or_gap_breaks_a_character(UNUSED void **state)
+TEST(no_cut_or_gap_breaks_a_character)
 {
     AUTO_LOG struct job_log log = {0};
 

@@ -1,11 +1,7 @@
 #include "agent/provision/package_list.h"
 
 #include "agent/provision/dpkg.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 static void assert_json(const cJSON *value, const char *expected)
 {
@@ -23,7 +19,7 @@ static cJSON *set_of(const char *lines)
     return packages;
 }
 
-static void finds_what_was_asked_for(UNUSED void **state)
+TEST(finds_what_was_asked_for)
 {
     static const char status[] =
         "Package: asked\nStatus: install ok installed\nArchitecture: all\n"
@@ -42,7 +38,7 @@ static void finds_what_was_asked_for(UNUSED void **state)
     assert_json(manual, "{\"asked\":true,\"dpkg\":true,\"libc6:armhf\":true,\"broken\":false}");
 }
 
-static void takes_only_names(UNUSED void **state)
+TEST(takes_only_names)
 {
     static const char text[] =
         "\xef\xbb\xbfversion=1\r\n g++ # why\r\n\r\n# old Mac\rlibc6:i386\rg++\n"
@@ -55,7 +51,7 @@ static void takes_only_names(UNUSED void **state)
     assert_int_equal(cJSON_GetArraySize(odd), 7);
 }
 
-static void edits_leave_other_lines_alone(UNUSED void **state)
+TEST(edits_leave_other_lines_alone)
 {
     AUTO_JSON cJSON *added = set_of("kept\nnew"), *removed = set_of("old\nabsent");
     AUTO_BUF struct buf out = {0};
@@ -66,7 +62,7 @@ static void edits_leave_other_lines_alone(UNUSED void **state)
     assert_string_equal(buf_string(&out), "# mine\r\n\nwhat is this\nkept # why\nnew\n");
 }
 
-static void refuses_a_later_version(UNUSED void **state)
+TEST(refuses_a_later_version)
 {
     AUTO_BUF struct buf out = {0};
     struct error err;

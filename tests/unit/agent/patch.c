@@ -1,8 +1,6 @@
 #include "agent/files/patch.h"
 
-#include <setjmp.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 #define NAMES "--- a/x\n+++ b/x\n"
 #define UPDATE(hunks) "*** Begin Patch\n*** Update File: x\n" hunks "*** End Patch\n"
@@ -46,7 +44,7 @@ static void check_names(const char *diff, enum patch_action action, const char *
     assert_string_equal(patch.files->new_path, new);
 }
 
-static void a_doubled_byte_order_mark_matches_itself(UNUSED void **state)
+TEST(a_doubled_byte_order_mark_matches_itself)
 {
     check("\ufeff\ufeffa\nb\n", NAMES "@@ -1,2 +1,2 @@\n \ufeff\ufeffa\n-b\n+B\n",
           "\ufeff\ufeffa\nB\n");
@@ -54,7 +52,7 @@ static void a_doubled_byte_order_mark_matches_itself(UNUSED void **state)
           "\ufeff\ufeffA\n");
 }
 
-static void counts_and_numbers_may_be_wrong(UNUSED void **state)
+TEST(counts_and_numbers_may_be_wrong)
 {
     check("a\nb\nc\n", NAMES "@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n", "a\nB\nc\n");
     check("a\nb\nc\n", NAMES "@@ -40,1 +40,1 @@\n a\n-b\n+B\n+C\n c", "a\nB\nC\nc\n");
@@ -67,14 +65,14 @@ static void counts_and_numbers_may_be_wrong(UNUSED void **state)
           "A\nb\nC\n");
 }
 
-static void numbers_choose_between_equal_places(UNUSED void **state)
+TEST(numbers_choose_between_equal_places)
 {
     check("x\ny\nx\ny\nx\n", NAMES "@@ -3 +3 @@\n-x\n+X\n", "x\ny\nX\ny\nx\n");
     check("a\nb\n", NAMES "@@ -0,0 +1 @@\n+0\n@@ -1,0 +3 @@\n+1\n", "0\na\n1\nb\n");
     check_refusal("x\ny\nx\n", NAMES "@@\n-x\n+X\n", "both line 1 and line 3");
 }
 
-static void prose_around_a_diff_is_skipped(UNUSED void **state)
+TEST(prose_around_a_diff_is_skipped)
 {
     check("a\n", "Here:\n- one\n```diff\n" NAMES "@@ -1 +1 @@\n-a\n+A\n```\n- done\n", "A\n");
     check("a\n",
@@ -84,7 +82,7 @@ static void prose_around_a_diff_is_skipped(UNUSED void **state)
     check("-- old\nz\n", NAMES "@@ -1,2 +1,2 @@\n--- old\n+++ new\n z\n", "++ new\nz\n");
 }
 
-static void endings_and_marks_are_kept(UNUSED void **state)
+TEST(endings_and_marks_are_kept)
 {
     check("a\r\nb\r\n", NAMES "@@ -1,2 +1,3 @@\n a\n+x\n b\n", "a\r\nx\r\nb\r\n");
     check("a\nb\n", "--- a/x\r\n+++ b/x\r\n@@ -1 +1 @@\r\n-a\r\n+A\r\n", "A\nb\n");
@@ -96,7 +94,7 @@ static void endings_and_marks_are_kept(UNUSED void **state)
     check("a\n", NAMES "@@ -1 +1 @@\n-a\n+a\n" NO_NEWLINE, "a");
 }
 
-static void the_envelope_form(UNUSED void **state)
+TEST(the_envelope_form)
 {
     const char *two = "class A:\n  def f():\n    pass\nclass B:\n  def f():\n    pass\n";
 
@@ -111,7 +109,7 @@ static void the_envelope_form(UNUSED void **state)
     check("a\n", NAMES "@@ -1 +1,2 @@\n a\n+*** Begin Patch\n", "a\n*** Begin Patch\n");
 }
 
-static void names_as_tools_write_them(UNUSED void **state)
+TEST(names_as_tools_write_them)
 {
     check_names("--- a/my file\t2026-01-01\n+++ b/my file\t2026\n@@\n-a\n", PATCH_UPDATE, "my file",
                 "my file");
@@ -126,7 +124,7 @@ static void names_as_tools_write_them(UNUSED void **state)
                 PATCH_DELETE, "é\n", "é\n");
 }
 
-static void damaged_patches_are_refused(UNUSED void **state)
+TEST(damaged_patches_are_refused)
 {
     check_refusal("a\nb\nc\n", NAMES "@@ -1,3 +1,3 @@\n-a\n+A\nb\n-c\n+C\n",
                   "line 6 of the patch (\"b\")");
@@ -143,7 +141,7 @@ static void damaged_patches_are_refused(UNUSED void **state)
 }
 
 /* Each is copied to memory of its exact size, where the sanitizer sees a read past the end. */
-static void mangled_patches_do_no_harm(UNUSED void **state)
+TEST(mangled_patches_do_no_harm)
 {
     static const char *const samples[] = {
         "diff --git \"a/\\303x\" \"b/\\303x\"\nnew mode 100755\n" NAMES

@@ -1,13 +1,10 @@
 #include "agent/exec/script.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 static char *const environment[] = {"PATH=/usr/bin:/bin", NULL};
 
-static void one_program_replaces_the_shell(UNUSED void **state)
+TEST(one_program_replaces_the_shell)
 {
     static const char *const scripts[] = {
         "ls", "ls -l *.c $HOME\n", "./server --port=1", "sh -c 'a; b | c'", "ls \"it's; fine\"",
@@ -18,7 +15,7 @@ static void one_program_replaces_the_shell(UNUSED void **state)
             fail_msg("%s", scripts[i]);
 }
 
-static void anything_more_keeps_it(UNUSED void **state)
+TEST(anything_more_keeps_it)
 {
     static const char *const scripts[] = {
         "",

@@ -1,11 +1,7 @@
 #include "agent/exec/terminal.h"
 
 #include "lib/utf8.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 #define ROWS 5
 #define COLUMNS 10
@@ -31,7 +27,7 @@ static void assert_screen(const char *written, const char *expected)
     assert_string_equal(json_get_string(run, "screen"), expected);
 }
 
-static void renders_what_a_person_would_see(UNUSED void **state)
+TEST(renders_what_a_person_would_see)
 {
     assert_screen("one\r\n\033[31mtwo\033[m\033[1;2HX\033[4;3Hend", "oXe\ntwo\n\n  end");
     assert_screen("1\r\n2\r\n3\r\n4\r\n5\r\n6", "2\n3\n4\n5\n6");
@@ -42,7 +38,7 @@ static void renders_what_a_person_would_see(UNUSED void **state)
     assert_screen("\033(0lqk\033(Bq", "┌─┐q");
 }
 
-static void survives_what_libvterm_would_not(UNUSED void **state)
+TEST(survives_what_libvterm_would_not)
 {
     assert_screen("\033[5bok", "ok");
     assert_screen("\033[1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1;1Hok",
@@ -50,7 +46,7 @@ static void survives_what_libvterm_would_not(UNUSED void **state)
     assert_screen("\033[99999999999999999999@\302\200ok", "ok");
 }
 
-static void answers_questions_and_names_keys(UNUSED void **state)
+TEST(answers_questions_and_names_keys)
 {
     AUTO_BUF struct buf typed = {0}, keys = {0};
     AUTO(terminal_free) struct terminal *terminal = terminal_new(ROWS, COLUMNS, collect, &typed);
@@ -91,7 +87,7 @@ static void append_random_piece(struct buf *out, unsigned *seed)
     buf_putc(out, (char)(rand_r(seed) % 4 ? '@' + rand_r(seed) % 63 : "hlr"[rand_r(seed) % 3]));
 }
 
-static void survives_random_sequences(UNUSED void **state)
+TEST(survives_random_sequences)
 {
     unsigned seed = 1;
 

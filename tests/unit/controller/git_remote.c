@@ -1,9 +1,6 @@
 #include "controller/git/remote.h"
 #include "controller/settings.h"
-
-#include <setjmp.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 enum outcome {
     REFUSED,
@@ -23,7 +20,7 @@ static enum outcome outcome_for(const char *address)
     return remote.token ? WITH_TOKEN : ANONYMOUS;
 }
 
-static void the_token_goes_only_to_its_host(UNUSED void **state)
+TEST(the_token_goes_only_to_its_host)
 {
     static const struct {
         char *hosts, *token_host, *token, *address;
@@ -53,7 +50,7 @@ static void the_token_goes_only_to_its_host(UNUSED void **state)
     }
 }
 
-static void patterns_include_and_exclude(UNUSED void **state)
+TEST(patterns_include_and_exclude)
 {
     static const struct {
         char *repos, *branches, *branch;

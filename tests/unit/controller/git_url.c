@@ -1,10 +1,8 @@
 #include "controller/git/url.h"
 
-#include <setjmp.h>
+#include "tests/unit/check.h"
 
-#include <cmocka.h>
-
-static void addresses_have_one_reading(UNUSED void **state)
+TEST(addresses_have_one_reading)
 {
     static const char *const cases[][3] = {
         {"https://github.com/o/r", "https://github.com/o/r", "o/r"},
@@ -26,7 +24,7 @@ static void addresses_have_one_reading(UNUSED void **state)
     }
 }
 
-static void other_addresses_are_refused(UNUSED void **state)
+TEST(other_addresses_are_refused)
 {
     static const char *const cases[] = {
         "",
@@ -60,7 +58,7 @@ static void other_addresses_are_refused(UNUSED void **state)
     }
 }
 
-static void submodules_are_relative_to_their_parent(UNUSED void **state)
+TEST(submodules_are_relative_to_their_parent)
 {
     struct git_url parent, url;
     struct error err;
@@ -75,7 +73,7 @@ static void submodules_are_relative_to_their_parent(UNUSED void **state)
     assert_true(git_url_same(&parent, &url));
 }
 
-static void branches_are_only_names(UNUSED void **state)
+TEST(branches_are_only_names)
 {
     static const char *const good[] = {"main", "fix/é", "a+b", "v1.2", "a@b", "$(id)"};
     static const char *const bad[] = {"",     "-f",    "+main", ":main",    "a:b",          "a b",

@@ -1,11 +1,7 @@
 #include "controller/transfer/owner_path.h"
 
 #include "controller/settings.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/check.h"
 
 static void assert_gives(char *(*translate)(const char *), const char *path, const char *expected)
 {
@@ -14,7 +10,7 @@ static void assert_gives(char *(*translate)(const char *), const char *path, con
     assert_string_equal(translated, expected);
 }
 
-static void translates_whole_components(UNUSED void **state)
+TEST(translates_whole_components)
 {
     settings = (struct settings){.input_dir = "/input",
                                  .output_dir = "/output",
@@ -27,7 +23,7 @@ static void translates_whole_components(UNUSED void **state)
     assert_gives(owner_path_to_ours, "/Users/me/inbox/a", "/Users/me/inbox/a");
 }
 
-static void spells_windows_paths(UNUSED void **state)
+TEST(spells_windows_paths)
 {
     settings = (struct settings){.input_dir = "/input",
                                  .output_dir = "/output",

@@ -2,13 +2,8 @@
 
 #include "lib/escape.h"
 #include "lib/utf8.h"
+#include "tests/unit/check.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
-
-#define BYTES(literal) SLICE(literal, sizeof(literal) - 1)
 #define RANDOM_ROUNDS 20000
 
 struct example {
@@ -26,7 +21,7 @@ static void check_examples(const struct example *examples, size_t count, enum ou
     }
 }
 
-static void keeps_text_and_replaces_what_is_not(UNUSED void **state)
+TEST(keeps_text_and_replaces_what_is_not)
 {
     const struct example examples[] = {
         {BYTES("a\tb  \n\n\fc"), "a\tb  \n\n\fc"},
@@ -39,7 +34,7 @@ static void keeps_text_and_replaces_what_is_not(UNUSED void **state)
     check_examples(examples, ARRAY_SIZE(examples), OUTPUT_PIPE);
 }
 
-static void drops_escape_sequences_and_nothing_else(UNUSED void **state)
+TEST(drops_escape_sequences_and_nothing_else)
 {
     const struct example examples[] = {
         {BYTES("\033[1;31merror\033[0m\033[K: x\033(B"), "error: x"},
@@ -53,7 +48,7 @@ static void drops_escape_sequences_and_nothing_else(UNUSED void **state)
     check_examples(examples, ARRAY_SIZE(examples), OUTPUT_PIPE);
 }
 
-static void keeps_the_last_frame(UNUSED void **state)
+TEST(keeps_the_last_frame)
 {
     const struct example examples[] = {
         {BYTES("before\n\r1%\r2%\r3%\nafter"), "before\n3%\nafter"},
@@ -71,7 +66,7 @@ static void keeps_the_last_frame(UNUSED void **state)
     check_examples(examples, ARRAY_SIZE(examples), OUTPUT_PIPE);
 }
 
-static void leaves_full_screen_programs_to_the_screen(UNUSED void **state)
+TEST(leaves_full_screen_programs_to_the_screen)
 {
     const struct example terminal[] = {
         {BYTES("$ vi\r\n\033[?1049h~\r\n~\033[5A\033[?1049l$ "), "$ vi\n$ "},
@@ -83,7 +78,7 @@ static void leaves_full_screen_programs_to_the_screen(UNUSED void **state)
     check_examples(alternate, ARRAY_SIZE(alternate), OUTPUT_ALTERNATE_SCREEN);
 }
 
-static void cuts_between_lines_and_counts_what_it_cut(UNUSED void **state)
+TEST(cuts_between_lines_and_counts_what_it_cut)
 {
     AUTO_BUF struct buf text = {0}, out = {0};
 
@@ -97,7 +92,7 @@ static void cuts_between_lines_and_counts_what_it_cut(UNUSED void **state)
     assert_int_equal(out.len, text.len);
 }
 
-static void holds_back_what_is_half_written(UNUSED void **state)
+TEST(holds_back_what_is_half_written)
 {
     assert_true(slice_is(escape_trim_end(BYTES("a\033[1mb\033[3")), "a\033[1mb"));
     assert_true(slice_is(escape_trim_end(BYTES("a\033]0;ti\033")), "a"));
@@ -105,7 +100,7 @@ static void holds_back_what_is_half_written(UNUSED void **state)
     assert_true(slice_is(escape_trim_end(BYTES("a\033[m")), "a\033[m"));
 }
 
-static void defuses_all_but_colour_and_redrawing(UNUSED void **state)
+TEST(defuses_all_but_colour_and_redrawing)
 {
     AUTO_BUF struct buf out = {0};
 
@@ -114,7 +109,7 @@ static void defuses_all_but_colour_and_redrawing(UNUSED void **state)
     assert_string_equal(buf_string(&out), "\033[31ma\r\033[K6nb\n");
 }
 
-static void any_bytes_become_bounded_text(UNUSED void **state)
+TEST(any_bytes_become_bounded_text)
 {
     static const char *const pieces[] = {
         "\033", "[",    "]",    "\r",   "\n",     "\b",      "\a",          "2",

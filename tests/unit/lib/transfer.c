@@ -2,14 +2,12 @@
 #include "lib/transfer.h"
 
 #include "lib/packer.h"
+#include "tests/unit/check.h"
 
 #include <ftw.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
-
-#include <cmocka.h>
 
 #define FOLDER(path)                                                                               \
     {                                                                                              \
@@ -124,7 +122,7 @@ static void assert_only(const char *const *paths)
 }
 #define ASSERT_ONLY(...) assert_only((const char *const[]){__VA_ARGS__, NULL})
 
-static void nothing_lands_outside(UNUSED void **state)
+TEST(nothing_lands_outside)
 {
     scene.target.name = "item";
     assert_int_equal(
@@ -139,7 +137,7 @@ static void nothing_lands_outside(UNUSED void **state)
     assert_int_equal(scene.report.skipped_count, 8);
 }
 
-static void even_an_allowed_link_is_never_followed(UNUSED void **state)
+TEST(even_an_allowed_link_is_never_followed)
 {
     scene.target.all_links = true;
     assert_int_equal(receive(ENTRIES(FOLDER("."), LINK("out", ".."), FILE_OF("out/escaped", 1),
@@ -149,7 +147,7 @@ static void even_an_allowed_link_is_never_followed(UNUSED void **state)
     ASSERT_ONLY("target/out", "target/file");
 }
 
-static void the_item_cannot_be_a_link_or_replace_the_target(UNUSED void **state)
+TEST(the_item_cannot_be_a_link_or_replace_the_target)
 {
     assert_int_equal(receive(ENTRIES(FILE_OF(".", 1)), 0), -EINVAL);
     scene.target.name = "item";
@@ -157,7 +155,7 @@ static void the_item_cannot_be_a_link_or_replace_the_target(UNUSED void **state)
     ASSERT_ONLY(NULL);
 }
 
-static void the_receiver_keeps_its_own_limit(UNUSED void **state)
+TEST(the_receiver_keeps_its_own_limit)
 {
     int64_t huge = 10 * (int64_t)GIB;
 
@@ -167,7 +165,7 @@ static void the_receiver_keeps_its_own_limit(UNUSED void **state)
     ASSERT_ONLY("target/small");
 }
 
-static void half_a_file_never_lands(UNUSED void **state)
+TEST(half_a_file_never_lands)
 {
     struct packer_entry failing = {"half", S_IFREG, 8 * MIB, .read = read_then_fail,
                                    .context = &(size_t){6 * MIB}};
@@ -177,7 +175,7 @@ static void half_a_file_never_lands(UNUSED void **state)
     ASSERT_ONLY(NULL);
 }
 
-static void what_exists_is_kept(UNUSED void **state)
+TEST(what_exists_is_kept)
 {
     scene.target.keep_existing = true;
     assert_int_equal(receive(ENTRIES(FOLDER("."), FILE_OF("a.tar.gz", 1), FILE_OF("b", 1)), 0), 0);
@@ -188,7 +186,7 @@ static void what_exists_is_kept(UNUSED void **state)
     ASSERT_ONLY("target/a.tar.gz", "target/a-2.tar.gz", "target/b", "target/b-2/c", "target/b-2/d");
 }
 
-static void nonsense_is_an_error(UNUSED void **state)
+TEST(nonsense_is_an_error)
 {
     static const char oversized[] = "\x7f\0\0\0", cut[] = "\0\0\0\x09tar",
                       garbage[] = "\0\0\0\x03tar\0\0\0\0{}\n", bad_line[] = "\0\0\0\0{\n";
@@ -225,18 +223,18 @@ static int tear_down(UNUSED void **state)
     return nftw(root, remove_path, 8, FTW_PHYS | FTW_DEPTH);
 }
 
-#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+#define IN_SCENE(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(nothing_lands_outside),
-        TEST(even_an_allowed_link_is_never_followed),
-        TEST(the_item_cannot_be_a_link_or_replace_the_target),
-        TEST(the_receiver_keeps_its_own_limit),
-        TEST(half_a_file_never_lands),
-        TEST(what_exists_is_kept),
-        TEST(nonsense_is_an_error),
+        IN_SCENE(nothing_lands_outside),
+        IN_SCENE(even_an_allowed_link_is_never_followed),
+        IN_SCENE(the_item_cannot_be_a_link_or_replace_the_target),
+        IN_SCENE(the_receiver_keeps_its_own_limit),
+        IN_SCENE(half_a_file_never_lands),
+        IN_SCENE(what_exists_is_kept),
+        IN_SCENE(nonsense_is_an_error),
     };
 
     (void)signal(SIGPIPE, SIG_IGN);
