@@ -301,9 +301,16 @@ static int apply_hunk(struct document *document, const struct patch_file *file,
     struct lines *lines = &document->lines;
     size_t at = NOWHERE;
 
-    int r = read_hunk(file, spec->body, &hunk, err)
-                ?: place(document, spec, &hunk, file->hunk_count == 1, &at, err);
+    int r = read_hunk(file, spec->body, &hunk, err);
     if (r < 0)
+        return r;
+
+    /* A file of only a byte order mark is empty to an editor, but has one line to diff. */
+    if (spec == file->hunks && slice_is(text, UTF8_BOM) && count_without(&hunk, '+')) {
+        lines->at[lines->count++] = make_line(slice_of(""), ' ');
+        document->unended = true;
+    }
+    if ((r = place(document, spec, &hunk, file->hunk_count == 1, &at, err)) < 0)
         return r;
     if (at == NOWHERE || document->work > WORK_MAX)
         return fail_unmatched(document, &hunk, text, err);

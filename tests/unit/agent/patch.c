@@ -52,6 +52,13 @@ TEST(a_doubled_byte_order_mark_matches_itself)
           "\ufeff\ufeffA\n");
 }
 
+TEST(a_file_of_only_a_byte_order_mark_has_one_line_or_none)
+{
+    check("\ufeff", NAMES "@@ -1 +1 @@\n-\ufeff\n" NO_NEWLINE "+\ufeffa\n", "\ufeffa\n");
+    check("\ufeff", NAMES "@@ -1 +0,0 @@\n-\ufeff\n" NO_NEWLINE, "");
+    check("\ufeff", UPDATE("@@\n+a\n"), "\ufeffa\n");
+}
+
 TEST(counts_and_numbers_may_be_wrong)
 {
     check("a\nb\nc\n", NAMES "@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n", "a\nB\nc\n");
@@ -170,6 +177,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_and_numbers_may_be_wrong),
         cmocka_unit_test(a_doubled_byte_order_mark_matches_itself),
+        cmocka_unit_test(a_file_of_only_a_byte_order_mark_has_one_line_or_none),
         cmocka_unit_test(numbers_choose_between_equal_places),
         cmocka_unit_test(prose_around_a_diff_is_skipped),
         cmocka_unit_test(endings_and_marks_are_kept),
