@@ -96,6 +96,7 @@ TEST(endings_and_marks_are_kept)
     check("a\r\n", NAMES "@@ -1 +1 @@\n-a\r\n+a\n", "a\n");
     check("\ufeffa\nb\n", NAMES "@@ -1 +1 @@\n-a\n+A\n", "\ufeffA\nb\n");
     check("\ufeffa\n", NAMES "@@ -1 +1 @@\n-\ufeffa\n+\ufeffA\n", "\ufeffA\n");
+    check("\ufeffa\n", NAMES "@@ -1 +1,2 @@\n+0\n \ufeffa\n", "\ufeff0\na\n");
     check("a\r\nb", NAMES "@@ -2 +2,2 @@\n b\n+c\n", "a\r\nb\r\nc");
     check("a", NAMES "@@ -1 +1 @@\n-a\n" NO_NEWLINE "+a\n", "a\n");
     check("a\n", NAMES "@@ -1 +1 @@\n-a\n+a\n" NO_NEWLINE, "a");
