@@ -7,17 +7,19 @@
 #include <inttypes.h>
 
 #define LINES_UP_MAX 256
+#define COLUMNS_LEFT_MAX 65535
 #define LINE_SEARCH_MAX (4 * KIB)
 
 struct cleaner {
     struct buf *out;
     enum output_source source;
-    size_t start;    /* where this call's text begins in `out` */
-    size_t line;     /* where the current line does */
-    size_t frame;    /* where the text since the last carriage return does */
-    size_t home;     /* where the cursor last went to the top of the screen, or SIZE_MAX */
-    unsigned frames; /* how often the current line has been started again */
-    bool returned;   /* the next text starts it again */
+    size_t start;      /* where this call's text begins in `out` */
+    size_t line;       /* where the current line does */
+    size_t frame;      /* where the text since the last carriage return does */
+    size_t home;       /* where the cursor last went to the top of the screen, or SIZE_MAX */
+    unsigned frames;   /* how often the current line has been started again */
+    bool returned;     /* the next text starts it again */
+    unsigned up, left; /* how far the cursor is from the end; a move alone erases nothing */
 };
 
 static struct slice span(const struct cleaner *cleaner, size_t from, size_t to)
@@ -29,7 +31,7 @@ static void start_line_at(struct cleaner *cleaner, size_t position)
 {
     buf_truncate(cleaner->out, position);
     cleaner->line = cleaner->frame = position;
-    cleaner->frames = 0;
+    cleaner->frames = cleaner->up = cleaner->left = 0;
     cleaner->returned = false;
     if (cleaner->home > position)
         cleaner->home = SIZE_MAX;
@@ -75,17 +77,6 @@ static void end_line(struct cleaner *cleaner)
     start_line_at(cleaner, cleaner->out->len);
 }
 
-static void add_text(struct cleaner *cleaner, struct slice text)
-{
-    if (TAKE_VALUE(cleaner->returned, false) && cleaner->out->len > cleaner->frame) {
-        drop_previous_frame(cleaner);
-        buf_putc(cleaner->out, '\n');
-        cleaner->frame = cleaner->out->len;
-        cleaner->frames++;
-    }
-    utf8_append_text(cleaner->out, text);
-}
-
 static void back_space(struct cleaner *cleaner)
 {
     struct slice frame = span(cleaner, cleaner->frame, SIZE_MAX);
@@ -95,18 +86,49 @@ static void back_space(struct cleaner *cleaner)
                      cleaner->frame + utf8_trim_end(slice_head(frame, frame.len - 1)).len);
 }
 
-/* Programs go up in order to draw those lines again. */
-static void go_up(struct cleaner *cleaner, unsigned lines)
+static size_t start_of_line_above(const struct cleaner *cleaner, unsigned lines)
 {
     size_t position = cleaner->line;
 
-    for (lines = MIN(lines, LINES_UP_MAX); lines && position > cleaner->start; lines--) {
+    for (; lines && position > cleaner->start; lines--) {
         struct slice above = span(cleaner, cleaner->start, position - 1);
         const char *newline = memrchr(above.data, '\n', above.len);
 
         position = cleaner->start + (newline ? (size_t)(newline - above.data) + 1 : 0);
     }
-    start_line_at(cleaner, position);
+    return position;
+}
+
+/* A program that draws where it has gone back to means to draw all that follows again. */
+static void erase_from_cursor(struct cleaner *cleaner)
+{
+    if (cleaner->up)
+        start_line_at(cleaner, start_of_line_above(cleaner, cleaner->up));
+    for (unsigned n = TAKE_VALUE(cleaner->left, 0);
+         n && cleaner->out->len > cleaner->frame && !cleaner->returned; n--)
+        back_space(cleaner);
+}
+
+static void add_text(struct cleaner *cleaner, struct slice text)
+{
+    erase_from_cursor(cleaner);
+    if (TAKE_VALUE(cleaner->returned, false) && cleaner->out->len > cleaner->frame) {
+        drop_previous_frame(cleaner);
+        buf_putc(cleaner->out, '\n');
+        cleaner->frame = cleaner->out->len;
+        cleaner->frames++;
+    }
+    utf8_append_text(cleaner->out, text);
+}
+
+static void line_feed(struct cleaner *cleaner)
+{
+    if (!cleaner->up) {
+        end_line(cleaner);
+        return;
+    }
+    cleaner->up--;
+    cleaner->returned = true;
 }
 
 static void go_to(struct cleaner *cleaner, const struct escape *escape)
@@ -134,23 +156,34 @@ static void apply_control_sequence(struct cleaner *cleaner, const struct escape 
     if (cleaner->source == OUTPUT_ALTERNATE_SCREEN)
         return;
 
+    unsigned distance = MAX(escape_number(escape, 1), 1);
     switch (escape->final) {
     case 'A':
     case 'F':
-        go_up(cleaner, MAX(escape_number(escape, 1), 1));
+        cleaner->up = MIN(cleaner->up + distance, LINES_UP_MAX);
+        break;
+    case 'B':
+    case 'E':
+        cleaner->up -= MIN(cleaner->up, distance);
+        break;
+    case 'C':
+        cleaner->left -= MIN(cleaner->left, distance);
         break;
     case 'D':
-        for (unsigned n = MAX(escape_number(escape, 1), 1);
-             n && cleaner->out->len > cleaner->frame && !cleaner->returned; n--)
-            back_space(cleaner);
+        cleaner->left = MIN(cleaner->left + distance, COLUMNS_LEFT_MAX);
         break;
     case 'G':
         cleaner->returned = cleaner->returned || escape_number(escape, 1) <= 1;
         break;
     case 'H':
+        cleaner->up = cleaner->left = 0;
         go_to(cleaner, escape);
         break;
+    case 'J':
+        erase_from_cursor(cleaner);
+        break;
     case 'K':
+        erase_from_cursor(cleaner);
         if (cleaner->returned || escape_number(escape, 0) != 0)
             start_line_at(cleaner, cleaner->line);
         break;
@@ -163,12 +196,13 @@ static void apply_control_code(struct cleaner *cleaner, struct slice code)
 {
     switch (code.data[0]) {
     case '\n':
-        end_line(cleaner);
+        line_feed(cleaner);
         break;
     case '\r':
         cleaner->returned = true;
         break;
     case '\b':
+        erase_from_cursor(cleaner);
         back_space(cleaner);
         break;
     case '\a':

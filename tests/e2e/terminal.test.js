@@ -35,6 +35,13 @@ describe('job_input', () => {
     assert.match((await type(repl, { text: 'x' })).note, /nothing was typed/);
   });
 
+  test('keeps the transcript of a REPL that redraws its line at each key', async () => {
+    const repl = await session.exec('python3 -q', { tty: true });
+    assert.equal(repl.stdout, '>>> ');
+    assert.equal((await type(repl, { text: '6 * 7\n' })).stdout, '>>> 6 * 7\n42\n>>> ');
+    await session.call('job_stop', { job_id: repl.jobId });
+  });
+
   test('drives vim', async () => {
     await session.sh("printf 'one\\ntwo\\n' > notes");
     const vim = await session.exec('vim.tiny -u NONE -N notes', { tty: true });

@@ -72,7 +72,7 @@ export async function backendContract(backend) {
       const { jobId } = await shop.exec('python3 -q', { tty: true });
       const typed = await shop.call('job_input', { job_id: jobId, text: '6 * 7', keys: ['Enter'], until_output: '42' });
       assert.match(typed.screen, /^42$/m);
-      assert.match(typed.matched ?? JSON.stringify(typed), /^42$/);
+      assert.equal(typed.matched, '42');
       await shop.call('job_stop', { job_id: jobId });
     });
 

@@ -66,6 +66,21 @@ TEST(keeps_the_last_frame)
     check_examples(examples, ARRAY_SIZE(examples), OUTPUT_PIPE);
 }
 
+TEST(a_move_of_the_cursor_erases_nothing)
+{
+    const struct example examples[] = {
+        /* As Python's REPL writes a typed line, its value and the next prompt. */
+        {BYTES(">>> 6*\033[6D>>> 6*7\033[7D\033[7C\033[7D\n\r42\r\n\033[1A\n>>> \033[4D\033[4C"),
+         ">>> 6*7\n42\n>>> "},
+        {BYTES("same\nb 1\n\033[2A\nb 2\n"), "same\nb 2\n"},
+        {BYTES("a\nb\n\033[2A\033[2Bc\n\033[A"), "a\nb\nc\n"},
+        {BYTES("a\ngone\n\033[A\033[J"), "a\n"},
+        {BYTES("abc\033[2D\033[K\n"), "a\n"},
+    };
+
+    check_examples(examples, ARRAY_SIZE(examples), OUTPUT_TERMINAL);
+}
+
 TEST(leaves_full_screen_programs_to_the_screen)
 {
     const struct example terminal[] = {
@@ -142,6 +157,7 @@ int main(void)
         cmocka_unit_test(keeps_text_and_replaces_what_is_not),
         cmocka_unit_test(drops_escape_sequences_and_nothing_else),
         cmocka_unit_test(keeps_the_last_frame),
+        cmocka_unit_test(a_move_of_the_cursor_erases_nothing),
         cmocka_unit_test(leaves_full_screen_programs_to_the_screen),
         cmocka_unit_test(cuts_between_lines_and_counts_what_it_cut),
         cmocka_unit_test(holds_back_what_is_half_written),
