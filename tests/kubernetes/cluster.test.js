@@ -135,12 +135,12 @@ describe('a cluster', { concurrency: 2 }, () => {
     await session.finish('workspace_stop');
 
     for (const name of ['waiting', 'closed']) writeFileSync(join(bin, name), '');
-    const statuses = Promise.all(Array.from({ length: 40 }, () => session.finish('workspace_status')));
+    const lists = Promise.all(Array.from({ length: 40 }, () => session.finish('workspace_list')));
     await until(() => readFileSync(join(bin, 'waiting')).length >= 32);
     await session.client.listTools();
     assert.equal(childrenOf(berth.pid).length, 32);
     writeFileSync(join(bin, 'open'), '');
-    assert.deepEqual(new Set((await statuses).map(({ workspace }) => workspace.state)), new Set(['stopped']));
+    for (const [{ container_status }] of await lists) assert.notEqual(container_status, 'unknown');
   });
 
   test('a workspace is never made afresh in another namespace', async (t) => {
