@@ -47,19 +47,12 @@ static void run_worker(void *argument)
         conveyor_stop(t->conveyor);
 }
 
-int transfer_check_room(struct error *err)
-{
-    if (transfers < TRANSFERS_MAX)
-        return 0;
-    return error_set(err, EBUSY, "%d copies are under way; try again when one has ended",
-                     TRANSFERS_MAX);
-}
-
 static int transfer_start(struct transfer *t, struct error *err)
 {
-    enum conveyor_direction direction = t->source ? CONVEYOR_FROM_THREAD : CONVEYOR_TO_THREAD;
-
-    int r = transfer_check_room(err) ?: conveyor_new(direction, &t->conveyor, err);
+    if (transfers == TRANSFERS_MAX)
+        return error_set(err, EBUSY, "%d copies are under way; try again when one has ended",
+                         TRANSFERS_MAX);
+    int r = conveyor_new(t->source ? CONVEYOR_FROM_THREAD : CONVEYOR_TO_THREAD, &t->conveyor, err);
     if (r < 0)
         return r;
     transfers++;
@@ -120,6 +113,17 @@ static int write_closing_line(struct transfer *t, const char *failure)
         json_set_string(closing, "error", failure);
     json_print(&line, closing);
     return buf_putc(&line, '\n') ?: stream_write(t->stream, buf_slice(&line));
+}
+
+/* For a copy that cannot start. The other side hangs up once it has read why. */
+static int refuse(struct transfer *t, int r, const struct error *err)
+{
+    SCOPED_TIMEOUT(FAREWELL_TIMEOUT_MS);
+
+    if ((!t->source || write_chunk(t->stream, SLICE_NONE) == 0) &&
+        write_closing_line(t, err->message) == 0)
+        stream_discard(t->stream);
+    return r;
 }
 
 static int read_closing_line(struct transfer *t)
@@ -202,7 +206,7 @@ int transfer_send(struct stream *stream, const struct transfer_source *source,
 
     int r = transfer_start(&t, err);
     if (r < 0)
-        return r;
+        return refuse(&t, r, err);
     fiber_start(&t.listener, listen_to_receiver, &t);
     r = send_chunks(&t);
     stop_worker(&t);
@@ -254,7 +258,7 @@ int transfer_receive(struct stream *stream, const struct transfer_target *target
 
     int r = transfer_start(&t, err);
     if (r < 0)
-        return r;
+        return refuse(&t, r, err);
     r = receive_chunks(&t);
     stop_worker(&t);
     bool early = r == -EPIPE && t.result < 0;

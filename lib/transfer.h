@@ -65,10 +65,6 @@ struct transfer_target {
     struct transfer_progress progress;
 };
 
-/* Fails if this process has all the copies under way that it may. Ask while the peer can be told.
- */
-int transfer_check_room(struct error *err);
-
 /* Both add to `report`, also when they fail. The other side's failure gives -EREMOTE. */
 int transfer_send(struct stream *stream, const struct transfer_source *source,
                   struct transfer_report *report, struct error *err);

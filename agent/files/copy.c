@@ -4,14 +4,15 @@
 #include "lib/filename.h"
 #include "lib/transfer.h"
 
-static int admit(struct mcp_request *request, cJSON **params, struct path *path, struct error *err)
+static int parse_request(struct mcp_request *request, cJSON **params, struct path *path,
+                         struct error *err)
 {
     int r = json_parse(request->params, params, err);
 
     if (r == 0 && json_get_int(*params, "version", 0) != TRANSFER_VERSION)
         return error_set(err, EPROTONOSUPPORT,
                          "this workstation copies files by another protocol; recreate its runtime");
-    return r ?: transfer_check_room(err) ?: path_parse(json_get_string(*params, "path"), NULL, path, err);
+    return r ?: path_parse(json_get_string(*params, "path"), NULL, path, err);
 }
 
 /* Once the stream is accepted, a failure travels on it, so these have nothing more to report. */
@@ -24,7 +25,7 @@ int copy_handle_pack(struct mcp_request *request, struct error *err)
     struct path path;
     struct stat st;
 
-    int r = admit(request, &params, &path, err) ?: path_stat(&path, &st, err);
+    int r = parse_request(request, &params, &path, err) ?: path_stat(&path, &st, err);
     r = r ?: mcp_accept(request, &stream, err);
     if (r < 0)
         return r;
@@ -42,7 +43,7 @@ int copy_handle_unpack(struct mcp_request *request, struct error *err)
     struct stream *stream = NULL;
     struct path path;
 
-    int r = admit(request, &params, &path, err) ?: mcp_accept(request, &stream, err);
+    int r = parse_request(request, &params, &path, err) ?: mcp_accept(request, &stream, err);
     if (r < 0)
         return r;
 

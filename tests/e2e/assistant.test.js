@@ -19,7 +19,8 @@ test('a Python repository is fixed, verified and committed, less its by-products
   assert.match(failing.results[0].stdout, /FAILED test_sum.py::test_sum/);
   assert.equal(failing.note, undefined);
 
-  await session.call('file_edit', { path: 'py/test_sum.py', old_text: '3', new_text: '2' });
+  // Of another length, since Python's cache misses a change of the same size within one second.
+  await session.call('file_edit', { path: 'py/test_sum.py', old_text: '3', new_text: '2.0' });
   assert.equal((await session.finish('project_verify', { cwd: 'py' })).success, true);
   await session.finish('git_commit', { cwd: 'py', message: 'Correct the sum' });
   assert.equal(await session.sh('test -d py/__pycache__ && git -C py ls-files'), 'test_sum.py');

@@ -136,6 +136,7 @@ test("six copies run at once, the controller's 257th call is refused, and 128 re
   agent.behave({ 'berth/pack': refuse });
   asked.slice(1).forEach(refuse);
   await controllerJobs(0);
+  await client.call('workspace_list'); // a new call is what makes room
   const results = await Promise.all(jobs.map(({ jobId }) => client.raw('job_wait', { job_id: jobId })));
   assert.equal(results.filter(({ content }) => /no copy/.test(content[0].text)).length, 128);
   assert.equal(results.filter(({ content }) => /"cause":"lost"/.test(content[0].text)).length, 127);
@@ -156,6 +157,7 @@ test('the 11th copy in one workstation is refused', async () => {
   const { jobId, matched } = await real.exec(crowd, { env: { OPEN: open }, until_output: 'under way' });
   assert.match(matched, /10 copies are under way/);
   assert.match(await real.refusal('file_export', { path: '/etc/hostname' }), /10 copies are under way; try again/);
+  assert.match((await berth.cli(['cp', berth.program, 'real:'])).stderr, /10 copies are under way; try again/);
   await real.call('job_stop', { job_id: jobId });
   await until(async () => !(await real.raw('file_export', { path: '/etc/hostname' })).isError);
 });

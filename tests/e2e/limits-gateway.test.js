@@ -16,27 +16,29 @@ const outside = await berth.connect();
 
 afterEach(() => assertStayedUnderCap(berth));
 
-/** A connection that has sent one ping of `size` bytes, and stays open. */
-async function ping(size = 0) {
+/** A connection that sends a ping and `padding` spaces, all but the last `withheld` of them. */
+async function ping(padding = 0, withheld = 0) {
   const socket = net.connect(new URL(url).port, '127.0.0.1');
-  const peer = { socket, answered: false };
-  const body = `{"jsonrpc":"2.0","id":1,"method":"ping"}${' '.repeat(size)}`;
+  const peer = { socket, sent: false, answered: false };
+  const body = `{"jsonrpc":"2.0","id":1,"method":"ping"}${' '.repeat(padding)}`;
   await once(socket, 'connect');
   socket.on('data', (chunk) => (peer.answered ||= /"result"/.test(chunk)));
-  socket.write(`POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+  const head = `POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n`;
+  socket.write(head + body.slice(0, body.length - withheld), () => (peer.sent = true));
   return peer;
 }
 
-for (const [what, places, size] of [['connection', 96, 0], ['large request', 4, MIB]]) {
+// A large request is more than the kernel would hold, so once it is sent it is being read.
+for (const [what, places, sizes, served] of [['connection', 96, [], 'answered'], ['large request', 4, [15 * MIB, 1], 'sent']]) {
   test(`after ${places}, the next ${what} waits`, async () => {
-    const served = await Promise.all(many(places, () => ping(size)));
-    await until(() => served.every(({ answered }) => answered));
-    const late = await ping(size);
-    await outside.sh('true');
-    assert.equal(late.answered, false);
-    served.pop().socket.destroy();
-    await until(() => late.answered);
-    for (const { socket } of [...served, late]) socket.destroy();
+    const early = await Promise.all(many(places, () => ping(...sizes)));
+    await until(() => early.every((peer) => peer[served]));
+    const late = await ping(...sizes);
+    await outside.call('file_write', { path: 'meanwhile', content: x(15 * MIB) });
+    assert.equal(late[served], false);
+    early.pop().socket.destroy();
+    await until(() => late[served]);
+    for (const { socket } of [...early, late]) socket.destroy();
   });
 }
 
