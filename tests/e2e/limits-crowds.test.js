@@ -11,7 +11,7 @@ import { Berth } from './support/berth.js';
 import { FakeAgent, line } from './support/fake-agent.js';
 import { GitHost } from './support/git-host.js';
 import { docker, until } from './support/host.js';
-import { assertStayedUnderCap, follow, many, startRelease, x } from './support/limits.js';
+import { assertStayedUnderCap, follow, many, MIB, startRelease, x } from './support/limits.js';
 import { dial } from './support/tcp.js';
 
 const host = await GitHost.start('a token for the tests');
@@ -105,6 +105,18 @@ test('the 1,025th request on one connection is not read until another ends', asy
   assert.deepEqual(replies.map(({ id }) => id), ['session', 'early']);
   await job.end();
   await until(() => replies.length === 1027);
+  socket.destroy();
+});
+
+test('no request is read while 96 MiB of others are in flight', async () => {
+  const job = await holdJob();
+  const large = (id) => job.wait(id).replace('{', `{${' '.repeat(33 * MIB)}`);
+  const { socket, replies } = await dialPrivately(many(3, large).join('') + line({ id: 'late', method: 'ping' }));
+  await until(() => socket.writableLength === 0);
+  await roundTrip();
+  assert.deepEqual(replies.map(({ id }) => id), ['session']);
+  await job.end();
+  await until(() => replies.length === 5);
   socket.destroy();
 });
 
