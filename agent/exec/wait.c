@@ -212,6 +212,9 @@ int wait_for_job(struct wait *wait, struct job *job, struct mcp_request *request
         events_announce(job);
     if (r == 0 && !wait->wants_input && now_ms() - job->active_ms >= QUIET_BLOCKED_MS)
         wait->wants_input = process_reading(job) != READING_NOT;
+    /* The prompt was written before the read began, but may still be on its way. */
+    if (wait->wants_input)
+        job_drain(job);
     return r;
 }
 

@@ -180,9 +180,9 @@ describe('the command line', () => {
     const person = await host.exec(script, { tty: true, until_output: '/workspace# ' });
     const enter = (text, until_output) => type(person, { text, until_output }, host);
 
-    assert.ok((await enter('stty size; sleep 600\n', '^30 100$')).matched);
+    assert.ok((await enter('stty size; sleep 607\n', '^30 100$')).matched);
     await host.sh('stty -F "$(cat tty)" rows 20 columns 70');
-    await until(async () => (await session.exec('pgrep -t pts/0 -x sleep')).exitCode === 0);
+    await until(async () => (await session.exec('pgrep -fx "sleep 607"')).exitCode === 0);
     await enter('\x03', '/workspace# ');
     const resized = 'until [ "$(stty size)" = "20 70" ]; do sleep 0.01; done; exit 6\n';
     assert.ok((await enter(resized, 'left with 6')).matched);
