@@ -79,7 +79,6 @@ static int check_definition(const char *name, const struct definition *definitio
     return 0;
 }
 
-/* A command begins a definition afresh. Without one, the arguments amend the stored definition. */
 static int check_room(const char *name, struct error *err)
 {
     AUTO_JSON cJSON *names = store_list();
@@ -90,6 +89,7 @@ static int check_room(const char *name, struct error *err)
                      cJSON_GetArraySize(names));
 }
 
+/* A command begins a definition afresh. Without one, the arguments amend the stored definition. */
 static int define(const struct call *call, const char *name, struct definition **result,
                   struct error *err)
 {

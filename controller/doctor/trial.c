@@ -201,8 +201,8 @@ static void examine(cJSON *findings, struct mcp_request *request)
     check_files(findings, trial, now_ms() - began);
     {
         SCOPED_TIMEOUT(COMMAND_GRACE_MS);
-        status_ask(trial, STATUS_BRIEF, &account,
-                   &err); /* without it, the checks below say what they lack */
+        /* Without an account, the checks below say what they lack. */
+        status_ask(trial, STATUS_BRIEF, &account, &err);
     }
     check_version(findings, account);
     check_disk(findings, trial, account);
