@@ -1,39 +1,10 @@
 #include "agent/files/files.h"
 #include "agent/files/snapshot.h"
 #include "agent/files/text.h"
+#include "agent/picture.h"
 #include "agent/settings.h"
 #include "lib/digest.h"
 #include "lib/utf8.h"
-
-/* Model providers refuse a picture whose base64 is over 5 MB, and the whole chat with it. */
-#define PICTURE_MAX (3750 * (size_t)1000)
-
-static const char *picture_type(struct slice bytes)
-{
-    if (slice_starts_with(bytes, "\x89PNG\r\n\x1a\n"))
-        return "image/png";
-    if (slice_starts_with(bytes, "\xff\xd8\xff"))
-        return "image/jpeg";
-    if (utf8_is_text(slice_head(bytes, 16)))
-        return NULL;
-    if (slice_starts_with(bytes, "GIF87a") || slice_starts_with(bytes, "GIF89a"))
-        return "image/gif";
-    if (slice_starts_with(bytes, "RIFF") && slice_starts_with(slice_skip(bytes, 8), "WEBP"))
-        return "image/webp";
-    return NULL;
-}
-
-static int reply_picture(struct call *call, const char *type, struct slice bytes, struct error *err)
-{
-    if (bytes.len > PICTURE_MAX)
-        return error_set(err, EFBIG,
-                         "the picture has %zu bytes, and at most %zu can be shown; read a "
-                         "scaled-down copy",
-                         bytes.len, PICTURE_MAX);
-    json_set_string(call->result, "mimeType", type);
-    call_add_image(call, type, bytes);
-    return 0;
-}
 
 /* The part of `whole` that the arguments ask for, before any cut. */
 static int select_part(const struct call *call, struct slice whole, struct slice *part,
@@ -149,8 +120,9 @@ static int read_file(struct call *call, struct error *err)
     if (streq(arg_string(call, "encoding"), "base64"))
         return reply_base64(call, bytes, err);
 
-    const char *picture = picture_type(bytes);
-    return picture ? reply_picture(call, picture, bytes, err) : reply_text(call, &path, bytes, err);
+    if (picture_is_one(bytes))
+        return picture_show(call, bytes, err);
+    return reply_text(call, &path, bytes, err);
 }
 
 static int run(struct call *call, struct error *err)
