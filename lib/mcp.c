@@ -241,6 +241,7 @@ static void run_batch_item(void *argument)
         buf_append(replies, buf_slice(&item->exchange.reply));
     }
     buf_free(&item->exchange.reply);
+    budget_release(&item->exchange.share); /* the next item may be waiting for it */
     batch_items--;
 }
 

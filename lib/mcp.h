@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "lib/budget.h"
 #include "lib/json.h"
 #include "lib/stream.h"
 
@@ -84,6 +85,8 @@ struct mcp_exchange {
 
     struct buf reply; /* stays empty when none is due; the transport frees it */
     int code;         /* the JSON-RPC error in the reply, or 0 */
+    /* A handler may leave here what pays for its result. It is released once the reply has left. */
+    struct budget_share share;
     bool cancelled;
     bool accepted;
 };

@@ -66,6 +66,9 @@ static void handle(void *argument)
     connection->held_bytes -= incoming->message.len;
     buf_free(&incoming->message);
     buf_free(&exchange->reply);
+    if (exchange->share.bytes)
+        outbox_wait_below(&connection->outbox, BACKLOG_PAUSE);
+    budget_release(&exchange->share);
 }
 
 static struct incoming *take_message(struct connection *connection, struct buf *line)

@@ -237,6 +237,7 @@ static void run_exchange(void *argument)
         send_json(self->request, status_of(&self->exchange), reply);
     }
     buf_free(&self->exchange.reply);
+    budget_release(&self->exchange.share);
 }
 
 void mcp_http_serve(struct mcp_endpoint *endpoint, struct evhttp_request *request)
