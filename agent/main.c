@@ -9,14 +9,18 @@
 #include "agent/system/keeper.h"
 #include "agent/system/system.h"
 #include "agent/tools.h"
+#include "lib/charset.h"
 #include "lib/control.h"
 #include "lib/fs.h"
 #include "lib/net.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <linux/vm_sockets.h>
 #include <signal.h>
 
+#define BUNDLE_LIB "/opt/berth/lib"
 #define CONNECTIONS_MAX 256
 #define TOKEN_FILE_MAX 512
 #define TOKEN_LENGTH_MIN 16
@@ -79,6 +83,15 @@ static int listen_on_vsock(const struct cli *cli, struct listener *listener, str
     return listener->fd < 0 ? error_sys(err, listener->fd, "cannot listen on vsock") : 0;
 }
 
+/* In the bundle, the C library is the bundle's own, and so its modules must be too. */
+static void use_bundled_charsets(void)
+{
+    Dl_info libc;
+
+    if (dladdr(gnu_get_libc_version, &libc) && skip_prefix(libc.dli_fname, BUNDLE_LIB "/"))
+        charset_use_modules(BUNDLE_LIB "/gconv");
+}
+
 static int run_serve(const struct cli *cli, struct error *err)
 {
     CLEANUP(listener_release) struct listener local = {.fd = -1}, vsock = {.fd = -1};
@@ -90,6 +103,7 @@ static int run_serve(const struct cli *cli, struct error *err)
     if (r < 0)
         return r;
 
+    use_bundled_charsets();
     git_helper_offer();
     gateway_start();
     system_start();
@@ -115,6 +129,7 @@ static int run_stdio(UNUSED const struct cli *cli, struct error *err)
     if (r < 0)
         return r;
 
+    use_bundled_charsets();
     folders_make_writable();
     system_start();
     AUTO_STREAM struct stream *stdio = stream_from_stdio();

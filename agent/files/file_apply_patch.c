@@ -119,7 +119,7 @@ static int apply_hunks(const struct patch_file *file, struct draft *draft, struc
 
     if (!file->hunk_count)
         return 0;
-    int r = text_decode_editable(buf_slice(&draft->bytes), &text, err)
+    int r = text_decode(buf_slice(&draft->bytes), NULL, &text, err)
                 ?: patch_apply(file, text.chars, &patched, err);
     if (r == 0) {
         buf_clear(&draft->bytes);

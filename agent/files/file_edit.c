@@ -9,8 +9,8 @@ static void report(struct call *call, const struct edit *edit, const struct text
 {
     AUTO_BUF struct buf diff = {0};
 
-    if (before->encoding != TEXT_UTF8)
-        json_set_string(call->result, "encoding", text_encoding_name(before->encoding));
+    if (before->encoding.kind == TEXT_CONVERTED)
+        json_set_string(call->result, "encoding", before->encoding.charset);
     if (!edit_diff(edit, before->chars, after, &diff))
         json_set_bool(call->result, "diffTruncated", true);
     json_set_text(call->result, "diff", buf_slice(&diff));
@@ -27,7 +27,7 @@ static int edit_snapshot(struct call *call, const struct path *path, const struc
                         .new_text = arg_bytes(call, "new_text"),
                         .replace_all = arg_bool(call, "replace_all")};
 
-    int r = text_decode_editable(buf_slice(&file->bytes), &text, err)
+    int r = text_decode(buf_slice(&file->bytes), arg_string(call, "charset"), &text, err)
                 ?: edit_apply(&edit, text.chars, &edited, err);
     r = r ?: text_encode(buf_slice(&edited), text.encoding, &bytes, err);
     if (r < 0)
@@ -70,6 +70,6 @@ const struct tool file_edit_tool = {
     .params = PARAMS(PARAM_WORKSPACE_ID, PARAM_FILE_PATH,
                      {"old_text", .type = PARAM_BYTES, .required = true},
                      {"new_text", .type = PARAM_BYTES, .required = true},
-                     {"replace_all", .type = PARAM_BOOL}, PARAM_EXPECTED_SHA256),
+                     {"replace_all", .type = PARAM_BOOL}, PARAM_CHARSET, PARAM_EXPECTED_SHA256),
     .run = run,
 };

@@ -79,16 +79,16 @@ static int reply_text(struct call *call, const struct path *path, struct slice b
     AUTO_TEXT struct text text = {0};
     struct slice part = SLICE_NONE;
 
-    int r = text_decode(bytes, &text, err) ?: select_part(call, text.chars, &part, err);
+    int r = text_decode(bytes, NULL, &text, err) ?: select_part(call, text.chars, &part, err);
     if (r < 0)
         return r;
-    if (text.encoding == TEXT_BINARY)
+    if (text.encoding.kind == TEXT_BINARY)
         return error_set(err, EILSEQ,
                          "%s is binary (%zu bytes); pass encoding=\"base64\" for its bytes, or "
                          "hand it to the owner with file_export",
                          path->shown, bytes.len);
-    if (text.encoding != TEXT_UTF8)
-        json_set_string(call->result, "encoding", text_encoding_name(text.encoding));
+    if (text.encoding.kind == TEXT_CONVERTED)
+        json_set_string(call->result, "encoding", text.encoding.charset);
 
     part = cut_text(call, text.chars, part);
     if (part.len < text.chars.len) {

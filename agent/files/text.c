@@ -1,157 +1,117 @@
 #include "agent/files/text.h"
 
+#include "lib/charset.h"
 #include "lib/utf8.h"
 
-/* How much of a file without a byte order mark is looked at to see whether it is UTF-16. */
-#define UTF16_SAMPLE_BYTES 256
-
-#define HIGH_SURROGATE 0xd800
-#define LOW_SURROGATE 0xdc00
-#define SURROGATE_BITS 10
-#define SURROGATE_MASK 0x3ffu
-#define FIRST_ASTRAL 0x10000
-
-/* Bytes 0x80 to 0x9f. The rest equal their code points. The bundle has no iconv to ask. */
-static const uint16_t windows_1252[32] = {
-    0x20ac, 0x0081, 0x201a, 0x0192, 0x201e, 0x2026, 0x2020, 0x2021, 0x02c6, 0x2030, 0x0160,
-    0x2039, 0x0152, 0x008d, 0x017d, 0x008f, 0x0090, 0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
-    0x2013, 0x2014, 0x02dc, 0x2122, 0x0161, 0x203a, 0x0153, 0x009d, 0x017e, 0x0178,
-};
-
-static uint32_t latin1_codepoint(uint32_t byte)
+/* How many leading bytes are ASCII. */
+static size_t ascii_prefix(struct slice s)
 {
-    return byte >= 0x80 && byte < 0xa0 ? windows_1252[byte - 0x80] : byte;
-}
+    size_t len = 0;
 
-static bool put_latin1(struct buf *out, uint32_t codepoint)
-{
-    uint32_t byte = codepoint;
-
-    for (uint32_t i = 0; codepoint > 0xff && i < ARRAY_SIZE(windows_1252); i++)
-        if (windows_1252[i] == codepoint)
-            byte = 0x80 + i;
-    buf_putc(out, (char)byte);
-    return byte <= 0xff && latin1_codepoint(byte) == codepoint;
-}
-
-static uint32_t take_unit(struct slice *bytes, enum text_encoding order)
-{
-    const unsigned char *at = (const unsigned char *)bytes->data;
-
-    if (bytes->len < 2) {
-        *bytes = SLICE_NONE;
-        return 0;
+    for (uint64_t word; s.len - len >= sizeof(word); len += sizeof(word)) {
+        memcpy(&word, s.data + len, sizeof(word));
+        if (word & 0x8080808080808080)
+            break;
     }
-    *bytes = slice_skip(*bytes, 2);
-    return (uint32_t)(order == TEXT_UTF16LE ? at[1] << 8 | at[0] : at[0] << 8 | at[1]);
+    while (len < s.len && !(s.data[len] & 0x80))
+        len++;
+    return len;
 }
 
-static void put_unit(struct buf *out, uint32_t unit, enum text_encoding order)
+static size_t common_prefix(struct slice a, struct slice b)
 {
-    buf_putc(out, (char)(order == TEXT_UTF16LE ? unit : unit >> 8));
-    buf_putc(out, (char)(order == TEXT_UTF16LE ? unit >> 8 : unit));
+    size_t len = 0;
+
+    while (len < a.len && len < b.len && a.data[len] == b.data[len])
+        len++;
+    return len;
 }
 
-static void put_utf16(struct buf *out, uint32_t codepoint, enum text_encoding order)
+void text_survey_add(struct text_survey *survey, struct slice bytes)
 {
-    if (codepoint >= FIRST_ASTRAL) {
-        put_unit(out, HIGH_SURROGATE | (codepoint - FIRST_ASTRAL) >> SURROGATE_BITS, order);
-        codepoint = LOW_SURROGATE | (codepoint & SURROGATE_MASK);
+    if (!survey->bytes)
+        survey->marked = charset_of_mark(bytes);
+    survey->bytes += bytes.len;
+    survey->has_non_ascii = survey->has_non_ascii || ascii_prefix(bytes) < bytes.len;
+    for (; (bytes = slice_skip(bytes, utf8_text_prefix(bytes))).len; bytes = slice_skip(bytes, 1)) {
+        survey->nuls += bytes.data[0] == '\0';
+        survey->has_stray |= bytes.data[0] != '\0';
     }
-    put_unit(out, codepoint, order);
 }
 
-/* A byte order mark, or mostly ASCII. */
-static bool looks_like_utf16(struct slice bytes, enum text_encoding order)
+int text_choose_encoding(const struct text_survey *survey, const char *charset,
+                         struct text_encoding *encoding, struct error *err)
 {
-    struct slice sample = slice_head(bytes, UTF16_SAMPLE_BYTES);
-    size_t units = sample.len / 2, ascii = 0;
-
-    if (slice_starts_with(bytes, order == TEXT_UTF16LE ? "\xff\xfe" : "\xfe\xff"))
-        return true;
-    while (sample.len) {
-        uint32_t unit = take_unit(&sample, order);
-
-        ascii += (unit >= ' ' && unit < 0x7f) || unit == '\n' || unit == '\r' || unit == '\t';
-    }
-    return units >= 4 && ascii * 4 >= units * 3;
-}
-
-static bool decode_utf16(struct slice bytes, enum text_encoding order, struct buf *out)
-{
-    if (!looks_like_utf16(bytes, order))
-        return false;
-    buf_clear(out);
-    while (bytes.len) {
-        uint32_t c = take_unit(&bytes, order);
-
-        if (c == 0 || (c & ~SURROGATE_MASK) == LOW_SURROGATE)
-            return false;
-        if ((c & ~SURROGATE_MASK) == HIGH_SURROGATE) {
-            uint32_t low = take_unit(&bytes, order);
-
-            if ((low & ~SURROGATE_MASK) != LOW_SURROGATE)
-                return false;
-            c = FIRST_ASTRAL + ((c & SURROGATE_MASK) << SURROGATE_BITS | (low & SURROGATE_MASK));
-        }
-        utf8_append_codepoint(out, c);
-    }
-    return true;
-}
-
-/* For bytes that are neither clean UTF-8 nor UTF-16. */
-static enum text_encoding classify(struct slice bytes)
-{
-    size_t total = bytes.len, nuls = 0, stray = 0, wide = 0;
-
-    while (bytes.len) {
-        uint32_t codepoint;
-        size_t len = utf8_decode(bytes, &codepoint);
-
-        nuls += bytes.data[0] == '\0';
-        stray += len == 0;
-        wide += len > 1;
-        bytes = slice_skip(bytes, MAX(len, 1));
-    }
-    if (nuls)
-        return stray || nuls * 3 > total ? TEXT_BINARY : TEXT_DAMAGED;
-    return wide ? TEXT_DAMAGED : TEXT_LATIN1;
-}
-
-int text_decode(struct slice bytes, struct text *text, struct error *err)
-{
-    *text = (struct text){.encoding = TEXT_UTF8, .chars = bytes};
-    if (utf8_is_text(bytes))
-        return 0;
-
-    if (decode_utf16(bytes, TEXT_UTF16LE, &text->storage))
-        text->encoding = TEXT_UTF16LE;
-    else if (decode_utf16(bytes, TEXT_UTF16BE, &text->storage))
-        text->encoding = TEXT_UTF16BE;
-    else
-        text->encoding = classify(bytes);
-    if (text->encoding == TEXT_BINARY || text->encoding == TEXT_DAMAGED)
-        return 0;
-
-    if (text->encoding == TEXT_LATIN1) {
-        buf_clear(&text->storage);
-        for (size_t i = 0; i < bytes.len; i++)
-            utf8_append_codepoint(&text->storage, latin1_codepoint((unsigned char)bytes.data[i]));
-    }
-    text->chars = buf_slice(&text->storage);
-    return buf_check(&text->storage, "the decoded text", err);
-}
-
-int text_decode_editable(struct slice bytes, struct text *text, struct error *err)
-{
-    int r = text_decode(bytes, text, err);
-
-    if (r < 0 || text->encoding != TEXT_BINARY)
+    int r = charset ? charset_find(charset, &charset, err) : 0;
+    if (r < 0)
         return r;
-    bool utf32 = slice_equal(slice_head(bytes, 4), SLICE("\xff\xfe\0\0", 4)) ||
-                 slice_equal(slice_head(bytes, 4), SLICE("\0\0\xfe\xff", 4));
-    return error_set(err, EILSEQ, "it is %s; use workspace_exec, or file_write with base64",
-                     utf32 ? "UTF-32" : "binary, or text in a broken or unknown encoding");
+
+    if (survey->marked)
+        charset = survey->marked;
+    else if (survey->has_non_ascii && !survey->has_stray && !survey->nuls)
+        charset = "UTF-8";
+
+    if (charset)
+        *encoding =
+            (struct text_encoding){streq(charset, "UTF-8") ? TEXT_UTF8 : TEXT_CONVERTED, charset};
+    else if (survey->nuls && (survey->has_stray || survey->nuls * 3 > survey->bytes))
+        *encoding = (struct text_encoding){.kind = TEXT_BINARY};
+    else if (survey->has_stray)
+        *encoding = (struct text_encoding){.kind = TEXT_UNKNOWN};
+    else
+        *encoding = (struct text_encoding){TEXT_UTF8, "UTF-8"};
+    return 0;
+}
+
+/* Some charsets have two spellings of one character, and iconv writes only one of them. */
+static int check_round_trip(const struct text *text, struct slice bytes, struct error *err)
+{
+    const char *charset = text->encoding.charset;
+    AUTO_BUF struct buf again = {0}, same = {0};
+    struct slice chars = text->chars;
+
+    if (charset_convert_all(charset, "UTF-8", &chars, &again) == 0 &&
+        slice_equal(buf_slice(&again), bytes))
+        return 0;
+    bytes = slice_head(bytes, common_prefix(bytes, buf_slice(&again)));
+    charset_convert_all("UTF-8", charset, &bytes, &same);
+    return error_set(err, EILSEQ,
+                     "writing it as %s would alter other bytes, first on line %zu; check the "
+                     "charset, or replace the whole file with file_write",
+                     charset, text_line_number(buf_slice(&same), same.len));
+}
+
+static int convert_to_utf8(struct slice bytes, struct text *text, struct error *err)
+{
+    struct slice rest = bytes;
+
+    int r = charset_convert_all("UTF-8", text->encoding.charset, &rest, &text->storage);
+    text->chars = buf_slice(&text->storage);
+    if (r == -EILSEQ || r == -EINVAL)
+        return error_set(err, EILSEQ,
+                         "it is not valid %s at byte %zu, on line %zu; check the charset, or use "
+                         "workspace_exec",
+                         text->encoding.charset, bytes.len - rest.len,
+                         text_line_number(text->chars, text->chars.len));
+    if (r < 0)
+        return error_sys(err, r, "cannot read it as %s", text->encoding.charset);
+    return check_round_trip(text, bytes, err);
+}
+
+int text_decode(struct slice bytes, const char *charset, struct text *text, struct error *err)
+{
+    struct text_survey survey = {0};
+
+    *text = (struct text){.chars = bytes};
+    text_survey_add(&survey, bytes);
+    int r = text_choose_encoding(&survey, charset, &text->encoding, err);
+    if (r < 0)
+        return r;
+    if (text->encoding.kind == TEXT_BINARY)
+        return error_set(err, EILSEQ,
+                         "it is binary; use workspace_exec, or file_write with base64, or if it is "
+                         "UTF-16 with no byte order mark, pass charset=\"UTF-16LE\"");
+    return text->encoding.kind == TEXT_CONVERTED ? convert_to_utf8(bytes, text, err) : 0;
 }
 
 void text_release(struct text *text)
@@ -159,39 +119,76 @@ void text_release(struct text *text)
     buf_free(&text->storage);
 }
 
-int text_encode(struct slice chars, enum text_encoding encoding, struct buf *out, struct error *err)
+int text_check_change(struct text_encoding encoding, struct slice piece, struct error *err)
 {
-    bool utf16 = encoding == TEXT_UTF16LE || encoding == TEXT_UTF16BE;
-
-    if (!utf16 && encoding != TEXT_LATIN1)
-        buf_append(out, TAKE_VALUE(chars, SLICE_NONE));
-    while (chars.len) {
-        uint32_t codepoint = 0xfffd;
-
-        chars = slice_skip(chars, utf8_decode(chars, &codepoint) ?: 1);
-        if (utf16)
-            put_utf16(out, codepoint, encoding);
-        else if (!put_latin1(out, codepoint))
-            return error_set(err, EILSEQ,
-                             "the file is %s, which has no U+%04X; leave that character out, or "
-                             "convert the file to UTF-8 first",
-                             text_encoding_name(encoding), codepoint);
-    }
-    return buf_check(out, "the changed file", err);
+    if (encoding.kind != TEXT_UNKNOWN || ascii_prefix(piece) == piece.len)
+        return 0;
+    return error_set(err, EILSEQ,
+                     "the file is not UTF-8, and the change has text that is not ASCII; pass the "
+                     "file's charset, such as windows-1252 or Shift_JIS");
 }
 
-const char *text_encoding_name(enum text_encoding encoding)
+static int fail_lacking(struct slice chars, size_t offset, const char *charset, struct error *err)
 {
-    static const char *const names[] = {
-        [TEXT_UTF8] = "UTF-8",
-        [TEXT_DAMAGED] = "UTF-8 with stray bytes, shown as U+FFFD",
-        [TEXT_LATIN1] = "Latin-1 (Windows-1252)",
-        [TEXT_UTF16LE] = "UTF-16LE",
-        [TEXT_UTF16BE] = "UTF-16BE",
-        [TEXT_BINARY] = "binary",
-    };
+    uint32_t codepoint = 0;
 
-    return names[encoding];
+    while (offset && offset < chars.len && (chars.data[offset] & 0xc0) == 0x80)
+        offset--;
+    size_t len = utf8_decode(slice_skip(chars, offset), &codepoint);
+    return error_set(err, EILSEQ,
+                     "%s has no U+%04X (%.*s); leave that character out, or convert the file with "
+                     "file_write and charset=\"UTF-8\"",
+                     charset, codepoint, (int)len, chars.data + offset);
+}
+
+int text_encode(struct slice chars, struct text_encoding encoding, struct buf *out,
+                struct error *err)
+{
+    AUTO_BUF struct buf again = {0};
+    struct slice rest = chars;
+    size_t start = out->len;
+
+    if (encoding.kind != TEXT_CONVERTED)
+        buf_append(out, chars);
+    else
+        charset_convert_all(encoding.charset, "UTF-8", &rest, out);
+    int r = buf_check(out, "the changed file", err);
+    if (r < 0 || encoding.kind != TEXT_CONVERTED)
+        return r;
+
+    /* Reading it back finds where iconv stopped, and also where it wrote a look-alike. */
+    struct slice written = slice_skip(buf_slice(out), start);
+    charset_convert_all("UTF-8", encoding.charset, &written, &again);
+    if (slice_equal(buf_slice(&again), chars))
+        return 0;
+    return fail_lacking(chars, common_prefix(chars, buf_slice(&again)), encoding.charset, err);
+}
+
+static size_t ascii_text_prefix(struct slice s)
+{
+    size_t len = 0;
+
+    while (len < s.len && (signed char)s.data[len] > 0)
+        len++;
+    return len;
+}
+
+/* In an unknown charset, bytes that happen to form a UTF-8 character are not one. */
+int text_escape(struct slice chars, enum text_kind kind, struct buf *out)
+{
+    static const char digits[] = "0123456789abcdef";
+
+    for (;;) {
+        size_t plain = kind == TEXT_UNKNOWN ? ascii_text_prefix(chars) : utf8_text_prefix(chars);
+
+        int r = buf_append(out, slice_head(chars, plain));
+        if (r < 0 || plain == chars.len)
+            return r;
+
+        uint8_t byte = (uint8_t)chars.data[plain];
+        buf_puts(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 0xf], '\0'});
+        chars = slice_skip(chars, plain + 1);
+    }
 }
 
 size_t text_count_lines(struct slice text)

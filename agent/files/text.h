@@ -1,39 +1,67 @@
 /*
- * A file's bytes as UTF-8 text, and back again. Decoding and then encoding always gives the same
- * bytes, so an edit made in between changes nothing else. A byte order mark stays in the text.
+ * A file's bytes as UTF-8 text, and back again, so that a change made in between touches no other
+ * byte. A byte order mark stays in the text.
+ *
+ * Nothing is guessed. A file is Unicode if it has a mark or is valid UTF-8; any other is in the
+ * charset that the caller names, or else in an unknown one, of which only the ASCII can be changed.
+ * A named charset also holds for a file that is all ASCII, as an empty one or ISO-2022-JP is.
  */
 #pragma once
 
 #include "lib/buf.h"
 
-enum text_encoding {
-    TEXT_UTF8,
-    TEXT_DAMAGED, /* UTF-8 with stray bytes or NULs, which the text keeps */
-    TEXT_LATIN1,  /* read as Windows-1252, which is what such files nearly always are */
-    TEXT_UTF16LE,
-    TEXT_UTF16BE,
+#define PARAM_CHARSET                                                                              \
+    {                                                                                              \
+        .name = "charset", .type = PARAM_STRING, .description = "If not Unicode, as Shift_JIS."    \
+    }
+
+enum text_kind {
+    TEXT_UTF8,      /* perhaps with some NULs, or stray bytes if a mark or the caller vouches */
+    TEXT_CONVERTED, /* from `charset` */
+    TEXT_UNKNOWN,   /* the bytes as they are */
     TEXT_BINARY,
 };
 
+struct text_encoding {
+    enum text_kind kind;
+    const char *charset; /* NULL if unknown or binary */
+};
+
+/* What the bytes of a file are like. It starts zeroed. */
+struct text_survey {
+    const char *marked; /* the charset that a byte order mark announces */
+    size_t bytes, nuls;
+    bool has_stray, has_non_ascii;
+};
+
+/* Takes the next piece of the file, which must not end within a UTF-8 character. */
+void text_survey_add(struct text_survey *survey, struct slice bytes);
+
+/* `charset` is the tool's argument, here and below, and may be NULL. */
+int text_choose_encoding(const struct text_survey *survey, const char *charset,
+                         struct text_encoding *encoding, struct error *err);
+
 struct text {
-    enum text_encoding encoding;
+    struct text_encoding encoding;
     struct slice chars; /* the bytes given to text_decode, or `storage` */
     struct buf storage;
 };
 
-int text_decode(struct slice bytes, struct text *text, struct error *err);
-
-/* The same, but fails on binary. */
-int text_decode_editable(struct slice bytes, struct text *text, struct error *err);
+/* Fails on binary, and unless encoding the text again gives the same bytes. */
+int text_decode(struct slice bytes, const char *charset, struct text *text, struct error *err);
 
 void text_release(struct text *text);
 #define AUTO_TEXT CLEANUP(text_release)
 
-/* Appends to `out`. Fails if the encoding lacks one of the characters. */
-int text_encode(struct slice chars, enum text_encoding encoding, struct buf *out,
+/* Fails if the charset is unknown and `piece`, which a change looks for or adds, is not ASCII. */
+int text_check_change(struct text_encoding encoding, struct slice piece, struct error *err);
+
+/* Appends to `out`. Fails, naming the character, unless it would be read back the same. */
+int text_encode(struct slice chars, struct text_encoding encoding, struct buf *out,
                 struct error *err);
 
-const char *text_encoding_name(enum text_encoding encoding);
+/* Appends `chars` for showing: a NUL, or a byte that is not text in this encoding, as \xNN. */
+int text_escape(struct slice chars, enum text_kind kind, struct buf *out);
 
 /* A last line counts whether or not it ends with a newline. */
 size_t text_count_lines(struct slice text);

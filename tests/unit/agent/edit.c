@@ -2,6 +2,7 @@
 
 #include "agent/files/patch.h"
 #include "agent/files/text.h"
+#include "lib/utf8.h"
 #include "tests/unit/check.h"
 
 #define ROUNDS 4000
@@ -95,13 +96,13 @@ static void add_words(unsigned *seed, const char *ending, bool latin1, struct bu
     }
 }
 
-static void edit_bytes(struct edit *edit, struct slice bytes, struct buf *out)
+static void edit_bytes(struct edit *edit, struct slice bytes, const char *charset, struct buf *out)
 {
     AUTO_TEXT struct text text = {0};
     AUTO_BUF struct buf edited = {0};
     struct error err;
 
-    assert_int_equal(text_decode_editable(bytes, &text, &err), 0);
+    assert_int_equal(text_decode(bytes, charset, &text, &err), 0);
     assert_int_equal(edit_apply(edit, text.chars, &edited, &err), 0);
     assert_int_equal(text_encode(buf_slice(&edited), text.encoding, out, &err), 0);
 }
@@ -109,16 +110,16 @@ static void edit_bytes(struct edit *edit, struct slice bytes, struct buf *out)
 /* The file is head, <middle>, tail. Only the middle may change, and it in the file's own manner. */
 static void one_round(unsigned *seed)
 {
-    static const enum text_encoding encodings[] = {TEXT_UTF8, TEXT_LATIN1, TEXT_UTF16LE,
-                                                   TEXT_UTF16BE};
-    enum text_encoding encoding = encodings[below(seed, ARRAY_SIZE(encodings))];
+    static const char *const charsets[] = {"UTF-8",    "CP1252",   "UTF-16LE",
+                                           "UTF-16BE", "UTF-32LE", "GB18030"};
+    struct text_encoding encoding = {TEXT_CONVERTED, charsets[below(seed, ARRAY_SIZE(charsets))]};
     const char *ending = below(seed, 2) ? "\r\n" : "\n";
-    bool latin1 = encoding == TEXT_LATIN1;
+    bool latin1 = streq(encoding.charset, "CP1252");
     AUTO_BUF struct buf before = {0}, after = {0}, old = {0}, new = {0}, tail = {0}, unused = {0};
     AUTO_BUF struct buf file = {0}, expected = {0}, actual = {0};
     struct error err;
 
-    buf_puts(&before, latin1 ? "é " : encoding != TEXT_UTF8 || below(seed, 2) ? "\ufeff" : "");
+    buf_puts(&before, latin1 ? "é " : below(seed, 2) ? "\ufeff" : "");
     add_words(seed, NULL, latin1, &before, &unused);
     buf_printf(&before, "%s<", ending);
     buf_append(&after, buf_slice(&before));
@@ -136,12 +137,10 @@ static void one_round(unsigned *seed)
 
     assert_int_equal(text_encode(buf_slice(&before), encoding, &file, &err), 0);
     assert_int_equal(text_encode(buf_slice(&after), encoding, &expected, &err), 0);
-    AUTO_TEXT struct text seen = {0};
-    assert_int_equal(text_decode(buf_slice(&file), &seen, &err), 0);
-    if (seen.encoding != encoding) /* "é€€" in Windows-1252 happens to be valid UTF-8 */
+    if (!streq(encoding.charset, "UTF-8") && utf8_is_text(buf_slice(&file)))
         return;
     edit_bytes(&(struct edit){buf_slice(&old), .new_text = buf_slice(&new)}, buf_slice(&file),
-               &actual);
+               encoding.charset, &actual);
     assert_bytes(&actual, buf_slice(&expected));
 }
 
@@ -166,7 +165,8 @@ TEST(any_bytes_survive_decoding)
         buf_puts(&bytes, (const char *[]){"", "\xff\xfe", "\xfe\xff"}[below(&seed, 3)]);
         for (size_t count = below(&seed, 12); count; count--)
             buf_putc(&bytes, alphabet[below(&seed, sizeof(alphabet) - 1)]);
-        assert_int_equal(text_decode(buf_slice(&bytes), &text, &err), 0);
+        if (text_decode(buf_slice(&bytes), below(&seed, 2) ? "Shift_JIS" : NULL, &text, &err) < 0)
+            continue;
         assert_int_equal(text_encode(text.chars, text.encoding, &again, &err), 0);
         assert_bytes(&again, buf_slice(&bytes));
     }
