@@ -197,6 +197,11 @@ int workspace_start(struct workspace *workspace, const struct rpc_progress *prog
     return r;
 }
 
+int workspace_lock_running(struct workspace *workspace, struct fiber_lock **held, struct error *err)
+{
+    return lock(workspace, held, err) ?: bring_up(workspace, NULL, err);
+}
+
 int workspace_join(struct workspace *workspace, struct error *err)
 {
     struct runtime runtime = {0};

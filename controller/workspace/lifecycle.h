@@ -31,6 +31,11 @@ void workspace_rejoin_soon(struct workspace *workspace);
 int workspace_start(struct workspace *workspace, const struct rpc_progress *progress,
                     struct error *err);
 
+/* Takes the lock under which a record may change, with the link up. Release *held even on failure.
+ */
+int workspace_lock_running(struct workspace *workspace, struct fiber_lock **held,
+                           struct error *err);
+
 /* Finishes or undoes a change that was cut short, as every operation here does first. */
 void workspace_settle(struct workspace *workspace);
 
