@@ -12,7 +12,7 @@
 #define WORDS_MAX 8
 #define REQUEST_FD 3
 #define REPLY_FD 4
-#define IMAGE_BYTES_MAX (4 * MIB) /* in one answer */
+#define IMAGE_BYTES_MAX (16 * MIB) /* in one answer */
 #define REPLY_LINE_MAX (IMAGE_BYTES_MAX / 3 * 4 + KIB)
 #define PNG_SIGNATURE "\x89PNG"
 
