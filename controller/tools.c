@@ -116,6 +116,17 @@ int tools_list(struct mcp_request *request, UNUSED struct error *err)
     return 0;
 }
 
+/* An agent may be older than the client, so it is not sent that client's own arguments. */
+static void forward(const struct agent_tool *tool, struct mcp_request *request)
+{
+    AUTO_BUF struct buf copy = {0};
+    struct slice sent = request->params;
+
+    request->params = tool_without_client_arguments(sent, SLICE_NONE, &copy);
+    router_forward(tool, request);
+    request->params = sent;
+}
+
 int tools_call(struct mcp_request *request, struct error *err)
 {
     const struct tool *table[TOOLS_MAX], *tool;
@@ -137,7 +148,7 @@ int tools_call(struct mcp_request *request, struct error *err)
     if (!streq(tool->group, OWNER_GROUP) || !(tool->hints & TOOL_READ_ONLY))
         audit_begin(request, tool, json_member(request->params, "arguments"));
     if (as_agent_tool(tool))
-        router_forward(as_agent_tool(tool), request);
+        forward(as_agent_tool(tool), request);
     else
         host_job_run(tool, request);
     audit_end(request, NULL);

@@ -6,6 +6,7 @@
 #include <assert.h>
 
 #define NUMBER_TEXT_MAX 64
+#define IGNORED_NAMES_MAX 1024
 
 int tool_find(const struct tool *const *table, struct mcp_request *request,
               const struct tool **tool, struct error *err)
@@ -162,17 +163,20 @@ bool tool_has_failed(const struct mcp_request *request)
     return slice_ends_with(buf_slice(&request->result), TOOL_FAILED_ENDING);
 }
 
-static void add_notice(struct call *call, bool in_result)
+static void add_notice(struct call *call, struct buf *ignored, bool in_result)
 {
-    char notice[ERROR_MESSAGE_MAX];
+    AUTO_BUF struct buf notice = {0};
 
-    if (!json_copy_string(json_member(call->request->meta, TOOL_NOTICE_KEY), notice,
-                          sizeof(notice)))
+    json_unquote(&notice, json_member(call->request->meta, TOOL_NOTICE_KEY));
+    if (ignored->len)
+        buf_printf(&notice, "%sIgnored %s, which this tool does not take.", notice.len ? " " : "",
+                   buf_string(ignored));
+    if (!notice.len)
         return;
     if (in_result && cJSON_IsObject(call->result) && !json_get(call->result, "notice"))
-        json_set_string(call->result, "notice", notice);
+        json_set_text(call->result, "notice", buf_slice(&notice));
     else
-        call_add_text(call, slice_of(notice));
+        call_add_text(call, buf_slice(&notice));
 }
 
 void tool_reply(struct mcp_request *request, const cJSON *result)
@@ -188,7 +192,7 @@ void tool_refuse(struct mcp_request *request, const char *message)
     format_reply(request, result, NULL, true);
 }
 
-static int parse_args(struct call *call, struct error *err)
+static int parse_args(struct call *call, struct buf *ignored, struct error *err)
 {
     struct slice text = json_member(call->request->params, "arguments");
 
@@ -196,15 +200,19 @@ static int parse_args(struct call *call, struct error *err)
         text = slice_of("{}");
     if (json_kind(text) != JSON_OBJECT)
         return error_set(err, EINVAL, "arguments must be an object");
-    return json_parse(text, &call->args, err)
-               ?: tool_check_args(call->tool->params, call->args, err);
+    int r = json_parse(text, &call->args, err);
+    if (r < 0)
+        return r;
+    tool_drop_extras(call->tool, call->args, ignored);
+    return tool_check_args(call->tool->params, call->args, err);
 }
 
 static void answer(struct call *call)
 {
+    AUTO_BUF struct buf ignored = BUF_LIMITED(IGNORED_NAMES_MAX);
     struct error err = {""};
 
-    int r = parse_args(call, &err) ?: call->tool->run(call, &err);
+    int r = parse_args(call, &ignored, &err) ?: call->tool->run(call, &err);
     if (r >= 0 && call->request->result.len)
         return;
     if (r < 0) {
@@ -214,7 +222,7 @@ static void answer(struct call *call)
     }
 
     bool has_result = call->result->child || !call->blocks->child;
-    add_notice(call, has_result);
+    add_notice(call, &ignored, has_result);
     if (format_reply(call->request, has_result ? call->result : NULL, call->blocks, r < 0) < 0) {
         error_format(&err, 0, "the result is larger than the limit of %zu MiB; ask for less",
                      MCP_MESSAGE_MAX / MIB);

@@ -95,6 +95,17 @@ cJSON *tool_describe(const struct tool *tool, bool routed);
 /* Checks `args` against `params`, and turns "30", "false" and null into what they mean. */
 int tool_check_args(const struct param *params, cJSON *args, struct error *err);
 
+/* Takes out of `args` those that the tool lacks and can safely ignore. Lists them in `names`, but
+ * for a known client's own. */
+void tool_drop_extras(const struct tool *tool, cJSON *args, struct buf *names);
+
+/*
+ * For passing a tools/call on: its params, less the arguments that a known client adds for itself
+ * and that the tool's input `schema` does not list. The result may lie in `copy`.
+ */
+struct slice tool_without_client_arguments(struct slice params, struct slice schema,
+                                           struct buf *copy);
+
 /* The tool that a tools/call names, in a table that ends with NULL. */
 int tool_find(const struct tool *const *table, struct mcp_request *request,
               const struct tool **tool, struct error *err);
