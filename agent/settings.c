@@ -30,7 +30,7 @@ static const struct setting {
     {"COMMAND_TIMEOUT_SECONDS", NULL, &settings.command_timeout_ms, units_parse_duration},
     {"COMMAND_MAX_TIMEOUT_SECONDS", NULL, &settings.command_max_timeout_ms, units_parse_duration},
     {"EXECUTION_TIMEOUT", NULL, &settings.execution_timeout_ms, units_parse_duration},
-    {"BERTH_SESSION_IDLE", NULL, &settings.session_idle_ms, units_parse_duration},
+    {"BERTH_SESSION_IDLE", NULL, &settings.session_idle_ms, units_parse_period},
     {"BERTH_CODE_WAIT", NULL, &settings.code_wait_ms, units_parse_duration},
 };
 
