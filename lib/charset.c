@@ -139,3 +139,20 @@ int charset_convert_all(const char *to, const char *from, struct slice *in, stru
     int r = charset_convert(converter, in, out);
     return charset_convert(converter, NULL, out) ?: r;
 }
+
+int charset_decode_marked(struct slice bytes, struct buf *out, struct error *err)
+{
+    const char *charset = charset_of_mark(bytes) ?: "UTF-8";
+    AUTO_BUF struct buf converted = {0};
+
+    if (!streq(charset, "UTF-8")) {
+        if (charset_convert_all("UTF-8", charset, &bytes, &converted) < 0)
+            return error_set(err, EILSEQ,
+                             "it starts as %s does, but cannot be read so; save the file as UTF-8",
+                             charset);
+        bytes = buf_slice(&converted);
+    }
+    slice_eat(&bytes, UTF8_BOM);
+    buf_append(out, bytes);
+    return buf_check(out, "the file", err);
+}

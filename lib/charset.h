@@ -29,3 +29,6 @@ int charset_convert(iconv_t converter, struct slice *in, struct buf *out);
 
 /* The same for a whole text. */
 int charset_convert_all(const char *to, const char *from, struct slice *in, struct buf *out);
+
+/* For a file of settings: appends it as UTF-8 without its mark. PowerShell's `>` writes UTF-16. */
+int charset_decode_marked(struct slice bytes, struct buf *out, struct error *err);

@@ -1,6 +1,5 @@
 #include "lib/utf8.h"
 
-#define UTF8_LONGEST 4
 #define BLOCK_SIZE 16
 
 static bool is_continuation(char c)

@@ -3,6 +3,7 @@
 
 #include "lib/buf.h"
 
+#define UTF8_LONGEST 4
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
 #define UTF8_BOM "\xef\xbb\xbf"
 

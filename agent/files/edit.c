@@ -97,6 +97,7 @@ static void replace_from(struct matcher *m, size_t match, struct edit *edit, str
 
     for (; match != NOT_FOUND && !out->overflowed;
          match = find(m->plain, match + m->old_text.len, m->old_text)) {
+        size_t match_start = to_text_offset(m, match);
         struct splice splice = {.old_start = to_text_offset(m, match + head)};
 
         splice.old_end = to_text_offset(m, match + m->old_text.len - tail);
@@ -108,8 +109,10 @@ static void replace_from(struct matcher *m, size_t match, struct edit *edit, str
             append_lines(out, middle, m->text, splice.old_start, splice.old_end);
         splice.new_end = out->len;
         copied = splice.old_end;
-        if (edit->replacements < EDIT_SPLICES_KEPT)
+        if (edit->replacements < EDIT_SPLICES_KEPT) {
             edit->splices[edit->replacements] = splice;
+            edit->offsets[edit->replacements] = splice.new_start - (splice.old_start - match_start);
+        }
         edit->replacements++;
     }
     buf_append(out, slice_skip(m->text, copied));
@@ -127,20 +130,41 @@ static int fail_unmatched(const struct matcher *m, struct error *err)
     return error_set(err, ESRCH, "old_text is not in the file. %s", buf_string(&words));
 }
 
-static int fail_ambiguous(const struct matcher *m, size_t match, struct error *err)
+static int fail_ambiguous(struct matcher *m, size_t match, struct error *err)
 {
-    AUTO_BUF struct buf lines = {0};
-    size_t count = 0;
+    AUTO_BUF struct buf lines = {0}, offsets = {0};
+    size_t count = 0, previous = 0;
+    bool share_a_line = false;
 
     for (; match != NOT_FOUND && count < MATCHES_LISTED_MAX; count++) {
-        buf_printf(&lines, "%s%zu", count ? ", " : "", text_line_number(m->plain, match));
+        size_t line = text_line_number(m->plain, match);
+
+        buf_printf(&lines, "%s%zu", count ? ", " : "", line);
+        buf_printf(&offsets, "%s%zu", count ? ", " : "", to_text_offset(m, match));
+        share_a_line |= line == TAKE_VALUE(previous, line);
         match = find(m->plain, match + 1, m->old_text);
     }
+    if (share_a_line)
+        buf_printf(&lines, " (offsets %s)", buf_string(&offsets));
+
     bool more = match != NOT_FOUND;
     return error_set(err, EEXIST,
                      "old_text occurs %s%zu times, at lines %s%s; add some of the text around the "
                      "one that you mean, or pass replace_all=true",
                      more ? "more than " : "", count, buf_string(&lines), more ? " and on" : "");
+}
+
+/* In Shift_JIS, GBK and Big5, the second byte of a character can be an ASCII one. */
+static int check_boundaries(const struct matcher *m, size_t match, struct error *err)
+{
+    for (; match != NOT_FOUND; match = find(m->plain, match + m->old_text.len, m->old_text))
+        if (match && (m->plain.data[match - 1] & 0x80))
+            return error_set(err, EILSEQ,
+                             "the file is not UTF-8, and the match on line %zu follows a byte "
+                             "above 127, so it may be half of a character; pass the file's "
+                             "charset, such as windows-1252 or Shift_JIS",
+                             text_line_number(m->plain, match));
+    return 0;
 }
 
 int edit_apply(struct edit *edit, struct slice text, struct buf *out, struct error *err)
@@ -166,6 +190,8 @@ int edit_apply(struct edit *edit, struct slice text, struct buf *out, struct err
     size_t match = find(m.plain, 0, m.old_text);
     if (match == NOT_FOUND)
         return fail_unmatched(&m, err);
+    if (edit->unknown_charset && check_boundaries(&m, match, err) < 0)
+        return -EILSEQ;
     if (!edit->replace_all && find(m.plain, match + 1, m.old_text) != NOT_FOUND)
         return fail_ambiguous(&m, match, err);
     replace_from(&m, match, edit, out);

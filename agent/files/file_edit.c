@@ -7,20 +7,34 @@
 static void report(struct call *call, const struct edit *edit, const struct text *before,
                    struct slice after)
 {
-    AUTO_BUF struct buf diff = {0};
+    AUTO_BUF struct buf diff = {0}, shown = {0};
 
-    if (before->encoding.kind == TEXT_CONVERTED)
-        json_set_string(call->result, "encoding", before->encoding.charset);
+    files_report_encoding(call, before->encoding);
+    if (edit_in_long_line(edit, before->chars, after))
+        json_set_int(call->result, "offset", (int64_t)edit->offsets[0]);
     if (!edit_diff(edit, before->chars, after, &diff))
         json_set_bool(call->result, "diffTruncated", true);
-    json_set_text(call->result, "diff", buf_slice(&diff));
+    text_escape(buf_slice(&diff), before->encoding.kind, &shown);
+    json_set_text(call->result, "diff", buf_slice(&shown));
+}
+
+static int edit_text(struct edit *edit, const struct text *text, struct buf *out, struct error *err)
+{
+    edit->unknown_charset = text->encoding.kind == TEXT_UNKNOWN;
+    int r = text_check_change(text->encoding, edit->old_text, err)
+                ?: text_check_change(text->encoding, edit->new_text, err);
+    r = r ?: edit_apply(edit, text->chars, out, err);
+    if (r == -ESRCH && edit->unknown_charset)
+        return error_wrap(err, r,
+                          "it is not UTF-8, and what reads as \\xNN matches only with its charset");
+    return r;
 }
 
 static int edit_snapshot(struct call *call, const struct path *path, const struct snapshot *file,
                          struct error *err)
 {
-    /* As UTF-8, a file's text can be up to twice its size. */
-    AUTO_BUF struct buf edited = BUF_LIMITED(2 * (size_t)settings.max_file_bytes);
+    /* As UTF-8, a file's text can be up to three times its size. */
+    AUTO_BUF struct buf edited = BUF_LIMITED(3 * (size_t)settings.max_file_bytes);
     AUTO_BUF struct buf bytes = BUF_LIMITED((size_t)settings.max_file_bytes);
     AUTO_TEXT struct text text = {0};
     struct edit edit = {.old_text = arg_bytes(call, "old_text"),
@@ -28,7 +42,7 @@ static int edit_snapshot(struct call *call, const struct path *path, const struc
                         .replace_all = arg_bool(call, "replace_all")};
 
     int r = text_decode(buf_slice(&file->bytes), arg_string(call, "charset"), &text, err)
-                ?: edit_apply(&edit, text.chars, &edited, err);
+                ?: edit_text(&edit, &text, &edited, err);
     r = r ?: text_encode(buf_slice(&edited), text.encoding, &bytes, err);
     if (r < 0)
         return error_wrap(err, r, "%s was not changed", path->shown);

@@ -1,133 +1,297 @@
 #include "agent/files/files.h"
+#include "agent/files/page.h"
+#include "agent/files/reader.h"
 #include "agent/files/snapshot.h"
-#include "agent/files/text.h"
 #include "agent/picture.h"
 #include "agent/settings.h"
-#include "lib/digest.h"
+#include "lib/budget.h"
+#include "lib/units.h"
 #include "lib/utf8.h"
 
-/* The part of `whole` that the arguments ask for, before any cut. */
-static int select_part(const struct call *call, struct slice whole, struct slice *part,
-                       struct error *err)
+/* What all reads together may hold, until their replies have left. */
+#define READ_MEMORY_MAX (128 * MIB)
+
+/* What a byte of content costs on its way out, as it is encoded, quoted and queued. */
+#define REPLY_COPIES 8
+
+/* A read of no more than this does not wait for larger ones. */
+#define SMALL_READ_BYTES (64 * KIB)
+
+/* A picture counts as at least this large, for the memory that decoding it takes. */
+#define PICTURE_BYTES_MIN (8 * MIB)
+
+/* A larger file is read only as far as was asked, and so has no totalLines. */
+#define COUNTED_BYTES_MAX (256 * MIB)
+
+static struct budget budget = {.name = "memory for file reads", .limit = READ_MEMORY_MAX};
+
+struct reading {
+    struct call *call;
+    struct error *err;
+    struct path path;
+    struct reader reader;
+    struct page page;
+    bool base64, picture;
+    size_t limit;          /* on the content */
+    size_t expected_bytes; /* not 0 once it has a share of the budget */
+    bool counts_lines;     /* from the file's start, so that the page's line numbers are true */
+    struct text_encoding encoding;
+};
+
+static void reading_release(struct reading *reading)
 {
-    size_t first = (size_t)MAX(arg_int(call, "start_line", 1), 1);
-    size_t last = (size_t)arg_int(call, "end_line", INT64_MAX);
-    size_t start = text_skip_lines(whole, 0, first - 1), end = whole.len;
+    reader_close(&reading->reader);
+    page_release(&reading->page);
+}
 
-    if (last < first)
-        return error_set(err, EINVAL, "end_line %zu is before start_line %zu", last, first);
-    if (first > 1 && start == whole.len)
-        return error_set(err, EINVAL, "start_line %zu is past the end: the file has %zu lines",
-                         first, text_count_lines(whole));
-    if (arg_given(call, "end_line"))
-        end = text_skip_lines(whole, start, last - first + 1);
+static size_t file_size(const struct reader *reader)
+{
+    return reader_has_hash(reader) ? reader->position
+                                   : MAX((size_t)reader->st.st_size, reader->position);
+}
 
-    size_t offset = (size_t)arg_int(call, "offset", 0);
-    if (offset > end)
-        return error_set(err, EINVAL, "offset %zu is past the end, which is at %zu", offset, end);
-    *part = slice_skip(slice_head(whole, end), MAX(start, offset));
+static int parse_range(struct reading *reading, struct error *err)
+{
+    const struct call *call = reading->call;
+    struct page *page = &reading->page;
+    int64_t usual = reading->base64 ? INT64_MAX : settings.max_output_bytes;
+
+    reading->limit = (size_t)MIN(arg_int(call, "max_bytes", usual), settings.max_file_bytes);
+    *page = (struct page){
+        .first_line = (size_t)MAX(arg_int(call, "start_line", 1), 1),
+        .last_line = (size_t)arg_int(call, "end_line", INT64_MAX),
+        .offset = (size_t)arg_int(call, "offset", 0),
+        /* A little more shows whether there is more, and completes the last character. */
+        .keep_max = reading->limit + UTF8_LONGEST,
+    };
+    if (page->last_line < page->first_line)
+        return error_set(err, EINVAL, "end_line %zu is before start_line %zu", page->last_line,
+                         page->first_line);
     return 0;
 }
 
-static void report_cut(struct call *call, const char *argument, const char *field, size_t value)
+/* Where nothing needs the bytes before the offset, they are not read. */
+static int skip_to_offset(struct reading *reading, struct error *err)
 {
-    json_set_bool(call->result, "truncated", true);
-    json_set_int(call->result, field, (int64_t)value);
-    json_set_format(call->result, "hint", "for the rest, pass %s=%zu or a larger max_bytes",
-                    argument, value);
+    struct page *page = &reading->page;
+    size_t offset = MIN(page->offset, (size_t)reading->reader.st.st_size);
+
+    reading->counts_lines = !offset || reading->reader.converter || page->first_line > 1 ||
+                            arg_given(reading->call, "end_line");
+    if (reading->counts_lines)
+        return 0;
+    page->seen = page->end = offset;
+    return reader_seek(&reading->reader, offset, err);
 }
 
-static int reply_base64(struct call *call, struct slice bytes, struct error *err)
+/* A file of up to `whole_max` bytes is read to its end, even once the page is full. */
+static int fill_page(struct reading *reading, size_t whole_max, struct error *err)
+{
+    struct reader *reader = &reading->reader;
+    struct slice piece;
+
+    whole_max = MAX(whole_max, (size_t)settings.max_file_bytes);
+    reading->counts_lines = true;
+    int r = file_size(reader) > whole_max ? skip_to_offset(reading, err) : 0;
+    while (r >= 0 && (r = reader_next(reader, &piece, err)) > 0) {
+        page_add(&reading->page, piece);
+        if (page_is_full(&reading->page) && file_size(reader) > whole_max)
+            break;
+    }
+    return r < 0 ? r : page_check(&reading->page, err);
+}
+
+static void report_file(struct reading *reading)
+{
+    cJSON *result = reading->call->result;
+    char hex[SHA256_HEX_SIZE];
+
+    json_set_string(result, "path", reading->path.shown);
+    json_set_int(result, "bytes", (int64_t)file_size(&reading->reader));
+    if (reader_has_hash(&reading->reader)) {
+        digest_sha256_finish(&reading->reader.hash, hex);
+        json_set_string(result, "sha256", hex);
+    }
+}
+
+static void report_cut(const struct reading *reading, const char *argument, const char *field,
+                       size_t value)
+{
+    cJSON *result = reading->call->result;
+
+    json_set_bool(result, "truncated", true);
+    json_set_int(result, field, (int64_t)value);
+    json_set_format(result, "hint", "for the rest, pass %s=%zu%s", argument, value,
+                    reading->limit < (size_t)settings.max_file_bytes ? " or a larger max_bytes"
+                                                                     : "");
+}
+
+static int read_base64(struct reading *reading, struct error *err)
 {
     AUTO_BUF struct buf encoded = {0};
-    struct slice part = SLICE_NONE;
+    struct page *page = &reading->page;
+    char limit[UNITS_TEXT_SIZE];
 
-    int r = select_part(call, bytes, &part, err);
+    int r = fill_page(reading, 0, err);
     if (r < 0)
         return r;
-    struct slice shown = slice_head(part, (size_t)arg_int(call, "max_bytes", INT64_MAX));
-    if (shown.len < part.len)
-        report_cut(call, "offset", "nextOffset", (size_t)(shown.data - bytes.data) + shown.len);
-    base64_append(&encoded, shown);
-    json_set_string(call->result, "encoding", "base64");
-    json_set_text(call->result, "content", buf_slice(&encoded));
+    if (page->kept.len > reading->limit && !arg_given(reading->call, "max_bytes"))
+        return error_set(err, EFBIG,
+                         "%s is larger than MAX_FILE_BYTES (%s); read it in parts, with offset and "
+                         "max_bytes, or use file_export",
+                         reading->path.shown, units_format_size(settings.max_file_bytes, limit));
+
+    report_file(reading);
+    if (page->kept.len > reading->limit)
+        report_cut(reading, "offset", "nextOffset", page->start + reading->limit);
+    base64_append(&encoded, slice_head(buf_slice(&page->kept), reading->limit));
+    page_release(page);
+    json_set_string(reading->call->result, "encoding", "base64");
+    json_set_text(reading->call->result, "content", buf_slice(&encoded));
     return buf_check(&encoded, "the content", err);
 }
 
-/* Cuts after a whole line, unless not even one fits. */
-static struct slice cut_text(struct call *call, struct slice whole, struct slice part)
+static int read_picture(struct reading *reading, struct error *err)
 {
-    size_t limit = (size_t)arg_int(call, "max_bytes", settings.max_output_bytes);
-    size_t start = (size_t)(part.data - whole.data);
+    size_t limit = (size_t)settings.max_file_bytes;
 
-    if (part.len <= limit)
-        return part;
-
-    size_t len = text_line_start(part, limit);
-    if (len && !arg_given(call, "offset")) {
-        report_cut(call, "start_line", "nextLine", text_line_number(whole, start + len));
-    } else {
-        len = utf8_trim_end(slice_head(part, limit)).len;
-        report_cut(call, "offset", "nextOffset", start + len);
-    }
-    return slice_head(part, len);
+    reading->page = (struct page){.first_line = 1, .last_line = SIZE_MAX, .keep_max = limit};
+    int r = fill_page(reading, 0, err);
+    if (r == 0 && file_size(&reading->reader) > limit)
+        return snapshot_fail_too_large(&reading->path, err);
+    report_file(reading);
+    return r;
 }
 
-static int reply_text(struct call *call, const struct path *path, struct slice bytes,
-                      struct error *err)
+static int choose_encoding(struct reading *reading, struct error *err)
 {
-    AUTO_TEXT struct text text = {0};
-    struct slice part = SLICE_NONE;
+    struct text_encoding *encoding = &reading->encoding;
+    struct text_survey survey = {0};
 
-    int r = text_decode(bytes, NULL, &text, err) ?: select_part(call, text.chars, &part, err);
+    int r =
+        reader_survey(&reading->reader, &survey, err)
+            ?: text_choose_encoding(&survey, arg_string(reading->call, "charset"), encoding, err);
     if (r < 0)
         return r;
-    if (text.encoding.kind == TEXT_BINARY)
+    if (encoding->kind == TEXT_BINARY)
         return error_set(err, EILSEQ,
                          "%s is binary (%zu bytes); pass encoding=\"base64\" for its bytes, or "
-                         "hand it to the owner with file_export",
-                         path->shown, bytes.len);
-    if (text.encoding.kind == TEXT_CONVERTED)
-        json_set_string(call->result, "encoding", text.encoding.charset);
-
-    part = cut_text(call, text.chars, part);
-    if (part.len < text.chars.len) {
-        size_t start = (size_t)(part.data - text.chars.data);
-        size_t first = text_line_number(text.chars, start);
-
-        json_set_int(call->result, "startLine", (int64_t)first);
-        json_set_int(call->result, "endLine", (int64_t)(first + text_count_lines(part) - 1));
-        json_set_int(call->result, "totalLines", (int64_t)text_count_lines(text.chars));
-    }
-    json_set_text(call->result, "content", part);
-    return 0;
+                         "hand it to the owner with file_export. If it is UTF-16 with no byte "
+                         "order mark, pass charset=\"UTF-16LE\"",
+                         reading->path.shown, file_size(&reading->reader));
+    return encoding->kind == TEXT_CONVERTED
+               ? reader_convert_from(&reading->reader, encoding->charset, err)
+               : 0;
 }
 
-static int read_file(struct call *call, struct error *err)
+/* Cuts after a whole line, unless not even one fits. */
+static struct slice cut_text(const struct reading *reading)
 {
-    AUTO_SNAPSHOT struct snapshot file = {0};
-    struct path path;
+    const struct page *page = &reading->page;
+    struct slice kept = buf_slice(&page->kept);
+    struct slice fitting = text_fit_escaped(kept, reading->encoding.kind, reading->limit);
+    struct slice lines = slice_head(kept, text_line_start(kept, fitting.len));
 
-    int r = path_parse(arg_string(call, "path"), NULL, &path, err)
-                ?: snapshot_take(&path, 0, &file, err);
+    if (fitting.len == kept.len)
+        return kept;
+    if (lines.len && !arg_given(reading->call, "offset")) {
+        report_cut(reading, "start_line", "nextLine", page->start_line + text_count_lines(lines));
+        return lines;
+    }
+    report_cut(reading, "offset", "nextOffset", page->start + fitting.len);
+    return fitting;
+}
+
+static void report_lines(const struct reading *reading, struct slice part)
+{
+    const struct page *page = &reading->page;
+    cJSON *result = reading->call->result;
+
+    if (!reading->counts_lines || (reading->reader.ended && part.len == page->seen))
+        return;
+    json_set_int(result, "startLine", (int64_t)page->start_line);
+    json_set_int(result, "endLine", (int64_t)(page->start_line + text_count_lines(part) - 1));
+    if (reading->reader.ended)
+        json_set_int(result, "totalLines", (int64_t)page_count_lines(page));
+}
+
+static int read_text(struct reading *reading, struct error *err)
+{
+    AUTO_BUF struct buf shown = {0};
+    cJSON *result = reading->call->result;
+
+    int r = choose_encoding(reading, err) ?: fill_page(reading, COUNTED_BYTES_MAX, err);
     if (r < 0)
         return r;
+    report_file(reading);
+    files_report_encoding(reading->call, reading->encoding);
 
-    struct slice bytes = buf_slice(&file.bytes);
-    json_set_string(call->result, "path", path.shown);
-    json_set_int(call->result, "bytes", (int64_t)bytes.len);
-    files_report_hash(call, bytes);
-    if (streq(arg_string(call, "encoding"), "base64"))
-        return reply_base64(call, bytes, err);
+    struct slice part = cut_text(reading);
+    report_lines(reading, part);
+    text_escape(part, reading->encoding.kind, &shown);
+    if (shown.len > part.len || reading->reader.met_invalid ||
+        reading->encoding.kind == TEXT_UNKNOWN)
+        json_set_format(result, "note",
+                        "\\xNN stands for a byte that is not %s text; to read it, pass the file's "
+                        "charset, such as windows-1252, Shift_JIS or UTF-8",
+                        reading->encoding.charset ?: "ASCII");
+    json_set_text(result, "content", buf_slice(&shown));
+    return buf_check(&shown, "the content", err);
+}
 
-    if (picture_is_one(bytes))
-        return picture_show(call, bytes, err);
-    return reply_text(call, &path, bytes, err);
+/* About how many bytes of content the reply will have. */
+static size_t estimate_bytes(const struct reading *reading)
+{
+    const struct reader *reader = &reading->reader;
+    size_t size = reader->st.st_size || reader->ended ? file_size(reader) : reading->limit;
+
+    if (reading->picture)
+        return MAX(MIN(size, (size_t)settings.max_file_bytes), PICTURE_BYTES_MIN);
+    return MIN(size, reading->limit);
+}
+
+/* Returns 1, having read nothing, if it must first wait for `expected_bytes`. */
+static int read_file(void *argument)
+{
+    struct reading *reading = argument;
+    struct error *err = reading->err;
+
+    int r = path_parse(arg_string(reading->call, "path"), NULL, &reading->path, err)
+                ?: reader_open(&reading->reader, &reading->path, err);
+    if (r < 0)
+        return r;
+    reading->picture = !reading->base64 && picture_is_one(buf_slice(&reading->reader.pending));
+    if (!reading->expected_bytes && estimate_bytes(reading) > SMALL_READ_BYTES) {
+        reading->expected_bytes = estimate_bytes(reading);
+        reader_close(&reading->reader);
+        return 1;
+    }
+    if (reading->base64)
+        return read_base64(reading, err);
+    return reading->picture ? read_picture(reading, err) : read_text(reading, err);
+}
+
+static int wait_for_memory(const struct reading *reading, struct error *err)
+{
+    struct mcp_request *request = reading->call->request;
+    SCOPED_TIMEOUT(tool_wait_ms(request, TOOL_WAIT_SECONDS * 1000));
+
+    int r = budget_take(&budget, reading->expected_bytes * REPLY_COPIES, &request->exchange->share,
+                        err);
+    return r < 0 ? error_wrap(err, r, "try again, or with a smaller max_bytes") : 0;
 }
 
 static int run(struct call *call, struct error *err)
 {
-    return files_offload(read_file, call, err);
+    CLEANUP(reading_release)
+    struct reading reading = {call, err, .reader = READER_CLOSED,
+                              .base64 = streq(arg_string(call, "encoding"), "base64")};
+
+    int r = parse_range(&reading, err) ?: fiber_offload(read_file, &reading);
+    if (r <= 0)
+        return r;
+    r = wait_for_memory(&reading, err) ?: fiber_offload(read_file, &reading);
+    return r == 0 && reading.picture ? picture_show(call, buf_slice(&reading.page.kept), err) : r;
 }
 
 const struct tool file_read_tool = {
@@ -141,6 +305,6 @@ const struct tool file_read_tool = {
         {"end_line", PARAM_INT, "Inclusive.", .min = 1},
         {"encoding", PARAM_STRING, "base64 gives exact bytes, uncut.", .choices = FILES_ENCODINGS},
         {"offset", PARAM_INT, "Byte to start at.", .min = 0},
-        {"max_bytes", PARAM_INT, "Where to cut; default 24 KB.", .min = 4}),
+        {"max_bytes", PARAM_INT, "Where to cut; default 24 KB.", .min = 4}, PARAM_CHARSET),
     .run = run,
 };

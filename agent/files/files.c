@@ -51,6 +51,12 @@ void files_report_hash(struct call *call, struct slice bytes)
     json_set_string(call->result, "sha256", hex);
 }
 
+void files_report_encoding(struct call *call, struct text_encoding encoding)
+{
+    if (encoding.kind != TEXT_UTF8 || arg_given(call, "charset"))
+        json_set_string(call->result, "encoding", encoding.charset ?: "unknown");
+}
+
 static int compare_by_path(const void *left, const void *right)
 {
     const cJSON *a = *(cJSON *const *)left, *b = *(cJSON *const *)right;

@@ -1,6 +1,7 @@
 /* The file tools, and what their handlers share. */
 #pragma once
 
+#include "agent/files/text.h"
 #include "lib/tool.h"
 
 extern const struct tool file_read_tool, file_write_tool, file_edit_tool, file_apply_patch_tool,
@@ -31,11 +32,15 @@ typedef int files_handler(struct call *call, struct error *err);
 /* Runs a whole handler on a thread, so that it may block. It must touch nothing but its call. */
 int files_offload(files_handler *handler, struct call *call, struct error *err);
 
-/* The same for a handler that changes files. These take turns, in the order of their calls. */
+/* The same for a handler that changes files. These take turns, in the order of their calls,
+ * so only one holds files in memory. */
 int files_offload_change(files_handler *handler, struct call *call, struct error *err);
 
 /* Adds `sha256` to the result. */
 void files_report_hash(struct call *call, struct slice bytes);
+
+/* Adds `encoding` to the result, unless it is UTF-8 and the caller named no charset. */
+void files_report_encoding(struct call *call, struct text_encoding encoding);
 
 /* Sorts an array of objects by `path`, and then by `line`. */
 void files_sort_by_path(cJSON *array);

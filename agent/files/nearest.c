@@ -7,7 +7,7 @@
 
 #define GRAM_BUCKET_BITS 14
 #define SHOWN_BYTES_MAX ((size_t)1200)
-#define LINE_LEAD_MAX ((size_t)200)
+#define LINE_CONTEXT_MAX ((size_t)200)
 
 /* Moves through a text, past its white space, and hashes the last three characters. */
 struct grams {
@@ -85,6 +85,26 @@ static bool holds_but_for_space(struct slice text, struct slice wanted)
            memmem(haystack.data, haystack.len, needle.data, needle.len);
 }
 
+/* Shows the lines that the window touches, and of long ones only what is near it. */
+static void put_nearest(struct slice text, struct slice wanted, size_t start, size_t end,
+                        struct buf *out)
+{
+    size_t line_start = text_line_start(text, start), line_end = text_skip_lines(text, end - 1, 1);
+    size_t from = start - MIN(start - line_start, LINE_CONTEXT_MAX);
+    size_t to = MIN(line_end, end + LINE_CONTEXT_MAX);
+    struct slice near = utf8_trim_end(utf8_trim_start(slice_skip(slice_head(text, to), from)));
+    struct slice shown = text_fit_escaped(near, TEXT_UTF8, SHOWN_BYTES_MAX);
+
+    buf_printf(out, "The nearest text is at line %zu", text_line_number(text, start));
+    if (from > line_start)
+        buf_printf(out, ", %zu bytes in", start - line_start);
+    buf_printf(out, "%s:\n%s",
+               holds_but_for_space(near, wanted) ? ", and differs only in white space" : "",
+               from > line_start ? "..." : "");
+    text_escape(shown, TEXT_UTF8, out);
+    buf_puts(out, shown.len < near.len || to < line_end ? "..." : "");
+}
+
 void nearest_describe(struct slice text, struct slice wanted, struct buf *out)
 {
     size_t start = 0, end = 0;
@@ -97,10 +117,5 @@ void nearest_describe(struct slice text, struct slice wanted, struct buf *out)
     }
     while (isspace((unsigned char)text.data[start]))
         start++;
-    start -= MIN(start - text_line_start(text, start), LINE_LEAD_MAX);
-    struct slice lines = SLICE(text.data + start, text_skip_lines(text, end - 1, 1) - start);
-
-    buf_printf(out, "The nearest text is at line %zu%s:\n", text_line_number(text, start),
-               holds_but_for_space(lines, wanted) ? ", and differs only in white space" : "");
-    utf8_append_text(out, utf8_trim_end(utf8_trim_start(slice_head(lines, SHOWN_BYTES_MAX))));
+    put_nearest(text, wanted, start, end, out);
 }

@@ -19,33 +19,38 @@ static int check_type(const struct path *path, mode_t mode, struct error *err)
     return 0;
 }
 
-static int fail_too_large(const struct path *path, struct error *err)
+int snapshot_fail_too_large(const struct path *path, struct error *err)
 {
     char limit[UNITS_TEXT_SIZE];
 
     return error_set(err, EFBIG,
-                     "%s is larger than MAX_FILE_BYTES (%s); use file_search, file_export, or "
-                     "workspace_exec with sed, head or tail",
+                     "%s is larger than MAX_FILE_BYTES (%s); use workspace_exec or file_export",
                      path->shown, units_format_size(settings.max_file_bytes, limit));
+}
+
+/* It may have become a FIFO since it was looked at. */
+static int open_regular(const struct path *path, struct stat *st, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path->real, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0 || fstat(fd, st) < 0)
+        return error_errno(err, "cannot read %s", path->shown);
+    return check_type(path, st->st_mode, err) ?: TAKE_FD(fd);
 }
 
 static int read_bytes(const struct path *path, struct snapshot *snapshot, struct error *err)
 {
-    /* It may have become a FIFO since it was looked at. */
-    AUTO_CLOSE int fd = open(path->real, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &snapshot->st) < 0)
-        return error_errno(err, "cannot read %s", path->shown);
-    int r = check_type(path, snapshot->st.st_mode, err);
-    if (r < 0)
-        return r;
+    AUTO_CLOSE int fd = open_regular(path, &snapshot->st, err);
+    if (fd < 0)
+        return fd;
     if (snapshot->st.st_size > settings.max_file_bytes)
-        return fail_too_large(path, err);
+        return snapshot_fail_too_large(path, err);
 
     /* The size is only a hint: files in /proc claim to be empty. */
     buf_reserve(&snapshot->bytes, (size_t)snapshot->st.st_size);
-    r = fd_read_all(fd, &snapshot->bytes);
+    int r = fd_read_all(fd, &snapshot->bytes);
     if (r == -ENOBUFS)
-        return fail_too_large(path, err);
+        return snapshot_fail_too_large(path, err);
     return r < 0 ? error_sys(err, r, "cannot read %s", path->shown) : 0;
 }
 
@@ -78,6 +83,13 @@ int snapshot_take(const struct path *path, unsigned flags, struct snapshot *snap
 
     int r = check_type(path, snapshot->st.st_mode, err);
     return r < 0 || !snapshot->has_bytes ? r : read_bytes(path, snapshot, err);
+}
+
+int snapshot_open(const struct path *path, struct stat *st, struct error *err)
+{
+    AUTO_SNAPSHOT struct snapshot look = {0};
+
+    return snapshot_take(path, SNAPSHOT_NO_BYTES, &look, err) ?: open_regular(path, st, err);
 }
 
 void snapshot_release(struct snapshot *snapshot)

@@ -22,6 +22,11 @@ int snapshot_take(const struct path *path, unsigned flags, struct snapshot *snap
 void snapshot_release(struct snapshot *snapshot);
 #define AUTO_SNAPSHOT CLEANUP(snapshot_release)
 
+/* Returns a descriptor for reading a regular file of any size. */
+int snapshot_open(const struct path *path, struct stat *st, struct error *err);
+
+int snapshot_fail_too_large(const struct path *path, struct error *err);
+
 /* Fails unless the bytes have this hash. NULL accepts anything. */
 int snapshot_expect(const struct snapshot *snapshot, const struct path *path, const char *sha256,
                     struct error *err);

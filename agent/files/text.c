@@ -3,6 +3,8 @@
 #include "lib/charset.h"
 #include "lib/utf8.h"
 
+#define ESCAPE_BYTES strlen("\\xNN")
+
 /* How many leading bytes are ASCII. */
 static size_t ascii_prefix(struct slice s)
 {
@@ -46,20 +48,20 @@ int text_choose_encoding(const struct text_survey *survey, const char *charset,
     if (r < 0)
         return r;
 
-    if (survey->marked)
-        charset = survey->marked;
-    else if (survey->has_non_ascii && !survey->has_stray && !survey->nuls)
-        charset = "UTF-8";
+    bool is_utf8 = survey->has_non_ascii && !survey->has_stray && !survey->nuls;
+    *encoding = (struct text_encoding){.kind = TEXT_UTF8, .charset = "UTF-8"};
+    charset = survey->marked ?: charset;
 
-    if (charset)
-        *encoding =
-            (struct text_encoding){streq(charset, "UTF-8") ? TEXT_UTF8 : TEXT_CONVERTED, charset};
+    if (streq(charset, "UTF-8"))
+        return 0;
+    if (is_utf8)
+        encoding->disputed = charset;
+    else if (charset)
+        *encoding = (struct text_encoding){.kind = TEXT_CONVERTED, .charset = charset};
     else if (survey->nuls && (survey->has_stray || survey->nuls * 3 > survey->bytes))
         *encoding = (struct text_encoding){.kind = TEXT_BINARY};
     else if (survey->has_stray)
         *encoding = (struct text_encoding){.kind = TEXT_UNKNOWN};
-    else
-        *encoding = (struct text_encoding){TEXT_UTF8, "UTF-8"};
     return 0;
 }
 
@@ -121,7 +123,13 @@ void text_release(struct text *text)
 
 int text_check_change(struct text_encoding encoding, struct slice piece, struct error *err)
 {
-    if (encoding.kind != TEXT_UNKNOWN || ascii_prefix(piece) == piece.len)
+    if (ascii_prefix(piece) == piece.len)
+        return 0;
+    if (encoding.disputed)
+        return error_set(err, EILSEQ,
+                         "the file is valid UTF-8, so leave out charset; if it is so only by "
+                         "chance, replace it whole with file_write");
+    if (encoding.kind != TEXT_UNKNOWN)
         return 0;
     return error_set(err, EILSEQ,
                      "the file is not UTF-8, and the change has text that is not ASCII; pass the "
@@ -164,22 +172,24 @@ int text_encode(struct slice chars, struct text_encoding encoding, struct buf *o
     return fail_lacking(chars, common_prefix(chars, buf_slice(&again)), encoding.charset, err);
 }
 
-static size_t ascii_text_prefix(struct slice s)
+/* In an unknown charset, bytes that happen to form a UTF-8 character are not one. */
+static size_t plain_prefix(struct slice chars, enum text_kind kind)
 {
     size_t len = 0;
 
-    while (len < s.len && (signed char)s.data[len] > 0)
+    if (kind != TEXT_UNKNOWN)
+        return utf8_text_prefix(chars);
+    while (len < chars.len && (signed char)chars.data[len] > 0)
         len++;
     return len;
 }
 
-/* In an unknown charset, bytes that happen to form a UTF-8 character are not one. */
 int text_escape(struct slice chars, enum text_kind kind, struct buf *out)
 {
     static const char digits[] = "0123456789abcdef";
 
     for (;;) {
-        size_t plain = kind == TEXT_UNKNOWN ? ascii_text_prefix(chars) : utf8_text_prefix(chars);
+        size_t plain = plain_prefix(chars, kind);
 
         int r = buf_append(out, slice_head(chars, plain));
         if (r < 0 || plain == chars.len)
@@ -188,6 +198,21 @@ int text_escape(struct slice chars, enum text_kind kind, struct buf *out)
         uint8_t byte = (uint8_t)chars.data[plain];
         buf_puts(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 0xf], '\0'});
         chars = slice_skip(chars, plain + 1);
+    }
+}
+
+struct slice text_fit_escaped(struct slice chars, enum text_kind kind, size_t limit)
+{
+    for (size_t len = 0;; len++, limit -= ESCAPE_BYTES) {
+        struct slice rest = slice_skip(chars, len);
+        size_t plain = plain_prefix(slice_head(rest, limit + UTF8_LONGEST), kind);
+
+        if (plain > limit)
+            return slice_head(chars, len + utf8_trim_end(slice_head(rest, limit)).len);
+        len += plain;
+        limit -= plain;
+        if (len == chars.len || limit < ESCAPE_BYTES)
+            return slice_head(chars, len);
     }
 }
 

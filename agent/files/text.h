@@ -25,6 +25,7 @@ enum text_kind {
 struct text_encoding {
     enum text_kind kind;
     const char *charset; /* NULL if unknown or binary */
+    bool disputed;       /* it is valid UTF-8, perhaps by chance, and the caller named another */
 };
 
 /* What the bytes of a file are like. It starts zeroed. */
@@ -53,7 +54,7 @@ int text_decode(struct slice bytes, const char *charset, struct text *text, stru
 void text_release(struct text *text);
 #define AUTO_TEXT CLEANUP(text_release)
 
-/* Fails if the charset is unknown and `piece`, which a change looks for or adds, is not ASCII. */
+/* Fails if the charset is in doubt and `piece`, which a change looks for or adds, is not ASCII. */
 int text_check_change(struct text_encoding encoding, struct slice piece, struct error *err);
 
 /* Appends to `out`. Fails, naming the character, unless it would be read back the same. */
@@ -62,6 +63,9 @@ int text_encode(struct slice chars, struct text_encoding encoding, struct buf *o
 
 /* Appends `chars` for showing: a NUL, or a byte that is not text in this encoding, as \xNN. */
 int text_escape(struct slice chars, enum text_kind kind, struct buf *out);
+
+/* As much of the start of `chars` as text_escape turns into no more than `limit` bytes. */
+struct slice text_fit_escaped(struct slice chars, enum text_kind kind, size_t limit);
 
 /* A last line counts whether or not it ends with a newline. */
 size_t text_count_lines(struct slice text);

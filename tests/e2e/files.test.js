@@ -61,13 +61,13 @@ describe('file_read', () => {
     assert.match(await session.refusal('file_search', { path: 'pipe', query: 'x' }), /is a FIFO/);
     assert.match(await session.refusal('file_read', { path: '/dev/zero' }), /is a device/);
     assert.match(await session.refusal('file_read', { path: '/etc' }), /directory; file_list/);
-    assert.match(await session.refusal('file_read', { path: 'big' }), /MAX_FILE_BYTES/);
+    assert.match(await session.refusal('file_read', { path: 'big', encoding: 'base64' }), /MAX_FILE_BYTES.*offset/);
     const { content } = await session.call('file_read', { path: '/proc/cpuinfo', max_bytes: 4e6 });
     assert.equal(content.split('\n').length - 1, Number(await session.sh('wc -l </proc/cpuinfo')));
   });
 
   test('a picture is an image block, and other binary needs base64', async () => {
-    const png = Buffer.from('89504e470d0a1a0a0000000d49484452', 'hex');
+    const png = Buffer.from('iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC', 'base64');
     await put('shot', png);
     const { content } = await session.raw('file_read', { path: 'shot' });
     assert.deepEqual(content[1], {
@@ -135,17 +135,20 @@ describe('file_edit', () => {
     'UTF-16 with no BOM': utf16,
     'a stray byte': (chars) => Buffer.concat([Buffer.from([0xff, 0x0a]), Buffer.from(chars)]),
   };
+  const charsets = { 'Latin-1': 'latin1', 'UTF-16 with no BOM': 'utf-16le', 'a stray byte': 'utf8' };
   for (const [form, save] of Object.entries(savedAs)) {
+    const charset = charsets[form];
     test(`an edit and a patch keep every other byte of a file with ${form}`, async () => {
       await put('saved', save('größe = 1\n\tcafé = 2\nend \n'));
-      assert.match(await text('saved'), /größe = 1/);
-      await edit('saved', '= 1\n\tcafé', '= $$\\1$&\n\tnew\n\tthé');
+      assert.match((await session.call('file_read', { path: 'saved', charset })).content, /größe = 1/);
+      await edit('saved', '= 1\n\tcafé', '= $$\\1$&\n\tnew\n\tthé', { charset });
       assert.deepEqual(
         await get('saved'),
         Buffer.from(save('größe = $$\\1$&\n\tnew\n\tthé = 2\nend \n')),
       );
       await session.call('file_apply_patch', {
         patch: '--- a/saved\n+++ b/saved\n@@\n-\tnew\n+ñ\n+ü\n \tthé = 2\n',
+        charset,
       });
       assert.deepEqual(
         await get('saved'),
@@ -165,13 +168,32 @@ describe('file_edit', () => {
     assert.equal(await text('mixed'), 'a\r\nB\r\nc\n');
   });
 
+  test('in a file of one long line, the diff has the text around the place, and its offset', async () => {
+    const items = Array.from({ length: 150_000 }, (_, id) => ({ id, name: 'é' }));
+    const whole = Buffer.from(JSON.stringify(items));
+    await put('one.json', whole);
+    const result = await edit('one.json', '"id":90000,', '"id":"changed",');
+    const offset = whole.indexOf('"id":90000,');
+    assert.equal(result.offset, offset);
+    const [header, before, after] = result.diff.split('\n');
+    assert.equal(header, `@@ -1 +1 @@ offset ${offset}`);
+    assert.match(before, /^-\.\.\..*"id":89999,.*"id":90000,.*"id":90001,.*\.\.\.$/);
+    assert.equal(after, `+${before.slice(1).replace('90000', '"changed"')}`);
+    const there = await session.call('file_read', { path: 'one.json', offset, max_bytes: 15 });
+    assert.equal(there.content, '"id":"changed",');
+
+    const refuse = (old_text) => session.refusal('file_edit', { path: 'one.json', old_text, new_text: '' });
+    assert.match(await refuse('"id":8999'), new RegExp(`offsets ${whole.indexOf('"id":8999,')}, `));
+    assert.match(await refuse('{"id": "changed"'), /line 1, \d+ bytes in.*\n\.\.\..*"changed".*\.\.\.$/);
+  });
+
   test('a refusal says where, or names the encoding', async () => {
     await put('twice', Buffer.from('café = 1\nother\ncafé = 1\n', 'latin1'));
     const refuse = (old_text, new_text = 'X', more) =>
-      session.refusal('file_edit', { path: 'twice', old_text, new_text, ...more });
+      session.refusal('file_edit', { path: 'twice', old_text, new_text, charset: 'latin1', ...more });
     assert.match(await refuse('café'), /2 times, at lines 1, 3/);
     assert.match(await refuse('others'), /nearest text is at line 2:\nother/);
-    assert.match(await refuse('other', '字'), /Latin-1.*U\+5B57/);
+    assert.match(await refuse('other', '字'), /ISO-8859-1.*U\+5B57/);
     assert.match(await refuse('other', 'x', { expected_sha256: sha256('') }), /has changed/);
     assert.equal((await edit('twice', '1', '2', { replace_all: true })).replacements, 2);
   });

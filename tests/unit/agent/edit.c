@@ -112,7 +112,8 @@ static void one_round(unsigned *seed)
 {
     static const char *const charsets[] = {"UTF-8",    "CP1252",   "UTF-16LE",
                                            "UTF-16BE", "UTF-32LE", "GB18030"};
-    struct text_encoding encoding = {TEXT_CONVERTED, charsets[below(seed, ARRAY_SIZE(charsets))]};
+    struct text_encoding encoding = {TEXT_CONVERTED,
+                                     .charset = charsets[below(seed, ARRAY_SIZE(charsets))]};
     const char *ending = below(seed, 2) ? "\r\n" : "\n";
     bool latin1 = streq(encoding.charset, "CP1252");
     AUTO_BUF struct buf before = {0}, after = {0}, old = {0}, new = {0}, tail = {0}, unused = {0};
