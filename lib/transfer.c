@@ -42,7 +42,7 @@ static void run_worker(void *argument)
 {
     struct transfer *t = argument;
 
-    t->result = fiber_offload(work, t);
+    t->result = fiber_offload_long(work, t, &t->err);
     if (t->result < 0)
         conveyor_stop(t->conveyor);
 }

@@ -210,7 +210,7 @@ static void wait_in_three_ways(void *argument)
 {
     int *results = argument;
 
-    results[0] = fiber_offload(until_cancelled, NULL);
+    results[0] = fiber_offload(until_cancelled, NULL, &(struct error){""});
     results[1] = fiber_sleep(1000000);
     SCOPED_SHIELD();
     results[2] = fiber_sleep(1);
