@@ -85,7 +85,7 @@ DEFINE_AUTO(struct fiber_lock *, fiber_unlock)
  * When no new thread can be had, as at the limit on processes, work takes turns on a spare one.
  * With no spare either, it is not run, and that is the only failure that sets `err`.
  */
-int fiber_offload(int (*work)(void *), void *argument, struct error *err);
+int fiber_offload(int (*work)(void *), void *argument, ... /* struct error *err */);
 bool fiber_offload_cancelled(void);
 
 /* The same for work that waits for a peer, and so is never given the spare. */
@@ -93,10 +93,6 @@ int fiber_offload_long(int (*work)(void *), void *argument, struct error *err);
 
 /* Starts the spare thread, which is otherwise started by the first work. */
 void fiber_offload_prepare(void);
-
-/* Until every caller passes `err`. */
-#define fiber_offload(work, ...) FIBER_OFFLOAD_(work, __VA_ARGS__, &(struct error){""})
-#define FIBER_OFFLOAD_(work, argument, err, ...) (fiber_offload)(work, argument, err)
 
 /* Until the end of the block, waits fail `ms` from now at the latest. Negative sets no limit. */
 #define SCOPED_TIMEOUT(ms) FIBER_SCOPE(fiber_scope_timeout(ms), __COUNTER__)

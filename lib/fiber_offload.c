@@ -89,7 +89,7 @@ static int run_on_new_thread(struct offload *offload)
         continue;
 
     AUTO_CLOSE int done = offload->done = eventfd(0, EFD_CLOEXEC);
-    int r = done < 0 ? -errno : start_thread(&thread, run_offload, offload);
+    int r = done < 0 ? error_code(errno) : start_thread(&thread, run_offload, offload);
     if (r < 0)
         return r;
     threads++;
@@ -122,8 +122,9 @@ static int fail_to_start(int r, struct error *err)
     return error_set(err, r, "the limit on processes has been reached; end some, and try again");
 }
 
-int(fiber_offload)(int (*work)(void *), void *argument, struct error *err)
+int fiber_offload(int (*work)(void *), void *argument, ...)
 {
+    struct error *err = &(struct error){""};
     struct offload offload = {work, argument, .owner = fiber_self()};
 
     fiber_offload_prepare();

@@ -40,7 +40,7 @@ int tree_remove(int at, const char *path)
         return 0;
 
     AUTO(closedir) DIR *dir = errno == EISDIR ? tree_open(at, path) : NULL;
-    int r = dir ? 0 : -errno;
+    int r = dir ? 0 : error_code(errno);
     for (const char *name; r == 0 && (name = tree_next_name(dir));)
         r = tree_remove(dirfd(dir), name);
     return r == 0 && unlinkat(at, path, AT_REMOVEDIR) < 0 ? -errno : r;
