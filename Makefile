@@ -28,9 +28,11 @@ endif
 
 INIT_PACKAGES := libcap libseccomp libnl-route-3.0
 AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8
+PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
 CONTROLLER_PACKAGES := libcjson nettle libevent libcurl sqlite3 libarchive libcrypto
 TEST_PACKAGES := cmocka
-PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(CONTROLLER_PACKAGES) $(TEST_PACKAGES)
+PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(PICTURE_PACKAGES) $(CONTROLLER_PACKAGES) \
+	$(TEST_PACKAGES)
 
 # The image's build stage has only the packages of init and the agent, so each is asked for alone.
 INCLUDES := $(sort $(foreach p,$(sort $(PACKAGES)),$(shell pkg-config --cflags $(p) 2>/dev/null)))
@@ -48,13 +50,12 @@ LINK = $(CC) $(MODE_FLAGS) $(MODE_LIBS) -Wl,--gc-sections,--as-needed,-z,relro,-
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
-PROGRAMS := $(if $(wildcard init/main.c),$(OUT)/berth-init) \
-	$(if $(wildcard agent/main.c),$(OUT)/berth-agent) \
+PROGRAMS := $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
 .PHONY: all bundle image up down test test-vm test-kubernetes test-install soak fuzz bench lint \
 	tidy format docs install uninstall deb clean help
-all: $(PROGRAMS) $(OUT)/lib.a ## Build berth, berth-init and berth-agent into build/
+all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
 
 $(OUT)/obj/%.o: %.c
@@ -78,6 +79,10 @@ $(OUT)/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 $(OUT)/berth-agent: $(OUT)/obj/agent/main.o $(OUT)/agent.a $(OUT)/lib.a
 	@echo "  LINK  $@"
 	@$(LINK) -pie -o $@ $^ $(AGENT_LIBS)
+
+$(OUT)/berth-picture: $(OUT)/obj/agent/picture/main.o $(OUT)/agent.a $(OUT)/lib.a
+	@echo "  LINK  $@"
+	@$(LINK) -pie -o $@ $^ $(call libs,$(PICTURE_PACKAGES)) -lm
 
 # The controller lists the agent's tools with no workstation running, from the agent's own table.
 $(OUT)/agent-tools.json: $(OUT)/berth-agent
@@ -109,6 +114,10 @@ $(OUT)/bundled/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 $(OUT)/bundled/berth-agent: $(OUT)/obj/agent/main.o $(OUT)/agent.a $(OUT)/lib.a
 	@mkdir -p $(@D)
 	@$(LINK) $(BUNDLED) -o $@ $^ $(AGENT_LIBS)
+
+$(OUT)/bundled/berth-picture: $(OUT)/obj/agent/picture/main.o $(OUT)/agent.a $(OUT)/lib.a
+	@mkdir -p $(@D)
+	@$(LINK) $(BUNDLED) -o $@ $^ $(call libs,$(PICTURE_PACKAGES)) -lm
 
 # tests/unit/FOLDER/NAME.c tests a module of FOLDER.
 .SECONDEXPANSION:

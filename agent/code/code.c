@@ -5,6 +5,7 @@
 #include "agent/exec/commands.h"
 #include "agent/exec/report.h"
 #include "agent/exec/wait.h"
+#include "agent/picture.h"
 #include "agent/settings.h"
 #include "lib/units.h"
 
@@ -106,8 +107,8 @@ static int execute_code(struct call *call, struct error *err)
             call_add_text(call, output);
     }
     if (!execution->job->running) {
-        for (size_t i = 0; i < execution->answer.image_count; i++)
-            call_add_image(call, "image/png", buf_slice(&execution->answer.images[i]));
+        picture_show_figures(call, execution->answer.images, execution->answer.image_count,
+                             &execution->notes);
         buf_printf(&last, "Exit code: %d\nExecution time: %.2fs", execution->job->exit_code,
                    (double)execution->run_ms / 1000);
     }
