@@ -1,17 +1,16 @@
 // Runs test files, three at a time, and ends with "N passed, N failed". A file that crashes, hangs,
 // skips, runs no test or causes a sanitizer report counts as a failure. tools/test does the set-up.
 
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import os from 'node:os';
 import path from 'node:path';
+import { labellingPath, newScratch, removeScratch } from './leftovers.js';
 import { hostReports, watchContainers } from './sanitizers.js';
 
 const FILES_AT_ONCE = 3;
 const FILE_TIMEOUT_MINUTES = 15;
 
-const running = new Set();
 const read = (file) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : '');
 
 function countCmocka(output) {
@@ -52,9 +51,7 @@ async function execute(file, folder, live) {
     late = true;
     process.kill(-child.pid, 'SIGKILL');
   }, FILE_TIMEOUT_MINUTES * 60_000);
-  running.add(child);
   const [code, signal] = await once(child, 'exit');
-  running.delete(child);
   clearTimeout(timer);
   if (!live) fs.closeSync(output);
   if (late) return `did not end in ${FILE_TIMEOUT_MINUTES} minutes`;
@@ -97,15 +94,10 @@ async function runAll(files, scratch) {
   return results;
 }
 
-const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'berth-'));
-fs.chmodSync(scratch, 0o755);
-process.on('exit', () => spawnSync('rm', ['-rf', '--one-file-system', scratch]));
-for (const signal of ['SIGINT', 'SIGTERM']) {
-  process.on(signal, () => {
-    for (const child of running) process.kill(-child.pid, signal);
-    process.exit(1);
-  });
-}
+const scratch = newScratch();
+process.env.PATH = labellingPath(scratch);
+process.on('exit', () => removeScratch(scratch));
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(1));
 
 const stopWatching = process.env.DOCKER_HOST ? await watchContainers(scratch) : async () => [];
 const results = await runAll(process.argv.slice(2), scratch);
