@@ -13,6 +13,7 @@
 #include "lib/control.h"
 #include "lib/fs.h"
 #include "lib/net.h"
+#include "lib/temporary.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -21,6 +22,7 @@
 #include <signal.h>
 
 #define BUNDLE_LIB "/opt/berth/lib"
+#define TEMPORARY_NOTES ".local/state/berth/temporary"
 #define CONNECTIONS_MAX 256
 #define TOKEN_FILE_MAX 512
 #define TOKEN_LENGTH_MIN 16
@@ -92,6 +94,14 @@ static void use_bundled_charsets(void)
         charset_use_modules(BUNDLE_LIB "/gconv");
 }
 
+/* The notes are in the home folder, which lasts as long as the workspace's files do. */
+static void tidy_temporary_files(void)
+{
+    AUTO_FREE char *notes = xasprintf("%s/" TEMPORARY_NOTES, getenv("HOME") ?: "");
+
+    temporary_start(notes);
+}
+
 static int run_serve(const struct cli *cli, struct error *err)
 {
     CLEANUP(listener_release) struct listener local = {.fd = -1}, vsock = {.fd = -1};
@@ -104,6 +114,7 @@ static int run_serve(const struct cli *cli, struct error *err)
         return r;
 
     use_bundled_charsets();
+    tidy_temporary_files();
     git_helper_offer();
     gateway_start();
     system_start();
@@ -131,6 +142,7 @@ static int run_stdio(UNUSED const struct cli *cli, struct error *err)
 
     use_bundled_charsets();
     folders_make_writable();
+    tidy_temporary_files();
     system_start();
     AUTO_STREAM struct stream *stdio = stream_from_stdio();
     server_serve_lines(stdio);

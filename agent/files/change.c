@@ -1,6 +1,7 @@
 #include "agent/files/change.h"
 
 #include "lib/fs.h"
+#include "lib/temporary.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -9,7 +10,6 @@
 #include <sys/xattr.h>
 
 #define LINKS_MAX 40
-#define TEMPORARY_DIGITS 12
 
 enum progress {
     UNTOUCHED,
@@ -23,8 +23,9 @@ enum progress {
 struct step {
     const struct change *change;
     enum progress progress;
-    char *target; /* the path with its last links followed */
-    char *temporary;
+    char *target;    /* the path with its last links followed */
+    char *temporary; /* the path of `name` */
+    struct temporary name;
     struct buf backup; /* of a file to be overwritten whose snapshot has no bytes */
     bool has_backup;
     size_t made_from; /* if not 0, the target's folders that end here or later are new */
@@ -121,11 +122,10 @@ static int fill_copy(const struct step *step, int fd, const struct stat *like)
 static int copy_unnamed(const struct step *step, const struct stat *like, mode_t mode)
 {
     AUTO_FREE char *folder = xasprintf("%.*s/", folder_length(step->target), step->target);
-    AUTO_CLOSE int fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
-    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", fd);
+    AUTO_CLOSE int fd = temporary_open_unnamed(AT_FDCWD, folder, mode);
 
     int r = fd < 0 ? -EOPNOTSUPP : fill_copy(step, fd, like);
-    if (r == 0 && linkat(AT_FDCWD, self, AT_FDCWD, step->temporary, AT_SYMLINK_FOLLOW) < 0)
+    if (r == 0 && temporary_link(fd, AT_FDCWD, step->temporary) < 0)
         return -EOPNOTSUPP;
     return r;
 }
@@ -306,14 +306,16 @@ static bool undo(const struct step *steps, size_t count)
 
 static int locate(struct step *step)
 {
-    char digits[TEMPORARY_DIGITS + 1];
-
     int r = step->change->kind == CHANGE_WRITE && !S_ISLNK(step->change->before->st.st_mode)
                 ? follow_links(&step->target)
                 : 0;
-    random_hex(digits, sizeof(digits));
-    step->temporary =
-        xasprintf("%.*s/.berth-%s", folder_length(step->target), step->target, digits);
+    AUTO_FREE char *folder = xasprintf("%.*s", folder_length(step->target), step->target);
+
+    if (step->change->kind == CHANGE_DELETE)
+        temporary_begin_aside(&step->name, step->target);
+    else
+        temporary_begin(&step->name, folder);
+    step->temporary = xasprintf("%s/%s", folder, step->name.name);
     return r;
 }
 
@@ -356,6 +358,7 @@ int change_commit(const struct change *changes, size_t count, struct error *err)
     for (size_t i = 0; i < count; i++) {
         if (r == 0 && steps[i].progress == SET_ASIDE)
             unlink(steps[i].temporary);
+        temporary_end(&steps[i].name);
         buf_free(&steps[i].backup);
         free(steps[i].target);
         free(steps[i].temporary);

@@ -271,16 +271,6 @@ static int read_file(void *argument)
     return reading->picture ? read_picture(reading, err) : read_text(reading, err);
 }
 
-static int wait_for_memory(const struct reading *reading, struct error *err)
-{
-    struct mcp_request *request = reading->call->request;
-    SCOPED_TIMEOUT(tool_wait_ms(request, TOOL_WAIT_SECONDS * 1000));
-
-    int r = budget_take(&budget, reading->expected_bytes * REPLY_COPIES, &request->exchange->share,
-                        err);
-    return r < 0 ? error_wrap(err, r, "try again, or with a smaller max_bytes") : 0;
-}
-
 static int run(struct call *call, struct error *err)
 {
     CLEANUP(reading_release)
@@ -290,7 +280,9 @@ static int run(struct call *call, struct error *err)
     int r = parse_range(&reading, err) ?: fiber_offload(read_file, &reading);
     if (r <= 0)
         return r;
-    r = wait_for_memory(&reading, err) ?: fiber_offload(read_file, &reading);
+    r = budget_take(&budget, reading.expected_bytes * REPLY_COPIES, &call->request->exchange->share,
+                    err)
+            ?: fiber_offload(read_file, &reading);
     return r == 0 && reading.picture ? picture_show(call, buf_slice(&reading.page.kept), err) : r;
 }
 

@@ -248,6 +248,29 @@ describe('file_edit', () => {
   });
 });
 
+describe('a kill in the middle of a change', () => {
+  // The kernel kills the agent as soon as it makes a name in the folder.
+  const trap = (folder) => `exec python3 -c 'import fcntl, os, signal, sys
+fd = os.open("${folder}", os.O_RDONLY)
+fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGKILL)
+fcntl.fcntl(fd, fcntl.F_NOTIFY, fcntl.DN_CREATE)
+fcntl.fcntl(fd, fcntl.F_SETOWN, int(sys.argv[1]))
+print("armed", flush=True)
+signal.pause()' $(pgrep -of 'berth-agent serve')`;
+
+  for (const [tool, args] of [
+    ['file_write', { path: 'killed/file', content: 'new\n' }],
+    ['file_apply_patch', { patch: envelope('*** Delete File: killed/file\n') }],
+  ]) {
+    test(`${tool} leaves the old file and nothing else`, async () => {
+      await session.sh('rm -rf killed; mkdir killed; echo old >killed/file');
+      await session.exec(trap('killed'), { until_output: 'armed' });
+      await session.refusal(tool, args);
+      assert.equal(await session.sh('ls -A killed; cat killed/file'), 'file\nold');
+    });
+  }
+});
+
 describe('a full disk', () => {
   test('every change fails with the originals whole, and rm still runs', async () => {
     await session.sh(`mkdir /full; mount -t tmpfs -o size=256k tmpfs /full; cd /full

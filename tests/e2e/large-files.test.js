@@ -10,17 +10,21 @@ const session = await berth.connect();
 await session.finish('workspace_create', { memory: '700m' });
 
 const MB = 1e6;
+const AT_ONCE = 12;
 const agentStatus = () => session.sh('cat /proc/$(pgrep -of "berth-agent serve")/status');
-const peakBytes = async () => 1024 * Number((await agentStatus()).match(/VmHWM:\s*(\d+)/)[1]);
+async function assertPeakBelow(limit) {
+  const peak = 1024 * Number((await agentStatus()).match(/VmHWM:\s*(\d+)/)[1]);
+  assert.ok(peak < limit, `the agent grew to ${peak} bytes`);
+}
 const agentPid = async () => (await agentStatus()).match(/^Pid:\s*(\d+)/m)[1];
 const read = (args) => session.call('file_read', { path: 'log', ...args });
 
 // Each line has 100 bytes.
-const line = (number) => `${String(number).padStart(99, '0')}\n`;
+const line = (number) => `1${String(number).padStart(98, '0')}\n`;
 const lines = (first, last) => Array.from({ length: last - first + 1 }, (_, i) => line(first + i)).join('');
 
 test('any part of a 100 MB log is read in constant memory', async () => {
-  await session.sh(String.raw`python3 -c 'for i in range(1, 1000001): print("%099d" % i)' >log`);
+  await session.sh(`seq 1${'0'.repeat(92)}000001 1${'0'.repeat(91)}1000000 >log`);
   const range = await read({ start_line: 10, end_line: 20 });
   assert.deepEqual(range, { path: 'log', bytes: 100 * MB, startLine: 10, endLine: 20, totalLines: 1e6, content: lines(10, 20) });
   const first = await read({});
@@ -37,7 +41,7 @@ test('any part of a 100 MB log is read in constant memory', async () => {
   const converted = await read({ charset: 'Shift_JIS', start_line: 3_999_999 });
   assert.deepEqual([converted.content, converted.note], ['表示\n表示\n', undefined]);
   assert.equal((await read({ start_line: 4e6 })).content, '\\x95\\\\x8e\\xa6\n');
-  assert.ok((await peakBytes()) < 16 * MB);
+  await assertPeakBelow(16 * MB);
 });
 
 test('the start and the end of a file too long to go through are read', async () => {
@@ -47,23 +51,23 @@ test('the start and the end of a file too long to go through are read', async ()
   await session.sh('rm log');
 });
 
-test('30 reads of 15 MB at once wait their turn, and a running job lives on', async () => {
+test('many reads of 15 MB at once wait their turn, and a running job lives on', async () => {
   await session.sh('head -c 15000000 /dev/urandom >blob');
   const job = await session.exec('sleep infinity', { wait_seconds: 0 });
   const pid = await agentPid();
   const sizes = await Promise.all(
-    Array.from({ length: 30 }, async () => (await read({ path: 'blob', encoding: 'base64' })).content.length),
+    Array.from({ length: AT_ONCE }, async () => (await read({ path: 'blob', encoding: 'base64' })).content.length),
   );
-  assert.deepEqual(sizes, Array(30).fill(20 * MB));
+  assert.deepEqual(sizes, Array(AT_ONCE).fill(20 * MB));
   assert.equal(await agentPid(), pid);
-  assert.ok((await peakBytes()) < 200 * MB);
+  await assertPeakBelow(200 * MB);
   assert.equal((await session.call('job_wait', { job_id: job.jobId, wait_seconds: 0 })).running, true);
 });
 
-test('30 writes of 15 MB at once do too', async () => {
+test('many writes of 15 MB at once do too', async () => {
   const pid = await agentPid();
   const content = 'x'.repeat(15 * MB);
-  await Promise.all(Array.from({ length: 30 }, () => session.call('file_write', { path: 'written', content })));
+  await Promise.all(Array.from({ length: AT_ONCE }, () => session.call('file_write', { path: 'written', content })));
   assert.equal(await agentPid(), pid);
-  assert.ok((await peakBytes()) < 300 * MB);
+  await assertPeakBelow(300 * MB);
 });

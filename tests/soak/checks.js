@@ -34,14 +34,6 @@ export async function checkWrites(station) {
     assert.ok(contents.map(digest).includes(found.get(path)), `lost write: ${station.name} ${path}`);
     found.delete(path);
   }
-  // No system call replaces a file with an unnamed one, so a kill can fall between link and rename.
-  const interrupted = [...station.files.values()].flatMap((contents) => contents.slice(1)).map(digest);
-  for (const [path, sum] of found) {
-    if (!path.startsWith('files/.berth-') || !interrupted.includes(sum)) continue;
-    station.soak.count('whole copies left by an interrupted write');
-    await station.sh(`rm ${path}`);
-    found.delete(path);
-  }
   assert.ok(!found.size, `leak: file in ${station.name}: ${[...found.keys()]}`);
 
   const logged = tally(words(await station.sh('cat log', whole)));
