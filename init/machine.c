@@ -7,10 +7,18 @@
 #include "lib/log.h"
 
 #include <sys/reboot.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 /* The inode that the kernel gives its first pid namespace. */
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU
+
+/*
+ * Docker's default for years, so programs cope with it. With a billion, those that close every
+ * descriptor or keep a table of them hang. select() is no reason for less: a descriptor past 1023
+ * comes only where the open would otherwise have failed.
+ */
+#define OPEN_FILES_MAX ((rlim_t)1024 * 1024)
 
 #define MODULES_FILE "/etc/modules"
 #define DEFAULT_HOSTNAME "berth"
@@ -129,6 +137,17 @@ void machine_prepare(void)
     if (is_virtual)
         prepare_virtual();
     mount_if_missing(&run);
+}
+
+void machine_set_open_files_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    limit.rlim_cur = MIN(limit.rlim_max, OPEN_FILES_MAX);
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        log_line("cannot set the limit on open files: %s", strerror(errno));
 }
 
 void machine_share_mounts(void)

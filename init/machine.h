@@ -13,6 +13,9 @@
 /* Mounts what is missing. In a virtual machine it also loads modules and brings up the network. */
 void machine_prepare(void);
 
+/* Sets the soft limit, which everything inherits, as high as is allowed and safe. */
+void machine_set_open_files_limit(void);
+
 /* As systemd leaves them. Nested containers that ask for mount propagation depend on it. */
 void machine_share_mounts(void);
 

@@ -93,6 +93,7 @@ static int boot(struct error *err)
 
     /* Only what the agent must inherit, or its first command may need, comes before it. */
     if (is_workstation) {
+        machine_set_open_files_limit();
         if (cgroups_build(err) < 0)
             link_report_degraded("cgroups", err);
         docker_listen();

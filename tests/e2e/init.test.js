@@ -22,6 +22,11 @@ async function assertJobsEndWithAgent(machine) {
   assert.equal(await machine.sh('pgrep -f "^sleep 400" || echo none'), 'none');
 }
 
+test("the soft limit on open files is raised from Docker's 1,024 to the hard one", async (t) => {
+  const machine = await Machine.startFor(t, [...HARDENED, '--ulimit', 'nofile=1024:8192']);
+  assert.equal(await machine.sh('ulimit -Sn; ulimit -Hn'), '8192\n8192');
+});
+
 describe('with a command', () => {
   test('passes stdio through and exits with the status', () => {
     const { status, stdout, stderr } = init(['sh', '-c', 'cat; echo oh >&2; exit 7'], {
