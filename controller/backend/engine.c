@@ -102,13 +102,27 @@ static int64_t minor_version(const cJSON *versions, const char *key)
     return minor;
 }
 
+/* Podman answers as Docker does, but its networks, mounts and errors are not Docker's. */
+static int check_not_podman(const cJSON *versions, struct error *err)
+{
+    const cJSON *component;
+
+    cJSON_ArrayForEach(component, json_get(versions, "Components"))
+        if (skip_prefix(json_get_string(component, "Name") ?: "", "Podman"))
+            return error_set(err, ENOTSUP,
+                             "the engine at %s is Podman, which Berth does not support; the owner "
+                             "must point DOCKER_HOST at Docker Engine 20.10 or later",
+                             engine.address.host);
+    return 0;
+}
+
 static int greet(struct error *err)
 {
     AUTO_JSON cJSON *versions = NULL, *info = NULL;
     SCOPED_TIMEOUT(GREETING_TIMEOUT_MS);
 
     int r = engine_locate(&engine.address, err) ?: get("http://docker/version", &versions, err);
-    if (r < 0)
+    if (r < 0 || (r = check_not_podman(versions, err)) < 0)
         return r;
     engine.version = MIN(MAX(API_PREFERRED, minor_version(versions, "MinAPIVersion")),
                          minor_version(versions, "ApiVersion"));

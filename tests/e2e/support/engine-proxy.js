@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
 import { pipeline } from 'node:stream';
-import { json } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 
 const socketPath = process.env.DOCKER_HOST.replace('unix://', '');
 
@@ -15,7 +15,7 @@ export function sendJson(response, status, body) {
  * An engine that offers API versions 1.`min` to 1.`max` and, like a real one, refuses the rest.
  * `intercept` may answer a request itself. Resolves to the versions that were asked for.
  */
-export async function proxyEngine(t, address, { min = 24, max = 45, intercept } = {}) {
+export async function proxyEngine(t, address, { min = 24, max = 45, components, intercept } = {}) {
   const used = new Set();
   const accepts = ({ url }) => {
     const version = Number(/^\/v1\.(\d+)\//.exec(url)?.[1]);
@@ -25,7 +25,7 @@ export async function proxyEngine(t, address, { min = 24, max = 45, intercept } 
   const server = http.createServer((request, response) => {
     const { url: path, method, headers } = request;
     if (path === '/version') {
-      sendJson(response, 200, { ApiVersion: `1.${max}`, MinAPIVersion: `1.${min}` });
+      sendJson(response, 200, { ApiVersion: `1.${max}`, MinAPIVersion: `1.${min}`, Components: components });
     } else if (path !== '/_ping' && !accepts(request)) {
       sendJson(response, 400, { message: 'that client version is not supported' });
     } else if (!intercept?.(request, response)) {
@@ -52,5 +52,5 @@ export async function askEngine({ method, url: path }, body) {
   const headers = { 'Content-Type': 'application/json' };
   const request = http.request({ socketPath, path, method, headers }).end(JSON.stringify(body));
   const [reply] = await once(request, 'response');
-  return { status: reply.statusCode, body: await json(reply) };
+  return { status: reply.statusCode, body: JSON.parse((await text(reply)) || 'null') };
 }
