@@ -2,6 +2,7 @@
 
 #include "agent/provision/provision.h"
 #include "agent/services/service.h"
+#include "agent/system/docker_proxy.h"
 #include "agent/system/init_link.h"
 
 #include <limits.h>
@@ -25,6 +26,8 @@ void system_start(void)
 {
     if (getenv(CONTROL_FD_VARIABLE)) {
         make_output_folder();
+        if (getppid() == 1) /* otherwise the home folder is that of someone else's machine */
+            docker_proxy_share();
         provision_start();
     }
     init_link_start(service_observe);

@@ -2,6 +2,7 @@
 
 #include "controller/backend/docker_container.h"
 #include "controller/backend/docker_image.h"
+#include "controller/backend/docker_proxy.h"
 #include "controller/backend/engine.h"
 #include "controller/backend/engine_frames.h"
 #include "controller/settings.h"
@@ -14,6 +15,7 @@ static int create(const struct image_server *server, const char *image_id, struc
 
     json_set_string(config, "Image", image_id);
     json_set(config, "Env", cJSON_Duplicate(server->env, true));
+    docker_proxy_add(json_get(config, "Env"));
     if (server->args->child)
         json_set(config, "Cmd", cJSON_Duplicate(server->args, true));
     json_set_bool(config, "OpenStdin", true);

@@ -67,6 +67,16 @@ char *engine_host_for_cli(void)
     return settings.docker_host || streq(host, "unix://" PRIVATE_SOCKET) ? TAKE_PTR(host) : NULL;
 }
 
+cJSON *engine_proxies(void)
+{
+    AUTO_JSON cJSON *config = read_config("config.json");
+    const cJSON *entries = json_get(config, "proxies");
+    AUTO_FREE char *host = entries ? find_host() : NULL;
+
+    return host ? cJSON_Duplicate(json_get(entries, host) ?: json_get(entries, "default"), true)
+                : NULL;
+}
+
 /* The Docker CLI knows TLS and SSH, and finds a context's certificates by itself. */
 static void carry_to_remote(struct stream *local, UNUSED void *unused)
 {

@@ -1,7 +1,7 @@
 /* Finding the Docker engine, and giving it a Unix socket if it has none on this machine. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/json.h"
 
 /* Zeroed is nowhere. */
 struct engine_address {
@@ -16,6 +16,9 @@ int engine_locate(struct engine_address *address, struct error *err);
 /* What the Docker CLI needs as DOCKER_HOST to reach the same engine, or NULL. The caller frees it.
  */
 char *engine_host_for_cli(void);
+
+/* The entry of "proxies" in config.json that is for this engine, or NULL. The caller frees it. */
+cJSON *engine_proxies(void);
 
 /* Also ends whatever engine_locate started. */
 void engine_forget(struct engine_address *address);
