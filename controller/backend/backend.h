@@ -25,7 +25,9 @@
 struct runtime {
     char workspace_id[RUNTIME_TEXT_MAX];
     int64_t generation;
-    bool running;
+    bool running;                  /* it has processes, even if they are paused */
+    bool is_over;                  /* it has ended, and can never start again */
+    bool ran_out_of_memory;        /* that is why it ended */
     bool inherited;                /* an earlier process of this controller made it */
     char status[RUNTIME_TEXT_MAX]; /* in the back end's own word */
 };
@@ -38,6 +40,7 @@ struct image_server {
 
 struct backend {
     const char *name;
+    bool stop_discards_system; /* a stopped workspace has its storage and nothing else */
 
     /*
      * Checks that the engine answers, and is the one that record->engine_id names if that is set.
@@ -45,7 +48,16 @@ struct backend {
      */
     int (*prepare)(struct record *record, struct error *err);
 
-    /* Makes the runtime, and its storage if that does not exist. */
+    /* Names each part of the storage that is missing, and where it should be. */
+    int (*find_storage)(const struct record *record, struct buf *missing, struct error *err);
+
+    /* Makes those parts, empty. Nothing else does. */
+    int (*make_storage)(const struct record *record, struct error *err);
+
+    /* Gives the files to the user that the record's profile runs as. No runtime may be running. */
+    int (*chown_storage)(const struct record *record, struct error *err);
+
+    /* Makes the runtime, on storage that exists. */
     int (*create)(const struct record *record, const struct rpc_progress *progress,
                   struct error *err);
     int (*start)(const struct record *record, struct error *err);
@@ -66,6 +78,9 @@ struct backend {
     /* Optional. For a back end whose start only asks: waits, and says what for. */
     int (*await_running)(const struct record *record, const struct rpc_progress *progress,
                          struct error *err);
+
+    /* Optional. After a lost connection, gives the back end a moment to learn that it has ended. */
+    void (*await_end)(const struct record *record);
 
     /*
      * The next three are needed of a back end that BERTH_BACKEND can name. This one returns the

@@ -3,6 +3,7 @@
 #include "controller/backend/docker_container.h"
 #include "controller/backend/docker_direct.h"
 #include "controller/backend/docker_image.h"
+#include "controller/backend/docker_proxy.h"
 #include "controller/backend/docker_server.h"
 #include "controller/backend/docker_storage.h"
 #include "controller/backend/engine.h"
@@ -83,7 +84,8 @@ static int explain_mount_failure(int r, struct error *err)
         return error_set(
             err, r,
             "%s. The engine does not see Berth's data folder there: the owner must set "
-            "HOST_DATA_DIR to its path on the engine's machine, or BERTH_STORAGE=volume",
+            "HOST_DATA_DIR to its path on the engine's machine, or BERTH_STORAGE=volume. If the "
+            "data folder has moved, `berth workspace recreate` follows it",
             err->message);
     return r;
 }
@@ -100,14 +102,35 @@ static int docker_create(const struct record *record, const struct rpc_progress 
     return r == -EEXIST ? 0 : explain_mount_failure(r, err);
 }
 
-static int docker_start(const struct record *record, struct error *err)
+/* A container holds its network's id, and `docker network prune` spares only running ones'. */
+static int rejoin_network(const struct record *record, struct error *err)
+{
+    AUTO_FREE char *name = docker_container_name(record->id, record->generation);
+    AUTO_JSON cJSON *request = cJSON_CreateObject();
+
+    json_set_string(request, "Container", name);
+    return ensure_network(record, err)
+               ?: engine_call("POST", "/networks/" DOCKER_NETWORK "/connect", request, NULL, err);
+}
+
+static int start_container(const struct record *record, struct error *err)
 {
     int r = container_call("POST", record, "/start", NULL, NULL, err);
 
+    if (r < 0 && !streq(record->network, "none") && strstr(err->message, "network ") &&
+        strstr(err->message, " not found"))
+        r = rejoin_network(record, err)
+                ?: container_call("POST", record, "/start", NULL, NULL, err);
+    return r;
+}
+
+static int docker_start(const struct record *record, struct error *err)
+{
+    int r = start_container(record, err);
+
     /* A backup of the data folder may have left out a folder that was empty. */
     if (r < 0 && strstr(err->message, "/sockets/") && !docker_direct_is_offered(record))
-        r = docker_direct_mend(record, err)
-                ?: container_call("POST", record, "/start", NULL, NULL, err);
+        r = docker_direct_mend(record, err) ?: start_container(record, err);
     return explain_mount_failure(r, err);
 }
 
@@ -129,7 +152,7 @@ static int docker_remove(const struct record *record, struct error *err)
 
 static struct runtime describe_runtime(const cJSON *labels, const char *status)
 {
-    struct runtime runtime = {.running = streq(status, "running")};
+    struct runtime runtime = {.running = streq(status, "running") || streq(status, "paused")};
 
     slice_copy(slice_of(status), runtime.status, sizeof(runtime.status));
     backend_read_labels(labels, &runtime);
@@ -192,6 +215,7 @@ static int docker_connect(const struct record *record, struct stream **stream, s
     AUTO_STREAM struct stream *relay = NULL;
     SCOPED_TIMEOUT(CALL_BACK_TIMEOUT_MS);
 
+    docker_proxy_hide_credentials();
     if (!docker_direct_is_offered(record))
         return open_relay(record, stream, err);
 
@@ -226,6 +250,9 @@ static void docker_explain(const struct record *record, struct buf *out)
 const struct backend docker_backend = {
     .name = "docker",
     .prepare = docker_prepare,
+    .find_storage = docker_storage_find,
+    .make_storage = docker_storage_make,
+    .chown_storage = docker_storage_chown,
     .create = docker_create,
     .start = docker_start,
     .stop = docker_stop,

@@ -3,6 +3,7 @@
 #include "controller/backend/docker_container.h"
 #include "controller/backend/docker_direct.h"
 #include "controller/backend/docker_image.h"
+#include "controller/backend/docker_proxy.h"
 #include "controller/backend/docker_storage.h"
 #include "controller/backend/engine.h"
 #include "controller/settings.h"
@@ -45,6 +46,8 @@ static void describe_process(cJSON *config, const struct record *record)
     add_variable(env, "HOME", "/home/agent");
     add_variable(env, "BERTH_PROFILE", record->profile);
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
+    if (!streq(record->network, "none"))
+        docker_proxy_add(env);
 }
 
 static void describe_limits(cJSON *host, const struct record *record)
@@ -61,8 +64,7 @@ static void describe_limits(cJSON *host, const struct record *record)
 
 static void make_privileged(cJSON *config, cJSON *host, const struct record *record)
 {
-    /* Sysbox gives a container all that Docker needs inside, and is weakened by the flag. */
-    json_set_bool(host, "Privileged", !record->runtime || !strstr(record->runtime, "sysbox"));
+    json_set_bool(host, "Privileged", record_is_privileged(record));
     json_set_string(config, "User", "0:0");
     json_set_string(cJSON_AddObjectToObject(host, "Tmpfs"), "/run", "exec,mode=755");
 }

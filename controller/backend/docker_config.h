@@ -1,6 +1,6 @@
 /*
  * What a workstation's container is made of. Everything that crosses from the host into one is
- * decided here: the three folders, the bundle, and a few variables that are not secret.
+ * decided here: the three folders, the bundle, a few variables, and the owner's proxies.
  */
 #pragma once
 
@@ -8,6 +8,6 @@
 
 #define DOCKER_NETWORK "berth"
 
-/* The body of a request to create the container. Gets the image and the storage ready. */
+/* The body of a request to create the container. Gets the image ready. */
 int docker_config_make(const struct record *record, const struct rpc_progress *progress,
                        cJSON **config, struct error *err);

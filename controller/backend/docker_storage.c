@@ -46,12 +46,17 @@ static char *source_of(const struct record *record, const struct folder *folder)
     return xasprintf("berth-%s-%s", record->id, folder->name);
 }
 
+static bool is_used(const struct record *record, const struct folder *folder)
+{
+    return folder->hardened || !record_is_hardened(record);
+}
+
 static void add_mounts(const struct record *record, bool all, cJSON *mounts)
 {
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
         AUTO_FREE char *source = source_of(record, &folders[i]);
 
-        if (!all && !folders[i].hardened)
+        if (!all && !is_used(record, &folders[i]))
             continue;
         /* An empty volume would otherwise be filled from the image, unlike a bind mount. */
         cJSON *mount = docker_add_mount(mounts, record->storage, source, folders[i].target);
@@ -89,11 +94,56 @@ static int check_host_data_dir(struct error *err)
     return r;
 }
 
+static int check_engine_sees_folders(const struct record *record, struct error *err)
+{
+    return is_bind(record) && !record->folder ? check_host_data_dir(err) : 0;
+}
+
+int docker_storage_mount(const struct record *record, cJSON *mounts, struct error *err)
+{
+    add_mounts(record, false, mounts);
+    return check_engine_sees_folders(record, err);
+}
+
+static int find_folder(const char *path, struct error *err)
+{
+    struct stat st;
+
+    if (stat(path, &st) == 0)
+        return S_ISDIR(st.st_mode) ? 0 : -ENOENT;
+    return errno == ENOTDIR ? -ENOENT : error_errno(err, "cannot look for %s", path);
+}
+
+static int call_volume(const char *method, const char *name, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("/volumes/%s", name);
+
+    return engine_call(method, path, NULL, NULL, err);
+}
+
+int docker_storage_find(const struct record *record, struct buf *missing, struct error *err)
+{
+    for (const struct folder *folder = folders; folder < folders + ARRAY_SIZE(folders); folder++) {
+        if (!is_used(record, folder))
+            continue;
+
+        AUTO_FREE char *place = is_bind(record) ? bind_path(record, settings.data_dir, folder->name)
+                                                : source_of(record, folder);
+        int r = is_bind(record) ? find_folder(place, err) : call_volume("GET", place, err);
+        if (r == -ENOENT)
+            buf_printf(missing, "%s%s should be the %s %s", missing->len ? ", and " : "",
+                       folder->target, is_bind(record) ? "folder" : "Docker volume", place);
+        else if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 static int make_folders(const struct record *record, struct error *err)
 {
     struct docker_user user = docker_storage_user(record);
 
-    int r = record->folder ? 0 : check_host_data_dir(err);
+    int r = check_engine_sees_folders(record, err);
     if (r < 0)
         return r;
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
@@ -110,26 +160,54 @@ static int make_folders(const struct record *record, struct error *err)
     return 0;
 }
 
-int docker_storage_mount(const struct record *record, cJSON *mounts, struct error *err)
+/* The engine leaves a volume that exists as it is. */
+static int make_volumes(const struct record *record, struct error *err)
 {
-    add_mounts(record, !record_is_hardened(record), mounts);
-    if (is_bind(record))
-        return make_folders(record, err);
-    if (!record_is_hardened(record))
-        return 0;
+    int r = 0;
 
-    AUTO_FREE char *owner = xasprintf("%d:%d", IMAGE_USER, IMAGE_USER);
-    return docker_run_chore(
-        (const char *[]){"chown", owner, folders[0].target, folders[1].target, NULL}, mounts, err);
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *name = source_of(record, &folders[i]);
+        AUTO_JSON cJSON *volume = cJSON_CreateObject();
+
+        json_set_string(volume, "Name", name);
+        r = engine_call("POST", "/volumes/create", volume, NULL, err);
+    }
+    return r == 0 && record_is_hardened(record) ? docker_storage_chown(record, err) : r;
+}
+
+int docker_storage_make(const struct record *record, struct error *err)
+{
+    return is_bind(record) ? make_folders(record, err) : make_volumes(record, err);
+}
+
+/*
+ * chown runs in a container that has only these folders, without what the host has mounted below
+ * them, and follows no link. Root can write to any file, so the way back changes only the home
+ * folder, where programs such as ssh refuse another user's files.
+ */
+int docker_storage_chown(const struct record *record, struct error *err)
+{
+    struct docker_user user = docker_storage_user(record);
+    AUTO_FREE char *owner = xasprintf("%u:%u", user.uid, user.gid);
+    const char *repo = folders[0].target, *home = folders[1].target;
+    const char *to_user[] = {"chown", "-RPh", owner, repo, home, NULL};
+    const char *to_root[] = {"chown", "-RPh", "--from", owner, "0:0", home, NULL};
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+    cJSON *mount;
+
+    int r = docker_storage_mount(record, mounts, err);
+    cJSON_ArrayForEach(mount, mounts)
+        if (is_bind(record))
+            json_set_bool(cJSON_AddObjectToObject(mount, "BindOptions"), "NonRecursive", true);
+    return r ?: docker_run_chore(record_is_hardened(record) ? to_user : to_root, mounts, err);
 }
 
 static int remove_volumes(const struct record *record, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
         AUTO_FREE char *name = source_of(record, &folders[i]);
-        AUTO_FREE char *path = xasprintf("/volumes/%s", name);
 
-        int r = engine_call("DELETE", path, NULL, NULL, err);
+        int r = call_volume("DELETE", name, err);
         if (r < 0 && r != -ENOENT)
             return r;
     }

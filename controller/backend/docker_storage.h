@@ -13,9 +13,13 @@ struct docker_user {
 /* Whom a hardened workstation runs as: someone who can write to its folders, and never root. */
 struct docker_user docker_storage_user(const struct record *record);
 
-/* Makes what is missing, and appends the mounts to a HostConfig's Mounts. */
+/* Appends to a HostConfig's Mounts. The engine makes a volume that is missing, so look first. */
 int docker_storage_mount(const struct record *record, cJSON *mounts, struct error *err);
 
+/* As in struct backend. */
+int docker_storage_find(const struct record *record, struct buf *missing, struct error *err);
+int docker_storage_make(const struct record *record, struct error *err);
+int docker_storage_chown(const struct record *record, struct error *err);
 int docker_storage_erase(const struct record *record, struct error *err);
 
 /* Copies cloud CLIs' state from a host folder into the home folder, overwriting nothing. */

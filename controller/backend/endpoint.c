@@ -76,6 +76,12 @@ static int leave_alone(UNUSED const struct record *record, UNUSED struct error *
     return 0;
 }
 
+static int endpoint_find_storage(UNUSED const struct record *record, UNUSED struct buf *missing,
+                                 UNUSED struct error *err)
+{
+    return 0;
+}
+
 static void endpoint_explain(UNUSED const struct record *record, struct buf *out)
 {
     buf_puts(out, "check that the token is the one that the agent was given");
@@ -84,6 +90,9 @@ static void endpoint_explain(UNUSED const struct record *record, struct buf *out
 const struct backend endpoint_backend = {
     .name = "endpoint",
     .prepare = endpoint_prepare,
+    .find_storage = endpoint_find_storage,
+    .make_storage = leave_alone,
+    .chown_storage = leave_alone,
     .create = endpoint_create,
     .start = leave_alone,
     .stop = leave_alone,

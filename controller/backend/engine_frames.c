@@ -1,5 +1,6 @@
 #include "controller/backend/engine_frames.h"
 
+#include "controller/audit/mask.h"
 #include "lib/log.h"
 
 #include <arpa/inet.h>
@@ -57,8 +58,12 @@ static ssize_t unframed_read(struct stream *stream, void *data, size_t size)
         self->left -= (size_t)n;
         if (self->wanted)
             return n;
-        if (self->logged < LOGGED_ERRORS_MAX)
-            log_line("from a workstation: %.*s", SLICE_ARG(slice_trim(SLICE(data, (size_t)n))));
+        if (self->logged < LOGGED_ERRORS_MAX) {
+            AUTO_JSON cJSON *masked =
+                mask_text(slice_trim(SLICE(data, (size_t)n)), SLICE_SHOWN_MAX);
+
+            log_line("from a container: %s", masked->valuestring);
+        }
         self->logged += (size_t)n;
     }
 }

@@ -7,11 +7,13 @@
 #include "controller/backend/kubernetes_pod.h"
 #include "controller/backend/kubernetes_server.h"
 #include "controller/backend/kubernetes_spec.h"
+#include "controller/backend/kubernetes_storage.h"
 #include "controller/database.h"
 #include "controller/settings.h"
 
 #define TRIAL_ID_SIZE 14
 #define TRIAL_MEMORY (64 * (int64_t)MIB)
+#define END_REPORT_TIMEOUT_MS 8000
 #define LAST_WORDS_TIMEOUT_MS 15000
 
 static int kubernetes_prepare(struct record *record, struct error *err)
@@ -51,24 +53,27 @@ static int kubernetes_inspect(const struct record *record, struct runtime *runti
     AUTO_JSON cJSON *pod = NULL;
 
     int r = get_own(record, &pod, err);
-    if (r == 0 && pod_is_over(pod))
-        return error_set(err, ENOENT, "the pod of %s has ended", record->name);
     if (r == 0)
         *runtime = pod_describe(pod);
     return r;
-}
-
-static int end_pod(const cJSON *pod, struct error *err)
-{
-    return pod_delete(pod, RUNTIME_STOP_SECONDS, err) ?: pod_await_gone(pod, err);
 }
 
 static int kubernetes_stop(const struct record *record, struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
-    int r = get_own(record, &pod, err) ?: end_pod(pod, err);
+    int r = get_own(record, &pod, err) ?: pod_end(pod, err);
     return r == -ENOENT ? 0 : r;
+}
+
+/* An error means only that nothing more is known. */
+static void kubernetes_await_end(const struct record *record)
+{
+    SCOPED_TIMEOUT(END_REPORT_TIMEOUT_MS);
+
+    /* kubelet has the kernel kill a container as one, and this one cannot limit its jobs apart. */
+    if (record_is_hardened(record))
+        pod_await_over(record->id, &(struct error){""});
 }
 
 /* It looks before it asks, since a full quota refuses even a pod whose name is taken. */
@@ -77,10 +82,11 @@ static int kubernetes_start(const struct record *record, struct error *err)
     AUTO_JSON cJSON *found = NULL, *pod = kubernetes_spec_workstation(record);
 
     int r = pod_get(record->id, &found, err);
-    if (r == 0 && !pod_is_over(found) && pod_describe(found).generation == record->generation)
+    if (r == 0 && !pod_describe(found).is_over &&
+        pod_describe(found).generation == record->generation)
         return 0;
     if (r == 0)
-        r = end_pod(found, err);
+        r = pod_end(found, err);
     return r < 0 && r != -ENOENT ? r : kubectl_call("create", "pods", pod, NULL, err);
 }
 
@@ -100,12 +106,14 @@ static int kubernetes_await_running(const struct record *record,
     return r;
 }
 
-static bool would_change_image(const struct record *next)
+/* Returns 1 if so, 0 if not, or an error. */
+static int would_change_image(const struct record *next, struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
-    if (next->generation == 1 || pod_get(next->id, &pod, &(struct error){""}) < 0)
-        return false;
+    int r = next->generation == 1 ? -ENOENT : pod_get(next->id, &pod, err);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
     const cJSON *container = cJSON_GetArrayItem(json_get(json_get(pod, "spec"), "containers"), 0);
     return pod_describe(pod).running && !streq(json_get_string(container, "image"), next->image);
 }
@@ -134,44 +142,12 @@ static int try_image(const struct record *next, const struct rpc_progress *progr
     return r == -EDQUOT ? 0 : r;
 }
 
-static char *claim_path(const struct record *record)
-{
-    AUTO_FREE char *name = pod_name(record->id);
-
-    return xasprintf("persistentvolumeclaims/%s", name);
-}
-
-static int ensure_claim(const struct record *record, struct error *err)
-{
-    AUTO_FREE char *path = claim_path(record);
-    AUTO_JSON cJSON *claim = NULL;
-
-    int r = kubectl_call("get", path, NULL, &claim, err);
-    if (r == 0 && json_get(json_get(claim, "metadata"), "deletionTimestamp"))
-        return error_set(err, EBUSY,
-                         "someone is deleting the claim that holds its files; tell the owner");
-    if (r != -ENOENT)
-        return r;
-    claim = kubernetes_spec_claim(record);
-    return kubectl_call("create", "persistentvolumeclaims", claim, NULL, err);
-}
-
 static int kubernetes_create(const struct record *record, const struct rpc_progress *progress,
                              struct error *err)
 {
-    int r = kubernetes_check_isolation(err);
+    int r = kubernetes_check_isolation(err) ?: would_change_image(record, err);
 
-    if (r == 0 && !record_is_sandbox(record))
-        r = ensure_claim(record, err);
-    return r == 0 && would_change_image(record) ? try_image(record, progress, err) : r;
-}
-
-static int kubernetes_erase(const struct record *record, struct error *err)
-{
-    AUTO_FREE char *path = claim_path(record);
-
-    int r = record_is_sandbox(record) ? 0 : kubectl_call("delete", path, NULL, NULL, err);
-    return r == -ENOENT ? 0 : r;
+    return r > 0 ? try_image(record, progress, err) : r;
 }
 
 static int kubernetes_list(struct runtime **runtimes, size_t *count, struct error *err)
@@ -239,13 +215,18 @@ static void kubernetes_explain(const struct record *record, struct buf *out)
 
 const struct backend kubernetes_backend = {
     .name = "kubernetes",
+    .stop_discards_system = true,
     .prepare = kubernetes_prepare,
+    .find_storage = kubernetes_storage_find,
+    .make_storage = kubernetes_storage_make,
+    .chown_storage = kubernetes_storage_chown,
     .create = kubernetes_create,
     .start = kubernetes_start,
     .await_running = kubernetes_await_running,
+    .await_end = kubernetes_await_end,
     .stop = kubernetes_stop,
     .remove = kubernetes_remove,
-    .erase = kubernetes_erase,
+    .erase = kubernetes_storage_erase,
     .inspect = kubernetes_inspect,
     .connect = kubernetes_connect,
     .start_server = kubernetes_server_start,

@@ -11,6 +11,7 @@
 #define GONE_TIMEOUT_MS ((int64_t)(RUNTIME_STOP_SECONDS + 60) * 1000)
 #define WORDS_MAX 700
 #define UID_MAX 64
+#define EXIT_KILLED 137
 
 /* Zero would drop the pod from the API while its processes still have the claim. */
 #define SHORTEST_GRACE_SECONDS 1
@@ -37,10 +38,25 @@ int pod_get(const char *id, cJSON **pod, struct error *err)
     return kubectl_call("get", path, NULL, pod, err);
 }
 
-bool pod_is_over(const cJSON *pod)
+static bool has_succeeded(const cJSON *pod)
+{
+    return streq(status(pod, "phase"), "Succeeded");
+}
+
+static bool is_over(const cJSON *pod)
 {
     return meta(pod, "deletionTimestamp") || streq(status(pod, "phase"), "Failed") ||
-           streq(status(pod, "phase"), "Succeeded");
+           has_succeeded(pod);
+}
+
+/* The reason alone is also given if only one of its jobs was killed, however long ago. */
+static bool was_killed_for_memory(const cJSON *pod)
+{
+    const cJSON *containers = json_get(json_get(pod, "status"), "containerStatuses");
+    const cJSON *end = json_get(json_get(cJSON_GetArrayItem(containers, 0), "state"), "terminated");
+
+    return !meta(pod, "deletionTimestamp") && streq(json_get_string(end, "reason"), "OOMKilled") &&
+           json_get_int(end, "exitCode", 0) == EXIT_KILLED;
 }
 
 struct runtime pod_describe(const cJSON *pod)
@@ -49,16 +65,18 @@ struct runtime pod_describe(const cJSON *pod)
     const char *word = meta(pod, "deletionTimestamp")
                            ? "Terminating"
                            : status(pod, "reason") ?: status(pod, "phase") ?: "Unknown";
-    struct runtime runtime = {.running =
-                                  !pod_is_over(pod) && streq(status(pod, "phase"), "Running")};
+    struct runtime runtime = {.ran_out_of_memory = was_killed_for_memory(pod)};
 
+    runtime.is_over = is_over(pod) || runtime.ran_out_of_memory;
+    runtime.running = !runtime.is_over && streq(status(pod, "phase"), "Running");
     slice_copy(slice_of(word), runtime.status, sizeof(runtime.status));
     runtime.status[0] = (char)tolower((unsigned char)runtime.status[0]);
     backend_read_labels(labels, &runtime);
     return runtime;
 }
 
-int pod_delete(const cJSON *pod, int seconds, struct error *err)
+/* Asks for this very pod's deletion, and does not wait. Its processes get `seconds` to end. */
+static int delete_pod(const cJSON *pod, int seconds, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("pods/%s", meta(pod, "name") ?: "-");
     AUTO_JSON cJSON *options = cJSON_CreateObject();
@@ -75,7 +93,7 @@ int pod_remove(const char *id, int64_t generation, struct error *err)
 
     int r = pod_get(id, &pod, err);
     if (r == 0 && pod_describe(pod).generation == generation)
-        r = pod_delete(pod, 0, err);
+        r = delete_pod(pod, 0, err);
     return r == -ENOENT ? 0 : r;
 }
 
@@ -84,6 +102,7 @@ struct vigil {
     const char *name;
     int (*judge)(struct vigil *vigil, const cJSON *pod, struct error *err);
     const struct rpc_progress *progress;
+    bool may_finish; /* it runs a command, which may be done before it is seen running */
     char uid[UID_MAX];
     struct buf waiting_for;
 };
@@ -122,7 +141,7 @@ static int judge_gone(struct vigil *vigil, const cJSON *pod, UNUSED struct error
     return !streq(meta(pod, "uid"), vigil->uid);
 }
 
-int pod_await_gone(const cJSON *pod, struct error *err)
+static int await_gone(const cJSON *pod, struct error *err)
 {
     struct vigil vigil = {.name = meta(pod, "name") ?: "-", .judge = judge_gone};
     int r = 0;
@@ -136,6 +155,27 @@ int pod_await_gone(const cJSON *pod, struct error *err)
                      "its pod does not end, so its node may be down; once that is certain, the "
                      "owner must run `kubectl --namespace %s delete pod %s --force`",
                      settings.kube_namespace, vigil.name);
+}
+
+int pod_end(const cJSON *pod, struct error *err)
+{
+    return delete_pod(pod, RUNTIME_STOP_SECONDS, err) ?: await_gone(pod, err);
+}
+
+static int judge_over(UNUSED struct vigil *vigil, const cJSON *pod, UNUSED struct error *err)
+{
+    return !pod || pod_describe(pod).is_over;
+}
+
+int pod_await_over(const char *id, struct error *err)
+{
+    AUTO_FREE char *name = pod_name(id);
+    struct vigil vigil = {.name = name, .judge = judge_over};
+    int r = 0;
+
+    while (r == 0)
+        r = watch_one_round(&vigil, err);
+    return MIN(r, 0);
 }
 
 static int judge_container(const cJSON *container, struct error *err)
@@ -190,12 +230,12 @@ static int judge_start(struct vigil *vigil, const cJSON *pod, struct error *err)
 
     if (!pod || meta(pod, "deletionTimestamp"))
         return error_set(err, ECONNABORTED, "its pod was deleted while it started; call again");
-    if (pod_describe(pod).running)
+    if (pod_describe(pod).running || (vigil->may_finish && has_succeeded(pod)))
         return 1;
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         cJSON_ArrayForEach(container, json_get(json_get(pod, "status"), kinds[i]))
             r = r ?: judge_container(container, err);
-    if (r == 0 && pod_is_over(pod))
+    if (r == 0 && is_over(pod))
         return error_set(err, EREMOTE, "its pod ended at once: %.*s", WORDS_MAX,
                          status(pod, "message") ?: status(pod, "phase"));
     slice_copy(slice_of(meta(pod, "uid")), vigil->uid, sizeof(vigil->uid));
@@ -234,11 +274,13 @@ static bool add_latest_event(const struct vigil *vigil, struct buf *words)
     return streq(json_get_string(latest, "reason"), "Pulling");
 }
 
-int pod_await_running(const char *id, const struct rpc_progress *progress, struct error *err)
+static int await_start(const char *id, bool may_finish, const struct rpc_progress *progress,
+                       struct error *err)
 {
     AUTO_FREE char *name = pod_name(id);
     AUTO_BUF struct buf words = {0};
-    struct vigil vigil = {.name = name, .judge = judge_start, .progress = progress};
+    struct vigil vigil = {
+        .name = name, .judge = judge_start, .progress = progress, .may_finish = may_finish};
     int64_t deadline = now_ms() + settings.kube_start_timeout_ms;
     int r;
 
@@ -258,4 +300,21 @@ int pod_await_running(const char *id, const struct rpc_progress *progress, struc
     }
     buf_free(&vigil.waiting_for);
     return MIN(r, 0);
+}
+
+int pod_await_running(const char *id, const struct rpc_progress *progress, struct error *err)
+{
+    return await_start(id, false, progress, err);
+}
+
+int pod_await_success(const char *id, struct error *err)
+{
+    AUTO_JSON cJSON *pod = NULL;
+
+    int r = await_start(id, true, NULL, err) ?: pod_await_over(id, err) ?: pod_get(id, &pod, err);
+    if (r < 0 || has_succeeded(pod))
+        return r;
+    const cJSON *containers = json_get(json_get(pod, "status"), "containerStatuses");
+    return judge_container(cJSON_GetArrayItem(containers, 0), err)
+               ?: error_set(err, EREMOTE, "its pod was ended before it had finished");
 }

@@ -135,7 +135,7 @@ static cJSON *add_tmpfs(cJSON *spec, cJSON *container, const char *name, const c
     return source;
 }
 
-static void add_files(cJSON *spec, cJSON *container, const struct record *record)
+static void add_files_volume(cJSON *spec, const struct record *record)
 {
     cJSON *volume = append_named(spec, "volumes", FILES);
     AUTO_FREE char *claim = pod_name(record->id);
@@ -144,6 +144,11 @@ static void add_files(cJSON *spec, cJSON *container, const struct record *record
         json_set_string(member(volume, "emptyDir"), "medium", "Memory");
     else
         json_set_string(member(volume, "persistentVolumeClaim"), "claimName", claim);
+}
+
+static void add_files(cJSON *spec, cJSON *container, const struct record *record)
+{
+    add_files_volume(spec, record);
     add_folder(container, "repo", "/workspace");
     add_folder(container, "home", "/home/agent");
     if (!record_is_hardened(record))
@@ -172,13 +177,21 @@ static void make_hardened(cJSON *spec, cJSON *container, cJSON *security)
     add_tmpfs(spec, container, "var-tmp", "/var/tmp");
 }
 
-/* Sysbox gives a pod with a user namespace all that Docker needs, and is weakened by the flag. */
+/* Sysbox asks for a user namespace in place of the flag. */
 static void make_privileged(cJSON *spec, cJSON *container, const struct record *record)
 {
-    if (record->runtime && strstr(record->runtime, "sysbox"))
+    if (!record_is_privileged(record))
         json_set_bool(spec, "hostUsers", false);
     else
         json_set_bool(member(container, "securityContext"), "privileged", true);
+}
+
+static void set_script(cJSON *container, const char *script)
+{
+    json_set(container, "command",
+             cJSON_CreateStringArray((const char *[]){"sh", "-c", script}, 3));
+    json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
+    add_mount(container, FILES, "/" FILES);
 }
 
 /*
@@ -191,14 +204,35 @@ static void add_preparation(cJSON *spec, const struct record *record, bool own_i
     AUTO_FREE char *script = xasprintf("mkdir -p /" FILES "/repo /" FILES "/home/output%s",
                                        own_image ? "" : " && cp -R " BUNDLE_DIR "/* /" BUNDLE);
 
-    json_set(container, "command",
-             cJSON_CreateStringArray((const char *[]){"sh", "-c", script}, 3));
-    json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
-    add_mount(container, FILES, "/" FILES);
+    set_script(container, script);
     if (!own_image)
         add_mount(container, BUNDLE, "/" BUNDLE);
     if (record_is_hardened(record))
         restrict_container(container);
+}
+
+/*
+ * As docker_storage_chown. The top of the claim is left as fsGroup wants it, or kubelet would go on
+ * to make every file, private keys too, writable by its group.
+ */
+cJSON *kubernetes_spec_chown(const struct record *record)
+{
+    AUTO_RECORD struct record chore = record_copy(record);
+    AUTO_FREE char *script =
+        xasprintf("cd /" FILES " && mkdir -p repo home && user=%d && %s", HARDENED_USER,
+                  record_is_hardened(record)
+                      ? "chown -RPh $user:$user repo home && chgrp $user . && chmod g+rwxs ."
+                      : "chown -RPh --from $user 0:0 home");
+    cJSON *container;
+
+    record_set(&chore.image, settings.image);
+    record_set(&chore.network, "none");
+    chore.generation = 0;
+    cJSON *pod = kubernetes_spec_pod(&chore, &container), *spec = json_get(pod, "spec");
+    json_set_int(member(spec, "securityContext"), "runAsUser", 0);
+    add_files_volume(spec, record);
+    set_script(container, script);
+    return pod;
 }
 
 cJSON *kubernetes_spec_workstation(const struct record *record)

@@ -16,3 +16,6 @@ cJSON *kubernetes_spec_pod(const struct record *record, cJSON **container);
 
 cJSON *kubernetes_spec_workstation(const struct record *record);
 cJSON *kubernetes_spec_claim(const struct record *record);
+
+/* A pod of generation 0 that gives the claim's files to the user of the record's profile. */
+cJSON *kubernetes_spec_chown(const struct record *record);

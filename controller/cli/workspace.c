@@ -99,26 +99,31 @@ static const struct cli_verb create_verb = {
     .run = run_create,
 };
 
-static int call_and_say(const struct cli *cli, const char *tool, const char *words,
-                        struct error *err)
+static int call_and_say(const struct cli *cli, const char *tool, const char *done,
+                        const char *outlook, struct error *err)
 {
     AUTO_JSON cJSON *arguments = with_operand(cli, "workspace_id"), *result = NULL;
 
     int r = client_call_tool(cli, tool, arguments, &result, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(result, err);
-    return cli_printf(err, "%s\n", words);
+
+    const char *notice = json_get_string(result, "notice");
+    const char *warning = json_get_string(result, "warning");
+    if (warning)
+        return cli_printf(err, "%s But %s.\n", done, warning);
+    return cli_printf(err, "%s %s\n", done, notice ?: outlook);
 }
 
 static int run_stop(const struct cli *cli, struct error *err)
 {
-    return call_and_say(cli, "workspace_stop", "Stopped. The next call starts it again.", err);
+    return call_and_say(cli, "workspace_stop", "Stopped.", "The next call starts it again.", err);
 }
 
 static const struct cli_verb stop_workspace_verb = {
     .name = "stop",
     .operands = "[WORKSPACE]",
-    .summary = "Shut a workstation down, and keep all its files.",
+    .summary = "Shut a workstation down, and keep its three folders.",
     .example = "berth workspace stop shop",
     .max_operands = 1,
     .run = run_stop,
@@ -126,8 +131,8 @@ static const struct cli_verb stop_workspace_verb = {
 
 static int run_destroy(const struct cli *cli, struct error *err)
 {
-    return call_and_say(cli, "workspace_destroy",
-                        "Destroyed. `berth workspace restore` brings its files back until they are "
+    return call_and_say(cli, "workspace_destroy", "Destroyed.",
+                        "`berth workspace restore` brings its files back until they are "
                         "pruned.",
                         err);
 }
@@ -143,6 +148,11 @@ static const struct cli_verb destroy_verb = {
     .run = run_destroy,
 };
 
+#define OPTION_MAKE_MISSING                                                                        \
+    {                                                                                              \
+        "make-missing", NULL, "put an empty folder in the place of one that is missing", 0         \
+    }
+
 static int run_restore(const struct cli *cli, struct error *err)
 {
     return call_and_name(cli, "admin_restore", with_operand(cli, "workspace_id"), err);
@@ -153,7 +163,8 @@ static const struct cli_verb restore_verb = {
     .operands = "WORKSPACE",
     .summary = "Bring a destroyed workspace back, with its files.",
     .example = "berth workspace restore shop --name old-shop",
-    .options = CLI_OPTIONS({"name", "NAME", "another name, if its own has been taken", 0}),
+    .options = CLI_OPTIONS({"name", "NAME", "another name, if its own has been taken", 0},
+                           OPTION_MAKE_MISSING),
     .min_operands = 1,
     .max_operands = 1,
     .run = run_restore,
@@ -178,7 +189,9 @@ static const struct cli_verb recreate_verb = {
     .operands = "[WORKSPACE]",
     .summary = "Replace a workspace's runtime, and keep its three folders.",
     .example = "berth workspace recreate shop --image debian:13",
-    .options = CLI_OPTIONS({"image", "IMAGE", "change to this image", 0}, OPTION_FORCE,
+    .options = CLI_OPTIONS({"image", "IMAGE", "change to this image", 0},
+                           {"profile", "PROFILE", "change to workstation or hardened", 0},
+                           OPTION_FORCE, OPTION_MAKE_MISSING,
                            {"move", NULL, "take it over from an engine that is gone", 0}),
     .max_operands = 1,
     .run = run_recreate,

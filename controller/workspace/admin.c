@@ -5,6 +5,7 @@
 #include "controller/workspace/ceilings.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/status.h"
+#include "controller/workspace/storage.h"
 #include "lib/units.h"
 
 #define PRUNE_DEFAULT_AGE "30d"
@@ -28,17 +29,24 @@ static int recreate(struct call *call, struct workspace *workspace, const struct
 {
     int r = arg_bool(call, "force") ? 0 : status_check_no_jobs(workspace, "use --force", err);
 
+    if (r == -EXDEV && how->move) /* the owner says that its engine is gone, and so its jobs */
+        r = 0;
     return r ?: workspace_recreate(workspace, how, call->request, err);
 }
 
 static int run_recreate(struct call *call, struct error *err)
 {
-    struct recreation how = {.image = arg_string(call, "image"), .move = arg_bool(call, "move")};
+    struct recreation how = {.image = arg_string(call, "image"),
+                             .profile = arg_string(call, "profile"),
+                             .make_missing = arg_bool(call, "make_missing"),
+                             .move = arg_bool(call, "move")};
     AUTO_WORKSPACE struct workspace *workspace = NULL;
 
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
     if (r == 0 && how.image)
         r = ceilings_check_image(how.image, err);
+    if (r == 0)
+        r = ceilings_check_profile(how.profile, err);
     if (r == 0 && how.move && !streq(workspace->record.storage, "bind"))
         r = error_set(err, EXDEV,
                       "%s keeps its files in the old engine's volumes, so it cannot move",
@@ -52,7 +60,9 @@ const struct tool admin_recreate_tool = {
     .name = "admin_recreate",
     .group = OWNER_GROUP,
     .params = PARAMS(PARAM_WORKSPACE_ID, {.name = "image", .type = PARAM_STRING},
-                     {.name = "force", .type = PARAM_BOOL}, {.name = "move", .type = PARAM_BOOL}),
+                     {.name = "force", .type = PARAM_BOOL}, {.name = "move", .type = PARAM_BOOL},
+                     {"profile", PARAM_STRING, .choices = CHOICES("workstation", "hardened")},
+                     {.name = "make_missing", .type = PARAM_BOOL}),
     .run = run_recreate,
 };
 
@@ -82,7 +92,8 @@ static int run_upgrade(struct call *call, struct error *err)
         if (!workspace_is_kept(*each) || record->endpoint)
             continue;
         mcp_progress(call->request, "Upgrading %s", record->name);
-        int r = dry_run ? 0 : recreate(call, *each, &(struct recreation){.keep_state = true}, err);
+        int r = dry_run ? storage_check(record, err)
+                        : recreate(call, *each, &(struct recreation){.keep_state = true}, err);
         cJSON *entry = report(call->result, *each, dry_run ? "would upgrade" : "upgraded", r, err);
         json_set_string(entry, "image",
                         record->image_pinned || r < 0 ? record->image : settings.image);
@@ -120,7 +131,8 @@ static int run_restore(struct call *call, struct error *err)
         return error_set(err, ENOENT,
                          "no destroyed workspace is called %s; see `berth workspace list --all`",
                          wanted);
-    int r = workspace_restore(workspace, arg_string(call, "name"), err);
+    int r =
+        workspace_restore(workspace, arg_string(call, "name"), arg_bool(call, "make_missing"), err);
     if (r == 0)
         status_describe(workspace, caller_of(call->request), call->result);
     return r;
@@ -130,7 +142,8 @@ const struct tool admin_restore_tool = {
     .name = "admin_restore",
     .group = OWNER_GROUP,
     .params = PARAMS({"workspace_id", PARAM_STRING, .required = true},
-                     {.name = "name", .type = PARAM_STRING}),
+                     {.name = "name", .type = PARAM_STRING},
+                     {.name = "make_missing", .type = PARAM_BOOL}),
     .run = run_restore,
 };
 
@@ -140,9 +153,9 @@ static int run_prune(struct call *call, struct error *err)
     bool dry_run = arg_bool(call, "dry_run");
     int64_t age;
 
-    int r = units_parse_duration(arg_string(call, "older_than") ?: PRUNE_DEFAULT_AGE, &age, err);
+    int r = units_parse_retention(arg_string(call, "older_than") ?: PRUNE_DEFAULT_AGE, &age, err);
     if (r < 0)
-        return r;
+        return error_wrap(err, r, "--older-than");
     call_set_result(call, cJSON_CreateArray());
     for (struct workspace **each = all; *each && fiber_status() == 0; each++) {
         const struct record *record = &(*each)->record;

@@ -31,15 +31,18 @@ int ceilings_check_image(const char *image, struct error *err)
                      settings.image, settings.allowed_images);
 }
 
-static int apply_choice(char **field, const char *wanted, const char *ceiling,
-                        const char *strictest, const char *setting, struct error *err)
+static int check_choice(const char *wanted, const char *ceiling, const char *strictest,
+                        const char *setting, struct error *err)
 {
     if (wanted && streq(ceiling, strictest) && !streq(wanted, strictest))
         return error_set(err, EPERM, "the owner allows only \"%s\" (%s), not \"%s\"", strictest,
                          setting, wanted);
-    if (wanted)
-        record_set(field, wanted);
     return 0;
+}
+
+int ceilings_check_profile(const char *profile, struct error *err)
+{
+    return check_choice(profile, settings.profile, "hardened", "BERTH_PROFILE", err);
 }
 
 static int apply_memory(struct record *record, const char *wanted, struct error *err)
@@ -49,7 +52,7 @@ static int apply_memory(struct record *record, const char *wanted, struct error 
 
     if (!wanted)
         return 0;
-    if (units_parse_size(wanted, &bytes, err) < 0)
+    if (units_parse_large_size(wanted, &bytes, err) < 0)
         return error_wrap(err, EINVAL, "memory");
     if (bytes < MEMORY_MIN || bytes > settings.memory)
         return error_set(
@@ -74,18 +77,20 @@ static int apply_cpus(struct record *record, double wanted, struct error *err)
 int ceilings_apply(struct record *record, const cJSON *args, struct error *err)
 {
     const char *image = json_get_string(args, "image");
+    const char *profile = json_get_string(args, "profile");
+    const char *network = json_get_string(args, "network");
 
     int r = image ? ceilings_check_image(image, err) : 0;
     if (r == 0 && image) {
         record_set(&record->image, image);
         record->image_pinned = !streq(image, settings.image);
     }
-    if (r == 0)
-        r = apply_choice(&record->profile, json_get_string(args, "profile"), settings.profile,
-                         "hardened", "BERTH_PROFILE", err);
-    if (r == 0)
-        r = apply_choice(&record->network, json_get_string(args, "network"), settings.network,
-                         "none", "BERTH_NETWORK", err);
+    r = r ?: ceilings_check_profile(profile, err);
+    r = r ?: check_choice(network, settings.network, "none", "BERTH_NETWORK", err);
+    if (r == 0) {
+        record_set(&record->profile, profile ?: record->profile);
+        record_set(&record->network, network ?: record->network);
+    }
     if (r == 0)
         r = apply_memory(record, json_get_string(args, "memory"), err);
     return r ?: apply_cpus(record, json_get_number(args, "cpus", 0), err);

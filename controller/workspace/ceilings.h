@@ -4,6 +4,7 @@
 #include "controller/workspace/record.h"
 
 int ceilings_check_image(const char *image, struct error *err);
+int ceilings_check_profile(const char *profile, struct error *err); /* which may be NULL */
 
 /* Sets those of image, profile, network, memory and cpus that `args` holds. */
 int ceilings_apply(struct record *record, const cJSON *args, struct error *err);

@@ -29,6 +29,18 @@ static int64_t time_left(const struct workspace *workspace)
     return idle_limit(workspace) - (workspace->users ? 0 : now_ms() - workspace->last_used);
 }
 
+/* An agent that does not answer may well be slow because of its jobs. */
+static bool may_be_busy(struct workspace *workspace)
+{
+    struct error err;
+
+    int running = status_running_jobs(workspace, &err);
+    if (running < 0 && fiber_status() == 0)
+        log_line("leaving %s running, since it may have jobs: %s", workspace->record.name,
+                 err.message);
+    return running != 0;
+}
+
 void idle_watch(void *argument)
 {
     struct workspace *workspace = argument;
@@ -38,7 +50,7 @@ void idle_watch(void *argument)
     while (fiber_sleep(time_left(workspace)) == 0) {
         if (time_left(workspace) > 0)
             continue;
-        if (status_running_jobs(workspace) > 0)
+        if (may_be_busy(workspace))
             workspace->last_used = now_ms();
         else if (time_left(workspace) <= 0 && fiber_status() == 0)
             background_start(stop_idle, workspace_ref(workspace));

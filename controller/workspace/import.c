@@ -6,7 +6,8 @@
 #include "controller/settings.h"
 #include "controller/tools.h"
 #include "controller/workspace/admin.h"
-#include "controller/workspace/workspace.h"
+#include "controller/workspace/lifecycle.h"
+#include "controller/workspace/storage.h"
 #include "lib/fs.h"
 #include "lib/utf8.h"
 
@@ -97,6 +98,16 @@ static struct record make_record(const char *folder, const cJSON *theirs)
     return record;
 }
 
+/* Version 0.1 had only the repo folder. */
+static int ready_files(struct record *record, const char *logins, struct error *err)
+{
+    int r = docker_backend.prepare(record, err) ?: storage_make(record, err);
+
+    if (r == 0 && logins)
+        r = docker_storage_copy_logins(record, logins, err);
+    return r == 0 && record_is_hardened(record) ? storage_chown(record, err) : r;
+}
+
 static int adopt(const char *folder, const char *logins, cJSON *entry, struct error *err)
 {
     AUTO_JSON cJSON *theirs = NULL;
@@ -108,11 +119,10 @@ static int adopt(const char *folder, const char *logins, cJSON *entry, struct er
 
     struct record record = make_record(folder, theirs);
     AUTO_WORKSPACE struct workspace *workspace = workspace_add(&record);
+    AUTO(fiber_unlock) struct fiber_lock *held = NULL;
     workspace->untried = false; /* it has files, whatever becomes of its first start */
     json_set_string(entry, "name", workspace->record.name);
-    r = docker_backend.prepare(&workspace->record, err);
-    if (r == 0 && logins)
-        r = docker_storage_copy_logins(&workspace->record, logins, err);
+    r = workspace_lock(workspace, &held, err) ?: ready_files(&workspace->record, logins, err);
     if (r < 0 || (r = record_save(&workspace->record, err)) < 0)
         workspace_unlist(workspace);
     return r;

@@ -8,6 +8,8 @@
 #include "controller/settings.h"
 #include "controller/workspace/ceilings.h"
 #include "controller/workspace/reconcile.h"
+#include "controller/workspace/runtime.h"
+#include "controller/workspace/storage.h"
 #include "lib/log.h"
 
 /* Also what keeps an agent that dies at every connection from making the controller spin. */
@@ -17,7 +19,7 @@
 
 static void settle(struct workspace *workspace);
 
-static int lock(struct workspace *workspace, struct fiber_lock **held, struct error *err)
+int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
     int r = fiber_lock(&workspace->lifecycle);
 
@@ -29,133 +31,6 @@ static int lock(struct workspace *workspace, struct fiber_lock **held, struct er
     if (workspace->record.state == WORKSPACE_DESTROYED || !workspace->listed)
         return error_set(err, ENOENT, "%s has been destroyed", workspace->record.name);
     return 0;
-}
-
-static int save(struct workspace *workspace, int64_t state, bool unsettled, struct error *err)
-{
-    struct record *record = &workspace->record;
-    int64_t previous = record->state, was_unsettled = record->unsettled;
-
-    if (previous == state && was_unsettled == unsettled)
-        return 0;
-    record->state = state;
-    record->unsettled = unsettled;
-    record->updated_at = wall_ms();
-    int r = record_save(record, err);
-    if (r < 0) {
-        record->state = previous;
-        record->unsettled = was_unsettled;
-    }
-    return r;
-}
-
-/* What the runtime is to become, recorded before it is touched; and then, what it has become. */
-static int save_intent(struct workspace *workspace, int64_t state, struct error *err)
-{
-    return save(workspace, state, true, err);
-}
-
-static int save_state(struct workspace *workspace, int64_t state, struct error *err)
-{
-    return save(workspace, state, false, err);
-}
-
-static int check_capacity(const struct workspace *starting, struct error *err)
-{
-    AUTO_BUF struct buf names = BUF_LIMITED(ERROR_MESSAGE_MAX / 2);
-    const struct workspace *other;
-    int64_t active = 0;
-
-    if (!settings.max_active || !workspace_is_kept(starting) || starting->record.endpoint)
-        return 0;
-    TAILQ_FOREACH(other, &workspaces, entry)
-        if (other != starting && other->record.state == WORKSPACE_RUNNING &&
-            workspace_is_kept(other) && !other->record.endpoint)
-            buf_printf(&names, "%s%s", active++ ? ", " : "", other->record.name);
-    if (active < settings.max_active)
-        return 0;
-    return error_set(err, EBUSY,
-                     "the owner allows %lld running at once (BERTH_MAX_ACTIVE); use workspace_stop "
-                     "on one of: %s",
-                     (long long)settings.max_active, buf_string(&names));
-}
-
-static int start(const struct backend *backend, const struct record *record,
-                 const struct rpc_progress *progress, struct error *err)
-{
-    int r = backend->start(record, err);
-
-    return r == 0 && backend->await_running ? backend->await_running(record, progress, err) : r;
-}
-
-static int open_link(struct workspace *workspace, const struct record *record, struct error *err)
-{
-    AUTO_BUF struct buf reason = {0};
-
-    int r = link_open(workspace, record, err);
-    if (r < 0 && workspace->backend->explain)
-        workspace->backend->explain(record, &reason);
-    if (reason.len)
-        return error_set(err, r, "%s; %s", err->message, buf_string(&reason) ?: "");
-    return r;
-}
-
-static int inspect(struct workspace *workspace, struct runtime *runtime, struct error *err)
-{
-    const struct backend *backend = workspace->backend;
-
-    return backend->prepare(&workspace->record, err)
-               ?: backend->inspect(&workspace->record, runtime, err);
-}
-
-static int start_runtime(struct workspace *workspace, bool missing,
-                         const struct rpc_progress *progress, struct error *err)
-{
-    const struct backend *backend = workspace->backend;
-    struct record *record = &workspace->record;
-
-    if (missing && !workspace->untried)
-        ceilings_renew(record);
-    int r = check_capacity(workspace, err) ?: save_intent(workspace, WORKSPACE_RUNNING, err);
-    workspace->begun |= r == 0;
-    if (r == 0 && missing)
-        r = backend->create(record, progress, err);
-    if (r == 0)
-        r = start(backend, record, progress, err) ?: save_state(workspace, WORKSPACE_RUNNING, err);
-    if (r < 0)
-        save_state(workspace, WORKSPACE_STOPPED, &(struct error){""});
-    return r;
-}
-
-static void note_start(struct workspace *workspace, bool missing)
-{
-    const char *what = workspace->untried ? "was created"
-                       : missing ? "had no runtime, so a new one was made; its files are kept"
-                                 : "was stopped and has been started; earlier jobs are gone";
-
-    free(workspace->notice);
-    workspace->notice = xasprintf("The workspace %s %s.", workspace->record.name, what);
-}
-
-static int bring_up(struct workspace *workspace, const struct rpc_progress *progress,
-                    struct error *err)
-{
-    struct runtime runtime = {0};
-
-    if (workspace->link.up)
-        return 0;
-    int r = inspect(workspace, &runtime, err);
-    bool missing = r == -ENOENT;
-    if (r < 0 && !missing)
-        return r;
-
-    r = runtime.running ? save_state(workspace, WORKSPACE_RUNNING, err)
-                        : start_runtime(workspace, missing, progress, err);
-    if (r == 0)
-        r = open_link(workspace, &workspace->record, err);
-    if (r == 0 && !runtime.running && !workspace->record.endpoint)
-        note_start(workspace, missing);
-    return r;
 }
 
 /*
@@ -185,11 +60,11 @@ int workspace_start(struct workspace *workspace, const struct rpc_progress *prog
 {
     AUTO_LOCKED held = NULL;
 
-    int r = lock(workspace, &held, err);
+    int r = workspace_lock(workspace, &held, err);
     if (r == 0 && workspace->untried)
         r = attachments_seed(&workspace->record, err);
     r = r ?: clone_download(workspace, progress, err);
-    r = r ?: bring_up(workspace, progress, err) ?: clone_check_out(workspace, progress, err);
+    r = r ?: runtime_bring_up(workspace, progress, err) ?: clone_check_out(workspace, progress, err);
     if (r < 0)
         r = error_wrap(err, r, "cannot start %s", workspace->record.name);
     if (held && TAKE_VALUE(workspace->untried, false) && r < 0)
@@ -199,7 +74,7 @@ int workspace_start(struct workspace *workspace, const struct rpc_progress *prog
 
 int workspace_lock_running(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
-    return lock(workspace, held, err) ?: bring_up(workspace, NULL, err);
+    return workspace_lock(workspace, held, err) ?: runtime_bring_up(workspace, NULL, err);
 }
 
 int workspace_join(struct workspace *workspace, struct error *err)
@@ -207,15 +82,15 @@ int workspace_join(struct workspace *workspace, struct error *err)
     struct runtime runtime = {0};
     AUTO_LOCKED held = NULL;
 
-    int r = lock(workspace, &held, err);
+    int r = workspace_lock(workspace, &held, err);
     if (r < 0 || workspace->link.up)
         return r;
-    if (!workspace->untried && (r = inspect(workspace, &runtime, err)) < 0 && r != -ENOENT)
+    if (!workspace->untried && (r = runtime_inspect(workspace, &runtime, err)) < 0 && r != -ENOENT)
         return r;
-    r = save_state(workspace, runtime.running ? WORKSPACE_RUNNING : WORKSPACE_STOPPED, err);
+    r = runtime_save_state(workspace, runtime.running ? WORKSPACE_RUNNING : WORKSPACE_STOPPED, err);
     if (r < 0 || !runtime.running)
         return r ?: error_set(err, ESRCH, "%s is not running", workspace->record.name);
-    return open_link(workspace, &workspace->record, err);
+    return runtime_open_link(workspace, &workspace->record, err);
 }
 
 static void run_rejoin(void *argument)
@@ -232,32 +107,18 @@ void workspace_rejoin_soon(struct workspace *workspace)
     background_start(run_rejoin, workspace_ref(workspace));
 }
 
-/* The link stays open meanwhile, so that calls in flight hear how their jobs ended. */
-static int stop_runtime(struct workspace *workspace, const struct record *record, struct error *err)
-{
-    workspace->link.up = false;
-    int r = workspace->backend->stop(record, err);
-    link_close(workspace);
-    return r;
-}
-
-static int stop_with_servers(struct workspace *workspace, struct error *err)
-{
-    int r = workspace->backend->prepare(&workspace->record, err)
-                ?: stop_runtime(workspace, &workspace->record, err);
-
-    attachments_rest(workspace->record.id); /* only now can the workstation not start them again */
-    return r;
-}
-
-static int stop_recorded(struct workspace *workspace, struct error *err)
-{
-    return stop_with_servers(workspace, err) ?: save_state(workspace, WORKSPACE_STOPPED, err);
-}
-
 static int remove_runtime(struct workspace *workspace, struct error *err)
 {
     return exposed_close_all(workspace, err) ?: reconcile_remove(&workspace->record, err);
+}
+
+/* After a recreation that may have given them to another profile's user. */
+static void take_files_back(const struct record *record)
+{
+    struct error err;
+
+    if ((storage_check(record, &err) ?: storage_chown(record, &err)) < 0)
+        log_line("%s: %s", record->name, err.message);
 }
 
 /*
@@ -271,12 +132,16 @@ static void settle(struct workspace *workspace)
     struct error err;
 
     int r = workspace->backend->prepare(record, &err) ?: workspace->backend->remove(&next, &err);
-    r = r ?: stop_with_servers(workspace, &err);
+    r = r ?: runtime_stop_with_servers(workspace, &err);
+    if (r == 0 && record->unsettled == UNSETTLED_NEW)
+        r = storage_make(record, &err);
+    else if (r == 0 && record_is_hardened(record) && record->state != WORKSPACE_DESTROYED)
+        take_files_back(record); /* a change of profile may have been under way */
     if (r == 0 && record->state == WORKSPACE_RUNNING)
-        r = bring_up(workspace, NULL, &err);
+        r = runtime_bring_up(workspace, NULL, &err);
     else if (r == 0 && record->state == WORKSPACE_DESTROYED)
         r = remove_runtime(workspace, &err);
-    if (r < 0 || save_state(workspace, record->state, &err) < 0)
+    if (r < 0 || runtime_save_state(workspace, record->state, &err) < 0)
         log_line("cannot finish the last change to %s: %s", record->name, err.message);
 }
 
@@ -284,7 +149,7 @@ void workspace_settle(struct workspace *workspace)
 {
     AUTO_LOCKED held = NULL;
 
-    lock(workspace, &held, &(struct error){""});
+    workspace_lock(workspace, &held, &(struct error){""});
 }
 
 int workspace_stop(struct workspace *workspace, struct error *err)
@@ -293,7 +158,7 @@ int workspace_stop(struct workspace *workspace, struct error *err)
 
     if (record_is_sandbox(&workspace->record))
         return workspace_destroy(workspace, err);
-    return lock(workspace, &held, err) ?: stop_recorded(workspace, err);
+    return workspace_lock(workspace, &held, err) ?: runtime_stop_and_save(workspace, err);
 }
 
 static struct record next_generation(const struct record *current, const struct recreation *how)
@@ -302,16 +167,28 @@ static struct record next_generation(const struct record *current, const struct 
 
     next.generation++;
     next.state = how->keep_state ? current->state : WORKSPACE_RUNNING;
-    next.unsettled = next.state == WORKSPACE_STOPPED; /* it is saved while it runs */
+    /* It is saved while it runs. */
+    next.unsettled = next.state == WORKSPACE_STOPPED ? UNSETTLED_RUNTIME : SETTLED;
     next.updated_at = wall_ms();
     if (how->image)
         next.image_pinned = !streq(how->image, settings.image);
     if (how->image || !next.image_pinned)
         record_set(&next.image, how->image ?: settings.image);
+    if (how->profile)
+        record_set(&next.profile, how->profile);
     if (how->move)
         record_set(&next.engine_id, NULL);
     ceilings_renew(&next);
     return next;
+}
+
+static int ready_storage(struct workspace *workspace, struct record *record, bool make_missing,
+                         struct error *err)
+{
+    int r =
+        make_missing ? workspace->backend->prepare(record, err) ?: storage_make(record, err) : 0;
+
+    return r ?: storage_check(record, err);
 }
 
 /* All that can fail slowly, such as a pull, comes before the old runtime is touched. */
@@ -321,27 +198,41 @@ static int try_generation(struct workspace *workspace, struct record *next,
     const struct backend *backend = workspace->backend;
     const struct rpc_progress progress = {mcp_relay_progress, request};
 
-    int r = backend->prepare(next, err) ?: check_capacity(workspace, err);
+    int r = backend->prepare(next, err) ?: runtime_check_capacity(workspace, err);
     if (r == 0)
         r = backend->remove(next, err) ?: backend->create(next, &progress, err);
-    r = r ?: save_intent(workspace, workspace->record.state, err);
-    if (r == 0)
-        r = stop_runtime(workspace, &workspace->record, err)
-                ?: start(backend, next, &progress, err);
-    return r ?: open_link(workspace, next, err) ?: record_save(next, err);
+    r = r ?: runtime_save_intent(workspace, workspace->record.state, err);
+    r = r ?: runtime_stop(workspace, &workspace->record, err);
+
+    /* Only now, since the old runtime wrote files to the last. */
+    if (r == 0 && (record_is_hardened(next) || record_is_hardened(&workspace->record)))
+        r = storage_chown(next, err);
+    r = r ?: runtime_start(backend, next, &progress, err);
+    return r ?: runtime_open_link(workspace, next, err) ?: record_save(next, err);
 }
 
-static void put_back(struct workspace *workspace, const struct record *failed)
+/* Returns what has become of the workspace, in words. */
+static const char *put_back(struct workspace *workspace, const struct record *failed)
 {
+    const struct record *record = &workspace->record;
+    bool was_stopped = record->unsettled;
     struct error err;
     SCOPED_SHIELD();
 
     if (workspace->link.generation == failed->generation)
         link_close(workspace);
-    if (reconcile_remove(failed, &err) < 0 ||
-        (workspace->record.state == WORKSPACE_RUNNING && bring_up(workspace, NULL, &err) < 0) ||
-        save_state(workspace, workspace->record.state, &err) < 0)
-        log_line("cannot put the old runtime of %s back: %s", workspace->record.name, err.message);
+    int r = reconcile_remove(failed, &err);
+    if (r == 0 && was_stopped && !workspace->link.up && !streq(failed->profile, record->profile))
+        take_files_back(record);
+    if (r == 0 && record->state == WORKSPACE_RUNNING)
+        r = runtime_bring_up(workspace, NULL, &err);
+    if (r < 0 || runtime_save_state(workspace, record->state, &err) < 0) {
+        log_line("cannot put the old runtime of %s back: %s", record->name, err.message);
+        return "keeps its old runtime, which may not be running (see workspace_status)";
+    }
+    return was_stopped && workspace->backend->stop_discards_system
+               ? "has a fresh system of its old image"
+               : "keeps its old runtime";
 }
 
 int workspace_recreate(struct workspace *workspace, const struct recreation *how,
@@ -349,22 +240,24 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
 {
     AUTO_LOCKED held = NULL;
 
-    int r = lock(workspace, &held, err);
+    int r = workspace_lock(workspace, &held, err);
     if (r < 0)
         return r;
 
     AUTO_RECORD struct record next = next_generation(&workspace->record, how);
-    r = try_generation(workspace, &next, request, err);
-    if (r < 0) {
-        put_back(workspace, &next);
-        return error_wrap(err, r, "%s keeps its old runtime, because the new one failed",
-                          workspace->record.name);
+    if ((r = ready_storage(workspace, &next, how->make_missing, err)) < 0)
+        return r;
+    if ((r = try_generation(workspace, &next, request, err)) < 0) {
+        const char *outcome = put_back(workspace, &next);
+
+        return error_wrap(err, r, "%s %s, because the new one failed", workspace->record.name,
+                          outcome);
     }
 
     AUTO_RECORD struct record old = record_copy(&workspace->record);
     record_assign(&workspace->record, &next);
     r = reconcile_remove(&old, err);
-    return r == 0 && next.state == WORKSPACE_STOPPED ? stop_recorded(workspace, err) : r;
+    return r == 0 && next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : r;
 }
 
 int workspace_destroy(struct workspace *workspace, struct error *err)
@@ -373,7 +266,7 @@ int workspace_destroy(struct workspace *workspace, struct error *err)
 
     if (workspace_abandon_clone(workspace))
         return 0;
-    int r = lock(workspace, &held, err);
+    int r = workspace_lock(workspace, &held, err);
     if (r < 0)
         return r;
     if (record_is_sandbox(&workspace->record)) {
@@ -381,16 +274,17 @@ int workspace_destroy(struct workspace *workspace, struct error *err)
         return remove_runtime(workspace, err);
     }
     r = workspace->backend->prepare(&workspace->record, err)
-            ?: save_intent(workspace, WORKSPACE_DESTROYED, err);
+            ?: runtime_save_intent(workspace, WORKSPACE_DESTROYED, err);
     if (r < 0)
         return r;
-    stop_with_servers(workspace, err); /* if that fails, the removal ends it less gently */
-    return remove_runtime(workspace, err) ?: save_state(workspace, WORKSPACE_DESTROYED, err);
+    runtime_stop_with_servers(workspace, err); /* if that fails, the removal ends it less gently */
+    return remove_runtime(workspace, err)
+               ?: runtime_save_state(workspace, WORKSPACE_DESTROYED, err);
 }
 
 static int lock_destroyed(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
-    int r = lock(workspace, held, err);
+    int r = workspace_lock(workspace, held, err);
 
     if (!*held)
         return r;
@@ -399,17 +293,26 @@ static int lock_destroyed(struct workspace *workspace, struct fiber_lock **held,
     return 0;
 }
 
-int workspace_restore(struct workspace *workspace, const char *name, struct error *err)
+int workspace_restore(struct workspace *workspace, const char *name, bool make_missing,
+                      struct error *err)
 {
     AUTO_LOCKED held = NULL;
 
-    int r = lock_destroyed(workspace, &held, err);
-    name = name ?: workspace->record.name;
-    if (r < 0 ||
-        (r = workspace_check_name(name, err) ?: workspace_check_name_is_free(name, err)) < 0)
+    int r = lock_destroyed(workspace, &held, err)
+                ?: ready_storage(workspace, &workspace->record, make_missing, err);
+    if (r < 0)
         return r;
-    record_set(&workspace->record.name, name);
-    return save_state(workspace, WORKSPACE_STOPPED, err);
+
+    AUTO_RECORD struct record restored = record_copy(&workspace->record);
+    record_set(&restored.name, name ?: restored.name);
+    restored.state = WORKSPACE_STOPPED;
+    restored.unsettled = SETTLED;
+    restored.updated_at = wall_ms();
+    r = workspace_check_name(restored.name, err)
+            ?: workspace_check_name_is_free(restored.name, err);
+    if (r == 0 && (r = record_save(&restored, err)) == 0)
+        record_assign(&workspace->record, &restored);
+    return r;
 }
 
 int workspace_erase(struct workspace *workspace, struct error *err)

@@ -4,6 +4,7 @@
  * The controller may be killed between any two steps, so the record is the only truth: it is
  * written before a runtime is made and before one is removed. A recorded runtime that is missing
  * is made again by the next call, and one that no record names is removed by reconcile_runtimes.
+ * Storage that is missing is an error (workspace/storage.h).
  */
 #pragma once
 
@@ -31,8 +32,11 @@ void workspace_rejoin_soon(struct workspace *workspace);
 int workspace_start(struct workspace *workspace, const struct rpc_progress *progress,
                     struct error *err);
 
-/* Takes the lock under which a record may change, with the link up. Release *held even on failure.
+/*
+ * These take the lock under which a record may change; the second also brings the link up. Release
+ * *held even on failure.
  */
+int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct error *err);
 int workspace_lock_running(struct workspace *workspace, struct fiber_lock **held,
                            struct error *err);
 
@@ -42,9 +46,11 @@ void workspace_settle(struct workspace *workspace);
 int workspace_stop(struct workspace *workspace, struct error *err);
 
 struct recreation {
-    const char *image; /* NULL keeps the workspace's own, or follows BERTH_IMAGE */
-    bool move;         /* to the engine in use, from one that is gone */
-    bool keep_state;   /* stop it again if it was stopped */
+    const char *image;   /* NULL keeps the workspace's own, or follows BERTH_IMAGE */
+    const char *profile; /* NULL keeps its own. BERTH_PROFILE may still be stricter. */
+    bool make_missing;   /* of its three folders, empty */
+    bool move;           /* to the engine in use, from one that is gone */
+    bool keep_state;     /* stop it again if it was stopped */
 };
 
 /* Replaces the runtime. If the new one does not come up, the old one is put back. */
@@ -55,7 +61,8 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
 int workspace_destroy(struct workspace *workspace, struct error *err);
 
 /* Makes a destroyed workspace a stopped one again, under `name` if that is not NULL. */
-int workspace_restore(struct workspace *workspace, const char *name, struct error *err);
+int workspace_restore(struct workspace *workspace, const char *name, bool make_missing,
+                      struct error *err);
 
 /* Deletes a destroyed workspace's files and record. */
 int workspace_erase(struct workspace *workspace, struct error *err);

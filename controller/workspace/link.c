@@ -94,10 +94,26 @@ static int begin(struct workspace *workspace, struct conversation *talk, struct 
     return talk->stream ? 0 : channel_open(link->channel, &talk->stream, err);
 }
 
+static bool ran_out_of_memory(const struct workspace *workspace)
+{
+    const struct backend *backend = workspace->backend;
+    struct runtime runtime;
+
+    if (!backend->await_end)
+        return false;
+    backend->await_end(&workspace->record);
+    return backend->inspect(&workspace->record, &runtime, &(struct error){""}) == 0 &&
+           runtime.ran_out_of_memory;
+}
+
 static int put_in_words(const struct workspace *workspace, int r, struct error *err)
 {
-    const char *name = workspace->record.name;
+    if (r == -ECONNRESET && ran_out_of_memory(workspace))
+        return error_set(err, r,
+                         OUT_OF_MEMORY_NOTICE " The next call starts %s afresh; use less memory.",
+                         workspace->record.name);
 
+    const char *name = workspace->record.name;
     switch (r) {
     case -ECONNRESET:
         return error_set(err, r,

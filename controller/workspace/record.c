@@ -92,6 +92,12 @@ bool record_is_hardened(const struct record *record)
     return streq(record->profile, "hardened");
 }
 
+/* Sysbox gives a container all that Docker needs inside, and is weakened by the flag. */
+bool record_is_privileged(const struct record *record)
+{
+    return !record_is_hardened(record) && !(record->runtime && strstr(record->runtime, "sysbox"));
+}
+
 int record_save(const struct record *record, struct error *err)
 {
     AUTO_JSON cJSON *row = cJSON_CreateObject();

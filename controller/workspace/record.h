@@ -10,6 +10,13 @@ enum workspace_state {
     WORKSPACE_DESTROYED = 2, /* its files remain until they are pruned */
 };
 
+/* These too. */
+enum unsettled {
+    SETTLED = 0,
+    UNSETTLED_RUNTIME = 1, /* it is being changed, and `state` is what it is to become */
+    UNSETTLED_NEW = 2,     /* the same, at a first start: the storage may not be there yet */
+};
+
 #define WORKSPACE_STATES 3
 extern const char *const workspace_state_names[WORKSPACE_STATES];
 
@@ -17,7 +24,7 @@ extern const char *const workspace_state_names[WORKSPACE_STATES];
 struct record {
     char *id, *name;
     int64_t state;
-    int64_t unsettled; /* its runtime is being changed, and `state` is what it is to become */
+    int64_t unsettled;
 
     char *backend, *engine_id;
     int64_t generation; /* counts runtimes, so that a new one can be tried beside the old */
@@ -35,7 +42,8 @@ struct record {
     int64_t cloning; /* its repository is not yet whole, so no call may run in it */
     int64_t created_at, updated_at;
 
-    bool leased; /* a sandbox that is to vanish when it stops: see agent/lease.h */
+    bool leased;        /* a sandbox that is to vanish when it stops: see agent/lease.h */
+    bool made_by_owner; /* while it is being made: the owner asked for it, not an assistant */
 };
 
 void record_free(struct record *record);
@@ -56,6 +64,9 @@ enum workspace_state record_state(const struct record *record);
 /* A sandbox has no row, and is forgotten when the controller ends. */
 bool record_is_sandbox(const struct record *record);
 bool record_is_hardened(const struct record *record);
+
+/* Whether its container is given every privilege. */
+bool record_is_privileged(const struct record *record);
 
 int record_save(const struct record *record, struct error *err);
 int record_delete(const struct record *record, struct error *err);

@@ -13,12 +13,17 @@
 
 /* With the call's own wait, this stays short of the minute after which clients give up. */
 #define HANDOVER_PATIENCE_MS 10000
+#define WHOLE_HANDOVER_TIMEOUT_MS ((int64_t)15 * 60 * 1000)
 #define FILES_AT_ONCE_MAX 64
 
 #define NOTICE_LOST "so its code sessions and files are gone; this ran in a new one."
 
 /* What the first reply from the next sandbox must say; NULL until there has been one. */
 static const char *loss;
+
+/* The agent tells of each file only once, so after a failure only a whole copy is sure to have it.
+ */
+static bool handover_failed;
 
 bool scratch_is(const struct workspace *workspace)
 {
@@ -56,6 +61,7 @@ static struct workspace *add(const char *image)
     record_set(&record.storage, "none");
     if (streq(settings.scratch_network, "none"))
         record_set(&record.network, "none");
+    handover_failed = false;
     record.image_pinned = true;
     record.memory = MIN(record.memory, settings.scratch_memory);
     record.millicpus = MIN(record.millicpus, settings.scratch_millicpus);
@@ -107,9 +113,9 @@ static int export_fresh(struct workspace *workspace, struct transfer_report *rep
     int failure = 0;
     SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
 
-    /* An agent that cannot say is gone, and its files with it, or is too old to have sessions. */
-    if (link_call(workspace, "berth/output", NULL, &fresh, err) < 0)
-        return 0;
+    int asked = link_call(workspace, "berth/output", NULL, &fresh, err);
+    if (asked < 0)
+        return asked == -EOPNOTSUPP ? 0 : asked; /* an agent too old to have sessions */
     const cJSON *paths = json_get(fresh, "paths");
     if (json_get_bool(fresh, "many", false) || cJSON_GetArraySize(paths) > FILES_AT_ONCE_MAX)
         return handover_export(workspace, HANDOVER_OUTPUT, SCRATCH_WORKSPACE, NULL, report, err);
@@ -167,6 +173,7 @@ void scratch_hand_over(struct workspace *workspace, struct mcp_request *request)
     SCOPED_SHIELD(); /* the agent tells of each file only once */
 
     int r = export_fresh(workspace, &report, &err);
+    handover_failed |= r < 0;
     describe(&report, &text);
     if (r < 0)
         buf_printf(&text,
@@ -177,14 +184,40 @@ void scratch_hand_over(struct workspace *workspace, struct mcp_request *request)
         add_block(&request->result, slice_trim(buf_slice(&text)));
 }
 
-int scratch_expire(struct workspace *workspace, struct error *err)
+static int hand_over_the_rest(struct workspace *workspace, struct error *err)
 {
     AUTO_TRANSFER_REPORT struct transfer_report report = {0};
 
-    if (workspace->link.up && export_fresh(workspace, &report, err) < 0)
-        log_line("cannot hand over the scratch sandbox's last files: %s", err->message);
+    int r = workspace_join(workspace, err);
+    if (r == -ESRCH || r == -ENOENT) /* it has ended, and its files with it */
+        return 0;
+    if (r == 0 && handover_failed) {
+        SCOPED_TIMEOUT(WHOLE_HANDOVER_TIMEOUT_MS);
+        r = handover_export(workspace, HANDOVER_OUTPUT, SCRATCH_WORKSPACE, NULL, &report, err);
+    } else if (r == 0) {
+        r = export_fresh(workspace, &report, err);
+    }
+    handover_failed = r < 0;
+    return r < 0 ? error_wrap(err, r, "cannot hand over the scratch sandbox's last files") : 0;
+}
+
+int scratch_expire(struct workspace *workspace, struct error *err)
+{
+    int r = hand_over_the_rest(workspace, err);
+
+    if (r < 0)
+        return r;
     loss = "The scratch sandbox expired after going unused, " NOTICE_LOST;
     return workspace_destroy(workspace, err);
+}
+
+static void try_last_handover(struct workspace *workspace)
+{
+    struct error err;
+    SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
+
+    if (hand_over_the_rest(workspace, &err) < 0)
+        log_line("%s", err.message);
 }
 
 void scratch_close(void)
@@ -194,7 +227,9 @@ void scratch_close(void)
     SCOPED_SHIELD();
     SCOPED_TIMEOUT(2 * HANDOVER_PATIENCE_MS);
 
-    if (scratch_resolve(WORKSPACE_MUST_EXIST, &workspace, &err) == 0 &&
-        scratch_expire(workspace, &err) < 0)
+    if (scratch_resolve(WORKSPACE_MUST_EXIST, &workspace, &err) < 0)
+        return;
+    try_last_handover(workspace);
+    if (workspace_destroy(workspace, &err) < 0)
         log_line("cannot remove the scratch sandbox: %s", err.message);
 }

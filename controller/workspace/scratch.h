@@ -21,8 +21,8 @@ char *scratch_take_notice(struct workspace *workspace);
 /* After the call: hands over new files, and adds a block that names them to request->result. */
 void scratch_hand_over(struct workspace *workspace, struct mcp_request *request);
 
-/* Hands over what is left, and removes the sandbox. */
+/* Hands over what is left, and removes the sandbox. If the first fails, it stays. */
 int scratch_expire(struct workspace *workspace, struct error *err);
 
-/* The same at the controller's end, if there is one. */
+/* At the controller's end, if there is one. No later controller knows it, so it goes either way. */
 void scratch_close(void);

@@ -6,6 +6,7 @@
 #include "controller/settings.h"
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/lifecycle.h"
+#include "controller/workspace/storage.h"
 #include "lib/fs.h"
 #include "lib/units.h"
 
@@ -88,6 +89,14 @@ static cJSON *describe_container(struct workspace *workspace)
     return container;
 }
 
+static void describe_stopped(const struct workspace *workspace, cJSON *status)
+{
+    storage_report_missing(&workspace->record, status, "problem");
+    json_set_format(status, "notice", "%s%s",
+                    workspace->ran_out_of_memory ? OUT_OF_MEMORY_NOTICE : "It is stopped.",
+                    json_get(status, "problem") ? "" : " Any call that needs it starts it.");
+}
+
 void status_describe(struct workspace *workspace, const struct caller *caller, cJSON *status)
 {
     AUTO_JSON cJSON *inside = NULL;
@@ -100,9 +109,11 @@ void status_describe(struct workspace *workspace, const struct caller *caller, c
     json_set(status, "workspace", entry);
     json_set(status, "container", container);
     if (r == -ESRCH)
-        json_set_string(status, "notice", "It is stopped. Any call that needs it starts it.");
+        describe_stopped(workspace, status);
     else if (r < 0)
         json_set_string(status, "problem", err.message);
+    if (r != -ESRCH)
+        storage_report_missing(&workspace->record, status, "problem");
     json_set(status, "ports", exposed_list(workspace));
     gateway_describe(&workspace->record, status);
     add_instructions(status);
@@ -153,20 +164,35 @@ cJSON *status_list(const struct caller *caller, bool with_destroyed)
     return list;
 }
 
-int status_running_jobs(struct workspace *workspace)
+int status_running_jobs(struct workspace *workspace, struct error *err)
 {
     AUTO_JSON cJSON *inside = NULL;
 
-    status_ask(workspace, STATUS_BRIEF, &inside, &(struct error){""});
-    return cJSON_GetArraySize(json_get(inside, "jobs"));
+    int r = status_ask(workspace, STATUS_BRIEF, &inside, err);
+    if (r < 0)
+        return r;
+    if (!cJSON_IsArray(json_get(inside, "jobs")))
+        return error_set(err, EPROTO, "its agent's answer lists no jobs");
+    return cJSON_GetArraySize(json_get(inside, "jobs")) +
+           (int)MIN(MAX(json_get_int(inside, "jobsNotShown", 0), 0), INT32_MAX / 2);
 }
 
 int status_check_no_jobs(struct workspace *workspace, const char *override, struct error *err)
 {
-    int running = workspace_join(workspace, err) == 0 ? status_running_jobs(workspace) : 0;
+    int r = workspace_join(workspace, err);
 
-    if (running == 0)
+    if (r == -ESRCH)
         return 0;
-    return error_set(err, EBUSY, "%s has %d running job%s, which this would end; wait, or %s",
-                     workspace->record.name, running, running == 1 ? "" : "s", override);
+    if (r == -EXDEV || r == -EHOSTDOWN) /* no override would help */
+        return r;
+    int running = r ?: status_running_jobs(workspace, err);
+    if (running < 0)
+        return error_set(err, EBUSY,
+                         "cannot tell whether %s has running jobs, which this would end; try "
+                         "again, or %s. Asking failed: %s",
+                         workspace->record.name, override, err->message);
+    if (running > 0)
+        return error_set(err, EBUSY, "%s has %d running job%s, which this would end; wait, or %s",
+                         workspace->record.name, running, running == 1 ? "" : "s", override);
+    return 0;
 }

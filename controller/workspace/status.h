@@ -9,10 +9,10 @@ void status_describe(struct workspace *workspace, const struct caller *caller, c
 /* The entries of workspace_list. */
 cJSON *status_list(const struct caller *caller, bool with_destroyed);
 
-/* 0 also if the agent cannot say. */
-int status_running_jobs(struct workspace *workspace);
+/* Returns how many, or an error if the agent does not say. */
+int status_running_jobs(struct workspace *workspace, struct error *err);
 
-/* Fails with -EBUSY if jobs are running. `override` says how to go ahead all the same. */
+/* Fails unless it is known that no job runs. `override` says how to go ahead all the same. */
 int status_check_no_jobs(struct workspace *workspace, const char *override, struct error *err);
 
 enum status_detail {

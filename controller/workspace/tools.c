@@ -7,6 +7,7 @@
 #include "controller/workspace/ceilings.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/status.h"
+#include "controller/workspace/storage.h"
 
 /* The first argument of the call that an existing workspace does not match, or NULL. */
 static const char *differing_argument(const struct call *call, const struct record *wanted,
@@ -62,6 +63,7 @@ static int run_create(struct call *call, struct error *err)
         return error_set(err, EPERM, "this client may use only the workspace %s", confined);
 
     AUTO_RECORD struct record wanted = workspace_default_record(name);
+    wanted.made_by_owner = caller->is_owner;
     int r = clone_plan(&wanted, url, branch, err);
     r = r ?: workspace_check_name(name, err) ?: ceilings_apply(&wanted, call->args, err);
     if (r == 0)
@@ -178,6 +180,17 @@ const struct tool workspace_recreate_runtime_tool = {
     .run = run_recreate,
 };
 
+static void describe_losses(const struct workspace *workspace, cJSON *result)
+{
+    if (record_is_sandbox(&workspace->record))
+        json_set_string(result, "notice", "A sandbox keeps nothing, so its files are gone.");
+    else if (workspace->backend->stop_discards_system)
+        json_set_string(result, "notice",
+                        "Files outside /workspace, the home folder and Docker's data are gone: "
+                        "here each start has a fresh system.");
+    storage_report_missing(&workspace->record, result, "warning");
+}
+
 static int run_stop(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
@@ -188,6 +201,7 @@ static int run_stop(struct call *call, struct error *err)
         return r;
     json_set_bool(call->result, "stopped", true);
     json_set_string(call->result, "workspace_id", workspace->record.id);
+    describe_losses(workspace, call->result);
     return 0;
 }
 
@@ -195,8 +209,8 @@ const struct tool workspace_stop_tool = {
     .name = "workspace_stop",
     .group = "workspaces",
     .description =
-        "Shut a workstation down, ending its jobs. All files are kept, and the next call "
-        "starts it again.",
+        "Shut a workstation down, ending its jobs. /workspace and the home folder are kept. "
+        "The next call starts it.",
     .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .params = PARAMS(PARAM_WORKSPACE_ID),
     .run = run_stop,
@@ -212,6 +226,8 @@ static int run_destroy(struct call *call, struct error *err)
         return r;
     json_set_bool(call->result, "destroyed", true);
     json_set_string(call->result, "workspace_id", workspace->record.id);
+    if (workspace->listed)
+        storage_report_missing(&workspace->record, call->result, "warning");
     return 0;
 }
 

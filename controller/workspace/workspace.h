@@ -17,6 +17,9 @@
 #define TRIAL_WORKSPACE                                                                            \
     "doctor+trial" /* `berth doctor` makes it, under a name that none can take */
 
+#define OUT_OF_MEMORY_NOTICE                                                                       \
+    "The workstation ran out of memory, and the kernel ended all of it, with every job."
+
 struct waking;
 
 struct workspace {
@@ -29,6 +32,7 @@ struct workspace {
     struct waking *waking;       /* the start that callers are waiting for */
     bool untried;                /* new: if its first start fails, it is forgotten */
     bool begun;                  /* the back end has been asked to make or start it */
+    bool ran_out_of_memory;      /* that is why its runtime is not running */
     char *notice;                /* for the next reply: that it had to be started */
 
     unsigned users;

@@ -1,12 +1,13 @@
 // Engines of other versions, and engines that fail.
 import assert from 'node:assert/strict';
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { newBerth } from './support/berth.js';
-import { proxyEngine, sendJson } from './support/engine-proxy.js';
-import { until } from './support/host.js';
+import { askEngine, proxyEngine, sendJson } from './support/engine-proxy.js';
+import { docker, run, until } from './support/host.js';
 
 async function behindProxy(t, options) {
   const berth = newBerth({}, t);
@@ -27,6 +28,60 @@ for (const [min, max, expected] of [[44, 52, 44], [24, 41, 41]]) {
 test('an engine that is too old is named as such', async (t) => {
   const { session } = await behindProxy(t, { min: 12, max: 40 });
   assert.match(await session.refusal('workspace_create'), /too old; Berth needs 20\.10/);
+});
+
+test('Podman is refused by name', async (t) => {
+  const components = [{ Name: 'Podman Engine', Version: '4.3.1' }, { Name: 'Conmon' }]; // as 4.3.1 answers
+  const { berth, session } = await behindProxy(t, { max: 41, components });
+  assert.match(await session.refusal('workspace_create'), /engine\.sock is Podman, which Berth does not support; .*DOCKER_HOST/);
+  assert.match((await berth.cli(['doctor'])).stdout, /is Podman/);
+});
+
+test('a stopped workspace starts, with its system, after its network was pruned', async (t) => {
+  // The network "berth" is every test's, so this controller's is given another name on the way.
+  const network = `berth-${randomUUID()}`;
+  const rename = async (request, response) => {
+    const body = (await text(request)).replace(/("(?:Name|NetworkMode)":)"berth"/, `$1"${network}"`);
+    const url = request.url.replace('/networks/berth', `/networks/${network}`);
+    const reply = await askEngine({ method: request.method, url }, body ? JSON.parse(body) : undefined);
+    sendJson(response, reply.status, reply.body);
+  };
+  const intercept = (request, response) => /\/networks\/|\/containers\/create/.test(request.url) && rename(request, response);
+  const { session } = await behindProxy(t, { intercept });
+  t.after(() => run('docker', ['network', 'rm', network]));
+  await session.sh('echo system >/etc/note');
+  await session.finish('workspace_stop');
+  await docker('network', 'rm', network);
+
+  assert.equal(await session.sh('cat /etc/note; ls /sys/class/net | grep ^eth'), 'system\neth0');
+  assert.match(await docker('network', 'inspect', '--format', '{{len .Containers}} {{.Options}}', network), /^1 .*enable_icc:false/);
+});
+
+test('status describes the container that was made, whatever BERTH_RUNTIME is or becomes', async (t) => {
+  // The engine has only runc, which here stands in for the runtime that is asked for.
+  const withRunc = async (request, response) => {
+    const config = JSON.parse(await text(request));
+    delete config.HostConfig.Runtime;
+    const { status, body } = await askEngine(request, config);
+    sendJson(response, status, body);
+  };
+  const intercept = (request, response) => request.url.includes('/containers/create') && withRunc(request, response);
+  const { berth, session } = await behindProxy(t, { intercept });
+  const change = async (runtime) => {
+    await berth.output('stop');
+    berth.env.BERTH_RUNTIME = runtime;
+    await berth.restart();
+  };
+  await change('youki');
+  const status = await session.finish('workspace_create');
+  assert.equal(await docker('inspect', '--format', '{{.HostConfig.Privileged}}', await berth.container(status)), 'true');
+  assert.match(status.workspace.boundary, /a privileged container.*root in it can reach the host$/);
+
+  await change('sysbox-runc');
+  assert.equal((await session.call('workspace_status')).workspace.boundary, status.workspace.boundary);
+  assert.match((await berth.json('status')).boundary, /root in an unprivileged container.*sysbox-runc/);
+  await change('unheard-of');
+  assert.match((await berth.json('status')).boundary, /a privileged container.*reach the host, unless the runtime unheard-of/);
 });
 
 test('a pull that fails inside a 200 shows its error, and leaves no workspace', async (t) => {

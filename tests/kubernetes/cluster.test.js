@@ -36,6 +36,65 @@ describe('a cluster', { concurrency: 2 }, () => {
     assert.notEqual((await namespace.list('pods'))[0].metadata.uid, uid);
   });
 
+  test('a stop says what it loses, and a claim that was deleted is named and not made again', async (t) => {
+    const { namespace, berth, session } = await start(t);
+    const { tools } = await session.client.listTools();
+    assert.doesNotMatch(tools.find(({ name }) => name === 'workspace_stop').description, /All files/);
+    await session.sh('touch note /etc/note');
+    assert.match((await session.finish('workspace_stop')).notice, /^Files outside \/workspace.* are gone/);
+    const run = await session.exec('ls note /etc/note');
+    assert.equal(run.stdout, 'note\n');
+    assert.match(run.notice, /other files .*are gone/);
+
+    const [{ metadata: { name } }] = await namespace.list('persistentvolumeclaims');
+    await namespace.kubectl('delete', 'persistentvolumeclaim', name, '--wait=false');
+    assert.match(await session.refusal('workspace_recreate_runtime'), /someone has deleted that/);
+    assert.match((await session.finish('workspace_stop')).warning, /files of default are missing/);
+    await until(async () => !(await namespace.list('persistentvolumeclaims')).length);
+    const words = new RegExp(`should be in the claim ${name} of the namespace ${namespace.name}\\. `);
+    assert.match(await session.refusal('workspace_exec', { command: 'true' }), words);
+    assert.deepEqual(await namespace.list('pods,persistentvolumeclaims'), []);
+    await berth.output('workspace', 'recreate', '--make-missing');
+    assert.equal(await session.sh('ls'), '');
+  });
+
+  test('a claim that was deleted while its workspace was stopped is an error', async (t) => {
+    const { namespace, session } = await start(t);
+    await session.finish('workspace_create');
+    await session.finish('workspace_stop');
+    await namespace.kubectl('delete', 'persistentvolumeclaims', '--all');
+    assert.match(await session.refusal('workspace_exec', { command: 'true' }), /should be in the claim berth-/);
+  });
+
+  test('files are their user\'s own after each change of profile', async (t) => {
+    const { berth, session } = await start(t);
+    for (const name of ['first', 'second']) {
+      await session.sh(`umask 077; mkdir ${name}; touch ${name}/file ~/key`);
+      await berth.output('workspace', 'recreate', '--profile', 'hardened');
+      assert.equal(await session.sh(`echo more >>${name}/file; stat -c '%u %a' ${name}/file ~/key`), '1000 600\n1000 600');
+      await berth.output('workspace', 'recreate', '--profile', 'workstation');
+      assert.equal(await session.sh('id -u; stat -c %u ~/key'), '0\n0');
+    }
+  });
+
+  test('a hardened pod that the kernel ends for lack of memory says so in every reply', async (t) => {
+    const limits = { BERTH_MEMORY: '256m', BERTH_KUBE_MEMORY_REQUEST: '256m', BERTH_CPUS: '0.5', BERTH_KUBE_CPU_REQUEST: '0.5' };
+    const { session } = await start(t, { BERTH_PROFILE: 'hardened', ...limits });
+    const { jobId } = await session.exec('echo kept >note; echo ready; sleep 600', { until_output: 'ready' });
+
+    // On cgroup v2 the whole container is killed with the hog. On v1 that takes init as the victim.
+    const hog = 'echo 1000 >/proc/1/oom_score_adj; cat /dev/zero >/dev/shm/hog';
+    const words = /ran out of memory, and the kernel ended all of it/;
+    assert.match(await session.refusal('workspace_exec', { command: hog }), words);
+    const lost = await session.call('job_wait', { job_id: jobId });
+    assert.equal(lost.cause, 'lost');
+    assert.match(lost.notice, words);
+    assert.match((await session.call('workspace_status')).notice, words);
+    const run = await session.exec('cat note');
+    assert.equal(run.stdout, 'kept\n');
+    assert.match(run.notice, words);
+  });
+
   test('a pod has the limits, classes and policies that were asked for, and no token', async (t) => {
     await apply({ apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass', metadata: { name: 'plain' }, handler: 'runc' });
     const settings = { BERTH_RUNTIME: 'plain', BERTH_KUBE_STORAGE_CLASS: 'local', BERTH_KUBE_STORAGE_SIZE: '3g' };

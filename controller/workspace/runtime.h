@@ -1,0 +1,30 @@
+/*
+ * The steps that workspace/lifecycle takes with a runtime. The caller holds the workspace's lock.
+ * A `record` is the workspace's own, or that of the next generation.
+ */
+#pragma once
+
+#include "controller/workspace/workspace.h"
+
+/* What the runtime is to become, recorded before it is touched; and then, what it has become. */
+int runtime_save_intent(struct workspace *workspace, int64_t state, struct error *err);
+int runtime_save_state(struct workspace *workspace, int64_t state, struct error *err);
+
+/* That BERTH_MAX_ACTIVE leaves room for it. */
+int runtime_check_capacity(const struct workspace *starting, struct error *err);
+
+int runtime_inspect(struct workspace *workspace, struct runtime *runtime, struct error *err);
+int runtime_start(const struct backend *backend, const struct record *record,
+                  const struct rpc_progress *progress, struct error *err);
+int runtime_open_link(struct workspace *workspace, const struct record *record, struct error *err);
+
+/* Whatever it takes for the link to be up: making the runtime, starting it, connecting. */
+int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *progress,
+                     struct error *err);
+
+/* The link stays open meanwhile, so that calls in flight hear how their jobs ended. */
+int runtime_stop(struct workspace *workspace, const struct record *record, struct error *err);
+
+/* These also end the MCP servers that run for it. */
+int runtime_stop_with_servers(struct workspace *workspace, struct error *err);
+int runtime_stop_and_save(struct workspace *workspace, struct error *err);
