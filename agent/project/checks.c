@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #define MANIFEST_BYTES_MAX (4 * MIB)
+#define NAMES_SHOWN_BYTES_MAX (ERROR_MESSAGE_MAX / 2)
 #define NAME_CHARACTERS LETTERS_AND_DIGITS ":._-/"
 #define NPM_PLACEHOLDER "no test specified"
 
@@ -24,20 +25,21 @@ static bool has(const struct project *project, const char *name)
     return access(path, F_OK) == 0;
 }
 
-static bool load(const struct project *project, const char *name, struct buf *text)
+static int load(const struct project *project, const char *name, struct buf *text,
+                struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", project->folder, name);
-    struct error ignored;
 
     *text = BUF_LIMITED(MANIFEST_BYTES_MAX);
-    return fs_read_optional(path, text, &ignored) == 0 && text->len;
+    return fs_read_optional(path, text, err);
 }
 
 static bool mentions(const struct project *project, const char *name, const char *words)
 {
     AUTO_BUF struct buf text = {0};
 
-    return load(project, name, &text) && memmem(text.data, text.len, words, strlen(words));
+    load(project, name, &text, &(struct error){""});
+    return text.len && memmem(text.data, text.len, words, strlen(words));
 }
 
 /* Names go into a shell command as they are, so only plain ones are offered. */
@@ -54,15 +56,31 @@ static void offer(struct project *project, const char *name, const char *runner,
     json_set_format(step, "command", "%s%s", runner, rest);
 }
 
-static void offer_node_install(struct project *project, const char *manager)
+/* Under CI, pnpm and Yarn 2 and later hold to the lockfile unless told that there is none. */
+static const char *node_install(const struct project *project, const char *manager)
 {
-    const char *command = has(project, "package-lock.json") ? " ci" : " install";
-
     if (streq(manager, "pnpm"))
-        command = has(project, "pnpm-lock.yaml") ? " install --frozen-lockfile" : " install";
+        return has(project, "pnpm-lock.yaml") ? "pnpm install --frozen-lockfile" : "pnpm install";
+    if (streq(manager, "yarn") && !has(project, "yarn.lock"))
+        return "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install";
     if (streq(manager, "yarn"))
-        command = has(project, ".yarnrc.yml") ? " install" : " install --frozen-lockfile";
-    offer(project, CHECKS_INSTALL, manager, command);
+        return has(project, ".yarnrc.yml") ? "yarn install" : "yarn install --frozen-lockfile";
+    return has(project, "package-lock.json") || has(project, "npm-shrinkwrap.json") ? "npm ci"
+                                                                                    : "npm install";
+}
+
+/* pnpm and Yarn refuse to work in a project that names another. */
+static const char *node_manager(const struct project *project, const cJSON *package)
+{
+    static const char *const managers[] = {"pnpm", "yarn", "npm"};
+    const char *named = json_get_string(package, "packageManager") ?: "";
+
+    for (size_t i = 0; i < ARRAY_SIZE(managers); i++)
+        if (skip_prefix(named, managers[i]))
+            return managers[i];
+    if (has(project, "pnpm-lock.yaml"))
+        return "pnpm";
+    return has(project, "yarn.lock") || has(project, ".yarnrc.yml") ? "yarn" : "npm";
 }
 
 static int detect_node(struct project *project, struct error *err)
@@ -71,19 +89,17 @@ static int detect_node(struct project *project, struct error *err)
     AUTO_JSON cJSON *package = NULL;
     const cJSON *script;
 
-    if (!load(project, "package.json", &text))
-        return 0;
+    int r = load(project, "package.json", &text, err);
+    if (r < 0 || !text.len)
+        return r;
     struct slice json = buf_slice(&text);
     slice_eat(&json, UTF8_BOM);
-    int r = json_parse(json, &package, err);
-    if (r < 0)
+    if ((r = json_parse(json, &package, err)) < 0)
         return error_wrap(err, r, "package.json");
 
-    const char *manager = has(project, "pnpm-lock.yaml") ? "pnpm"
-                          : has(project, "yarn.lock")    ? "yarn"
-                                                         : "npm";
+    const char *manager = node_manager(project, package);
     AUTO_FREE char *runner = xasprintf("%s run ", manager);
-    offer_node_install(project, manager);
+    offer(project, CHECKS_INSTALL, node_install(project, manager), "");
     cJSON_ArrayForEach(script, json_get(package, "scripts")) {
         if (is_plain(script->string) && !streq(script->string, CHECKS_INSTALL) &&
             !strstr(json_as_string(script) ?: NPM_PLACEHOLDER, NPM_PLACEHOLDER))
@@ -118,25 +134,35 @@ static void offer_pip_install(struct project *project, bool ruff, bool mypy)
           what);
 }
 
+/* uv's environment has only what the project declares. --with adds a tool, if that is not among it.
+ */
+static void offer_python(struct project *project, bool install, const char *name, const char *tool,
+                         const char *arguments)
+{
+    const char *python = install || has(project, ".venv") ? ".venv/bin/python" : "python3";
+    AUTO_FREE char *runner = has(project, "uv.lock")
+                                 ? xasprintf("uv run --with %s python -m %s", tool, tool)
+                                 : xasprintf("%s -m %s", python, tool);
+
+    offer(project, name, runner, arguments);
+}
+
 static void detect_python(struct project *project, bool install)
 {
     bool ruff = has(project, "ruff.toml") || mentions(project, "pyproject.toml", "[tool.ruff");
     bool mypy = has(project, "mypy.ini") || mentions(project, "pyproject.toml", "[tool.mypy");
     bool tests = has_python_tests(project), uv = has(project, "uv.lock");
-    const char *runner = uv                                 ? "uv run python -m "
-                         : install || has(project, ".venv") ? ".venv/bin/python -m "
-                                                            : "python3 -m ";
 
     if (uv)
         offer(project, CHECKS_INSTALL, "uv sync", " --frozen");
     else if (tests || ruff || mypy)
         offer_pip_install(project, ruff, mypy);
     if (ruff)
-        offer(project, "lint", runner, "ruff check .");
+        offer_python(project, install, "lint", "ruff", " check .");
     if (mypy)
-        offer(project, "typecheck", runner, "mypy .");
+        offer_python(project, install, "typecheck", "mypy", " .");
     if (tests)
-        offer(project, "test", runner, "pytest");
+        offer_python(project, install, "test", "pytest", "");
 }
 
 static void detect_compiled(struct project *project)
@@ -150,7 +176,7 @@ static void detect_compiled(struct project *project)
         {"go.mod", CHECKS_INSTALL, "go mod download"},
         {"go.mod", "lint", "go vet ./..."},
         {"go.mod", "test", "go test ./..."},
-        {"go.mod", "build", "go build ./..."},
+        {"go.mod", "build", "go build -o /dev/null ./..."}, /* or it leaves a program behind */
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(table); i++)
@@ -186,7 +212,7 @@ static void offer_targets(struct project *project, struct slice line)
     }
 }
 
-static void detect_make(struct project *project)
+static int detect_make(struct project *project, struct error *err)
 {
     static const char *const names[] = {"GNUmakefile", "makefile", "Makefile"};
 
@@ -194,7 +220,10 @@ static void detect_make(struct project *project)
         AUTO_BUF struct buf text = {0};
         struct slice line;
 
-        if (!load(project, names[i], &text))
+        int r = load(project, names[i], &text, err);
+        if (r < 0)
+            return r;
+        if (!text.len)
             continue;
         for (struct slice rest = buf_slice(&text); slice_split(&rest, '\n', &line);)
             offer_targets(project, line);
@@ -202,8 +231,9 @@ static void detect_make(struct project *project)
             offer(project, "test", "make ", "check");
         if (offers(project->offers, "all") && !offers(project->offers, "build"))
             offer(project, "build", "make ", "all");
-        return;
+        break;
     }
+    return 0;
 }
 
 /* A Makefile's target usually wraps the other tools, so it stands in for them. */
@@ -225,10 +255,20 @@ static int fail_unknown(const struct project *project, const char *wanted, struc
 {
     AUTO_BUF struct buf names = {0};
     const cJSON *step;
+    size_t left_out = 0;
 
-    cJSON_ArrayForEach(step, project->offers)
-        if (!streq(json_get_string(step, "name"), CHECKS_INSTALL))
-            buf_printf(&names, "%s%s", names.len ? ", " : "", json_get_string(step, "name"));
+    cJSON_ArrayForEach(step, project->offers) {
+        const char *name = json_get_string(step, "name");
+
+        if (streq(name, CHECKS_INSTALL))
+            continue;
+        if (names.len + strlen(name) > NAMES_SHOWN_BYTES_MAX)
+            left_out++;
+        else
+            buf_printf(&names, "%s%s", names.len ? ", " : "", name);
+    }
+    if (left_out)
+        buf_printf(&names, " and %zu more", left_out);
     if (names.len)
         return error_set(err, ENOENT, "%s has no check named %.*s; checks may be: %s",
                          project->folder, SLICE_ARG(slice_of(wanted)), buf_string(&names));
@@ -246,8 +286,7 @@ int checks_plan(const struct checks_query *query, cJSON *plan, bool *install_lef
     const cJSON *name;
     bool any = false;
 
-    detect_make(&project);
-    int r = detect_node(&project, err);
+    int r = detect_make(&project, err) ?: detect_node(&project, err);
     if (r < 0)
         return r;
     detect_python(&project, query->install);

@@ -9,6 +9,7 @@
 
 /* What a check says when it passes is seldom needed, which leaves room for those that fail. */
 #define PASSED_OUTPUT_BYTES (2 * KIB)
+#define EXIT_NOT_FOUND 127
 
 struct verification {
     struct path folder;
@@ -56,15 +57,31 @@ static int run_step(struct job *whole, const char *folder, cJSON *step, size_t o
 
 static bool lacks_dependency(const cJSON *step)
 {
-    static const char *const signs[] = {"No module named", "Cannot find module",
-                                        "Cannot find package", ": not found",
-                                        ": command not found"};
+    static const char *const signs[] = {
+        "No module named",     "Cannot find module", "Cannot find package", ": not found",
+        ": command not found", "install might help", "run \"yarn install\""};
 
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
         for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
             if (strstr(json_get_string(step, report_stream_names[stream]) ?: "", signs[i]))
                 return true;
     return false;
+}
+
+/* No install of dependencies brings the package manager or the compiler itself. */
+static bool note_missing_program(const cJSON *step, cJSON *result)
+{
+    struct slice words = slice_of(json_get_string(step, "command")), program = SLICE_NONE;
+
+    while (slice_split(&words, ' ', &program) && memchr(program.data, '=', program.len))
+        continue;
+    AUTO_FREE char *complaint = xasprintf(" %.*s: command not found", SLICE_ARG(program));
+    if (json_get_int(step, "exitCode", 0) != EXIT_NOT_FOUND ||
+        !strstr(json_get_string(step, "stderr") ?: "", complaint))
+        return false;
+    json_set_format(result, "note", "%.*s is not installed in this workstation; install it first.",
+                    SLICE_ARG(program));
+    return true;
 }
 
 static int run_steps(struct job *job, void *context, struct error *err)
@@ -85,7 +102,8 @@ static int run_steps(struct job *job, void *context, struct error *err)
         if (json_get_int(step, "exitCode", 1) == 0)
             continue;
         success = false;
-        advise_install |= verification->install_left_out && lacks_dependency(step);
+        if (!note_missing_program(step, result))
+            advise_install |= verification->install_left_out && lacks_dependency(step);
         output_bytes = MAX(output_bytes / 2, 2 * PASSED_OUTPUT_BYTES);
         if (streq(json_get_string(step, "name"), CHECKS_INSTALL))
             break;
@@ -125,7 +143,7 @@ static int run(struct call *call, struct error *err)
 
     verification->steps = cJSON_CreateArray();
     int r = path_parse(arg_string(call, "cwd"), NULL, &verification->folder, err)
-                ?: fiber_offload(plan, &planning);
+                ?: fiber_offload(plan, &planning, err);
     if (r < 0)
         return r;
 

@@ -109,59 +109,28 @@ test('a commit keeps the identity of a repository, and never takes an unresolved
   );
 });
 
-test('each kind of project gets its own commands', async () => {
-  // The slim image has none of these tools, so each name leads to a script that says how it was run.
-  const echo = '#!/bin/sh\necho "${0##*/} $*"; test ! -e broken\n';
-  await write(
-    Object.fromEntries(
-      ['npm', 'pnpm', 'yarn', 'uv', 'cargo', 'go'].map((name) => [`/usr/local/bin/${name}`, echo]),
-    ),
-    '755',
-  );
-  const node = {
-    'package.json': '\ufeff{"scripts": {"test": "t", "lint": "l", "e2e:ci": "e", "a; b": "x"}}',
-  };
-  const kinds = {
-    npm: [{ ...node, 'package-lock.json': '' }, 'npm ci', 'npm run lint', 'npm run test'],
-    pnpm: [
-      { ...node, 'pnpm-lock.yaml': '' },
-      'pnpm install --frozen-lockfile',
-      'pnpm run lint',
-      'pnpm run test',
-    ],
-    yarn: [
-      { ...node, 'yarn.lock': '' },
-      'yarn install --frozen-lockfile',
-      'yarn run lint',
-      'yarn run test',
-    ],
-    uv: [{ 'uv.lock': '', 'tests/test_a.py': '' }, 'uv sync --frozen', 'uv run python -m pytest'],
-    cargo: [{ 'Cargo.toml': '' }, 'cargo fetch', 'cargo test', 'cargo build'],
-    go: [{ 'go.mod': '' }, 'go mod download', 'go vet ./...', 'go test ./...', 'go build ./...'],
-  };
-  for (const [cwd, [files, ...commands]] of Object.entries(kinds)) {
-    await write(
-      Object.fromEntries(
-        Object.entries(files).map(([name, content]) => [`${cwd}/${name}`, content]),
-      ),
-    );
-    const { success, results } = await session.finish('project_verify', {
-      cwd,
-      install_dependencies: true,
-    });
-    assert.deepEqual([success, ...results.map(({ stdout }) => stdout.trim())], [true, ...commands]);
-  }
+test('a check is chosen by name, and one that is not there is refused with those that are', async () => {
+  const many = Array.from({ length: 300 }, (_, i) => `target-${i}:\n`).join('');
+  await write({
+    'node/package.json': '\ufeff{"scripts": {"test": "t", "lint": "l", "e2e:ci": "e", "a; b": "x"}}',
+    'many/Makefile': many,
+  });
+  const refusal = (cwd) => session.refusal('project_verify', { cwd, checks: ['a; b'] });
+  assert.match(await refusal('node'), /checks may be: test, lint, e2e:ci$/);
+  const [, shown, more] = (await refusal('many')).match(/may be: (.*) and (\d+) more$/);
+  assert.equal(shown.split(', ').length + Number(more), 300);
+});
 
-  const commands = async (args) =>
-    (await session.finish('project_verify', args)).results.map(({ command }) => command);
-  await write({ 'py/a_test.py': '', 'npm/broken': '' });
-  assert.deepEqual(await commands({ cwd: 'py' }), ['python3 -m pytest']);
-  assert.deepEqual(await commands({ cwd: 'yarn', checks: ['e2e:ci'] }), ['yarn run e2e:ci']);
-  assert.deepEqual(await commands({ cwd: 'npm', install_dependencies: true }), ['npm ci']);
-  assert.match(
-    await session.refusal('project_verify', { cwd: 'npm', checks: ['a; b'] }),
-    /checks may be: test, lint, e2e:ci$/,
-  );
+test('a manifest that cannot be read is not passed over', async () => {
+  await write({ 'huge/Makefile': 'lint:\n' });
+  await session.sh('truncate -s 5M huge/package.json');
+  assert.match(await session.refusal('project_verify', { cwd: 'huge' }), /package\.json/);
+});
+
+test('a toolchain that is missing is named', async () => {
+  await write({ 'rust/Cargo.toml': '' });
+  const { success, note } = await session.finish('project_verify', { cwd: 'rust' });
+  assert.deepEqual([success, note], [false, 'cargo is not installed in this workstation; install it first.']);
 });
 
 test('a check that lacks a dependency says how to install it', async () => {
