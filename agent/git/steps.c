@@ -9,7 +9,7 @@
 #define OUTPUT_MAX (16 * KIB)
 
 /* The scripts get their parameters as variables, so no name is ever read as shell. */
-static const char *const parameters[] = {"url", "origin", "host", "branch", "commit"};
+static const char *const parameters[] = {"url", "origin", "host", "branch", "commit", "format"};
 
 #define NEEDS_GIT                                                                                  \
     "set -e\n"                                                                                     \
@@ -27,7 +27,7 @@ static const char *const parameters[] = {"url", "origin", "host", "branch", "com
  */
 #define CONNECT_ORIGIN                                                                             \
     "if [ ! -e .git ]; then\n"                                                                     \
-    "    git -c init.defaultBranch=main init --quiet\n"                                            \
+    "    GIT_DEFAULT_HASH=${format:-sha1} git -c init.defaultBranch=main init --quiet\n"           \
     "    git symbolic-ref HEAD \"refs/heads/$branch\"\n"                                           \
     "fi\n"                                                                                         \
     "git config --replace-all remote.origin.url \"$url\"\n"                                        \
@@ -57,13 +57,22 @@ static const char clone_script[] = NEEDS_GIT
     "git config \"branch.$branch.remote\" origin\n"
     "git config \"branch.$branch.merge\" \"refs/heads/$branch\"\n"
     "git remote set-head origin --auto >/dev/null 2>&1 || :\n"
-    "if grep -qs filter=lfs .gitattributes; then echo 'Files in Git LFS are only pointers.'; fi\n"
+    "if git grep -q filter=lfs -- ':(glob)**/.gitattributes'; then\n"
+    "    echo 'Files in Git LFS are only pointers.'\n"
+    "fi\n"
     "if [ -f .gitmodules ] && ! why=$(git submodule --quiet update --init --recursive 2>&1); then\n"
     "    echo 'Some submodules are missing; `git submodule update --init` tries again.'\n"
-    "    printf '%s\\n' \"$why\" | head -n 4\n"
+    "    printf '%s\\n' \"$why\"\n"
     "fi\n";
 
-static const char set_remote_script[] = NEEDS_GIT CONNECT_ORIGIN "git fetch --quiet origin\n";
+/* The exit code is the controller's INSIDE_UNSUITED. */
+static const char set_remote_script[] =
+    NEEDS_GIT "if [ -e .git ] && own=$(git rev-parse --show-object-format) &&\n"
+              "    [ \"$own\" != \"${format:-$own}\" ]; then\n"
+              "    echo \"the workspace's repository uses $own and that one $format, which git "
+              "cannot mix;\" \\\n"
+              "        'nothing was changed. Make a new workspace from that address' >&2; exit 3\n"
+              "fi\n" CONNECT_ORIGIN "git fetch --quiet origin\n";
 
 /* By address, so that it works whatever has become of the repository's configuration. */
 static const char fetch_script[] = NEEDS_REPOSITORY
@@ -79,10 +88,14 @@ static const char before_push_script[] = NEEDS_REPOSITORY
     "    { printf 'the workspace has no commit on a branch %s\\n' \"$branch\" >&2; exit 1; }\n"
     "printf '%s\\n' \"$branch\"\n"
     "[ ! -f .gitmodules ] || pushed=refs/heads/$branch git submodule --quiet foreach '\n"
-    "    at=$(git -C \"$toplevel\" rev-parse -q --verify \"$pushed:$sm_path\") &&\n"
-    "        [ -n \"$(git rev-list -1 \"$at\" --not --remotes)\" ] || exit 0\n"
+    "    at=$(git -C \"$toplevel\" rev-parse -q --verify \"$pushed:$sm_path\") || exit 0\n"
+    "    own=$(git rev-list -1 \"$at\" --not --remotes 2>/dev/null) || {\n"
+    "        echo \"The submodule $sm_path is at a commit that is not here, so its own\" \\\n"
+    "            \"remote may lack it too.\"; exit 0; }\n"
+    "    [ -n \"$own\" ] || exit 0\n"
     "    echo \"The submodule $sm_path is at a commit that its own remote lacks, so nobody\" \\\n"
-    "        \"else can check it out. git_push does not push submodules.\"' || :\n";
+    "        \"else can check it out. git_push does not push submodules.\"' ||\n"
+    "    echo 'Whether the submodules have unpushed commits could not be checked.'\n";
 
 static const char after_push_script[] =
     NEEDS_REPOSITORY "git update-ref -m git_push \"refs/remotes/origin/$branch\" \"$commit\"\n"

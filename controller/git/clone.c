@@ -3,8 +3,6 @@
 #include "controller/git/inside.h"
 #include "controller/git/mirror.h"
 
-#include <stdio.h>
-
 int clone_plan(struct record *record, const char *url, const char *branch, struct error *err)
 {
     AUTO_REMOTE struct git_remote remote = {0};
@@ -51,7 +49,7 @@ static int check_branch_exists(const struct mirror *mirror, const char *branch, 
         return r;
     return error_set(err, ENOENT,
                      "branch: the repository has no branch %s. To begin a new one, use `git switch "
-                     "-c` in a clone of one of these:\n%s",
+                     "-c` in a clone of another. The latest, up to ten, are:\n%s",
                      branch, git_run_line(&recent));
 }
 
@@ -80,13 +78,19 @@ int clone_check_out(struct workspace *workspace, const struct rpc_progress *prog
 
     if (!record->cloning)
         return 0;
+    int r = mirror_recorded_url(workspace, &url, err);
+    if (r < 0)
+        return r;
+
+    AUTO_FREE char *mirror = mirror_path(workspace, &url);
     workspace->git.just_fetched++;
-    int r = mirror_recorded_url(workspace, &url, err) ?: inside_run_checked(workspace, &step, err);
+    r = mirror_object_format(mirror, &step.object_format, err)
+            ?: inside_run_checked(workspace, &step, err);
     workspace->git.just_fetched--;
     if (r < 0)
         return error_wrap(err, r, "the clone failed");
 
-    snprintf(workspace->git.warning, sizeof(workspace->git.warning), "%s", step.output);
+    inside_copy_warning(slice_of(step.output), workspace->git.warning);
     record->cloning = false;
     return record_save(record, err);
 }

@@ -2,6 +2,9 @@
 
 #include "lib/output.h"
 
+#include <stdio.h>
+
+#define CUT_MARK " [the rest is left out]"
 #define STEP_TIMEOUT_MS ((int64_t)2 * 3600 * 1000)
 #define REPLY_MAX (256 * KIB)
 #define COMPLAINT_MAX 1200
@@ -22,6 +25,7 @@ static void format_params(const struct inside_step *step, struct buf *out)
     json_set_string(params, "host", step->url->host);
     json_set_string(params, "branch", step->branch);
     json_set_string(params, "commit", step->commit);
+    json_set_string(params, "format", step->object_format);
     json_set_int(cJSON_AddObjectToObject(params, "_meta"), "progressToken", 1);
     json_print(out, params);
 }
@@ -52,4 +56,12 @@ int inside_run_checked(struct workspace *workspace, struct inside_step *step, st
 
     struct slice complaint = slice_trim(output_tail(slice_of(step->errors), COMPLAINT_MAX));
     return error_set(err, EIO, "%.*s", (int)complaint.len, complaint.data);
+}
+
+void inside_copy_warning(struct slice output, char warning[GIT_WARNING_MAX])
+{
+    struct slice kept = slice_head(output, GIT_WARNING_MAX - sizeof(CUT_MARK));
+
+    snprintf(warning, GIT_WARNING_MAX, "%.*s%s", (int)kept.len, kept.data ?: "",
+             kept.len < output.len ? CUT_MARK : "");
 }

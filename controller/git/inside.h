@@ -4,10 +4,14 @@
 #include "controller/git/url.h"
 #include "controller/workspace/workspace.h"
 
+/* The exit code of a step that has changed nothing, since the repository does not suit the remote.
+ */
+#define INSIDE_UNSUITED 3
+
 struct inside_step {
     const char *name;
     const struct git_url *url;
-    const char *branch, *commit;
+    const char *branch, *commit, *object_format;
     const struct rpc_progress *progress;
 
     int64_t exit_code;
@@ -20,3 +24,6 @@ void inside_step_free(struct inside_step *step);
 /* The second fails with the step's complaint if its exit code is not 0. */
 int inside_run(struct workspace *workspace, struct inside_step *step, struct error *err);
 int inside_run_checked(struct workspace *workspace, struct inside_step *step, struct error *err);
+
+/* Keeps what fits of a step's output, and marks a cut. */
+void inside_copy_warning(struct slice output, char warning[GIT_WARNING_MAX]);

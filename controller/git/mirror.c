@@ -4,13 +4,13 @@
 #include "lib/digest.h"
 #include "lib/fs.h"
 #include "lib/log.h"
+#include "lib/tree.h"
 
 #include <dirent.h>
-#include <ftw.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #define REDIRECTS_MAX 3
-#define OPEN_FOLDERS_MAX 16
 
 static char *folder_of(const char *workspace_id)
 {
@@ -45,24 +45,16 @@ int mirror_recorded_url(const struct workspace *workspace, struct git_url *url, 
     return git_url_parse(record->repository_url, url, err);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
-                        UNUSED struct FTW *where)
-{
-    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
-}
-
 static int remove_tree(void *path)
 {
-    int r = nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-
-    return r < 0 && errno != ENOENT ? -errno : 0;
+    return tree_remove(AT_FDCWD, path);
 }
 
 int mirror_remove(const char *path, struct error *err)
 {
     SCOPED_SHIELD();
 
-    int r = fiber_offload(remove_tree, (void *)path);
+    int r = fiber_offload(remove_tree, (void *)path, err);
     return r < 0 ? error_sys(err, r, "cannot delete %s", path) : 0;
 }
 
@@ -103,17 +95,48 @@ void mirrors_sweep(void)
             log_line("%s", err.message);
 }
 
+int mirror_object_format(const char *path, const char **format, struct error *err)
+{
+    AUTO_RUN struct git_run run = {GIT_ARGS("rev-parse", "--show-object-format"),
+                                   .repository = path};
+
+    int r = git_run_checked(&run, err);
+    if (r == 0)
+        *format = streq(git_run_line(&run), "sha256") ? "sha256" : "sha1";
+    return r;
+}
+
+static int clone_into(const char *path, const struct git_remote *remote, const char *object_format,
+                      const struct rpc_progress *progress, struct error *err)
+{
+    AUTO_RUN struct git_run run = {GIT_ARGS("clone", "--bare", "--quiet", "--progress",
+                                            "--template=", "--", remote->url.text, path),
+                                   .remote = remote, .progress = progress,
+                                   .object_format = object_format};
+
+    return mirror_remove(path, err) ?: fs_mkdirs(path, 0700, err) ?: git_run_checked(&run, err);
+}
+
+/* A repository with no commit has no id whose length would show its format. */
+static int correct_format_if_empty(const char *path, struct git_remote *remote, struct error *err)
+{
+    AUTO_RUN struct git_run refs = {GIT_ARGS("for-each-ref", "--count=1"), .repository = path};
+
+    int r = git_run_checked(&refs, err);
+    if (r < 0 || refs.output.len || (r = git_remote_uses_sha256(remote, err)) <= 0)
+        return r;
+    return clone_into(path, remote, "sha256", NULL, err);
+}
+
 /* Under another name until it is whole. */
-static int clone_afresh(const struct mirror *mirror, const struct rpc_progress *progress,
+static int clone_afresh(struct mirror *mirror, const struct rpc_progress *progress,
                         struct error *err)
 {
     AUTO_FREE char *partial = xasprintf("%s.new", mirror->path);
-    AUTO_RUN struct git_run run = {GIT_ARGS("clone", "--bare", "--quiet", "--progress",
-                                            "--template=", "--", mirror->remote.url.text, partial),
-                                   .remote = &mirror->remote, .progress = progress};
 
-    int r = mirror_remove(partial, err) ?: mirror_remove(mirror->path, err);
-    r = r ?: fs_mkdirs(partial, 0700, err) ?: git_run_checked(&run, err);
+    int r = mirror_remove(mirror->path, err)
+                ?: clone_into(partial, &mirror->remote, NULL, progress, err);
+    r = r ?: correct_format_if_empty(partial, &mirror->remote, err);
     if (r == 0 && rename(partial, mirror->path) < 0)
         r = error_errno(err, "cannot make %s", mirror->path);
     if (r < 0)
@@ -121,8 +144,7 @@ static int clone_afresh(const struct mirror *mirror, const struct rpc_progress *
     return r;
 }
 
-static int fetch(const struct mirror *mirror, const struct rpc_progress *progress,
-                 struct error *err)
+static int fetch(struct mirror *mirror, const struct rpc_progress *progress, struct error *err)
 {
     AUTO_RUN struct git_run run = {
         GIT_ARGS("fetch", "--progress", "--prune", "--no-write-fetch-head", "--",
@@ -133,10 +155,11 @@ static int fetch(const struct mirror *mirror, const struct rpc_progress *progres
         return clone_afresh(mirror, progress, err);
     int r = git_run_checked(&run, err);
 
-    /* What a power cut leaves behind. */
+    /* What a power cut leaves behind; or the remote was made anew, with the other kind of ids. */
     const char *complaint = buf_string(&run.errors);
-    if (r == -EIO && (strstr(complaint, ".lock'") || strstr(complaint, "not a git repository") ||
-                      strstr(complaint, "bad object")))
+    if (r == -EIO &&
+        (strstr(complaint, ".lock'") || strstr(complaint, "not a git repository") ||
+         strstr(complaint, "bad object") || strstr(complaint, "mismatched algorithms")))
         return clone_afresh(mirror, progress, err);
     return r;
 }

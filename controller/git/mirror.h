@@ -31,6 +31,9 @@ int mirror_lock(struct workspace *workspace, struct fiber_lock **held, struct er
 /* The branch that the remote had checked out when it was first mirrored. */
 int mirror_default_branch(const struct mirror *mirror, char **branch, struct error *err);
 
+/* "sha1" or "sha256", for the repository at `path`. */
+int mirror_object_format(const char *path, const char **format, struct error *err);
+
 int mirror_remove(const char *path, struct error *err);
 
 /* Deletes a workspace's mirrors, but for the one at `spared` if that is not NULL. */

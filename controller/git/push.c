@@ -30,7 +30,7 @@ static int choose_branch(struct push *push, struct error *err)
         return r;
     struct slice rest = slice_of(step.output);
     slice_split(&rest, '\n', &name);
-    slice_copy(slice_head(rest, GIT_WARNING_MAX - 1), push->warning, GIT_WARNING_MAX);
+    inside_copy_warning(rest, push->warning);
     slice_copy(asked ? slice_of(asked) : name, push->branch, sizeof(push->branch));
     return git_check_branch(push->branch, err);
 }

@@ -7,7 +7,7 @@
 struct git_remote {
     struct git_url url;
     char *token;          /* NULL unless it is meant for this repository */
-    char *credentials;    /* the token as HTTP's Basic scheme writes it */
+    char *authorization;  /* the token as that header has it */
     const char *withheld; /* otherwise why not, and what the owner can do */
 };
 
@@ -23,6 +23,10 @@ void git_remote_mask(const struct git_remote *remote, struct buf *text);
 
 /* What to do about git's complaint, or NULL if it is none that we know. */
 const char *git_remote_advice(const struct git_remote *remote, const char *complaint);
+
+/* Asks the host, and returns 1 or 0. For an empty repository, of which git before 2.41 cannot tell.
+ */
+int git_remote_uses_sha256(struct git_remote *remote, struct error *err);
 
 /*
  * Host git follows no redirect, since it would take the token along. This asks where the server

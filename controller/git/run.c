@@ -76,7 +76,7 @@ static void add_remote(struct environment *env, const struct git_remote *remote)
         return;
 
     AUTO_FREE char *key = xasprintf("http.%s/.extraHeader", remote->url.origin);
-    AUTO_FREE char *header = xasprintf("Authorization: Basic %s", remote->credentials);
+    AUTO_FREE char *header = xasprintf("Authorization: %s", remote->authorization);
     add_config(env, key, header);
 }
 
@@ -95,6 +95,7 @@ static void build_environment(const struct git_run *run, struct environment *env
         add_config(env, fixed_config[i][0], fixed_config[i][1]);
     add_variable(env, "PATH", getenv("PATH"));
     add_variable(env, "GIT_DIR", run->repository);
+    add_variable(env, "GIT_DEFAULT_HASH", run->object_format);
     add_variable(env, "GIT_ALLOW_PROTOCOL", only_protocol(run));
     if (run->remote)
         add_remote(env, run->remote);

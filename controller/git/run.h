@@ -18,6 +18,7 @@ struct git_run {
     const struct git_remote *remote;
     const struct rpc_progress *progress;
     struct slice input;
+    const char *object_format; /* for a clone of an empty repository */
 
     /* Converses with git on its standard input and output, in place of `output` being filled. */
     int (*talk)(struct stream *git, void *context, struct error *err);

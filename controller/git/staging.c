@@ -99,7 +99,8 @@ int staging_fill(struct workspace *workspace, const struct mirror *mirror, const
     AUTO_RUN struct git_run borrow = {.argv = GIT_ARGS("clone", "--bare", "--shared", "--quiet",
                                                        "--template=", mirror->path, made.path)};
 
-    int r = mirror_remove(made.path, err) ?: git_run_checked(&borrow, err);
+    int r = mirror_object_format(mirror->path, &borrow.object_format, err);
+    r = r ?: mirror_remove(made.path, err) ?: git_run_checked(&borrow, err);
     if (r == 0 && (r = receive(workspace, made.path, ref, progress, err)) < 0)
         return error_wrap(err, r, "cannot take the commits of %s from the workspace", branch);
     r = r ?: look_up(made.path, ref, &made.old_commit, err);

@@ -89,29 +89,52 @@ const struct tool git_push_tool = {
     .run = run_push,
 };
 
-/* The old mirrors go, since having one is what lets a workstation ask for a repository. */
-static int change_remote(struct workspace *workspace, const struct git_url *url,
-                         const struct rpc_progress *progress, char **branch, struct error *err)
+/* The record in memory changes only once the stored one has. */
+static int replace_record(struct workspace *workspace, const struct record *next, struct error *err)
 {
-    struct record *record = &workspace->record;
-    AUTO_MIRROR struct mirror mirror = {0};
+    int r = record_save(next, err);
+
+    if (r == 0)
+        record_assign(&workspace->record, next);
+    return r;
+}
+
+/* The old mirrors go, since having one is what lets a workstation ask for a repository. */
+static int record_remote(struct workspace *workspace, const struct mirror *mirror,
+                         const struct inside_step *step, struct error *err)
+{
+    AUTO(fiber_unlock) struct fiber_lock *held = NULL;
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
+
+    record_set(&next.repository_url, step->url->text);
+    record_set(&next.branch, next.branch ?: step->branch);
+    next.updated_at = wall_ms();
+    int r = mirror_lock(workspace, &held, err) ?: mirrors_erase(next.id, mirror->path, err);
+    return r ?: replace_record(workspace, &next, err);
+}
+
+/* One lock covers the record and the repository, so that neither is left with another's remote. */
+static int change_remote(struct workspace *workspace, const struct mirror *mirror,
+                         struct inside_step *step, struct error *err)
+{
     AUTO(fiber_unlock) struct fiber_lock *held = NULL;
 
-    int r = mirror_update(workspace, url, progress, &mirror, err)
-                ?: mirror_default_branch(&mirror, branch, err)
-                       ?: mirror_lock(workspace, &held, err);
-    if (r < 0 || (r = mirrors_erase(record->id, mirror.path, err)) < 0)
+    int r = workspace_lock_running(workspace, &held, err);
+    if (r < 0)
         return r;
-    record_set(&record->repository_url, url->text);
-    record_set(&record->branch, record->branch ?: *branch);
-    record->updated_at = wall_ms();
-    return record_save(record, err);
+
+    AUTO_RECORD struct record before = record_copy(&workspace->record);
+    r = record_remote(workspace, mirror, step, err) ?: inside_run_checked(workspace, step, err);
+    if (step->exit_code == INSIDE_UNSUITED)
+        return replace_record(workspace, &before, err) ?: r;
+    return r;
 }
 
 static int run_set_remote(struct call *call, struct error *err)
 {
     struct rpc_progress progress = {mcp_relay_progress, call->request};
     AUTO_WORKSPACE struct workspace *workspace = NULL;
+    AUTO_MIRROR struct mirror mirror = {0};
     AUTO_FREE char *branch = NULL;
     struct git_url url;
     AUTO_STEP struct inside_step step = {"set-remote", &url, .progress = &progress};
@@ -119,9 +142,11 @@ static int run_set_remote(struct call *call, struct error *err)
     int r = git_url_parse(arg_string(call, "url"), &url, err)
                 ?: workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
     r = r ?: workspace_wake(workspace, call->request, err);
-    r = r ?: change_remote(workspace, &url, &progress, &branch, err);
+    r = r ?: mirror_update(workspace, &url, &progress, &mirror, err);
+    r = r ?: mirror_default_branch(&mirror, &branch, err);
+    r = r ?: mirror_object_format(mirror.path, &step.object_format, err);
     step.branch = branch;
-    if (r == 0 && (r = inside_run_checked(workspace, &step, err)) == 0)
+    if (r == 0 && (r = change_remote(workspace, &mirror, &step, err)) == 0)
         status_describe(workspace, caller_of(call->request), call->result);
     return r;
 }

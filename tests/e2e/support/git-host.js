@@ -18,7 +18,8 @@ const GIT_ENV = {
   GIT_COMMITTER_EMAIL: 'upstream@example.invalid',
 };
 
-export const basic = (token) => Buffer.from(`x-access-token:${token}`).toString('base64');
+export const basic = (token, user = 'x-access-token') =>
+  Buffer.from(`${user}:${token}`).toString('base64');
 
 /** Repositories under public/ can be read with no token. */
 export class GitHost {
@@ -35,6 +36,7 @@ export class GitHost {
       address,
       origin: `${tls ? 'https' : 'http'}://${address}`,
       root: mkdtempSync(join(tmpdir(), 'git-host-')),
+      authorization: undefined, // the one header that it accepts, if not GitHub's form of the token
       requests: [],
       moved: {}, // a repository's name, and the URL that it redirects to
       before: async () => {}, // awaited before each request is answered
@@ -53,9 +55,9 @@ export class GitHost {
     return output('git', ['-C', this.path(name), ...args], { env: GIT_ENV });
   }
 
-  async create(name, branch = 'main') {
+  async create(name, branch = 'main', format = 'sha1') {
     mkdirSync(this.path(name), { recursive: true });
-    await this.git(name, 'init', '--bare', '--quiet', `--initial-branch=${branch}`);
+    await this.git(name, 'init', '--bare', '--quiet', '-b', branch, `--object-format=${format}`);
     return this.url(name);
   }
 
@@ -63,7 +65,8 @@ export class GitHost {
   async commit(name, files, branch = 'main') {
     const tree = mkdtempSync(join(tmpdir(), 'git-tree-'));
     const git = (...args) => output('git', ['-C', tree, ...args], { env: GIT_ENV });
-    await git('init', '--quiet');
+    const format = await this.git(name, 'rev-parse', '--show-object-format');
+    await git('init', '--quiet', `--object-format=${format}`);
     if (await this.git(name, 'branch', '--list', branch)) {
       await git('pull', '--quiet', this.path(name), branch);
     }
@@ -88,7 +91,8 @@ export class GitHost {
     await this.before(request);
 
     const isOpen = name.startsWith('public/') && !rest.includes('receive-pack');
-    if (authorization ? authorization !== `Basic ${basic(this.token)}` : !isOpen) {
+    const accepted = this.authorization ?? `Basic ${basic(this.token)}`;
+    if (authorization ? authorization !== accepted : !isOpen) {
       response.writeHead(401, { 'WWW-Authenticate': 'Basic' }).end();
     } else if (this.moved[name]) {
       response.writeHead(301, { Location: this.moved[name] + rest }).end();

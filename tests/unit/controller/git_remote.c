@@ -1,4 +1,5 @@
 #include "controller/git/remote.h"
+#include "controller/git/token.h"
 #include "controller/settings.h"
 #include "tests/unit/check.h"
 
@@ -38,6 +39,11 @@ TEST(the_token_goes_only_to_its_host)
         {"git.example", NULL, "ghp_1", "git.example/o/r", ANONYMOUS},
         {"git.example,github.com", "git.example", "ghp_1", "git.example/o/r", WITH_TOKEN},
         {"git.example,github.com", "git.example", "ghp_1", "github.com/o/r", ANONYMOUS},
+        {"github.com,gitlab.com", NULL, "glpat-1", "github.com/o/r", ANONYMOUS},
+        {"github.com,gitlab.com", NULL, "glpat-1", "gitlab.com/o/r", WITH_TOKEN},
+        {"github.com,gitlab.com,git.example", NULL, "glpat-1", "gitlab.com/o/r", ANONYMOUS},
+        {"github.com", NULL, "ATCTT1", "github.com/o/r", ANONYMOUS},
+        {"*", NULL, "glpat-1", "github.com/o/r", ANONYMOUS},
         {"git.example:*", "git.example:8443", "1", "git.example:9443/o/r", ANONYMOUS},
     };
 
@@ -47,6 +53,25 @@ TEST(the_token_goes_only_to_its_host)
         setenv("GITHUB_TOKEN", cases[i].token, true);
         if (outcome_for(cases[i].address) != cases[i].outcome)
             fail_msg("case %zu", i);
+    }
+}
+
+TEST(a_token_with_no_prefix_is_presented_as_its_address_suggests)
+{
+    static const char *const cases[][2] = {
+        {"bitbucket.org/o/r", "Basic eC10b2tlbi1hdXRoOjE="}, /* x-token-auth:1 */
+        {"gitlab.com/o/r", "Basic b2F1dGgyOjE="},            /* oauth2:1 */
+        {"gitlab.example/group/sub/r", "Basic b2F1dGgyOjE="},
+        {"git.example/scm/project/r", "Bearer 1"},
+        {"git.example/o/r", "Basic eC1hY2Nlc3MtdG9rZW46MQ=="}, /* x-access-token:1 */
+    };
+    struct git_url url;
+    struct error err;
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        assert_int_equal(git_url_parse(cases[i][0], &url, &err), 0);
+        AUTO_FREE char *authorization = git_token_authorization("1", NULL, &url);
+        assert_string_equal(authorization, cases[i][1]);
     }
 }
 
@@ -79,6 +104,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_token_goes_only_to_its_host),
+        cmocka_unit_test(a_token_with_no_prefix_is_presented_as_its_address_suggests),
         cmocka_unit_test(patterns_include_and_exclude),
     };
 
