@@ -23,6 +23,7 @@ struct conveyor {
     size_t lengths[CONVEYOR_BLOCKS];
     struct conveyor_end producer, consumer;
     atomic_bool stopped;
+    atomic_bool cut_short; /* set before the end is sent, by a producer that has failed */
 };
 
 enum conveyor_direction {

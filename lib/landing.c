@@ -1,16 +1,15 @@
 #include "lib/landing.h"
 
+#include "lib/tree.h"
+
 #include <fcntl.h>
+#include <search.h>
 #include <stdio.h>
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define CREATE_FILE (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
 #define NUMBERED_MAX 10000
 #define EXTENSION_MAX 16
-#define COMPARE_SIZE (16 * KIB)
-
-/* A file this small is written at one go, so it need not wait under another name. */
-#define DIRECT_SIZE_MAX ((int64_t)(64 * KIB))
 
 static struct landing_folder *current(struct landing *landing)
 {
@@ -56,42 +55,167 @@ int landing_open(struct landing *landing, const char *root)
     return 0;
 }
 
-static void leave(struct landing *landing)
+static int compare_addresses(const void *a, const void *b)
+{
+    return (a > b) - (a < b);
+}
+
+static const void *inode_key(const struct stat *st)
+{
+    return (const void *)(uintptr_t)st->st_ino; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Reports the file, or the files below the folder, that `path` names. */
+static void report_tree(struct landing *landing, int at, const char *name)
+{
+    size_t path_len = landing->path.len;
+    struct stat st;
+
+    if (*landing->staged.name || fstatat(at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    if (!S_ISDIR(st.st_mode)) {
+        transfer_report_file(landing->report, buf_slice(&landing->path),
+                             S_ISREG(st.st_mode) ? st.st_size : 0);
+        return;
+    }
+    AUTO(closedir) DIR *dir = tree_open(at, name);
+    for (const char *child; dir && (child = tree_next_name(dir));) {
+        buf_printf(&landing->path, "/%s", child);
+        report_tree(landing, dirfd(dir), child);
+        buf_truncate(&landing->path, path_len);
+    }
+}
+
+/* `name` is in the current folder. */
+static int arrived(struct landing *landing, const char *name)
+{
+    set_path(landing, name);
+    report_tree(landing, current(landing)->fd, name);
+    return 0;
+}
+
+static int place_replacing(struct landing *landing, struct tree new, const char *name)
+{
+    return renameat(new.at, new.path, new.at, name) < 0 ? -errno : arrived(landing, name);
+}
+
+/* Fails with -EEXIST if something else has the name. */
+static int place_if_free(struct landing *landing, struct tree new, const char *name)
+{
+    struct tree old = {new.at, name};
+
+    int r = tree_rename_if_free(new.at, new.path, old.at, old.path);
+    enum tree_likeness likeness = r == -EEXIST ? tree_compare(old, new) : TREE_DIFFERENT;
+    if (likeness == TREE_SAME)
+        r = 0;
+    else if (likeness == TREE_PART && landing->on_conflict == TRANSFER_NUMBER_OR_ADD)
+        r = tree_move_missing(new, old);
+    return r ?: arrived(landing, name);
+}
+
+static int place_or_keep(struct landing *landing, struct tree new, const char *name)
+{
+    struct stat st;
+
+    int r = place_if_free(landing, new, name);
+    if (r != -EEXIST)
+        return r;
+    if (fstatat(new.at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    if (S_ISDIR(st.st_mode))
+        return -EISDIR;
+    transfer_report_keep(landing->report, buf_slice(&landing->path));
+    return tsearch(inode_key(&st), &landing->kept_inodes, compare_addresses) ? 0 : -ENOMEM;
+}
+
+static int place_numbered(struct landing *landing, struct tree new, const char *name)
+{
+    char actual[NAME_MAX + 1];
+    int r;
+
+    for (int number = 1; (r = number_name(name, number, actual)) == 0; number++)
+        if ((r = place_if_free(landing, new, actual)) != -EEXIST)
+            break;
+    return r;
+}
+
+static void begin_temporary(struct landing *landing, struct temporary *temporary)
+{
+    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", current(landing)->fd);
+    AUTO_FREE char *folder = realpath(self, NULL);
+
+    temporary_begin(temporary, folder ?: "");
+}
+
+static void discard(struct landing *landing, struct temporary *temporary)
+{
+    if (*temporary->name && tree_remove(current(landing)->fd, temporary->name) == 0)
+        temporary_end(temporary);
+    *temporary = (struct temporary){0};
+}
+
+/* Gives a temporary its name, unless making it failed with `r`. Either way it is gone afterwards.
+ */
+static int publish(struct landing *landing, int r, struct temporary temporary, const char *name)
+{
+    struct tree new = {current(landing)->fd, temporary.name};
+
+    set_path(landing, name);
+    if (r == 0 && landing->on_conflict == TRANSFER_REPLACE)
+        r = place_replacing(landing, new, name);
+    else if (r == 0 && landing->on_conflict == TRANSFER_KEEP)
+        r = place_or_keep(landing, new, name);
+    else if (r == 0)
+        r = place_numbered(landing, new, name);
+    discard(landing, &temporary);
+    return r;
+}
+
+/* `r` is 0 if the folder is complete. */
+static int leave(struct landing *landing, int r)
 {
     struct landing_folder *folder = &landing->folders[--landing->depth];
+    AUTO_FREE char *name = folder->name;
 
     if (folder->made)
         set_modified(folder->fd, folder->modified);
     close(folder->fd);
-    free(folder->name);
+    if (landing->depth > 1 || !*landing->staged.name)
+        return r;
+    r = publish(landing, r, TAKE_VALUE(landing->staged, (struct temporary){0}), name);
+    landing->lost_folder = r < 0;
+    return r;
+}
+
+static void free_nothing(UNUSED void *key)
+{
 }
 
 void landing_close(struct landing *landing)
 {
     while (landing->depth)
-        leave(landing);
+        leave(landing, -ECANCELED);
     buf_free(&landing->path);
+    tdestroy(landing->kept_inodes, free_nothing);
 }
 
 static int descend(struct landing *landing, const char *name, mode_t mode, time_t modified)
 {
-    int parent = current(landing)->fd, fd = -1, r = 0;
-    char actual[NAME_MAX + 1];
-    bool made = false;
+    bool whole = landing->depth == 1 && landing->on_conflict >= TRANSFER_NUMBER;
+    int parent = current(landing)->fd;
 
-    for (int number = 1; fd < 0 && (r = number_name(name, number, actual)) == 0; number++) {
-        made = mkdirat(parent, actual, mode) == 0;
-        if (!made && errno != EEXIST)
-            return -errno;
-        fd = openat(parent, actual, OPEN_FOLDER);
-        if (fd < 0 && errno != ENOTDIR && errno != ELOOP)
-            return -errno;
-        if (fd < 0 && !landing->keep_existing)
-            return -ENOTDIR;
-    }
+    if (whole)
+        begin_temporary(landing, &landing->staged);
+    const char *actual = whole ? landing->staged.name : name;
+    bool made = mkdirat(parent, actual, mode) == 0;
+    int fd = made || errno == EEXIST ? openat(parent, actual, OPEN_FOLDER) : -1;
+    int r = fd < 0 ? -errno : 0;
+
+    set_path(landing, name);
+    if (r < 0 && whole)
+        discard(landing, &landing->staged);
     if (r < 0)
         return r;
-    set_path(landing, actual);
     landing->folders_made += made;
     landing->folders[landing->depth++] =
         (struct landing_folder){fd, xstrdup(name), landing->path.len, made, modified};
@@ -107,144 +231,66 @@ int landing_enter(struct landing *landing, char *const *names, size_t count, mod
     while (shared < MIN(count, landing->depth - 1) &&
            streq(landing->folders[shared + 1].name, names[shared]))
         shared++;
-    while (landing->depth > shared + 1)
-        leave(landing);
+    while (r == 0 && landing->depth > shared + 1)
+        r = leave(landing, 0);
     for (size_t i = shared; r == 0 && i < count; i++)
         r = i + 1 < count ? descend(landing, names[i], ACCESSPERMS, 0)
                           : descend(landing, names[i], (mode & ACCESSPERMS) | S_IRWXU, modified);
     return r;
 }
 
-static bool same_bytes(int folder, const char *a, const char *b)
-{
-    AUTO_CLOSE int first = openat(folder, a, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    AUTO_CLOSE int second = openat(folder, b, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    char left[COMPARE_SIZE], right[COMPARE_SIZE];
-
-    for (;;) {
-        ssize_t n = read(first, left, sizeof(left));
-
-        if (n < 0 || read(second, right, sizeof(right)) != n || memcmp(left, right, (size_t)n) != 0)
-            return false;
-        if (n == 0)
-            return true;
-    }
-}
-
-static bool same_content(int folder, const char *a, const char *b)
-{
-    char left[PATH_MAX], right[PATH_MAX];
-    struct stat first, second;
-
-    if (fstatat(folder, a, &first, AT_SYMLINK_NOFOLLOW) < 0 ||
-        fstatat(folder, b, &second, AT_SYMLINK_NOFOLLOW) < 0 ||
-        (first.st_mode ^ second.st_mode) & S_IFMT || first.st_size != second.st_size)
-        return false;
-    if (S_ISREG(first.st_mode))
-        return same_bytes(folder, a, b);
-
-    ssize_t len = readlinkat(folder, a, left, sizeof(left));
-    return len >= 0 && readlinkat(folder, b, right, sizeof(right)) == len &&
-           memcmp(left, right, (size_t)len) == 0;
-}
-
-static int rename_if_free(int folder, const char *from, const char *to)
-{
-    if (renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0)
-        return 0;
-    if (errno != EINVAL && errno != ENOSYS)
-        return -errno;
-
-    /* Network file systems lack that flag. */
-    if (faccessat(folder, to, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        return -EEXIST;
-    return renameat(folder, from, folder, to) < 0 ? -errno : 0;
-}
-
-/* Gives a temporary its name. Whatever happens, the temporary is gone afterwards. */
-static int publish(struct landing *landing, const char *temporary, const char *name)
-{
-    int folder = current(landing)->fd, number = 1, r;
-    char actual[NAME_MAX + 1];
-
-    do {
-        r = number_name(name, number++, actual);
-        if (r < 0)
-            break;
-        if (landing->keep_existing)
-            r = rename_if_free(folder, temporary, actual);
-        else
-            r = renameat(folder, temporary, folder, actual) < 0 ? -errno : 0;
-        if (r == -EEXIST && same_content(folder, temporary, actual))
-            r = 0;
-    } while (r == -EEXIST && landing->keep_existing);
-    unlinkat(folder, temporary, 0);
-    set_path(landing, r < 0 ? name : actual);
-    return r;
-}
-
-static void name_temporary(char *name, size_t size)
-{
-    size_t len = (size_t)snprintf(name, size, ".berth-");
-
-    random_hex(name + len, size - len);
-}
-
-int landing_create(struct landing *landing, const char *name, mode_t mode, int64_t size,
+int landing_create(struct landing *landing, const char *name, mode_t mode,
                    struct landing_file *file)
 {
     int folder = current(landing)->fd;
 
-    *file = (struct landing_file){landing, name, .fd = -1};
     mode = (mode & ACCESSPERMS) | S_IRUSR;
     set_path(landing, name);
-    if (size <= DIRECT_SIZE_MAX)
-        file->fd = openat(folder, name, CREATE_FILE, mode);
-    if (file->fd < 0) {
-        name_temporary(file->temporary, sizeof(file->temporary));
-        file->fd = openat(folder, file->temporary, CREATE_FILE, mode);
-    }
+    *file = (struct landing_file){landing, name, .fd = temporary_open_unnamed(folder, ".", mode)};
+    if (file->fd != -EOPNOTSUPP)
+        return MIN(file->fd, 0);
+    begin_temporary(landing, &file->temporary);
+    file->fd = openat(folder, file->temporary.name, CREATE_FILE, mode);
     return file->fd < 0 ? -errno : 0;
-}
-
-static void remove_file(const struct landing_file *file)
-{
-    unlinkat(current(file->landing)->fd, *file->temporary ? file->temporary : file->name, 0);
 }
 
 int landing_finish(struct landing_file *file, time_t modified)
 {
-    set_modified(file->fd, modified);
-    if (close(TAKE_FD(file->fd)) < 0) {
-        int r = -errno;
+    struct landing *landing = file->landing;
+    int folder = current(landing)->fd, r = 0;
 
-        remove_file(file);
-        return r;
+    set_modified(file->fd, modified);
+    if (!*file->temporary.name) {
+        r = temporary_link(file->fd, folder, file->name);
+        if (r != -EEXIST)
+            return r ?: arrived(landing, file->name);
+        begin_temporary(landing, &file->temporary);
+        r = temporary_link(file->fd, folder, file->temporary.name);
     }
-    return *file->temporary ? publish(file->landing, file->temporary, file->name) : 0;
+    if (close(TAKE_FD(file->fd)) < 0)
+        r = r ?: -errno;
+    return publish(landing, r, TAKE_VALUE(file->temporary, (struct temporary){0}), file->name);
 }
 
 void landing_file_release(struct landing_file *file)
 {
-    if (file->fd >= 0)
-        remove_file(file);
     fd_close(&file->fd);
+    discard(file->landing, &file->temporary);
 }
 
 int landing_symlink(struct landing *landing, const char *name, const char *target)
 {
-    char temporary[LANDING_TEMPORARY_SIZE];
+    struct temporary temporary;
 
-    name_temporary(temporary, sizeof(temporary));
-    return symlinkat(target, current(landing)->fd, temporary) < 0
-               ? -errno
-               : publish(landing, temporary, name);
+    begin_temporary(landing, &temporary);
+    int r = symlinkat(target, current(landing)->fd, temporary.name) < 0 ? -errno : 0;
+    return publish(landing, r, temporary, name);
 }
 
 int landing_hardlink(struct landing *landing, const char *name, char *const *source, size_t count)
 {
     AUTO_CLOSE int folder = fcntl(landing->folders[0].fd, F_DUPFD_CLOEXEC, 0);
-    char temporary[LANDING_TEMPORARY_SIZE];
+    struct temporary temporary;
     struct stat st;
 
     for (; count > 1 && folder >= 0; count--) {
@@ -257,8 +303,9 @@ int landing_hardlink(struct landing *landing, const char *name, char *const *sou
     /* At another depth, a symbolic link that led inwards could lead out. */
     if (!S_ISREG(st.st_mode))
         return -EINVAL;
-    name_temporary(temporary, sizeof(temporary));
-    return linkat(folder, *source, current(landing)->fd, temporary, 0) < 0
-               ? -errno
-               : publish(landing, temporary, name);
+    if (tfind(inode_key(&st), &landing->kept_inodes, compare_addresses))
+        return -ESTALE;
+    begin_temporary(landing, &temporary);
+    int r = linkat(folder, *source, current(landing)->fd, temporary.name, 0) < 0 ? -errno : 0;
+    return publish(landing, r, temporary, name);
 }

@@ -9,13 +9,13 @@
  */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/temporary.h"
+#include "lib/transfer.h"
 
 #include <limits.h>
 #include <sys/stat.h>
 
 #define LANDING_DEPTH_MAX 128
-#define LANDING_TEMPORARY_SIZE 20
 
 struct landing_folder {
     int fd;
@@ -25,15 +25,23 @@ struct landing_folder {
     time_t modified; /* for a folder that we made, once we leave it; 0 for now */
 };
 
+/* Set the first two, and zero the rest. */
 struct landing {
-    bool keep_existing; /* see transfer.h */
+    enum transfer_conflict on_conflict;
+    struct transfer_report *report; /* told of each file and link that has its final path */
+
     struct landing_folder folders[LANDING_DEPTH_MAX + 1];
     size_t depth;    /* folders[depth - 1] is the current one */
     struct buf path; /* its real path, and after a name has been made, that name's */
     int64_t folders_made;
+    struct temporary staged; /* the name of folders[1], if that is to appear whole */
+    bool lost_folder;        /* such a folder could not be given its name */
+    void *kept_inodes;       /* for tsearch */
 };
 
 int landing_open(struct landing *landing, const char *root);
+
+/* Removes a folder that was to appear whole, unless landing_enter has left it. */
 void landing_close(struct landing *landing);
 
 /*
@@ -48,15 +56,15 @@ struct landing_file {
     struct landing *landing;
     const char *name;
     int fd;
-    char temporary[LANDING_TEMPORARY_SIZE]; /* empty if it has its own name already */
+    struct temporary temporary; /* unused while the file has no name */
 };
 
-int landing_create(struct landing *landing, const char *name, mode_t mode, int64_t size,
+int landing_create(struct landing *landing, const char *name, mode_t mode,
                    struct landing_file *file);
 int landing_finish(struct landing_file *file, time_t modified);
 void landing_file_release(struct landing_file *file);
 
 int landing_symlink(struct landing *landing, const char *name, const char *target);
 
-/* `source` must be a regular file, named from the root. */
+/* `source` must be a regular file, named from the root. -ESTALE means that it was kept. */
 int landing_hardlink(struct landing *landing, const char *name, char *const *source, size_t count);

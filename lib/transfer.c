@@ -156,6 +156,9 @@ static int adopt_closing_line(struct transfer *t, struct error *err)
             transfer_report_file(report, peer_path(item, &path), 0);
         report->file_count = json_get_int(closing, "fileCount", 0);
         report->bytes = json_get_int(closing, "bytes", 0);
+        cJSON_ArrayForEach(item, json_get(closing, "kept"))
+            transfer_report_keep(report, peer_path(item, &path));
+        report->kept_count = json_get_int(closing, "keptCount", 0);
     }
     int64_t skipped = report->skipped_count + json_get_int(closing, "skippedCount", 0);
     cJSON_ArrayForEach(item, json_get(closing, "skipped"))
@@ -230,14 +233,20 @@ static int receive_chunks(struct transfer *t)
         int r = conveyor_claim(t->conveyor, &block) ?: read_chunk(t->stream, block);
         if (r < 0)
             return r;
-        conveyor_send(t->conveyor, (size_t)r);
         if (r == 0)
             break;
+        conveyor_send(t->conveyor, (size_t)r);
         note_progress(&t->target->progress, received += r);
     }
 
+    /* An archive that stops between two entries looks whole, so only the sender can tell. */
     SCOPED_TIMEOUT(STALL_TIMEOUT_MS);
-    return read_closing_line(t) ?: fiber_group_wait(&t->worker, 0);
+    int r = read_closing_line(t);
+    if (r < 0)
+        return r;
+    t->conveyor->cut_short = json_member(buf_slice(&t->peer_line), "error").len;
+    conveyor_send(t->conveyor, 0);
+    return fiber_group_wait(&t->worker, 0);
 }
 
 /* To hang up on a sender that is still writing could lose it the line that says why. */

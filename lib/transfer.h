@@ -21,19 +21,24 @@
 #define TRANSFER_ENTRIES_MAX 500000
 
 struct transfer_report {
-    int64_t file_count, bytes, skipped_count;
+    int64_t file_count, bytes, kept_count, skipped_count;
     cJSON *files;   /* the first few, as the receiver's absolute paths */
+    cJSON *kept;    /* the same for the receiver's own that TRANSFER_KEEP has left in place */
     cJSON *skipped; /* the first few {path, reason} */
-    size_t listed_bytes;
+    size_t files_bytes, kept_bytes;
 };
 
 void transfer_report_release(struct transfer_report *report);
 #define AUTO_TRANSFER_REPORT CLEANUP(transfer_report_release)
 
 void transfer_report_file(struct transfer_report *report, struct slice path, int64_t bytes);
+void transfer_report_keep(struct transfer_report *report, struct slice path);
 void transfer_report_skip(struct transfer_report *report, struct slice path, const char *reason);
 
-/* Sets files, fileCount and bytes in `object`, and skipped and skippedCount if there are any. */
+/*
+ * Sets files, fileCount and bytes in `object`; kept, keptCount, skipped and skippedCount if there
+ * are any; and truncated if a list is shorter than its count.
+ */
 void transfer_report_describe(const struct transfer_report *report, cJSON *object);
 
 /* Told, in the caller's fiber, how many bytes have passed so far. */
@@ -53,15 +58,28 @@ struct transfer_source {
     int (*produce)(struct packer *packer, const char *path, struct error *err);
 };
 
+/* What happens when a name is taken. Under all but the first, the same content is no conflict. */
+enum transfer_conflict {
+    TRANSFER_REPLACE,
+    TRANSFER_KEEP,
+
+    /*
+     * The newcomer becomes name-2, name-3 and so on. A folder is never merged into another: it
+     * appears whole or not at all.
+     */
+    TRANSFER_NUMBER,
+    TRANSFER_NUMBER_OR_ADD, /* but an earlier copy that only lacks some files is given them */
+};
+
 struct transfer_target {
     /*
      * As for cp: the item goes into `path` under `name` if that is a folder or ends with a slash,
      * and otherwise becomes `path`. With no name, it must be a folder, and is merged into `path`.
      */
     const char *path, *name;
-    bool keep_existing; /* take name-2 and so on, unless the same content is there already */
-    bool all_links;     /* also make links that lead out of the item */
-    int64_t max_bytes;  /* 0 for no limit */
+    enum transfer_conflict on_conflict;
+    bool all_links;    /* also make links that lead out of the item */
+    int64_t max_bytes; /* 0 for no limit */
     struct transfer_progress progress;
 };
 

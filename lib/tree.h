@@ -17,3 +17,20 @@ const char *tree_next_name(DIR *dir);
 
 /* Removes a file, or a folder with all that is in it. One that is missing is no error. */
 int tree_remove(int at, const char *path);
+
+struct tree {
+    int at;
+    const char *path;
+};
+
+enum tree_likeness {
+    TREE_DIFFERENT, /* or unreadable */
+    TREE_PART,      /* the second has all that the first has, and more */
+    TREE_SAME,
+};
+
+/* By names, types and contents; and within a folder, by which files are executable. */
+enum tree_likeness tree_compare(struct tree part, struct tree whole);
+
+/* Moves into `to` whatever has no namesake there. */
+int tree_move_missing(struct tree from, struct tree to);

@@ -134,7 +134,7 @@ static int make_file(struct unpacker *u, struct archive_entry *entry, const char
     CLEANUP(landing_file_release) struct landing_file file = {.fd = -1};
     int64_t size = archive_entry_size(entry);
 
-    int r = landing_create(&u->landing, name, archive_entry_perm(entry), size, &file)
+    int r = landing_create(&u->landing, name, archive_entry_perm(entry), &file)
                 ?: copy_content(u, file.fd, size);
     return r ?: landing_finish(&file, archive_entry_mtime(entry));
 }
@@ -148,7 +148,8 @@ static const char *screen(const struct unpacker *u, struct archive_entry *entry,
 
     if (!route->inner && (hardlink || (type != AE_IFDIR && (type != AE_IFREG || !u->item))))
         return "it is not a folder";
-    if (hardlink && (u->target->keep_existing || plan_route(u, hardlink, linked) || !linked->inner))
+    if (hardlink && (u->target->on_conflict >= TRANSFER_NUMBER || plan_route(u, hardlink, linked) ||
+                     !linked->inner))
         return "it is a hard link to something outside";
     if (hardlink || type == AE_IFREG || type == AE_IFDIR)
         return NULL;
@@ -171,15 +172,13 @@ static int make(struct unpacker *u, struct archive_entry *entry, const struct ro
 
     const char *name = route->steps[route->count - 1];
     int r = landing_enter(&u->landing, route->steps, route->count - 1, ACCESSPERMS, 0);
-    if (r == 0 && hardlink)
-        r = landing_hardlink(&u->landing, name, linked->steps, linked->count);
-    else if (r == 0 && type == AE_IFLNK)
-        r = landing_symlink(&u->landing, name, archive_entry_symlink(entry));
-    else if (r == 0)
-        r = make_file(u, entry, name);
-    if (r == 0)
-        transfer_report_file(u->report, buf_slice(&u->landing.path), archive_entry_size(entry));
-    return r;
+    if (r < 0)
+        return r;
+    if (hardlink)
+        return landing_hardlink(&u->landing, name, linked->steps, linked->count);
+    if (type == AE_IFLNK)
+        return landing_symlink(&u->landing, name, archive_entry_symlink(entry));
+    return make_file(u, entry, name);
 }
 
 static int check_limits(struct unpacker *u, int64_t size, struct error *err)
@@ -205,9 +204,16 @@ static const char *obstacle(int r)
         return "a file or link is where its folder should be";
     if (r == -EISDIR)
         return "a folder has its name";
+    if (r == -ESTALE)
+        return "it is a hard link to a file that was kept";
     if (r == -ENAMETOOLONG || r == -EINVAL || r == -EILSEQ || r == -ENOENT)
         return strerror(-r);
     return NULL;
+}
+
+static int fail_to_write(struct unpacker *u, int r, struct error *err)
+{
+    return error_sys(err, r, "cannot write %s", buf_string(&u->landing.path));
 }
 
 static int unpack_entry(struct unpacker *u, struct archive_entry *entry, struct error *err)
@@ -223,14 +229,15 @@ static int unpack_entry(struct unpacker *u, struct archive_entry *entry, struct 
     bool is_item = !refusal && !route.inner;
     refusal = refusal ?: screen(u, entry, &route, &linked);
     r = refusal ? 0 : make(u, entry, &route, &linked);
-    refusal = refusal ?: obstacle(r);
+    if (r < 0 && !u->landing.lost_folder)
+        refusal = obstacle(r);
 
     if (r == -EPROTO)
         return fail_tar(u, err);
     if (refusal && is_item)
         return error_set(err, EINVAL, "cannot copy it to %s: %s", u->target->path, refusal);
     if (!refusal && r < 0)
-        return error_sys(err, r, "cannot write %s", buf_string(&u->landing.path));
+        return fail_to_write(u, r, err);
     if (refusal)
         transfer_report_skip(u->report, slice_of(name), refusal);
     return archive_read_data_skip(u->tar) < ARCHIVE_WARN ? fail_tar(u, err) : 0;
@@ -254,7 +261,6 @@ static int open_landing(struct unpacker *u, struct error *err)
     int r = fs_mkdirs(root, ACCESSPERMS, err);
     if (r < 0)
         return r;
-    u->landing.keep_existing = target->keep_existing;
     r = landing_open(&u->landing, root);
     return r < 0 ? error_sys(err, r, "cannot open %s", root) : 0;
 }
@@ -281,7 +287,10 @@ static int unpack(struct unpacker *u, struct error *err)
     while (r == 0 && !u->ended)
         if (read_in(u->tar, u, &padding) < 0)
             r = fail_tar(u, err);
-    return r;
+    if (r < 0 || u->conveyor->cut_short || !u->landing.depth)
+        return r;
+    r = landing_enter(&u->landing, NULL, 0, 0, 0);
+    return r < 0 ? fail_to_write(u, r, err) : 0;
 }
 
 int unpacker_run(const struct transfer_target *target, struct conveyor *conveyor,
@@ -290,6 +299,7 @@ int unpacker_run(const struct transfer_target *target, struct conveyor *conveyor
     struct unpacker u = {.target = target,
                          .report = report,
                          .tar = archive_read_new(),
+                         .landing = {.on_conflict = target->on_conflict, .report = report},
                          .conveyor = conveyor,
                          .allowance = HEADER_BYTES_MAX};
 

@@ -43,6 +43,7 @@ int copy_handle_unpack(struct mcp_request *request, struct error *err)
     struct stream *stream = NULL;
     struct path path;
 
+    buf_puts(&request->result, "{\"canKeep\":true}");
     int r = parse_request(request, &params, &path, err) ?: mcp_accept(request, &stream, err);
     if (r < 0)
         return r;
@@ -51,9 +52,10 @@ int copy_handle_unpack(struct mcp_request *request, struct error *err)
     AUTO_FREE char *where = xasprintf("%s%s", path.real, into ? "/" : "");
     filename_unescape(&name, slice_of(json_get_string(params, "name")));
     AUTO_FREE char *item = transfer_item_name(buf_string(&name));
-    struct transfer_target target = {where, item,
-                                     .all_links = json_get_bool(params, "allLinks", false),
-                                     .max_bytes = json_get_int(params, "maxBytes", 0)};
+    struct transfer_target target = {
+        where, item, json_get_bool(params, "keep", false) ? TRANSFER_KEEP : TRANSFER_REPLACE,
+        .all_links = json_get_bool(params, "allLinks", false),
+        .max_bytes = json_get_int(params, "maxBytes", 0)};
     transfer_receive(stream, &target, &report, err);
     return 0;
 }

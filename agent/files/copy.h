@@ -1,6 +1,7 @@
 /*
  * The agent's end of a transfer (lib/transfer.h). Both methods take the connection over, and have
- * `version`, `path` and perhaps `maxBytes`. berth/unpack may also have `name` and `allLinks`.
+ * `version`, `path` and perhaps `maxBytes`. berth/unpack may also have `name`, `allLinks` and
+ * `keep`, and answers {canKeep: true}: an agent that does not would replace files regardless.
  */
 #pragma once
 

@@ -1,8 +1,10 @@
 /* berth cp. This process reads and writes the host's files itself, so they may be anywhere. */
 #include "controller/cli/client.h"
 #include "controller/cli/verbs.h"
+#include "controller/settings.h"
 #include "lib/filename.h"
 #include "lib/log.h"
+#include "lib/temporary.h"
 #include "lib/transfer.h"
 #include "lib/units.h"
 
@@ -78,8 +80,12 @@ static int copy_out(struct copy *copy, const char *from, const char *to, struct 
     struct transfer_target target = {to, name, .all_links = cli_option(copy->cli, "all-links"),
                                      .progress = {show_progress, copy}};
 
-    return open_remote(copy, from, "berth/pack", params, err)
-               ?: transfer_receive(copy->stream, &target, &copy->report, err);
+    int r = open_remote(copy, from, "berth/pack", params, err);
+    if (r < 0)
+        return r;
+    AUTO_FREE char *notes = settings_data_path("temporary");
+    temporary_start(notes);
+    return transfer_receive(copy->stream, &target, &copy->report, err);
 }
 
 static int print_report(const struct copy *copy, struct error *err)
@@ -95,13 +101,16 @@ static int print_report(const struct copy *copy, struct error *err)
     cJSON_ArrayForEach(entry, report->skipped)
         log_line("left out %s: %s", json_get_string(entry, "path"),
                  json_get_string(entry, "reason"));
+    int64_t unlisted = report->skipped_count - cJSON_GetArraySize(report->skipped);
+    if (unlisted > 0)
+        log_line("left out %lld more", (long long)unlisted);
     if (copy->showing)
         fprintf(stderr, "Copied %lld %s, %s.\n", (long long)report->file_count,
                 report->file_count == 1 ? "file" : "files", units_format_size(report->bytes, size));
     return 0;
 }
 
-/* Unwinding, as opposed to dying, removes the file that was half written. */
+/* Unwinding, as opposed to dying, tells the other side, and removes a temporary at once. */
 static void cancel_on_signal(void *fiber)
 {
     if (fiber_wait_signal((const int[]){SIGINT, SIGTERM, SIGHUP, 0}) > 0)

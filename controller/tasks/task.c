@@ -118,11 +118,12 @@ static int place_input(struct task *task, const struct input *input, struct erro
     buf_puts(&folder, "./");
     filename_escape(&folder, above);
 
-    int r = handover_import(task->sandbox, input, buf_string(&folder), false, task->call->request,
-                            &report, err);
+    int r = handover_import(task->sandbox, input, buf_string(&folder), HANDOVER_OVERWRITE,
+                            task->call->request, &report, err);
     if (r == 0 && report.skipped)
-        return error_set(err, EIO, "cannot copy %s of the input %s: %s",
-                         json_get_string(report.skipped->child, "path"), input->name,
+        return error_set(err, EIO, "cannot copy %lld of the files in the input %s, such as %s: %s",
+                         (long long)report.skipped_count, input->name,
+                         json_get_string(report.skipped->child, "path"),
                          json_get_string(report.skipped->child, "reason"));
     return r;
 }
@@ -208,8 +209,7 @@ static void collect_output(struct task *task)
 
     SCOPED_SHIELD();
     SCOPED_TIMEOUT(hurried ? AGENT_GRACE_MS : COLLECT_TIMEOUT_MS);
-    int r = handover_export(task->sandbox, HANDOVER_OUTPUT, task->sandbox->record.name,
-                            task->call->request, &report, &err);
+    int r = handover_salvage(task->sandbox, task->call->request, &report, &err);
     transfer_report_describe(&report, task->call->result);
     if (r < 0)
         json_set_format(task->call->result, "filesError", "not all of /output was copied: %s",

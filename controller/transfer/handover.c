@@ -10,12 +10,14 @@
 #define HANDOVERS_AT_ONCE 6
 #define PROGRESS_INTERVAL_MS 1000
 #define INPUT_NAMES_BYTES_MAX 1000
+#define CHANGES_NAMED_MAX 64 /* for more, all of /output is copied */
 
 struct handover {
     struct mcp_request *request;
     int64_t reported_at;
     bool counted;
     struct stream *stream;
+    cJSON *answer; /* the agent's, on accepting */
 };
 
 static unsigned handovers;
@@ -24,6 +26,7 @@ static struct waitq handover_ended;
 static void handover_end(struct handover *handover)
 {
     stream_close(handover->stream);
+    cJSON_Delete(handover->answer);
     handovers -= handover->counted;
     fiber_wake(&handover_ended);
 }
@@ -43,7 +46,7 @@ static int handover_begin(struct handover *handover, struct workspace *workspace
     json_set_int(params, "version", TRANSFER_VERSION);
     json_set_int(params, "maxBytes", settings.max_transfer);
 
-    return link_open_stream(workspace, method, params, &handover->stream, NULL, err);
+    return link_open_stream(workspace, method, params, &handover->stream, &handover->answer, err);
 }
 
 static void report_progress(int64_t bytes, void *context)
@@ -78,26 +81,27 @@ static char *name_of_export(const char *path)
     return transfer_item_name(buf_string(&bytes));
 }
 
-static void show_as_owner(cJSON *files)
+static void show_as_owner(cJSON *files, int first)
 {
-    for (int i = 0; i < cJSON_GetArraySize(files); i++) {
+    for (int i = first; i < cJSON_GetArraySize(files); i++) {
         AUTO_FREE char *shown = owner_path_from_ours(json_as_string(cJSON_GetArrayItem(files, i)));
 
         cJSON_ReplaceItemInArray(files, i, json_text(slice_of(shown)));
     }
 }
 
-int handover_export(struct workspace *workspace, const char *path, const char *folder,
-                    struct mcp_request *request, struct transfer_report *report, struct error *err)
+static int export(struct workspace *workspace, const char *path, const char *folder,
+                  enum transfer_conflict on_conflict, struct mcp_request *request,
+                  struct transfer_report *report, struct error *err)
 {
     CLEANUP(handover_end) struct handover handover = {.request = request};
     AUTO_FREE char *where = xasprintf("%s/%s/", settings.output_dir, folder);
     AUTO_FREE char *name = name_of_export(path);
     AUTO_JSON cJSON *params = cJSON_CreateObject();
-    struct transfer_target target = {where, name, .keep_existing = true,
-                                     .max_bytes = settings.max_transfer,
+    struct transfer_target target = {where, name, on_conflict, .max_bytes = settings.max_transfer,
                                      .progress = {report_progress, &handover}};
     bool existed = access(where, F_OK) == 0;
+    int listed = cJSON_GetArraySize(report->files);
 
     if (goes_up(folder))
         return error_set(err, EPERM, "a folder's name cannot have \"..\" in it");
@@ -106,8 +110,61 @@ int handover_export(struct workspace *workspace, const char *path, const char *f
                 ?: transfer_receive(handover.stream, &target, report, err);
     if (!existed && !report->file_count)
         rmdir(where);
-    show_as_owner(report->files);
+    show_as_owner(report->files, listed);
     return r;
+}
+
+int handover_export(struct workspace *workspace, const char *path, const char *folder,
+                    struct mcp_request *request, struct transfer_report *report, struct error *err)
+{
+    return export(workspace, path, folder, TRANSFER_NUMBER, request, report, err);
+}
+
+int handover_salvage(struct workspace *workspace, struct mcp_request *request,
+                     struct transfer_report *report, struct error *err)
+{
+    return export(workspace, HANDOVER_OUTPUT, workspace->record.name, TRANSFER_KEEP, request,
+                  report, err);
+}
+
+/* What lies directly in /output and holds the changed files, as the keys of an object. */
+static cJSON *items_of(const cJSON *changes)
+{
+    const cJSON *paths = json_get(changes, "paths"), *path;
+    cJSON *items = cJSON_CreateObject();
+
+    if (json_get_bool(changes, "many", false) || cJSON_GetArraySize(paths) > CHANGES_NAMED_MAX) {
+        json_set_bool(items, HANDOVER_OUTPUT, true);
+        return items;
+    }
+    cJSON_ArrayForEach(path, paths) {
+        const char *text = json_as_string(path) ?: "";
+        AUTO_FREE char *item = xasprintf(HANDOVER_OUTPUT "/%.*s", (int)strcspn(text, "/"), text);
+
+        if (!json_get(items, item))
+            json_set_bool(items, item, true);
+    }
+    return items;
+}
+
+int handover_export_changes(struct workspace *workspace, const cJSON *changes,
+                            struct transfer_report *report, struct error *err)
+{
+    AUTO_JSON cJSON *items = items_of(changes);
+    const cJSON *item;
+    int failure = 0;
+
+    cJSON_ArrayForEach(item, items) {
+        struct error own;
+
+        int r = export(workspace, item->string, workspace->record.name, TRANSFER_NUMBER_OR_ADD,
+                       NULL, report, &own);
+        if (r < 0) {
+            failure = r;
+            *err = own;
+        }
+    }
+    return failure;
 }
 
 /* An assistant has no other way to see what the owner has put there. */
@@ -117,14 +174,21 @@ static int fail_missing(const char *name, struct error *err)
     AUTO_FREE char *folder = owner_path_from_ours(settings.input_dir);
     AUTO_BUF struct buf names = {0};
     struct dirent *entry;
+    size_t unlisted = 0;
 
-    while (dir && names.len < INPUT_NAMES_BYTES_MAX && (entry = readdir(dir))) {
+    while (dir && (entry = readdir(dir))) {
         if (entry->d_name[0] == '.')
             continue;
+        if (names.len >= INPUT_NAMES_BYTES_MAX) {
+            unlisted++;
+            continue;
+        }
         buf_puts(&names, names.len ? ", " : "");
         filename_escape(&names, slice_of(entry->d_name));
         buf_puts(&names, entry->d_type == DT_DIR ? "/" : "");
     }
+    if (unlisted)
+        buf_printf(&names, ", and %zu more", unlisted);
     return error_set(err, ENOENT, "%.*s is not in the owner's input folder, %s, which %s%s",
                      SLICE_ARG(slice_of(name)), folder,
                      names.len ? "has: " : "is empty; ask the owner to put it there",
@@ -169,11 +233,44 @@ void handover_release_input(struct input *input)
     free(input->name);
 }
 
+/* Returns 1 or 0. An agent agrees to pack whatever exists. */
+static int exists_inside(struct workspace *workspace, const char *path, const char *below,
+                         struct error *err)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_STREAM struct stream *stream = NULL;
+    AUTO_BUF struct buf whole = {0};
+
+    buf_printf(&whole, "%s/", path);
+    filename_escape(&whole, slice_of(below));
+    json_set_int(params, "version", TRANSFER_VERSION);
+    json_set_string(params, "path", buf_string(&whole));
+    int r = link_open_stream(workspace, "berth/pack", params, &stream, NULL, err);
+    return r == 0 ? 1 : r == -EREMOTE ? 0 : r;
+}
+
+/* An agent that cannot keep files may import only to where there are none. */
+static int check_vacant(struct workspace *workspace, const char *path, const char *name,
+                        struct error *err)
+{
+    int r = name ? exists_inside(workspace, path, "..", err) : 0; /* whether it is a folder */
+
+    if (r >= 0)
+        r = exists_inside(workspace, path, r ? name : ".", err);
+    if (r <= 0)
+        return r;
+    return error_set(err, EEXIST,
+                     "the destination exists, and the agent in %s is too old to keep files that "
+                     "differ; give a new path, set overwrite, or use workspace_recreate_runtime",
+                     workspace->record.name);
+}
+
 int handover_import(struct workspace *workspace, const struct input *input, const char *path,
-                    bool extract, struct mcp_request *request, struct transfer_report *report,
+                    unsigned flags, struct mcp_request *request, struct transfer_report *report,
                     struct error *err)
 {
     CLEANUP(handover_end) struct handover handover = {.request = request};
+    bool extract = flags & HANDOVER_EXTRACT, keep = !(flags & HANDOVER_OVERWRITE);
     AUTO_FREE char *name = extract ? NULL : transfer_item_name(input->name);
     AUTO_JSON cJSON *params = cJSON_CreateObject();
     struct transfer_source source = {input->real,
@@ -184,6 +281,9 @@ int handover_import(struct workspace *workspace, const struct input *input, cons
     json_set_string(params, "path", path);
     json_set(params, "name", filename_json(slice_of(name)));
     json_set_bool(params, "allLinks", !extract);
-    return handover_begin(&handover, workspace, "berth/unpack", params, err)
-               ?: transfer_send(handover.stream, &source, report, err);
+    json_set_bool(params, "keep", keep);
+    int r = handover_begin(&handover, workspace, "berth/unpack", params, err);
+    if (r == 0 && keep && !json_get_bool(handover.answer, "canKeep", false))
+        r = check_vacant(workspace, path, name, err);
+    return r ?: transfer_send(handover.stream, &source, report, err);
 }

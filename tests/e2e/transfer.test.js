@@ -110,6 +110,37 @@ describe('file_export', () => {
     ]);
   });
 
+  test('each export of a folder is one whole, true copy', async () => {
+    const exported = async (args) => (await session.call('file_export', args)).files.sort();
+    const contents = (folder) => hostShell('grep -r . | sort | xargs', onHost('output/shop', folder));
+    await session.sh('mkdir -p site/css; cd site; echo 1 | tee index gone css/same');
+    await exported({ path: 'site' });
+    await session.sh('cd site; echo 2 >index; rm gone');
+    const second = [onHost('output/shop/site-2/css/same'), onHost('output/shop/site-2/index')];
+    assert.deepEqual(await exported({ path: 'site' }), second);
+    assert.deepEqual(await exported({ path: 'site' }), second);
+    assert.equal(await contents('site'), 'css/same:1 gone:1 index:1');
+    assert.equal(await contents('site-2'), 'css/same:1 index:2');
+
+    await hostShell('echo mine >output/shop/site-2/index');
+    await session.sh('mv site /output/');
+    assert.ok((await exported({})).includes(onHost('output/shop/site-3/index')));
+    assert.equal(await contents('site-2'), 'css/same:1 index:mine');
+    assert.equal(await contents('site-3'), 'css/same:1 index:2');
+    await session.sh('rm /output/site/index');
+    await exported({});
+    assert.equal(await contents('site-4'), 'css/same:1');
+    assert.equal(await hostShell('find output -name ".*"'), '');
+  });
+
+  test('a list that is cut says so', async () => {
+    await session.sh('mkdir crowd; cd crowd; touch $(seq 500); mkfifo $(seq -f pipe%g 25)');
+    const { files, fileCount, skipped, skippedCount, truncated } = await session.call('file_export', { path: 'crowd' });
+    assert.ok(files.length < 500);
+    assert.deepEqual([fileCount, skipped.length, skippedCount, truncated], [500, 20, 25, true]);
+    assert.match((await berth.cli(['cp', 'shop:crowd', berth.root])).stderr, /left out 5 more\n/);
+  });
+
   test('outward links, devices, setuid bits and a 10 GB sparse file stay behind', async () => {
     await session.sh(`mkdir bad; cd bad; ln -s ${berth.root} absolute; ln -s ../.. up; mkfifo pipe
       mknod null c 1 3; truncate -s 10G sparse; echo x >suid; chmod 4755 suid; ln -s suid inward`);
@@ -165,6 +196,37 @@ describe('file_import', () => {
       );
     }
     assert.match(await session.refusal('file_import', { source: 'date' }), /which has: .*data\//);
+  });
+
+  test('what was changed inside is kept and named, unless overwrite is set', async () => {
+    await hostShell(`cd input; mkdir book; cd book; echo theirs | tee same edited linked folder
+      ln -s same link; ln -s same moved; ln edited twin; tar -cf ../book.tar edited twin`);
+    await session.call('file_import', { source: 'book' });
+    await session.sh(`cd book; echo ours >edited; ln -sf same linked; ln -sf edited moved
+      rm folder twin; mkdir folder`);
+    const state = () => session.sh('cd book; cat edited; stat -c %F linked folder; readlink moved; ls -A | wc -l');
+    const inBook = (...names) => names.map((name) => `/workspace/book/${name}`);
+
+    const archive = await session.call('file_import', { source: 'book.tar', path: 'book', extract: true });
+    assert.deepEqual(archive.kept, inBook('edited'));
+    assert.deepEqual(reasons(archive), { twin: 'it is a hard link to a file that was kept' });
+    const again = await session.call('file_import', { source: 'book' });
+    assert.deepEqual(again.kept.sort(), inBook('edited', 'linked', 'moved'));
+    assert.deepEqual(again.files.sort(), inBook('link', 'same', 'twin'));
+    assert.deepEqual(reasons(again), { folder: 'a folder has its name' });
+    assert.match(again.note, /set overwrite/);
+    const one = await session.call('file_import', { source: 'book/edited', path: 'book/edited' });
+    assert.deepEqual([one.files, one.kept], [[], inBook('edited')]);
+    assert.equal(await state(), 'ours\nsymbolic link\ndirectory\nedited\n7');
+
+    assert.equal((await session.call('file_import', { source: 'book', overwrite: true })).kept, undefined);
+    assert.equal(await state(), 'theirs\nregular file\ndirectory\nsame\n7');
+  });
+
+  test('a miss counts the names that it does not list', async () => {
+    await hostShell('cd input; touch $(seq -f a-name-of-some-length-%g 100)');
+    assert.match(await session.refusal('file_import', { source: 'absent' }), /, and \d+ more$/);
+    await hostShell('rm input/a-name-*');
   });
 
   test('zip and compressed tar archives are unpacked', async () => {

@@ -177,7 +177,7 @@ TEST(half_a_file_never_lands)
 
 TEST(what_exists_is_kept)
 {
-    scene.target.keep_existing = true;
+    scene.target.on_conflict = TRANSFER_NUMBER;
     assert_int_equal(receive(ENTRIES(FOLDER("."), FILE_OF("a.tar.gz", 1), FILE_OF("b", 1)), 0), 0);
     assert_int_equal(receive(ENTRIES(FOLDER("."), FILE_OF("a.tar.gz", 1), FILE_OF("a.tar.gz", 2),
                                      FILE_OF("b/c", 1), FILE_OF("b/d", 1)),
