@@ -1,47 +1,22 @@
 #include "controller/env_file.h"
 
+#include "lib/charset.h"
 #include "lib/utf8.h"
 
 #include <ctype.h>
 
 #define NAME_MAX_LEN 256
 
-static uint32_t take_unit(struct slice *text, bool big_endian)
+static void append_with_plain_newlines(struct buf *out, struct slice text)
 {
-    const uint8_t *pair = (const uint8_t *)text->data;
-
-    *text = slice_skip(*text, 2);
-    return (uint32_t)pair[!big_endian] << 8 | pair[big_endian];
-}
-
-/* Appends the file as UTF-8 with plain newlines. PowerShell's `>` writes UTF-16. */
-static void normalise(struct buf *out, struct slice text)
-{
-    bool big_endian = slice_eat(&text, "\xfe\xff");
-    bool wide = big_endian || slice_eat(&text, "\xff\xfe");
-
-    slice_eat(&text, UTF8_BOM);
-    for (uint32_t c, previous = 0; text.len > (size_t)wide; previous = c) {
-        if (wide) {
-            c = take_unit(&text, big_endian);
-            if (c >= 0xd800 && c < 0xdc00 && text.len >= 2)
-                c = 0x10000 + ((c & 0x3ff) << 10 | (take_unit(&text, big_endian) & 0x3ff));
-        } else {
-            c = (uint8_t)text.data[0];
-            text = slice_skip(text, 1);
-        }
-        if (c == '\n' && previous == '\r')
-            continue;
-        if (wide && c != '\r')
-            utf8_append_codepoint(out, c);
-        else
-            buf_putc(out, (char)(c == '\r' ? '\n' : c));
-    }
+    for (size_t i = 0; i < text.len; i++)
+        if (text.data[i] != '\n' || i == 0 || text.data[i - 1] != '\r')
+            buf_putc(out, (char)(text.data[i] == '\r' ? '\n' : text.data[i]));
 }
 
 static void skip_blanks(struct slice *rest)
 {
-    while (slice_eat(rest, " ") || slice_eat(rest, "\t") || slice_eat(rest, "\xc2\xa0"))
+    while (slice_eat(rest, " ") || slice_eat(rest, "\t") || slice_eat(rest, NO_BREAK_SPACE))
         continue;
 }
 
@@ -96,7 +71,10 @@ static int take_value(struct slice *rest, struct buf *value, struct error *err)
         if (line.data[i] == '#' && isblank((unsigned char)line.data[i - 1]))
             line.len = i;
     *rest = raw;
-    return buf_append(value, slice_trim(slice_skip(line, blanks)));
+    line = slice_trim(slice_skip(line, blanks));
+    while (slice_ends_with(line, NO_BREAK_SPACE))
+        line = slice_trim(slice_head(line, line.len - strlen(NO_BREAK_SPACE)));
+    return buf_append(value, line);
 }
 
 static int take_assignment(struct slice *rest, cJSON *values, struct error *err)
@@ -128,10 +106,13 @@ static int take_assignment(struct slice *rest, cJSON *values, struct error *err)
 int env_file_parse(struct slice text, cJSON **values, struct error *err)
 {
     AUTO_JSON cJSON *found = cJSON_CreateObject();
-    AUTO_BUF struct buf plain = {0};
+    AUTO_BUF struct buf decoded = {0}, plain = {0};
     size_t line = 1;
 
-    normalise(&plain, text);
+    int r = charset_decode_marked(text, &decoded, err);
+    if (r < 0)
+        return r;
+    append_with_plain_newlines(&plain, buf_slice(&decoded));
     for (struct slice rest = buf_slice(&plain); rest.len;) {
         const char *start = rest.data;
 

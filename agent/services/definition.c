@@ -1,5 +1,6 @@
 #include "agent/services/definition.h"
 
+#include "lib/charset.h"
 #include "lib/utf8.h"
 
 #include <ctype.h>
@@ -130,8 +131,15 @@ static int read_version(UNUSED struct definition *definition, struct slice value
                      FORMAT_VERSION, SLICE_ARG(value));
 }
 
-static int read_command(struct definition *definition, struct slice value, UNUSED struct error *err)
+static int read_command(struct definition *definition, struct slice value, struct error *err)
 {
+    AUTO_FREE char *typed = slice_to_string(value);
+    const char *space = strstr(typed, NO_BREAK_SPACE);
+
+    if (space && space < typed + strcspn(typed, " \t\"'="))
+        return error_set(err, EINVAL,
+                         "the command has no-break spaces, as text from a web page does; type "
+                         "them again");
     definition->command = unquote(value, true);
     return 0;
 }
@@ -233,13 +241,15 @@ static int read_line(struct definition *definition, struct slice line, unsigned 
 int definition_parse(struct slice text, struct definition **result, struct error *err)
 {
     AUTO_DEFINITION struct definition *definition = definition_new();
-    char line_end = text.len && !memchr(text.data, '\n', text.len) ? '\r' : '\n';
+    AUTO_BUF struct buf decoded = {0};
     struct slice line;
     unsigned seen = 0;
 
-    if (slice_starts_with(text, "\xff\xfe") || slice_starts_with(text, "\xfe\xff"))
-        return error_set(err, EILSEQ, "it is in UTF-16; save the file as UTF-8");
-    slice_eat(&text, UTF8_BOM);
+    if (charset_decode_marked(text, &decoded, err) < 0)
+        return -EILSEQ;
+    text = buf_slice(&decoded);
+
+    char line_end = memchr(text.data, '\n', text.len) ? '\n' : '\r';
     for (int number = 1; slice_split(&text, line_end, &line); number++) {
         line = trim(line);
         if (!line.len || slice_starts_with(line, "#") || slice_starts_with(line, ";"))
@@ -259,7 +269,8 @@ static void print_value(struct buf *out, const char *value)
 {
     struct slice text = slice_of(value);
 
-    if (strpbrk(value, "\r\n") || trim(text).len != text.len || *value == '"' || *value == '\'') {
+    if (strpbrk(value, "\r\n") || strstr(value, NO_BREAK_SPACE) || trim(text).len != text.len ||
+        *value == '"' || *value == '\'') {
         AUTO_JSON cJSON *quoted = cJSON_CreateString(value);
 
         json_print(out, quoted);

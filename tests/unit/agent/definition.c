@@ -51,11 +51,24 @@ TEST(reads_it_however_it_was_typed)
     }
 }
 
+TEST(reads_what_powershell_writes)
+{
+    AUTO_DEFINITION struct definition *read = NULL;
+    struct error err;
+
+    assert_int_equal(definition_parse(BYTES("\xff\xfe"
+                                            "c\0o\0m\0m\0a\0n\0d\0=\0\xe9\0\r\0\n\0"),
+                                      &read, &err),
+                     0);
+    assert_string_equal(read->command, "é");
+}
+
 TEST(any_text_survives_being_stored)
 {
     static const char *const texts[] = {
         "a\nrestart = never", " padded\t", "\"quoted\"",   "'quoted'", "\"my prog\" \"arg\"",
         "back\\slash\\n",     "a\rb",      "# no comment", "=",        "\xc3\xa9\x01",
+        "npm\xc2\xa0run",
     };
     struct error err;
 
@@ -90,6 +103,7 @@ TEST(names_the_line_and_the_fault)
         {"command = a\nafter = ../b\n", "cannot name a service"},
         {"version = 2\nnew = key\n", "line 1: this Berth reads version 1"},
         {"command = caf\xe9\n", "line 1: it is not UTF-8"},
+        {"command = npm\xc2\xa0run\n", "line 1: the command has no-break spaces"},
         {"\xff\xfe#", "UTF-16"},
     };
     struct definition *definition = NULL;
@@ -107,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_every_key),
         cmocka_unit_test(reads_it_however_it_was_typed),
+        cmocka_unit_test(reads_what_powershell_writes),
         cmocka_unit_test(any_text_survives_being_stored),
         cmocka_unit_test(names_the_line_and_the_fault),
     };

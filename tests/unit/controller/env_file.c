@@ -20,6 +20,8 @@ TEST(every_way_of_saving_gives_the_same_values)
         BYTES("\xef\xbb\xbf"
               "A=é\r\nB=2"),
         BYTES("A=é\rB=2\r"),
+        BYTES("A=é\xc2\xa0\nB=\xc2\xa0"
+              "2\xc2\xa0 # two"),
         BYTES("# note\n\n  export A = \"é\"  # why\n\texport\tB='2'\t\n#B=3"),
         BYTES("A=old\nB=2 # two\nA=é \n"),
         BYTES("\xff\xfe"
