@@ -7,11 +7,15 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/un.h>
 
 #define SOCKET_NAME "berth.sock"
 #define DAEMON_LOCK_NAME "daemon.lock"
 #define STARTUP_LOCK_NAME "startup.lock"
+#define RESERVE_NAME "reserve"
+#define RESERVE_SIZE ((off_t)MIB)
+#define RESERVE_STEP (64 * (off_t)KIB) /* enough for a few transactions */
 
 int data_dir_prepare(struct error *err)
 {
@@ -23,6 +27,44 @@ int data_dir_prepare(struct error *err)
         r = error_errno(err, "cannot make %s private", settings.data_dir);
     return r < 0 ? error_set(err, r, "%s; choose another folder with BERTH_DATA_DIR", err->message)
                  : 0;
+}
+
+int data_dir_check_room(struct error *err)
+{
+    struct statvfs fs;
+
+    if (statvfs(settings.data_dir, &fs) < 0 || fs.f_blocks == 0 ||
+        fs.f_bavail * fs.f_frsize >= RESERVE_STEP)
+        return 0;
+    return error_set(err, ENOSPC,
+                     "the disk of %s is full, so changes cannot be saved; free some space, as with "
+                     "`berth workspace prune`",
+                     settings.data_dir);
+}
+
+static int open_reserve(void)
+{
+    AUTO_FREE char *path = settings_data_path(RESERVE_NAME);
+
+    return open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+}
+
+void data_dir_fill_reserve(void)
+{
+    AUTO_CLOSE int fd = open_reserve();
+    struct statvfs fs;
+
+    if (fd >= 0 && fstatvfs(fd, &fs) == 0 && fs.f_bavail * fs.f_frsize >= 2 * RESERVE_SIZE)
+        posix_fallocate(fd, 0, RESERVE_SIZE);
+}
+
+bool data_dir_spend_reserve(void)
+{
+    AUTO_CLOSE int fd = open_reserve();
+    struct stat st;
+
+    return fd >= 0 && fstat(fd, &st) == 0 && st.st_size > 0 &&
+           ftruncate(fd, MAX(st.st_size - RESERVE_STEP, 0)) == 0;
 }
 
 /* A socket's address has room for about a hundred bytes; a longer path goes by way of /proc. */

@@ -8,6 +8,14 @@
 /* Makes it if need be, and keeps other users out of it. */
 int data_dir_prepare(struct error *err);
 
+/* Fails if its disk is full. */
+int data_dir_check_room(struct error *err);
+
+/* A file of reserved space, so that a deletion can be recorded on a full disk. It is filled if
+ * there is room to spare, and spent a step at a time; false means that none is left. */
+void data_dir_fill_reserve(void);
+bool data_dir_spend_reserve(void);
+
 /* The path by which this process reaches a socket in the folder, for the caller to free. */
 char *data_dir_socket_path(const char *name);
 

@@ -1,5 +1,6 @@
 #include "controller/database.h"
 
+#include "controller/data_dir.h"
 #include "controller/settings.h"
 
 static const char *const migrations[] = {
@@ -38,6 +39,7 @@ int database_open(struct error *err)
                 ?: database_query("SELECT instance FROM controller", NULL, &rows, err);
     if (r < 0)
         return r;
+    data_dir_fill_reserve();
     slice_copy(slice_of(json_get_string(cJSON_GetArrayItem(rows, 0), "instance")), instance,
                sizeof(instance));
     return *instance ? 0 : error_set(err, EINVAL, "%s is damaged: it names no controller", path);
@@ -50,7 +52,11 @@ void database_close(void)
 
 int database_query(const char *sql, const cJSON *params, cJSON **rows, struct error *err)
 {
-    return store_query(store, sql, params, rows, err);
+    int r = store_query(store, sql, params, rows, err);
+
+    while (r == -ENOSPC && skip_prefix(sql, "DELETE ") && data_dir_spend_reserve())
+        r = store_query(store, sql, params, rows, err);
+    return r;
 }
 
 const char *database_instance(void)

@@ -27,9 +27,15 @@ static int fail(struct store *store, struct error *err)
     int code = sqlite3_errcode(store->db);
     bool storage = code == SQLITE_FULL || code == SQLITE_READONLY || code == SQLITE_IOERR ||
                    code == SQLITE_CANTOPEN;
+    bool full = code == SQLITE_FULL ||
+                sqlite3_extended_errcode(store->db) == SQLITE_IOERR_SHMSIZE ||
+                (storage && sqlite3_system_errno(store->db) == EDQUOT);
 
-    return error_set(err, code == SQLITE_CONSTRAINT ? EEXIST : EIO, "%s: %s%s", store->path,
-                     sqlite3_errmsg(store->db),
+    return error_set(err,
+                     full                        ? ENOSPC
+                     : code == SQLITE_CONSTRAINT ? EEXIST
+                                                 : EIO,
+                     "%s: %s%s", store->path, sqlite3_errmsg(store->db),
                      storage ? "; make sure that its folder is writable and has free space" : "");
 }
 
@@ -106,7 +112,7 @@ int store_query(struct store *store, const char *sql, const cJSON *params, cJSON
     SCOPED_SHIELD();
 
     fiber_lock(&store->lock);
-    int r = fiber_offload(run_transaction, &query);
+    int r = fiber_offload(run_transaction, &query, err);
     fiber_unlock(&store->lock);
     if (r == 0 && rows)
         *rows = TAKE_PTR(found);
@@ -143,13 +149,14 @@ static int migrate(struct store *store, const char *const *migrations, struct er
     return store_query(store, buf_string(&script), NULL, NULL, err);
 }
 
-int store_open(const char *path, const char *const *migrations, struct store **store,
-               struct error *err)
+static int open_as(const char *locking, const char *path, const char *const *migrations,
+                   struct store **store, struct error *err)
 {
     AUTO(store_close) struct store *opened = NEW(struct store);
 
     opened->path = xstrdup(path);
-    if (sqlite3_open(path, &opened->db) != SQLITE_OK)
+    if (sqlite3_open(path, &opened->db) != SQLITE_OK ||
+        sqlite3_exec(opened->db, locking, NULL, NULL, NULL) != SQLITE_OK)
         return fail(opened, err);
     sqlite3_busy_timeout(opened->db, BUSY_TIMEOUT_MS);
 
@@ -157,6 +164,17 @@ int store_open(const char *path, const char *const *migrations, struct store **s
     if (r == 0)
         *store = TAKE_PTR(opened);
     return r;
+}
+
+/* Sharing a database takes an index file beside it. On a full disk the index stays in memory, and
+ * other programs are locked out. */
+int store_open(const char *path, const char *const *migrations, struct store **store,
+               struct error *err)
+{
+    int r = open_as("PRAGMA locking_mode = NORMAL", path, migrations, store, err);
+
+    return r == -ENOSPC ? open_as("PRAGMA locking_mode = EXCLUSIVE", path, migrations, store, err)
+                        : r;
 }
 
 void store_close(struct store *store)

@@ -20,7 +20,7 @@ DEFINE_AUTO(struct store *, store_close)
 /*
  * Runs the statements of `sql` as one transaction. Each :name is bound to that member of `params`
  * (arrays and objects as JSON text), or to NULL. *rows gets an array with an object for each row.
- * `params` and `rows` may be NULL. Cancellation does not interrupt it.
+ * `params` and `rows` may be NULL. Cancellation does not interrupt it. A full disk is -ENOSPC.
  */
 int store_query(struct store *store, const char *sql, const cJSON *params, cJSON **rows,
                 struct error *err);

@@ -6,6 +6,8 @@
 #include "lib/output.h"
 #include "lib/units.h"
 
+#include <time.h>
+
 #define HISTORY_DEFAULT 20
 #define HISTORY_MAX 200
 #define HISTORY_TEXT_BUDGET (16 * KIB) /* shared by the entries of one reply */
@@ -77,25 +79,52 @@ static void add_history_item(cJSON *list, const cJSON *entry, size_t text_max)
         copy_member(item, entry, "cause");
 }
 
+/* On a full disk, what is stored can still be read, but *behind says that newer entries wait. */
+static int query_stored(const char *sql, const cJSON *params, cJSON **entries, bool *behind,
+                        struct error *err)
+{
+    int r = journal_sync(err);
+
+    *behind = r == -ENOSPC;
+    return r < 0 && !*behind ? r : journal_query(sql, params, entries, err);
+}
+
+/* A query asks for one entry more than it wants. This drops that one, and says if it was there. */
+static bool drop_oldest(cJSON *entries, int64_t limit)
+{
+    bool more = cJSON_GetArraySize(entries) > limit;
+
+    if (more)
+        cJSON_DeleteItemFromArray(entries, 0);
+    return more;
+}
+
 static int run_history(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     AUTO_JSON cJSON *params = cJSON_CreateObject(), *entries = NULL;
+    int64_t limit = arg_int(call, "limit", HISTORY_DEFAULT);
     const cJSON *entry;
+    bool behind;
 
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
     if (r < 0)
         return r;
     json_set_string(params, "id", workspace->record.id);
-    json_set_int(params, "limit", arg_int(call, "limit", HISTORY_DEFAULT));
+    json_set_int(params, "limit", limit + 1);
     json_set_bool(params, "all", arg_bool(call, "all"));
-    if ((r = journal_query(history_sql, params, &entries, err)) < 0)
+    if ((r = query_stored(history_sql, params, &entries, &behind, err)) < 0)
         return r;
 
+    bool more = drop_oldest(entries, limit);
     size_t share = HISTORY_TEXT_BUDGET / 2 / (size_t)MAX(cJSON_GetArraySize(entries), 1);
     call_set_result(call, cJSON_CreateArray());
     cJSON_ArrayForEach(entry, entries)
         add_history_item(call->result, entry, MAX(share, HISTORY_TEXT_MIN));
+    if (more)
+        json_set_bool(call->result->child, "olderOmitted", true);
+    if (behind)
+        call_add_text(call, slice_of("The latest calls are missing: the host's disk is full."));
     return 0;
 }
 
@@ -111,20 +140,44 @@ const struct tool workspace_history_tool = {
     .run = run_history,
 };
 
-/* "2h" means that long ago; a date or time is compared as text. */
+static bool parse_time(const char *text, int64_t *ms)
+{
+    static const char *const formats[] = {"%FT%T", "%F %T", "%FT%R", "%F %R",
+                                          "%FT%H", "%F",    "%Y-%m"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        struct tm fields = {.tm_mday = 1}, zone = {0};
+        char *rest = strptime(text, formats[i], &fields);
+        double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+
+        if (rest && *rest && strstr(formats[i], "%F") && formats[i][strlen("%F")])
+            rest = strptime(rest, "%z", &zone);
+        if (rest && !*rest && fraction < 1) {
+            *ms = (timegm(&fields) - zone.tm_gmtoff) * 1000 + (int64_t)(fraction * 1000 + 0.5);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* "2h" means that long ago. */
 static int resolve_since(cJSON *args, struct error *err)
 {
     const char *since = json_get_string(args, "since");
-    char when[UNITS_TEXT_SIZE];
-    int64_t age;
+    char text[UNITS_TEXT_SIZE];
+    int64_t when, age;
 
-    if (!since || (strspn(since, "0123456789") == strlen("2026") && since[strlen("2026")] == '-'))
+    if (!since)
         return 0;
-    if (units_parse_duration(since, &age, err) < 0)
-        return error_set(err, EINVAL,
-                         "--since takes an age such as 2h, or a UTC time such as "
-                         "2026-01-31 or 2026-01-31T09:30");
-    json_set_string(args, "since", units_format_time(MAX(wall_ms() - age, 0), when));
+    if (!parse_time(since, &when)) {
+        if (units_parse_period(since, &age, err) < 0)
+            return error_set(err, EINVAL,
+                             "--since: %s. It also takes a UTC time such as 2026-01-31 or "
+                             "2026-01-31T09:30",
+                             err->message);
+        when = wall_ms() - age;
+    }
+    json_set_string(args, "since", units_format_time(MAX(when, 0), text));
     return 0;
 }
 
@@ -133,7 +186,8 @@ static int run_query(struct call *call, struct error *err)
 {
     bool following = arg_given(call, "after");
     int64_t limit = arg_int(call, "limit", QUERY_DEFAULT);
-    cJSON *entries;
+    cJSON *entries = NULL;
+    bool behind = false;
 
     if (following) {
         SCOPED_TIMEOUT(TOOL_WAIT_SECONDS * 1000);
@@ -141,14 +195,19 @@ static int run_query(struct call *call, struct error *err)
     }
     int64_t sequence = journal_sequence();
     json_set_int(call->args, "upto", sequence);
-    json_set_int(call->args, "limit", limit);
-    int r = resolve_since(call->args, err)
-                ?: journal_query(following ? following_sql : latest_sql, call->args, &entries, err);
+    json_set_int(call->args, "limit", following ? limit : limit + 1);
+    int r = resolve_since(call->args, err);
+    if (r == 0 && following)
+        r = journal_sync(err) ?: journal_query(following_sql, call->args, &entries, err);
+    else if (r == 0)
+        r = query_stored(latest_sql, call->args, &entries, &behind, err);
     if (r < 0)
         return r;
 
     if (following && cJSON_GetArraySize(entries) == limit)
         sequence = json_get_int(cJSON_GetArrayItem(entries, (int)limit - 1), "sequence", sequence);
+    json_set_bool(call->result, "olderOmitted", drop_oldest(entries, limit));
+    json_set_bool(call->result, "newerOmitted", behind);
     json_set_int(call->result, "sequence", sequence);
     json_set(call->result, "entries", entries);
     return 0;

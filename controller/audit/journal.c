@@ -57,10 +57,12 @@ static const char trim_sql[] =
     "DELETE FROM audit WHERE who != 'workstation' AND id <= (SELECT id FROM audit"
     "  WHERE who != 'workstation' ORDER BY id DESC LIMIT 1 OFFSET :rows)";
 
-static const char resume_sql[] =
-    "UPDATE audit SET outcome = 'interrupted', entry = json_set(entry, '$.outcome', 'interrupted')"
-    "  WHERE outcome = 'running';"
+static const char last_sql[] =
     "SELECT (SELECT max(id) FROM audit) AS id, (SELECT max(sequence) FROM audit) AS sequence";
+
+static const char interrupt_sql[] =
+    "UPDATE audit SET outcome = 'interrupted', entry = json_set(entry, '$.outcome', 'interrupted')"
+    "  WHERE outcome = 'running' AND id <= :last";
 
 static struct {
     struct store *store;
@@ -68,6 +70,7 @@ static struct {
     int active;         /* the spool being appended to; the other is being folded, or is empty */
     struct buf pending; /* ",entry" for each entry not yet folded */
     int64_t last_id, last_sequence, next_trim;
+    int64_t inherited; /* the last id from before the start, until those have been closed */
     struct waitq written, filled, folded;
     struct fiber_lock folding;
     struct fiber_group folder;
@@ -121,12 +124,24 @@ static int fold(struct error *err)
                : 0;
 }
 
+/* What was running when the last controller ended never will finish. */
+static int close_inherited(struct error *err)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject();
+
+    json_set_int(params, "last", journal.inherited);
+    int r = journal.inherited ? store_query(journal.store, interrupt_sql, params, NULL, err) : 0;
+    if (r == 0)
+        journal.inherited = 0;
+    return r;
+}
+
 int journal_sync(struct error *err)
 {
     SCOPED_SHIELD();
 
     fiber_lock(&journal.folding);
-    int r = fold(err);
+    int r = fold(err) ?: close_inherited(err);
     fiber_unlock(&journal.folding);
     return r;
 }
@@ -168,6 +183,11 @@ static void keep_folding(UNUSED void *unused)
     }
 }
 
+static void count_past(struct slice entry, const char *key, int64_t *last)
+{
+    slice_to_int(json_member(entry, key), *last, INT64_MAX, last);
+}
+
 static int open_spool(int index, struct error *err)
 {
     AUTO_FREE char *name = xasprintf(SPOOL_NAME, index), *path = settings_data_path(name);
@@ -177,10 +197,16 @@ static int open_spool(int index, struct error *err)
     journal.spools[index] = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (journal.spools[index] < 0)
         return error_errno(err, "cannot open %s", path);
-    fd_read_all(journal.spools[index], &left_over);
-    for (struct slice rest = buf_slice(&left_over); slice_split(&rest, '\n', &line);)
-        if (json_kind(line) == JSON_OBJECT && json_check(line, err) == 0)
-            add_pending(line);
+    int r = fd_read_all(journal.spools[index], &left_over);
+    if (r < 0 && !left_over.overflowed)
+        return error_sys(err, r, "cannot read %s", path);
+    for (struct slice rest = buf_slice(&left_over); slice_split(&rest, '\n', &line);) {
+        if (json_kind(line) != JSON_OBJECT || json_check(line, err) < 0)
+            continue;
+        add_pending(line);
+        count_past(line, "id", &journal.last_id);
+        count_past(line, "sequence", &journal.last_sequence);
+    }
     return 0;
 }
 
@@ -189,16 +215,20 @@ int journal_open(struct error *err)
     AUTO_FREE char *path = settings_data_path("audit.db");
     AUTO_JSON cJSON *rows = NULL;
 
-    int r = store_open(path, migrations, &journal.store, err);
+    int r = store_open(path, migrations, &journal.store, err)
+                ?: store_query(journal.store, last_sql, NULL, &rows, err);
+    journal.last_id = json_get_int(cJSON_GetArrayItem(rows, 0), "id", 0);
+    journal.last_sequence = json_get_int(cJSON_GetArrayItem(rows, 0), "sequence", 0);
     for (int i = 0; i < SPOOLS && r == 0; i++)
         r = open_spool(i, err);
-    if (r == 0)
-        r = fold(err) ?: store_query(journal.store, resume_sql, NULL, &rows, err) ?: trim(err);
     if (r < 0)
         return r;
 
-    journal.last_id = json_get_int(cJSON_GetArrayItem(rows, 0), "id", 0);
-    journal.last_sequence = json_get_int(cJSON_GetArrayItem(rows, 0), "sequence", 0);
+    /* On a full disk this waits, as what is written later does. */
+    journal.inherited = journal.last_id;
+    r = journal_sync(err) ?: trim(err);
+    if (r < 0 && r != -ENOSPC)
+        return r;
     fiber_start(&journal.folder, keep_folding, NULL);
     return 0;
 }
@@ -245,7 +275,7 @@ int journal_query(const char *sql, const cJSON *params, cJSON **entries, struct 
     AUTO_JSON cJSON *rows = NULL, *found = cJSON_CreateArray();
     const cJSON *row;
 
-    int r = journal_sync(err) ?: store_query(journal.store, sql, params, &rows, err);
+    int r = store_query(journal.store, sql, params, &rows, err);
     cJSON_ArrayForEach(row, rows) {
         cJSON *entry;
 

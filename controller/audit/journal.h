@@ -26,7 +26,7 @@ int journal_wait_for_room(void);
 /* Waits until something is written whose sequence is past `sequence`. */
 int journal_wait(int64_t sequence);
 
-/* Syncs, then runs a query as store_query does. Each row's `entry` column becomes the row. */
+/* Queries what has been synced, as store_query does. Each row's `entry` column becomes the row. */
 int journal_query(const char *sql, const cJSON *params, cJSON **entries, struct error *err);
 
 /* The number of the latest write. */

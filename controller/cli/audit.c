@@ -1,6 +1,7 @@
 /* `berth audit`. */
 #include "controller/cli/client.h"
 #include "controller/cli/verbs.h"
+#include "lib/log.h"
 #include "lib/utf8.h"
 
 #define SUMMARY_MAX 160
@@ -43,6 +44,17 @@ static int print_entry(const struct cli *cli, const cJSON *entry, struct error *
     return cli_print(buf_slice(&line), err);
 }
 
+static void note_omissions(const cJSON *page)
+{
+    const cJSON *first = cJSON_GetArrayItem(json_get(page, "entries"), 0);
+
+    if (json_get_bool(page, "olderOmitted", false))
+        log_line("there are older entries; for those, add --before %lld",
+                 (long long)json_get_int(first, "id", 0));
+    if (json_get_bool(page, "newerOmitted", false))
+        log_line("the latest entries are missing until the disk has room for them");
+}
+
 static int run_audit(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *query = client_arguments(cli);
@@ -55,6 +67,7 @@ static int run_audit(const struct cli *cli, struct error *err)
         const cJSON *entry;
 
         r = client_call_tool(cli, "audit_query", query, &page, err);
+        note_omissions(page);
         cJSON_ArrayForEach(entry, json_get(page, "entries"))
             r = r ?: print_entry(cli, entry, err);
         json_set_int(query, "after", json_get_int(page, "sequence", 0));

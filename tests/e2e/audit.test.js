@@ -113,3 +113,18 @@ test('old entries go, by count and by age', async (t) => {
   small.env.BERTH_AUDIT_RETENTION = '1ms';
   assert.deepEqual((await trail(small, '--since', '1h')).map(({ id }) => id), [6]);
 });
+
+test('a list that is cut says so, and a time may have a space or a zone', async () => {
+  for (const word of ['older', 'first', 'second']) await session.sh(`echo ${word}`);
+  const [first, second] = await trail(berth, '--tool', 'workspace_exec', '--limit', '2');
+  assert.equal((await berth.cli(['audit', '--tool', 'workspace_exec', '-n', '1'])).stderr, `berth: there are older entries; for those, add --before ${second.id}\n`);
+  assert.equal((await berth.cli(['audit', '-n', '1000'])).stderr, '');
+  const marks = async (limit) => (await session.call('workspace_history', { limit })).map((item) => item.olderOmitted);
+  assert.deepEqual(await marks(2), [true, undefined]);
+  assert.ok(!(await marks(200)).includes(true));
+
+  const twoHoursEast = new Date(Date.parse(first.startedAt) + 7200_000).toISOString().replace('Z', '+02:00');
+  for (const since of [first.startedAt.replace('T', ' '), twoHoursEast]) {
+    assert.deepEqual(await trail(berth, '--tool', 'workspace_exec', '--since', since), [first, second], since);
+  }
+});
