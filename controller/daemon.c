@@ -5,6 +5,7 @@
 #include "controller/background.h"
 #include "controller/data_dir.h"
 #include "controller/database.h"
+#include "controller/environment.h"
 #include "controller/gateway/owner.h"
 #include "controller/host_job.h"
 #include "controller/http/access.h"
@@ -20,6 +21,7 @@
 #include "controller/workspace/usage.h"
 #include "lib/log.h"
 #include "lib/net.h"
+#include "lib/temporary.h"
 #include "lib/version.h"
 
 #include <fcntl.h>
@@ -57,6 +59,14 @@ static void close_clients(void)
     http_client_close();
 }
 
+static int start_temporary_files(UNUSED struct error *err)
+{
+    AUTO_FREE char *notes = settings_data_path("temporary");
+
+    temporary_start(notes);
+    return 0;
+}
+
 static int start_background(UNUSED struct error *err)
 {
     background_start(reconcile_runtimes, NULL);
@@ -78,6 +88,7 @@ static const struct part {
     void (*stop)(void);
 } parts[] = {
     {tools_check_settings, close_clients},
+    {start_temporary_files, NULL},
     {database_open, database_close},
     {journal_open, journal_close},
     {gateway_start, gateway_stop},
@@ -90,6 +101,8 @@ static const struct part {
 
 static void report_start(const struct cli *cli, int result, const struct error *err)
 {
+    struct error full;
+
     if (cli_option(cli, "detached")) {
         dprintf(DAEMON_READY_FD, "%s\n", result < 0 ? err->message : "");
         close(DAEMON_READY_FD);
@@ -98,25 +111,53 @@ static void report_start(const struct cli *cli, int result, const struct error *
         AUTO_FREE char *url = http_server_url();
         log_line("serving %s from %s; `berth status` shows the token", url, settings.data_dir);
     }
+    if (result == 0 && data_dir_check_room(&full) < 0)
+        log_line("%s", full.message);
 }
 
-static void raise_descriptor_limit(void)
+/* Whoever started it may have lowered these for a program of another kind. */
+static void raise_limits(void)
 {
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_FSIZE,
+                                    RLIMIT_CPU,    RLIMIT_AS,    RLIMIT_DATA};
     struct rlimit limit;
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
+    for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+        if (getrlimit(resources[i], &limit) == 0) {
+            limit.rlim_cur = limit.rlim_max;
+            setrlimit(resources[i], &limit);
+        }
     }
+}
+
+/* Whether an MCP client or systemd started it, and not the owner's shell. */
+static bool is_unattended(const struct cli *cli)
+{
+    AUTO_FREE char *pid = xasprintf("%d", getpid());
+
+    return cli_option(cli, "unattended") || streq(getenv("SYSTEMD_EXEC_PID"), pid);
+}
+
+static int set_up_environment(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *given = environment_describe();
+
+    environment_take_proxy(settings_from_file());
+    if (!is_unattended(cli)) {
+        environment_remember(given);
+        return 0;
+    }
+    environment_recall();
+    return settings.docker_host || !getenv("DOCKER_HOST") ? 0 : settings_load(cli, err);
 }
 
 static int run_serve(const struct cli *cli, struct error *err)
 {
     size_t started = 0;
 
-    raise_descriptor_limit();
+    raise_limits();
     AUTO_CLOSE int lock = settings_load(cli, err) ?: data_dir_prepare(err) ?: data_dir_lock_daemon(err);
-    int r = MIN(lock, 0);
+    int r = MIN(lock, 0) ?: set_up_environment(cli, err);
     while (r == 0 && started < ARRAY_SIZE(parts))
         r = parts[started++].start(err);
     report_start(cli, r, err);
@@ -134,7 +175,7 @@ const struct cli_verb daemon_serve_verb = {
     .summary = "Run the controller in the foreground.\n"
                "Other commands start it in the background when it is not running.",
     .example = "berth serve --port 18788",
-    .options = CLI_OPTIONS({.name = "detached"}),
+    .options = CLI_OPTIONS({.name = "detached"}, {.name = "unattended"}),
     .run = run_serve,
 };
 

@@ -1,9 +1,11 @@
 #include "controller/server.h"
 
 #include "controller/caller.h"
+#include "controller/data_dir.h"
+#include "controller/environment.h"
 #include "controller/gateway/owner.h"
 #include "controller/router.h"
-#include "controller/settings.h"
+#include "controller/settings_live.h"
 #include "controller/tools.h"
 
 #define CAPABILITIES "{\"tools\":{}}"
@@ -41,13 +43,31 @@ static const struct mcp_server owner_server = {
         },
 };
 
+/* The result is an object of lines for the client to show. */
+static int admit(const cJSON *session, struct buf *result, struct error *err)
+{
+    AUTO_JSON cJSON *notices = cJSON_CreateObject();
+    struct error problem;
+
+    int r = settings_admit(session, notices, err);
+    if (r < 0)
+        return r;
+    environment_offer(json_get(session, "environment"), json_get_bool(session, "owner", false),
+                      notices);
+    if (tools_check_settings(&problem) < 0)
+        json_set_string(notices, "tools", problem.message);
+    if (data_dir_check_room(&problem) < 0)
+        json_set_string(notices, "disk", problem.message);
+    json_print(result, notices);
+    return 0;
+}
+
 static int handle_session(struct mcp_request *request, struct error *err)
 {
     AUTO_JSON cJSON *params = NULL;
     struct stream *stream;
 
-    int r = json_parse(request->params, &params, err)
-                ?: settings_check_client(json_get(params, "settings"), err);
+    int r = json_parse(request->params, &params, err) ?: admit(params, &request->result, err);
     if (r < 0)
         return r;
 

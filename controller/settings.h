@@ -1,6 +1,7 @@
 /*
  * The owner's settings: from flags, else the environment, else the env file, else the default.
- * One table in settings_table.c lists them all. They do not change while a process runs.
+ * One table in settings_table.c lists them all. Those marked SETTING_LIVE follow the env
+ * file while the controller runs; a text that was replaced stays valid.
  */
 #pragma once
 
@@ -46,18 +47,24 @@ extern struct settings settings;
 
 enum setting_kind {
     SETTING_TEXT,
+    SETTING_LIST, /* with commas */
     SETTING_PATH, /* made absolute; ~ is the home folder */
     SETTING_BOOL,
     SETTING_INT,
-    SETTING_SIZE,
-    SETTING_DURATION, /* in milliseconds; "never" is 0 */
-    SETTING_CPUS,     /* in thousandths */
+    SETTING_CPUS,      /* in thousandths */
+    SETTING_BYTES,     /* a size whose name gives its unit */
+    SETTING_SIZE,      /* one that needs a unit */
+    SETTING_DURATION,  /* in milliseconds; "never" is 0, and a plain number is seconds */
+    SETTING_PERIOD,    /* one that needs a unit */
+    SETTING_RETENTION, /* one after which something is deleted */
 };
 
 enum setting_flags {
-    SETTING_SECRET = 1,    /* never shown */
-    SETTING_FOR_AGENT = 2, /* sent to each agent, so a workstation can read it */
-    SETTING_RELOADED = 4,  /* read afresh with settings_reload, so a client's may differ */
+    SETTING_SECRET = 1,       /* never shown */
+    SETTING_FOR_AGENT = 2,    /* sent to each agent, so a workstation can read it */
+    SETTING_RELOADED = 4,     /* read afresh with settings_reload, so a client's may differ */
+    SETTING_LIVE = 8,         /* an edit applies with no restart */
+    SETTING_AT_CREATION = 16, /* but only to workstations that are made or recreated later */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best */
@@ -77,19 +84,37 @@ struct setting {
 
 extern const struct setting settings_table[]; /* ends with a zeroed entry */
 
+#define FOR_EACH_SETTING(setting)                                                                  \
+    for (const struct setting *(setting) = settings_table; (setting)->name; (setting)++)
+
 /* The flags that set settings, for the program's descriptor. */
 const struct cli_option *settings_options(void);
 
+/* After -SETTINGS_EFILE, a mistake in the env file, all else is loaded: enough to find a
+ * controller.
+ */
+#define SETTINGS_EFILE EBADMSG
 int settings_load(const struct cli *cli, struct error *err);
 
-/* The settings that were given explicitly, by name, in a form that is the same for equal values. */
-cJSON *settings_explicit(void);
+/* Appends the env file. Only one that was named must exist. */
+int settings_read_file(struct buf *text, struct error *err);
 
-/* Its value if a flag or the environment gave it, else NULL. */
+/* These give normal forms (see settings_value.h), or NULL. A setting that a flag or the environment
+ * gave has no default. */
+const char *settings_value(const struct setting *setting);
+const char *settings_default(const struct setting *setting);
 const char *settings_given_outside_file(const struct setting *setting);
 
-/* Fails, naming the setting, if a client's settings_explicit() differs from what is in force. */
-int settings_check_client(const cJSON *theirs, struct error *err);
+/* By name: all that flags and the environment gave, and all that the env file did when loaded. */
+const cJSON *settings_outside_file(void);
+const cJSON *settings_from_file(void);
+
+/* Puts a value in force. NULL is the default. */
+void settings_set(const struct setting *setting, const char *normal);
+
+/* Adds what a client tells the controller of its own settings, for settings_admit. With
+ * `insist`, it would rather be refused than have others. */
+void settings_add_to_session(cJSON *session, bool insist);
 
 cJSON *settings_for_agent(void);
 

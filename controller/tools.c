@@ -13,6 +13,7 @@
 #include "controller/ports/tools.h"
 #include "controller/router.h"
 #include "controller/settings.h"
+#include "controller/settings_live.h"
 #include "controller/tasks/task.h"
 #include "controller/transfer/tools.h"
 #include "controller/workspace/admin.h"
@@ -104,6 +105,7 @@ int tools_list(struct mcp_request *request, UNUSED struct error *err)
     cJSON *list = cJSON_AddArrayToObject(result, "tools");
     const struct tool *table[TOOLS_MAX];
 
+    settings_refresh();
     offered_tools(caller_of(request), table);
     for (const struct tool **tool = table; *tool; tool++) {
         const struct agent_tool *remote = as_agent_tool(*tool);
@@ -132,6 +134,7 @@ int tools_call(struct mcp_request *request, struct error *err)
     const struct tool *table[TOOLS_MAX], *tool;
     int64_t began = now_us();
 
+    settings_refresh();
     offered_tools(caller_of(request), table);
     int r = tool_find(table, request, &tool, err);
     if (r < 0) {

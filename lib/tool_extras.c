@@ -31,9 +31,9 @@ static const char *const remarks[] = {
 
 /* Without these, even a read would answer about the wrong place. */
 static const char *const places[] = {
-    "*workspace*", "*workstation*", "*sandbox*", "*container*", "*machine*", "*project*",
-    "*repo*",      "*dir*",         "*folder*",  "*path*",      "*file*",    "*root*",
-    "*wd",         "ws",            "wsid",      "name",        "id",        NULL,
+    "*workspace*", "*workstation*", "*sandbox*", "*container*", "*machine*", "*project*", "*repo*",
+    "*dir*",       "*folder*",      "*path*",    "*file*",      "*root*",    "*wd",       "ws",
+    "wsid",        "name",          "id",        NULL,
 };
 
 static void fold(const char *name, char folded[MCP_NAME_MAX])

@@ -2,8 +2,10 @@
 
 #include "controller/daemon.h"
 #include "controller/data_dir.h"
+#include "controller/environment.h"
 #include "controller/process.h"
 #include "controller/settings.h"
+#include "lib/log.h"
 #include "lib/rpc.h"
 
 #include <fcntl.h>
@@ -12,6 +14,8 @@
 
 #define LOG_NAME "berth.log"
 #define LOG_ROTATED_AT (8 * (off_t)MIB)
+
+static cJSON *notices; /* of the latest session */
 
 static int open_log(struct error *err)
 {
@@ -25,22 +29,27 @@ static int open_log(struct error *err)
 }
 
 /* The daemon gets this command's own flags, and paths that hold in any working folder. */
-static int spawn_daemon(const struct cli *cli, int ready, struct error *err)
+static int spawn_daemon(const struct cli *cli, bool unattended, int ready, struct error *err)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_JSON cJSON *given = settings_explicit();
     const cJSON *setting;
     struct process daemon;
 
     AUTO_CLOSE int log = self ? open_log(err) : error_errno(err, "cannot find this program's file");
     if (log < 0)
         return log;
-    cJSON_ArrayForEach(setting, given)
+    cJSON_ArrayForEach(setting, settings_outside_file())
         setenv(setting->string, setting->valuestring, true);
 
-    const char *env_flag = cli_option(cli, "env-file") ? "--env-file" : NULL;
+    AUTO_FREE char *env_option = xasprintf("--env-file=%s", settings.env_file);
+    const char *argv[] = {self, "serve", "--detached", NULL, NULL, NULL}, **next = argv + 3;
+    if (unattended)
+        *next++ = "--unattended";
+    if (cli_option(cli, "env-file"))
+        *next = env_option;
+
     struct process_spec spec = {
-        .argv = (const char *[]){self, "serve", "--detached", env_flag, settings.env_file, NULL},
+        .argv = argv,
         .cwd = "/",
         .fds = {[STDOUT_FILENO] = log, [STDERR_FILENO] = log, [DAEMON_READY_FD] = ready},
     };
@@ -50,7 +59,7 @@ static int spawn_daemon(const struct cli *cli, int ready, struct error *err)
     return r;
 }
 
-static int start_daemon(const struct cli *cli, struct error *err)
+static int start_daemon(const struct cli *cli, bool unattended, struct error *err)
 {
     AUTO_BUF struct buf verdict = BUF_LIMITED(ERROR_MESSAGE_MAX);
     int ends[2];
@@ -58,7 +67,7 @@ static int start_daemon(const struct cli *cli, struct error *err)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "cannot start the controller");
     AUTO_STREAM struct stream *ready = stream_from_fds(ends[0], -1);
-    int r = spawn_daemon(cli, ends[1], err);
+    int r = spawn_daemon(cli, unattended, ends[1], err);
     close(ends[1]);
     if (r < 0)
         return r;
@@ -76,7 +85,8 @@ static bool means_absent(int r)
     return r == -ENOENT || r == -ECONNREFUSED;
 }
 
-static int dial(const struct cli *cli, bool may_start, struct error *err)
+static int dial(const struct cli *cli, const struct client_session *session, bool may_start,
+                struct error *err)
 {
     int fd = data_dir_connect(err);
     if (!means_absent(fd))
@@ -93,30 +103,64 @@ static int dial(const struct cli *cli, bool may_start, struct error *err)
 
     /* Losing a race to a `berth serve` of the owner's is as good as winning it. */
     struct error why;
-    int r = start_daemon(cli, &why);
+    int r = start_daemon(cli, session->is_assistant, &why);
     fd = data_dir_connect(err);
     return fd < 0 && r < 0 ? error_set(err, r, "%s", why.message) : fd;
 }
 
+/* A command that connects more than once says each thing once. Takes `latest`. */
+static void show_notices(cJSON *latest)
+{
+    const cJSON *notice;
+
+    cJSON_ArrayForEach(notice, latest)
+        if (json_as_string(notice) && !streq(notice->valuestring, client_notice(notice->string)))
+            log_line("%s", notice->valuestring);
+    cJSON_Delete(notices);
+    notices = latest;
+}
+
+const char *client_notice(const char *subject)
+{
+    return json_get_string(notices, subject);
+}
+
+static cJSON *describe_session(const struct client_session *session, const char *mistake)
+{
+    cJSON *params = cJSON_CreateObject();
+
+    json_set_bool(params, "owner", !session->is_assistant);
+    json_set_string(params, "workspace", session->workspace);
+    json_set_string(params, "mistake", mistake);
+    settings_add_to_session(params, !session->as_it_is);
+    if (!session->as_it_is)
+        json_set(params, "environment", environment_describe());
+    return params;
+}
+
+/* A mistake in the env file keeps a controller from starting, but not from being used. */
 int client_connect(const struct cli *cli, const struct client_session *session,
                    struct stream **daemon, struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    static bool loaded;
+    struct error mistake;
+    cJSON *answer;
 
-    int fd =
-        (settings.env_file ? 0 : settings_load(cli, err)) ?: dial(cli, !session->as_it_is, err);
+    int r = loaded ? 0 : settings_load(cli, &mistake);
+    loaded = r == 0;
+    if (!loaded && r != -SETTINGS_EFILE)
+        return error_set(err, r, "%s", mistake.message);
+    int fd = dial(cli, session, loaded && !session->as_it_is, err);
     if (fd < 0)
-        return fd;
+        return loaded ? fd : error_set(err, r, "%s", mistake.message);
 
     AUTO_STREAM struct stream *stream = stream_from_socket(fd);
-    json_set_bool(params, "owner", !session->is_assistant);
-    json_set_string(params, "workspace", session->workspace);
-    if (!session->as_it_is)
-        json_set(params, "settings", settings_explicit());
-    int r = rpc_call(stream, "berth/session", params, NULL, err);
-    if (r == 0)
-        *daemon = TAKE_PTR(stream);
-    return r;
+    AUTO_JSON cJSON *params = describe_session(session, loaded ? NULL : mistake.message);
+    if ((r = rpc_call(stream, "berth/session", params, &answer, err)) < 0)
+        return r;
+    show_notices(answer);
+    *daemon = TAKE_PTR(stream);
+    return 0;
 }
 
 cJSON *client_arguments(const struct cli *cli)

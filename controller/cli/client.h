@@ -1,6 +1,7 @@
 /*
  * How a command reaches the daemon: over its private socket, starting it if it is not running.
- * These load the settings themselves, and are refused if the daemon's differ.
+ * These load the settings themselves, and are refused if a flag or a variable asks for others than
+ * the daemon's. What the daemon has to say, as of an edit that waits, goes to standard error.
  */
 #pragma once
 
@@ -16,6 +17,9 @@ struct client_session {
 /* A stream on which the daemon serves newline-delimited MCP. */
 int client_connect(const struct cli *cli, const struct client_session *session,
                    struct stream **daemon, struct error *err);
+
+/* What the daemon last said on that subject, or NULL. */
+const char *client_notice(const char *subject);
 
 /* The verb's own options as a tool's arguments: --dry-run becomes "dry_run": true. */
 cJSON *client_arguments(const struct cli *cli);

@@ -5,6 +5,7 @@
 #include "controller/cli/client.h"
 #include "controller/cli/connect_clients.h"
 #include "controller/cli/verbs.h"
+#include "controller/environment.h"
 #include "controller/settings.h"
 #include "lib/escape.h"
 #include "lib/suggest.h"
@@ -12,9 +13,9 @@
 
 #include <stdio.h>
 
-/* Not settings of Berth's, but they decide which engine it finds. */
-static const char *const engine_variables[] = {"DOCKER_CONTEXT", "DOCKER_CONFIG",
-                                               "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"};
+/* Not settings of Berth's, but they decide which engine or cluster it finds. */
+static const char *const engine_variables[] = {
+    "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY", "KUBECONFIG"};
 
 static int find_client(const char *name, const struct connect_client **found, struct error *err)
 {
@@ -37,6 +38,12 @@ static void add_option(cJSON *argv, const char *name, const char *value)
     json_append_string(argv, value);
 }
 
+static void note_secret(struct buf *notes, const char *name)
+{
+    buf_printf(notes, "%s is a secret, so it is left out: put it in %s.\n", name,
+               settings.env_file);
+}
+
 /* The client may be the one to start the controller, and it has not this shell's environment. */
 static void carry_settings(cJSON *env, struct buf *notes)
 {
@@ -44,14 +51,15 @@ static void carry_settings(cJSON *env, struct buf *notes)
         const char *value = settings_given_outside_file(setting);
 
         if (value && setting->flags & SETTING_SECRET)
-            buf_printf(notes, "%s is a secret, so it is left out: put it in %s.\n", setting->name,
-                       settings.env_file);
+            note_secret(notes, setting->name);
         else if (value)
             json_set_string(env, setting->name, value);
     }
     for (size_t i = 0; i < ARRAY_SIZE(engine_variables); i++)
         if (getenv(engine_variables[i]))
             json_set_string(env, engine_variables[i], getenv(engine_variables[i]));
+    if (environment_secret(NULL))
+        note_secret(notes, environment_secret(NULL));
 }
 
 static int name_this_program(const struct cli *cli, cJSON *argv, struct error *err)
@@ -109,6 +117,8 @@ static int write_command(const struct cli *cli, const struct connect_client *cli
     json_append_string(argv, "stdio");
     if (cli_option(cli, "workspace"))
         add_option(argv, "--workspace", cli_option(cli, "workspace"));
+    if (client->stdio_drawback)
+        buf_printf(notes, "--workspace needs stdio, on which %s.\n", client->stdio_drawback);
 
     r = r ?: check_values(client, argv, err) ?: check_values(client, env, err);
     if (r == 0)
@@ -132,11 +142,19 @@ static int write_http(const struct cli *cli, const struct connect_client *client
 
     client->write(out, &(struct connection){.endpoint = json_get_string(status, "endpoint"),
                                             .token = json_get_string(status, "token")});
-    buf_puts(notes, "That holds Berth's token: treat it as a password. An HTTP client cannot start "
-                    "the controller,\nso keep one running.\n");
+    buf_puts(
+        notes,
+        "That holds Berth's token: treat it as a password. An HTTP client cannot start "
+        "the controller,\nso keep one running, as with `systemctl --user enable --now berth`.\n");
     if (settings.port == 0)
         buf_puts(notes, "BERTH_PORT is 0, so the next controller will have another address.\n");
     return 0;
+}
+
+/* The token opens every workspace, so a confined client needs stdio, whatever its drawback. */
+static bool wants_http(const struct cli *cli, const struct connect_client *client)
+{
+    return cli_option(cli, "http") || (client->stdio_drawback && !cli_option(cli, "workspace"));
 }
 
 static int run_connect(const struct cli *cli, struct error *err)
@@ -146,7 +164,7 @@ static int run_connect(const struct cli *cli, struct error *err)
 
     int r = find_client(cli->operands[0], &client, err) ?: settings_load(cli, err);
     if (r == 0)
-        r = (cli_option(cli, "http") ? write_http : write_command)(cli, client, &out, &notes, err);
+        r = (wants_http(cli, client) ? write_http : write_command)(cli, client, &out, &notes, err);
     if (r < 0)
         return r;
 
@@ -163,11 +181,11 @@ const struct cli_verb connect_verb = {
     .name = "connect",
     .operands = CONNECT_CLIENT_NAMES,
     .summary = "Print the command or configuration that adds Berth to an MCP client.\n"
-               "It carries the settings given here, and changes nothing itself.",
+               "It carries the settings given here, and changes none of the client's files.",
     .example = "berth connect claude-code",
-    .options =
-        CLI_OPTIONS({"http", NULL, "use the URL and the token, not `berth stdio`", 0},
-                    {"workspace", "WORKSPACE", "confine the client to this one workspace", 0}),
+    .options = CLI_OPTIONS(
+        {"http", NULL, "use the URL and the token, not `berth stdio`, as chatgpt does anyway", 0},
+        {"workspace", "WORKSPACE", "confine the client to this one workspace", 0}),
     .min_operands = 1,
     .max_operands = 1,
     .run = run_connect,

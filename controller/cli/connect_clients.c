@@ -170,7 +170,7 @@ const struct connect_client connect_clients[] = {
     {"vscode", write_vscode,
      "Run this, and check it with \"MCP: List Servers\" in VS Code:", .variable = "${"},
     {"gemini", write_gemini, "Run this, and check it with `gemini mcp list`:", .variable = "$"},
-    {"chatgpt", write_chatgpt,
+    {"chatgpt", write_chatgpt, .stdio_drawback = "the tunnel runs one call at a time",
      .advice =
          "ChatGPT reaches this machine through OpenAI's Secure MCP Tunnel, which opens no port.\n"
          "\n"

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#define ASK_TIMEOUT_MS (10 * 1000)
 #define STOP_PATIENCE_MS (30 * 1000)
 
 /* By signal and not by request, so that it also ends a daemon that no longer answers. */
@@ -25,9 +26,23 @@ static int end_process(pid_t pid, struct error *err)
     return fiber_wait_readable(pidfd);
 }
 
+/* With a mistake in the env file, the data folder may be the wrong one, so the controller is asked
+ * whether that file is its own. */
+static int find_controller(const struct cli *cli, struct error *err)
+{
+    AUTO_STREAM struct stream *daemon = NULL;
+    SCOPED_TIMEOUT(ASK_TIMEOUT_MS);
+
+    int r = settings_load(cli, err);
+    if (r != -SETTINGS_EFILE)
+        return r;
+    r = client_connect(cli, &(struct client_session){.as_it_is = true}, &daemon, err);
+    return r == -ETIMEDOUT ? 0 : r;
+}
+
 static int run_stop(const struct cli *cli, struct error *err)
 {
-    AUTO_CLOSE int lock = settings_load(cli, err) ?: data_dir_lock_startup(err);
+    AUTO_CLOSE int lock = find_controller(cli, err) ?: data_dir_lock_startup(err);
     if (lock < 0)
         return lock;
 

@@ -3,6 +3,7 @@
 #include "controller/cli/verbs.h"
 #include "controller/data_dir.h"
 #include "controller/doctor/findings.h"
+#include "controller/environment.h"
 #include "controller/http/http_server.h"
 #include "controller/settings.h"
 #include "controller/shell_word.h"
@@ -55,15 +56,10 @@ static bool check_private(cJSON *findings, const char *path, const char *then)
 
 static bool env_file_has_secret(void)
 {
-    for (const struct setting *setting = settings_table; setting->name; setting++) {
-        AUTO_FREE char *value = NULL;
-
-        if (setting->flags & SETTING_SECRET &&
-            settings_reload(setting->name, &value, &(struct error){""}) == 0 && value &&
-            !streq(value, getenv(setting->name)))
+    FOR_EACH_SETTING(setting)
+        if (setting->flags & SETTING_SECRET && json_get(settings_from_file(), setting->name))
             return true;
-    }
-    return false;
+    return environment_secret(settings_from_file());
 }
 
 static void check_token(cJSON *findings)
@@ -119,6 +115,8 @@ static bool check_controller(cJSON *findings, const struct cli *cli, bool was_ru
     else if (!streq(version, BERTH_VERSION))
         found_warning(findings, "controller", FIX_RESTART,
                       "it is of version %s, and this command of " BERTH_VERSION, version);
+    else if (client_notice("waiting"))
+        found_warning(findings, "controller", FIX_RESTART, "%s", client_notice("waiting"));
     else if (runs_replaced_program())
         found_warning(findings, "controller", FIX_RESTART,
                       "its program has been replaced since it started");
@@ -179,8 +177,7 @@ static int print_report(const cJSON *findings, struct error *err)
             add_line(&out, "", "  to fix:", json_get_string(finding, "fix"));
     }
     if (failures || warnings)
-        buf_printf(&out, "\n%d failed, %d to note. After changing a setting, run `berth stop`.\n",
-                   failures, warnings);
+        buf_printf(&out, "\n%d failed, %d to note.\n", failures, warnings);
     else
         buf_puts(&out, "\nAll is well.\n");
     return cli_print(buf_slice(&out), err);

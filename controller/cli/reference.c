@@ -143,7 +143,8 @@ static void put_settings(struct page *page)
     PUT(page, section, "Environment");
     PUT(page, paragraph,
         "A setting comes from a flag, else the environment, else the env file.\n"
-        "The controller reads them when it starts: run `berth stop` after a change.");
+        "An edit to the file applies at once, or the next command says that it waits for a\n"
+        "restart.");
     for (const struct setting *setting = settings_table; setting->name; setting++) {
         AUTO_BUF struct buf meaning = {0};
 

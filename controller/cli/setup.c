@@ -2,6 +2,7 @@
 #include "controller/backend/engine_dial.h"
 #include "controller/cli/client.h"
 #include "controller/cli/verbs.h"
+#include "controller/environment.h"
 #include "controller/settings.h"
 #include "lib/fs.h"
 
@@ -44,6 +45,7 @@ static int build_image(const char *builder, const char *target, struct error *er
     if (pid == 0) {
         signal(SIGPIPE, SIG_DFL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
+        environment_take_proxy(settings_from_file());
         if (host)
             setenv("DOCKER_HOST", host, true);
         if (settings.ca_file)

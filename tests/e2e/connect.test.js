@@ -102,7 +102,7 @@ test('every client has its reader here', async () => {
 });
 
 for (const client of Object.keys(READERS)) {
-  test(`${client} connects by a command`, async () => {
+  test(`${client} connects in its usual way`, async () => {
     assert.equal(await (await connect(client)).sh('hostname'), 'shop');
   });
 
@@ -117,16 +117,25 @@ for (const client of Object.keys(READERS)) {
   });
 }
 
+test('chatgpt gets HTTP, since its tunnel runs one call at a time on stdio, unless it is confined', async () => {
+  const { url } = await berth.start();
+  assert.deepEqual(await READERS.chatgpt(await berth.output('connect', 'chatgpt')), { url });
+  const { stdout, stderr } = await berth.cli(['connect', 'chatgpt', '--workspace', 'shop']);
+  assert.match((await READERS.chatgpt(stdout)).args[1], / stdio --workspace shop$/);
+  assert.match(stderr, /--workspace needs stdio, on which the tunnel runs one call at a time/);
+});
+
 test('an env file is named and not copied, and a secret is left out', async () => {
   const file = join(berth.root, 'my.env');
   fs.writeFileSync(file, 'BERTH_CPUS=1\n');
-  const env = { GITHUB_TOKEN: 'not-for-the-client', DOCKER_CONTEXT: 'far' };
+  const env = { https_proxy: undefined, GITHUB_TOKEN: 'not-for-the-client', DOCKER_CONTEXT: 'far', HTTPS_PROXY: 'http://me:not-for-the-client@127.0.0.1:9' };
   const { stdout, stderr } = await berth.cli(['--env-file', 'my.env', 'connect', 'cursor'], { env, cwd: berth.root });
   const server = JSON.parse(stdout).mcpServers.berth;
   assert.deepEqual(server.args, ['--env-file', file, 'stdio']);
   assert.equal(server.env.DOCKER_CONTEXT, 'far');
   assert.doesNotMatch(stdout + stderr, /BERTH_CPUS|not-for-the-client/);
   assert.ok(stderr.includes(`GITHUB_TOKEN is a secret, so it is left out: put it in ${file}.`), stderr);
+  assert.match(stderr, /HTTPS_PROXY is a secret/);
 });
 
 test('what cannot work is refused, with the way out', async () => {

@@ -49,16 +49,28 @@ test('when it fills, changes are refused whole, commands go on, and no entry is 
   await assertWhole(berth, ['echo kept', 'while full']);
 });
 
-test('a controller that finds it full says so, and starts once there is room', async (t) => {
-  const berth = await onSmallDisk(t);
-  await berth.output('stop');
-  fill(berth);
-  const { code, stderr } = await berth.cli(['workspace', 'list']);
-  assert.equal(code, 1);
-  assert.match(stderr, /cannot start the controller: .*has free space/);
-  empty(berth);
-  await assertWhole(berth, ['echo kept']);
-});
+for (const [how, end] of Object.entries({ stopped: (berth) => berth.output('stop'), killed: (berth) => berth.kill() })) {
+  test(`a controller that finds it full, after the last was ${how}, starts, says so, and prunes`, async (t) => {
+    const berth = await onSmallDisk(t);
+    await berth.output('workspace', 'create', 'old');
+    await berth.output('workspace', 'destroy', 'old');
+    await end(berth);
+    fill(berth);
+
+    const { stdout, stderr } = await berth.cli(['exec', 'shop', 'cat note # while full']);
+    assert.equal(stdout, 'kept\n', stderr);
+    assert.match(stderr, /^berth: the disk of .* is full, .*`berth workspace prune`\n$/);
+    const trail = await berth.cli(['audit']);
+    assert.match(trail.stderr, /the latest entries are missing/);
+    assert.equal(trail.code, 0);
+    const pruned = await berth.json('workspace', 'prune', '--older-than', '0');
+    assert.deepEqual(pruned.map(({ name, outcome }) => [name, outcome]), [['old', 'deleted']]);
+
+    empty(berth);
+    assert.equal((await berth.cli(['workspace', 'list'])).stderr, '');
+    await assertWhole(berth, ['echo kept', 'while full', 'workspace_destroy', 'admin_prune']);
+  });
+}
 
 test('when it is read-only, the error names it, and nothing changes', async (t) => {
   const berth = await onSmallDisk(t);

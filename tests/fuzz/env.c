@@ -1,5 +1,7 @@
 /* Env files. The input is one, and also a value to put in one. */
 #include "controller/env_file.h"
+#include "controller/settings_file.h"
+#include "controller/settings_value.h"
 #include "lib/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -65,6 +67,24 @@ static void any_value_can_be_quoted(struct slice value)
     ensure_reads_as(fuzz_copy(buf_slice(&file)), expected);
 }
 
+/* A controller is handed its settings in their normal form, and must read them as the same. */
+static void normal_forms_are_stable(struct slice text)
+{
+    AUTO_JSON cJSON *values = cJSON_CreateObject();
+    static char path[] = "/data/berth.env";
+    struct error err;
+
+    settings.env_file = path;
+    settings_file_parse(text, NULL, values, &err);
+    FOR_EACH_SETTING(setting) {
+        const char *normal = json_get_string(values, setting->name);
+        AUTO_FREE char *again = NULL;
+
+        ensure(!normal || setting_normalize(setting, normal, NULL, &again, &err) == 0);
+        ensure(streq(again, normal));
+    }
+}
+
 void fuzz(struct slice input)
 {
     AUTO_JSON cJSON *values = parse(input);
@@ -74,6 +94,7 @@ void fuzz(struct slice input)
         ensure(*value->string && !strpbrk(value->string, "= \t\r\n"));
         ensure(json_as_string(value) && fuzz_is_utf8(slice_of(value->valuestring)));
     }
+    normal_forms_are_stable(input);
     if (!utf8_is_text(input) || fuzz_has_any(input, "\r") || slice_starts_with(input, UTF8_BOM))
         return;
     every_way_of_saving_reads_alike(input, values);
