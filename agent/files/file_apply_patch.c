@@ -1,92 +1,32 @@
 /* Works a whole patch out in memory, and only then changes the files. */
-#include "agent/files/change.h"
 #include "agent/files/files.h"
-#include "agent/files/patch.h"
+#include "agent/files/patch_plan.h"
 #include "agent/files/text.h"
 #include "agent/settings.h"
 #include "lib/utf8.h"
 
-#define PLAN_BYTES_MAX (128 * MIB)
-
-/* A file as it is on disk, and as the patch so far would leave it. */
-struct draft {
-    struct path path;
-    char *identity; /* the same for two paths to one file */
-    struct snapshot before;
-    bool exists, is_link, set_mode;
-    mode_t mode;
-    const struct stat *like;
-    struct buf bytes;
+/* What a diff of old/x and new/x may be meant for: x, new/x or old/x. */
+enum tree {
+    TREE_HERE,
+    TREE_NEW,
+    TREE_OLD,
+    TREES,
 };
 
-struct plan {
-    struct path base;
-    struct draft *drafts[2 * PATCH_FILES_MAX];
-    size_t count, bytes;
+struct patching {
+    struct plan plan;
+    enum tree tree;
+    bool prunes; /* a diff shows no folders, so one that it empties is meant to go */
+    const char *charset;
+    struct patch_notes notes;
     struct buf summary;
 };
 
-static void draft_free(struct draft *draft)
+static void patching_release(struct patching *patching)
 {
-    snapshot_release(&draft->before);
-    buf_free(&draft->bytes);
-    free(draft->identity);
-    free(draft);
-}
-DEFINE_AUTO(struct draft *, draft_free)
-
-static void plan_release(struct plan *plan)
-{
-    while (plan->count)
-        draft_free(plan->drafts[--plan->count]);
-    buf_free(&plan->summary);
-}
-
-static char *identify(const char *real, bool follow)
-{
-    const char *name = strrchr(real, '/');
-    AUTO_FREE char *folder = xasprintf("%.*s/", (int)(name - real), real);
-    AUTO_FREE char *resolved = realpath(folder, NULL);
-
-    return (follow ? realpath(real, NULL) : NULL)
-               ?: resolved ? xasprintf("%s%s", resolved, name)
-                           : xstrdup(real);
-}
-
-static int open_draft(struct plan *plan, const char *name, bool follow, struct draft **found,
-                      struct error *err)
-{
-    AUTO(draft_free) struct draft *draft = NEW(struct draft);
-
-    int r = path_parse(name, &plan->base, &draft->path, err);
-    if (r < 0)
-        return r;
-    draft->identity = identify(draft->path.real, follow);
-    for (size_t i = 0; i < plan->count; i++) {
-        *found = plan->drafts[i];
-        if (!streq((*found)->identity, draft->identity))
-            continue;
-        /* It may have been reached through a link before, and now it is the file that is meant. */
-        if (!follow)
-            (*found)->path = draft->path;
-        return 0;
-    }
-
-    unsigned flags = SNAPSHOT_MAY_BE_ABSENT | (follow ? 0 : SNAPSHOT_NO_FOLLOW);
-    r = snapshot_take(&draft->path, flags, &draft->before, err);
-    if (r < 0)
-        return r;
-    plan->bytes += draft->before.bytes.len;
-    if (plan->bytes > PLAN_BYTES_MAX)
-        return error_set(err, EFBIG, "the files are over %zu MiB in all; split the patch",
-                         PLAN_BYTES_MAX / MIB);
-    draft->exists = draft->before.exists;
-    draft->is_link = S_ISLNK(draft->before.st.st_mode);
-    draft->like = draft->exists && !draft->is_link ? &draft->before.st : NULL;
-    draft->bytes.max = (size_t)settings.max_file_bytes;
-    buf_append(&draft->bytes, buf_slice(&draft->before.bytes));
-    *found = plan->drafts[plan->count++] = TAKE_PTR(draft);
-    return 0;
+    plan_release(&patching->plan);
+    buf_free(&patching->notes.words);
+    buf_free(&patching->summary);
 }
 
 static bool is_on_disk(const struct plan *plan, const char *name)
@@ -98,63 +38,134 @@ static bool is_on_disk(const struct plan *plan, const char *name)
     return path_parse(name, &plan->base, &path, &ignored) == 0 && lstat(path.real, &st) == 0;
 }
 
-/* A plain diff compares any two names, such as x.orig and x, or old/x and new/x. */
-static const char *choose_name(const struct plan *plan, const struct patch_file *file)
+static char *name_in(enum tree tree, const struct patch_file *file)
 {
     const char *inner = strchr(file->new_path, '/');
 
-    if (is_on_disk(plan, file->new_path))
-        return file->new_path;
-    if (is_on_disk(plan, file->old_path))
-        return file->old_path;
-    if (inner && !streq(file->old_path, file->new_path) && is_on_disk(plan, inner + 1))
-        return inner + 1;
-    return file->new_path;
+    if (tree == TREE_HERE && inner)
+        return xasprintf(".%s", inner);
+    return xstrdup(tree == TREE_OLD ? file->old_path : file->new_path);
 }
 
-static int apply_hunks(const struct patch_file *file, struct draft *draft, struct error *err)
+static bool is_in(const struct plan *plan, enum tree tree, const struct patch_file *file)
+{
+    AUTO_FREE char *name = name_in(tree, file);
+
+    return is_on_disk(plan, name);
+}
+
+static bool is_move(const struct patch_file *file)
+{
+    return file->action == PATCH_RENAME || file->action == PATCH_COPY;
+}
+
+static bool compares_trees(const struct patch_file *file)
+{
+    const char *old = strchr(file->old_path, '/'), *new = strchr(file->new_path, '/');
+
+    return !is_move(file) && old && new &&streq(old, new) && !streq(file->old_path, file->new_path);
+}
+
+/* The one with most of the files that the patch expects. A tie goes to git's choice. */
+static enum tree choose_tree(const struct plan *plan, const struct patch *patch)
+{
+    size_t found[TREES] = {0};
+    enum tree best = TREE_HERE;
+
+    for (enum tree tree = 0; tree < TREES; tree++) {
+        for (const struct patch_file *f = patch->files; f != patch->files + patch->count; f++)
+            found[tree] += compares_trees(f) && f->action != PATCH_ADD && is_in(plan, tree, f);
+        if (found[tree] > found[best])
+            best = tree;
+    }
+    return best;
+}
+
+/* A plain diff compares any two names, such as x.orig and x. */
+static char *choose_name(const struct patching *patching, const struct patch_file *file)
+{
+    static const enum tree order[] = {TREE_NEW, TREE_OLD, TREE_HERE};
+
+    if (is_move(file) || streq(file->old_path, file->new_path))
+        return xstrdup(file->old_path);
+    if (compares_trees(file))
+        return name_in(patching->tree, file);
+    for (size_t i = 0; i < ARRAY_SIZE(order); i++)
+        if (is_in(&patching->plan, order[i], file))
+            return name_in(order[i], file);
+    return xstrdup(file->new_path);
+}
+
+static int patch_text(struct patching *patching, const struct patch_file *file,
+                      const struct version *old, struct buf *out, struct error *err)
 {
     AUTO_BUF struct buf patched = {0};
     AUTO_TEXT struct text text = {0};
 
+    int r =
+        text_decode(buf_slice(&old->bytes), old->is_link ? NULL : patching->charset, &text, err);
+    for (size_t i = 0; r == 0 && i < file->hunk_count; i++)
+        r = text_check_change(text.encoding, file->hunks[i].anchors, err)
+                ?: text_check_change(text.encoding, file->hunks[i].body, err);
+    r = r ?: patch_apply(file, text.chars, &patched, &patching->notes, err);
+    return r ?: text_encode(buf_slice(&patched), text.encoding, out, err);
+}
+
+static int patch_bytes(struct patching *patching, const struct patch_file *file,
+                       struct draft *draft, struct error *err)
+{
+    AUTO_BUF struct buf patched = BUF_LIMITED((size_t)settings.max_file_bytes);
+    struct version *now = &draft->now;
+
     if (!file->hunk_count)
         return 0;
-    int r = text_decode(buf_slice(&draft->bytes), NULL, &text, err)
-                ?: patch_apply(file, text.chars, &patched, err);
-    if (r == 0) {
-        buf_clear(&draft->bytes);
-        r = text_encode(buf_slice(&patched), text.encoding, &draft->bytes, err);
-    }
-    return r < 0 ? error_wrap(err, r, "%s", draft->path.shown) : 0;
+    patching->notes.path = draft->path.shown;
+    int r = patch_text(patching, file, now, &patched, err);
+    if (r < 0)
+        return error_wrap(err, r, "%s", draft->path.shown);
+
+    r = plan_spend(&patching->plan, patched.len - MIN(patched.len, now->bytes.len), err);
+    buf_free(&now->bytes);
+    now->bytes = TAKE_VALUE(patched, (struct buf){0});
+    return r;
 }
 
 /* Git knows only whether a file is executable, so the rest of an existing mode is kept. */
-static void apply_mode(const struct patch_file *file, struct draft *draft)
+static void apply_mode(const struct patch_file *file, struct version *now)
 {
-    mode_t old = draft->like ? draft->like->st_mode & ALLPERMS : 0644;
+    bool known = now->like || now->set_mode;
+    mode_t old = known ? now->mode : 0644;
 
-    if (!(file->mode & ALLPERMS) || (!draft->like && !(file->mode & S_IXUSR)))
+    if (!(file->mode & ALLPERMS) || (!known && !(file->mode & S_IXUSR)))
         return;
-    draft->set_mode = true;
-    draft->mode = file->mode & S_IXUSR ? old | (old & 0444) >> 2 : old & ~0111u;
+    now->set_mode = true;
+    now->mode = file->mode & S_IXUSR ? old | (old & 0444) >> 2 : old & ~0111u;
 }
 
-static int create(struct draft *draft, const struct draft *source, struct error *err)
+/* In a git diff, a later rename may take away the file that has the name. */
+static int take_name(const struct patch_file *file, struct draft *draft, struct error *err)
 {
-    if (draft->exists && (draft->bytes.len || source))
-        return error_set(err, EEXIST, "%s already exists; update it, or delete it first",
-                         draft->path.shown);
-    draft->exists = true;
-    buf_clear(&draft->bytes);
-    if (source) {
-        draft->is_link = source->is_link;
-        draft->like = source->like;
-        buf_append(&draft->bytes, buf_slice(&source->bytes));
-    }
+    if (!draft->now.exists || (!is_move(file) && !draft->now.bytes.len))
+        return 0;
+    if (!file->git || draft->displaced)
+        return plan_fail_exists(draft, err);
+    draft->displaced = true;
     return 0;
 }
 
-/* diff -N, and some models, give a new file as an update that only adds. */
+static int plan_addition(const struct patch_file *file, struct draft *draft, struct error *err)
+{
+    int r = take_name(file, draft, err);
+
+    if (r < 0)
+        return r;
+    draft->now.exists = true;
+    draft->now.is_link = S_ISLNK(file->mode);
+    buf_clear(&draft->now.bytes);
+    return 0;
+}
+
+/* Some models give a new file as an update that only adds. */
 static bool adds_from_nothing(const struct patch_file *file)
 {
     return file->action == PATCH_UPDATE && file->hunk_count == 1 && file->hunks->numbered &&
@@ -163,124 +174,117 @@ static bool adds_from_nothing(const struct patch_file *file)
            !memmem(file->hunks->body.data, file->hunks->body.len, "\n-", 2);
 }
 
+static int fail_absent(const struct draft *draft, struct error *err)
+{
+    if (draft->folder.exists)
+        return error_set(err, EISDIR, "%s is a directory; name each file in it", draft->path.shown);
+    if (draft->before.exists)
+        return error_set(err, ENOENT, "the patch uses %s after removing it", draft->path.shown);
+    return path_fail_missing(&draft->path, err);
+}
+
+/* Replaces *draft, the source, with the destination. */
 static int plan_move(struct plan *plan, const struct patch_file *file, struct draft **draft,
                      struct error *err)
 {
     struct draft *source = *draft;
+    bool renames = file->action == PATCH_RENAME;
+    bool from_base = source->base.exists && (source->displaced || !renames);
+    const struct version *moved = from_base ? &source->base : &source->now;
 
-    int r = open_draft(plan, file->new_path, false, draft, err);
+    if (!moved->exists)
+        return fail_absent(source, err);
+    int r = plan_open(plan, file->new_path, false, draft, err);
     if (r < 0 || *draft == source)
         return r;
-    r = create(*draft, source, err);
-    source->exists = file->action == PATCH_COPY;
-    return r;
+    if ((r = take_name(file, *draft, err) ?: plan_copy(plan, &(*draft)->now, moved, err)) < 0)
+        return r;
+
+    /* It keeps its own mode, not that of a file whose name it takes. */
+    (*draft)->now.set_mode |= moved->like != NULL;
+    if (renames && from_base)
+        source->displaced = false;
+    else if (renames)
+        source->now.exists = false;
+    return 0;
 }
 
 static int plan_removal(const struct patch_file *file, struct draft *draft, struct error *err)
 {
-    struct slice left = buf_slice(&draft->bytes);
+    struct slice left = buf_slice(&draft->now.bytes);
 
     slice_eat(&left, UTF8_BOM);
-    if (file->hunk_count && slice_trim(left).len)
+    if ((file->hunk_count || file->was_empty) && slice_trim(left).len)
         return error_set(err, ENOTEMPTY, "%s has more in it than the patch deletes",
                          draft->path.shown);
-    draft->exists = false;
+    draft->now.exists = false;
     return 0;
 }
 
-static int plan_file(struct plan *plan, const struct patch_file *file, struct error *err)
+static int plan_file(struct patching *patching, const struct patch_file *file, struct error *err)
 {
-    bool updates = file->action == PATCH_UPDATE;
+    struct plan *plan = &patching->plan;
+    AUTO_FREE char *name = choose_name(patching, file);
     struct draft *draft;
 
-    int r = open_draft(plan, updates ? choose_name(plan, file) : file->old_path,
-                       updates && !S_ISLNK(file->mode), &draft, err);
+    plan->commit = file->commit;
+    patching->prunes |= file->git || file->generated;
+    int r =
+        plan_open(plan, name, file->action == PATCH_UPDATE && !S_ISLNK(file->mode), &draft, err);
     if (r < 0)
         return r;
-    if (file->action == PATCH_ADD || (!draft->exists && adds_from_nothing(file))) {
-        r = create(draft, NULL, err);
-        draft->is_link = S_ISLNK(file->mode);
-    } else if (!draft->exists && draft->before.exists) {
-        r = error_set(err, ENOENT, "the patch uses %s after removing it", draft->path.shown);
-    } else if (!draft->exists) {
-        r = path_fail_missing(&draft->path, err);
-    } else if (file->action == PATCH_RENAME || file->action == PATCH_COPY) {
+    if (file->action == PATCH_ADD || (!draft->now.exists && adds_from_nothing(file)))
+        r = plan_addition(file, draft, err);
+    else if (is_move(file))
         r = plan_move(plan, file, &draft, err);
-    }
-    if (r < 0 || (r = apply_hunks(file, draft, err)) < 0)
+    else if (!draft->now.exists)
+        r = fail_absent(draft, err);
+    if (r < 0 || (r = patch_bytes(patching, file, draft, err)) < 0)
         return r;
 
-    apply_mode(file, draft);
+    apply_mode(file, &draft->now);
     return file->action == PATCH_DELETE ? plan_removal(file, draft, err) : 0;
 }
 
-static bool changes_nothing(const struct draft *draft)
+static void report_notes(struct call *call, struct patch_notes *notes)
 {
-    const struct snapshot *before = &draft->before;
-
-    if (!draft->exists || !before->exists)
-        return draft->exists == before->exists;
-    return draft->is_link == S_ISLNK(before->st.st_mode) &&
-           slice_equal(buf_slice(&draft->bytes), buf_slice(&before->bytes)) &&
-           (!draft->set_mode || draft->mode == (before->st.st_mode & ALLPERMS));
-}
-
-static int commit(struct plan *plan, cJSON *paths, struct error *err)
-{
-    AUTO_FREE struct change *changes = xcalloc(plan->count, sizeof(*changes));
-    size_t count = 0;
-
-    for (size_t i = 0; i < plan->count; i++) {
-        const struct draft *draft = plan->drafts[i];
-
-        if (changes_nothing(draft))
-            continue;
-        changes[count++] = (struct change){
-            .kind = !draft->exists   ? CHANGE_DELETE
-                    : draft->is_link ? CHANGE_SYMLINK
-                                     : CHANGE_WRITE,
-            .path = &draft->path,
-            .before = &draft->before,
-            .bytes = buf_slice(&draft->bytes),
-            .set_mode = draft->set_mode,
-            .mode = draft->mode,
-            .like = draft->like,
-        };
-        json_append_string(paths, draft->path.shown);
-        buf_printf(&plan->summary, "%c %s\n",
-                   !draft->exists         ? 'D'
-                   : draft->before.exists ? 'M'
-                                          : 'A',
-                   draft->path.shown);
-    }
-    return change_commit(changes, count, err);
+    if (notes->count > PATCH_NOTES_MAX)
+        buf_printf(&notes->words, " %zu more hunks were applied away from their numbers.",
+                   notes->count - PATCH_NOTES_MAX);
+    if (notes->count)
+        json_set_text(call->result, "note", buf_slice(&notes->words));
 }
 
 static int apply_patch(struct call *call, struct error *err)
 {
     CLEANUP(patch_release) struct patch patch = {0};
-    CLEANUP(plan_release) struct plan plan = {0};
+    CLEANUP(patching_release) struct patching patching = {.charset = arg_string(call, "charset")};
     AUTO_JSON cJSON *paths = cJSON_CreateArray();
     int64_t started = now_ms();
 
-    int r = path_parse(arg_string(call, "cwd"), NULL, &plan.base, err)
+    int r = path_parse(arg_string(call, "cwd"), NULL, &patching.plan.base, err)
                 ?: patch_parse(arg_bytes(call, "patch"), &patch, err);
+    if (r == 0)
+        patching.tree = choose_tree(&patching.plan, &patch);
     for (size_t i = 0; r == 0 && i < patch.count; i++)
-        r = plan_file(&plan, &patch.files[i], err);
+        r = plan_file(&patching, &patch.files[i], err);
     if (r < 0)
         return error_wrap(err, r, "no file was changed");
-    r = commit(&plan, paths, err);
+    r = plan_commit(&patching.plan, paths, &patching.summary, err);
     if (r < 0)
         return r;
+    if (patching.prunes)
+        plan_prune(&patching.plan);
 
     /* Clients of Cloud Sandbox expect the fields of a command. */
     json_set_int(call->result, "exitCode", 0);
     json_set_bool(call->result, "timedOut", false);
-    json_set_text(call->result, "stdout", buf_slice(&plan.summary));
+    json_set_text(call->result, "stdout", buf_slice(&patching.summary));
     json_set_string(call->result, "stderr", "");
     json_set_int(call->result, "durationMs", now_ms() - started);
     json_set_bool(call->result, "running", false);
     json_set(call->result, "paths", TAKE_PTR(paths));
+    report_notes(call, &patching.notes);
     return 0;
 }
 
@@ -297,6 +301,7 @@ const struct tool file_apply_patch_tool = {
         "unified or git diff (line numbers may be inexact), or the *** Begin Patch form.",
     .hints = TOOL_DESTRUCTIVE,
     .params = PARAMS(PARAM_WORKSPACE_ID, {"patch", .type = PARAM_BYTES, .required = true},
-                     {"cwd", PARAM_STRING, .description = "Where the patch's paths start."}),
+                     {"cwd", PARAM_STRING, .description = "Where the patch's paths start."},
+                     PARAM_CHARSET),
     .run = run,
 };

@@ -2,6 +2,10 @@
 #include "agent/files/text.h"
 #include "lib/utf8.h"
 
+#include <ctype.h>
+
+#define NUMBER_DIGITS_MAX 9
+
 struct slice patch_take_line(struct slice *rest)
 {
     struct slice line = slice_head(*rest, text_skip_lines(*rest, 0, 1));
@@ -55,7 +59,7 @@ int patch_add_file(struct patch_reader *reader, struct patch_file **file)
                          PATCH_FILES_MAX);
     patch->files = make_room(patch->files, patch->count, sizeof(*patch->files));
     *file = &patch->files[patch->count++];
-    **file = (struct patch_file){.crlf = slice_ends_with(line, "\r\n")};
+    **file = (struct patch_file){.crlf = slice_ends_with(line, "\r\n"), .commit = reader->commits};
     return 0;
 }
 
@@ -69,14 +73,51 @@ int patch_add_hunk(struct patch_reader *reader, struct patch_file *file, struct 
     return 0;
 }
 
+size_t patch_take_number(struct slice *text, unsigned base, size_t digits)
+{
+    size_t value = 0;
+
+    for (; digits && text->len && (unsigned)(text->data[0] - '0') < base; digits--) {
+        value = value * base + (size_t)(text->data[0] - '0');
+        *text = slice_skip(*text, 1);
+    }
+    return value;
+}
+
+static bool take_range(struct slice *line, const char *sign, size_t *start, size_t *count)
+{
+    *line = slice_trim(*line);
+    if (!slice_eat(line, sign) || !line->len || !isdigit((unsigned char)line->data[0]))
+        return false;
+    *start = patch_take_number(line, 10, NUMBER_DIGITS_MAX);
+    *count = slice_eat(line, ",") ? patch_take_number(line, 10, NUMBER_DIGITS_MAX) : 1;
+    return true;
+}
+
+bool patch_parse_numbers(struct slice line, struct patch_hunk *hunk, struct patch_counts *counts)
+{
+    size_t old_start, new_start;
+
+    if (!slice_eat(&line, "@@") || !take_range(&line, "-", &old_start, &counts->old_lines) ||
+        !take_range(&line, "+", &new_start, &counts->new_lines))
+        return false;
+    hunk->numbered = true;
+    hunk->old_line = old_start - (old_start && counts->old_lines);
+    return true;
+}
+
 /* Whichever form's header comes first decides, since a patch may have the other in its lines. */
 static bool is_envelope(struct slice text)
 {
+    /* Git's message for a commit may quote anything. */
+    if (slice_starts_with(text, "commit ") || slice_starts_with(text, "From "))
+        return false;
     while (text.len) {
         struct slice line = patch_take_line(&text);
 
         if (slice_starts_with(line, "diff ") || slice_starts_with(line, "--- "))
             return false;
+        line = slice_trim(line);
         if (slice_starts_with(line, "*** ") && (slice_starts_with(line, "*** Begin Patch") ||
                                                 memmem(line.data, line.len, " File:", 6)))
             return true;
@@ -112,5 +153,6 @@ void patch_release(struct patch *patch)
         free(patch->files[i].hunks);
     }
     free(patch->files);
+    buf_free(&patch->unindented);
     *patch = (struct patch){0};
 }

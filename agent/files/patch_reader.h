@@ -6,7 +6,7 @@
 struct patch_reader {
     struct slice text, rest;
     struct patch *patch;
-    size_t hunks;
+    size_t hunks, commits;
     struct error *err;
 };
 
@@ -34,6 +34,24 @@ int patch_fail(const struct patch_reader *reader, const char *complaint);
 /* Starts a file at the next line. The pointer lasts until the next one is started. */
 int patch_add_file(struct patch_reader *reader, struct patch_file **file);
 int patch_add_hunk(struct patch_reader *reader, struct patch_file *file, struct patch_hunk hunk);
+
+/* Takes up to so many digits. */
+size_t patch_take_number(struct slice *text, unsigned base, size_t digits);
+
+/* The two halves of "@@ -1,2 +1,3 @@". */
+struct patch_counts {
+    size_t old_lines, new_lines;
+};
+
+/* Numbers the hunk by its "@@" line. False if that has no numbers. */
+bool patch_parse_numbers(struct slice line, struct patch_hunk *hunk, struct patch_counts *counts);
+
+/* Whether a "--- " and a "+++ " line come next, and whether they name one file. */
+bool patch_at_names(struct slice rest);
+bool patch_names_agree(struct slice rest);
+
+/* Takes the lines of a unified diff that precede a file's first hunk. */
+int patch_parse_headers(struct patch_reader *reader, struct patch_file *file);
 
 int patch_parse_unified(struct patch_reader *reader);
 int patch_parse_envelope(struct patch_reader *reader);

@@ -9,8 +9,10 @@
 static int run(const char *text, struct slice diff, struct buf *out, struct error *err)
 {
     CLEANUP(patch_release) struct patch patch = {0};
+    struct patch_notes notes = {.count = PATCH_NOTES_MAX};
 
-    return patch_parse(diff, &patch, err) ?: patch_apply(patch.files, slice_of(text), out, err);
+    return patch_parse(diff, &patch, err)
+               ?: patch_apply(patch.files, slice_of(text), out, &notes, err);
 }
 
 static void check(const char *text, const char *diff, const char *expected)
