@@ -4,7 +4,7 @@ import { existsSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from './support/berth.js';
-import { docker } from './support/host.js';
+import { docker, run } from './support/host.js';
 
 const FOLDERS = { repo: '/workspace', home: '/home/agent', docker: '/var/lib/docker' };
 
@@ -27,7 +27,7 @@ const assertHas = (text, part) => assert.ok(text?.includes(part), `${text} lacks
 
 describe('storage', { concurrency: 2 }, () => {
   test('a folder that was moved is named by every reply, and never made again unasked', async (t) => {
-    const { berth, session, id } = await start(t);
+    const { berth, session, status, id } = await start(t);
     const path = (name) => join(berth.dataDir, 'workspaces', id, name);
     const moveAway = (name) => renameSync(path(name), path('elsewhere'));
     const putBack = (name) => renameSync(path('elsewhere'), path(name));
@@ -46,6 +46,7 @@ describe('storage', { concurrency: 2 }, () => {
       const { problem, notice } = await session.call('workspace_status');
       assertHas(problem, words(name));
       assert.equal(notice, 'It is stopped.');
+      assert.equal((await run('docker', ['start', await berth.container(status)])).code, 1);
       assert.ok(!existsSync(path(name)));
       putBack(name);
     }
