@@ -27,7 +27,7 @@ INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
 endif
 
 INIT_PACKAGES := libcap libseccomp libnl-route-3.0
-AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8
+AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8 zlib
 PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
 CONTROLLER_PACKAGES := libcjson nettle libevent libcurl sqlite3 libarchive libcrypto
 TEST_PACKAGES := cmocka
@@ -39,7 +39,8 @@ INCLUDES := $(sort $(foreach p,$(sort $(PACKAGES)),$(shell pkg-config --cflags $
 libs = $(shell pkg-config --libs $(1))
 
 # The agent needs only libarchive's tar code. The shared library would bring libxml2 and ICU along.
-AGENT_LIBS = $(patsubst -larchive,-l:libarchive.a,$(call libs,$(AGENT_PACKAGES)))
+# zlib is for binary patches alone, and a shared library takes memory even while it is unused.
+AGENT_LIBS = $(patsubst -lz,-l:libz.a,$(patsubst -larchive,-l:libarchive.a,$(call libs,$(AGENT_PACKAGES))))
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(if $(CI)$(WERROR),-Werror)
@@ -53,8 +54,8 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
 PROGRAMS := $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
-.PHONY: all bundle image up down test test-vm test-kubernetes test-install soak fuzz bench lint \
-	tidy format docs install uninstall deb clean help
+.PHONY: all bundle image up down test test-vm test-kubernetes test-clients test-install soak fuzz \
+	bench lint tidy format docs install uninstall deb clean help
 all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
 
@@ -161,6 +162,9 @@ test-vm: ## Run the tests that need an emulated machine
 
 test-kubernetes: ## Run the back-end contract and more on a real cluster of one node
 	@tools/test tests/kubernetes
+
+test-clients: ## Have Claude Code, Codex and Gemini CLI do a task, against a scripted model
+	@tools/test tests/clients
 
 test-install: ## Install Berth on a clean machine, in a container, and use it there
 	@tools/test tests/install

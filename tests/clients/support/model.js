@@ -1,0 +1,71 @@
+// A model on loopback whose every answer the test dictates, and which tells what it was shown.
+import assert from 'node:assert/strict';
+import { on, once } from 'node:events';
+import { createServer } from 'node:http';
+import { text } from 'node:stream/consumers';
+
+export class ScriptedModel {
+  #server = createServer();
+  #requests = on(this.#server, 'request');
+  #response;
+  #calls = 0;
+
+  /** `api` is one of those in apis.js. */
+  constructor(api) {
+    this.api = api;
+  }
+
+  /** Resolves to its address. */
+  async listen() {
+    await once(this.#server.listen(0, '127.0.0.1'), 'listening');
+    return `http://127.0.0.1:${this.#server.address().port}`;
+  }
+
+  /** Waits to be asked for a turn. Sets `tools`, and `prompt`, which is all of the request. */
+  async turn() {
+    for (;;) {
+      const [request, response] = (await this.#requests.next()).value;
+      const prompt = await text(request);
+      const body = this.api.isTurn(request.url) && JSON.parse(prompt);
+      const tools = body ? this.api.tools(body) : [];
+      if (tools.length) {
+        this.#response = response;
+        Object.assign(this, { tools, prompt });
+        return body;
+      }
+      // Clients also ask for titles, token counts and the like, and do without.
+      response.writeHead(404).end();
+    }
+  }
+
+  /** Berth's tool, under whatever name the client gave it. */
+  tool(name) {
+    const found = this.tools.filter((tool) => tool.name === this.api.nameOf(name));
+    assert.equal(found.length, 1, `${name} among ${this.tools.map((tool) => tool.name)}`);
+    return found[0];
+  }
+
+  /** Calls a tool, and resolves to what the model is then shown: { text, images, failed }. */
+  async call(name, args) {
+    const id = `call_${++this.#calls}`;
+    this.#answer({ id, tool: this.tool(name), args });
+    return this.api.result(await this.turn(), id);
+  }
+
+  say(words) {
+    this.#answer({ words });
+  }
+
+  #answer(step) {
+    this.#response.writeHead(200, { 'content-type': 'text/event-stream' });
+    for (const event of this.api.events(step)) {
+      this.#response.write(`${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`);
+    }
+    this.#response.end();
+  }
+
+  close() {
+    this.#server.closeAllConnections();
+    this.#server.close();
+  }
+}
