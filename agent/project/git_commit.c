@@ -24,9 +24,8 @@
     "    conflicts=$(LC_ALL=C git diff --no-color --no-ext-diff --no-textconv --diff-filter=U)\n"  \
     "    if printf %s \"$conflicts\" | grep -Eq '^(\\* Unmerged path|Binary files)'; then\n"       \
     "        git diff --name-only --diff-filter=U >&2\n"                                           \
-    "        echo 'A binary or deleted file is in conflict. Settle it with git add or git rm.' "   \
-    "\\\n"                                                                                         \
-    "            'Nothing was staged.' >&2; exit 1\n"                                              \
+    "        echo 'A binary or deleted file is in conflict.' \\\n"                                 \
+    "            'Settle it with git add or git rm. Nothing was staged.' >&2; exit 1\n"            \
     "    fi\n"                                                                                     \
     "fi\n"
 
@@ -44,15 +43,17 @@
     "    mv -f \"$index.lock\" \"$index\"; unset GIT_INDEX_FILE\n"                                 \
     "    git maintenance run --auto --quiet || :\n"                                                \
     "}\n"                                                                                          \
-    "(set -C; : >\"$index.lock\") || { echo 'Another git command is at work here. If none is,' "   \
-    "\\\n"                                                                                         \
-    "    'delete that file. Nothing was staged.' >&2; exit 128; }\n"                               \
+    "if ! (set -C; : >\"$index.lock\"); then\n"                                                    \
+    "    [ ! -e \"$index.lock\" ] ||\n"                                                            \
+    "        echo 'Another git command is at work here. If none is, delete that file.' >&2\n"      \
+    "    echo 'Nothing was staged.' >&2; exit 128\n"                                               \
+    "fi\n"                                                                                         \
     "before=$(tip); trap finish EXIT; trap 'exit 143' HUP INT TERM\n"                              \
     "cat \"$index\" >\"$index.lock\"; touch -r \"$index\" \"$index.lock\"\n"                       \
     "export GIT_INDEX_FILE=\"$index.lock\"\n"                                                      \
     "git update-index --add --remove --replace -z --stdin <&3; exec 3<&-\n"
 
-/* The arguments of each are pathspecs. */
+/* The arguments of each are pathspecs. `git add --update` fails on an index with no entry. */
 static const char commit_index[] = "housekeeping=true; exec " GIT_COMMIT;
 static const char commit_paths[] =
     "set -e\n" REFUSE_CONFLICTS STAGE_IN_LOCK_FILE GIT_COMMIT " --only -- \"$@\"\n";

@@ -153,7 +153,6 @@ int new_files_sort(struct new_files *files, struct error *err)
 static int64_t list_names(const struct repository *repository, const struct buf *names,
                           cJSON *listed)
 {
-    AUTO_FREE char *cwd = realpath(repository->cwd.real, NULL);
     struct slice name;
     int64_t count = 0;
 
@@ -161,7 +160,7 @@ static int64_t list_names(const struct repository *repository, const struct buf 
         if (count++ >= GIT_LISTED_MAX)
             continue;
         AUTO_FREE char *path = xasprintf("%s/%s", repository->top, name.data);
-        const char *below = cwd ? skip_folder(path, cwd) : NULL;
+        const char *below = skip_folder(path, repository->cwd.real);
 
         cJSON_AddItemToArray(listed, filename_json(slice_of(below && *below ? below + 1 : path)));
     }

@@ -77,6 +77,17 @@ static void take_top(struct slice line, void *context)
     slice_copy(slice_head(line, line.len - 1), repository->top, sizeof(repository->top));
 }
 
+/* To git, a path that goes through a link names the link. */
+static int resolve_links(struct path *folder, struct error *err)
+{
+    char real[PATH_MAX];
+
+    if (!realpath(folder->real, real))
+        return error_errno(err, "cannot find %s", folder->real);
+    memcpy(folder->real, real, strlen(real) + 1);
+    return 0;
+}
+
 int repository_find(const struct call *call, struct repository *repository, struct error *err)
 {
     *repository->top = '\0';
@@ -86,5 +97,5 @@ int repository_find(const struct call *call, struct repository *repository, stru
     if (r == -EIO || (r == 0 && !*repository->top))
         return error_set(err, ENOENT, "git cannot work in %s (%s); pass cwd, or run git init",
                          repository->cwd.real, r ? err->message : "it has no working tree");
-    return r;
+    return r ?: resolve_links(&repository->cwd, err);
 }

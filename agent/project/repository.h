@@ -20,9 +20,10 @@
 #define GIT_READ_ONLY "git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false"
 #define GIT_QUERY(...) ((const char *const[]){GIT_READ_ONLY, __VA_ARGS__, NULL})
 
+/* Both have their links resolved. */
 struct repository {
     struct path cwd;
-    char top[PATH_MAX]; /* of the working tree, with links resolved */
+    char top[PATH_MAX]; /* of the working tree */
 };
 
 /* The one that holds the call's `cwd`. */

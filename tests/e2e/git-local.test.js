@@ -72,7 +72,8 @@ describe('git_commit', () => {
 
   test('takes only what paths names, and a secret only by its own name', async () => {
     await begin('mkdir d; echo 1 | tee f .env d/.env d/new other staged; git add staged');
-    assert.deepEqual((await commit({ paths: ['d'] })).leftOut, ['d/.env']);
+    await session.sh('ln -s /workspace/d ~/link');
+    assert.deepEqual((await commit({ cwd: '~/link', paths: ['.'] })).leftOut, ['.env']);
     assert.deepEqual(await lastChanged(), ['d/new']);
     assert.equal((await commit({ cwd: 'd', paths: ['../.env', '/workspace/f'] })).leftOut, undefined);
     assert.deepEqual(await lastChanged(), ['.env', 'f']);
