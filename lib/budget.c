@@ -50,6 +50,17 @@ int budget_take(struct budget *budget, size_t bytes, struct budget_share *share,
     return 0;
 }
 
+bool budget_try_grow(struct budget *budget, size_t bytes, struct budget_share *share)
+{
+    size_t more = bytes - MIN(bytes, share->bytes);
+
+    if (!has_room(budget, more))
+        return false;
+    budget->used += more;
+    *share = (struct budget_share){budget, share->bytes + more};
+    return true;
+}
+
 void budget_shrink(struct budget_share *share, size_t bytes)
 {
     if (bytes >= share->bytes)

@@ -29,6 +29,9 @@ struct budget_share {
 /* Fills the empty `share`. Fails only as a wait does. */
 int budget_take(struct budget *budget, size_t bytes, struct budget_share *share, struct error *err);
 
+/* Makes `share`, which is empty or of this budget, `bytes` in all, if there is room now. */
+bool budget_try_grow(struct budget *budget, size_t bytes, struct budget_share *share);
+
 /* Gives back all but `bytes`, for when less was needed than was feared. */
 void budget_shrink(struct budget_share *share, size_t bytes);
 

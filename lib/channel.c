@@ -1,5 +1,6 @@
 #include "lib/channel.h"
 
+#include "lib/channel_frame.h"
 #include "lib/outbox.h"
 #include "lib/rest.h"
 
@@ -16,31 +17,9 @@
 #define BACKLOG_PAUSE (128 * KIB)
 #define BACKLOG_MAX (4 * MIB)
 
-#define YAMUX_VERSION 0
-
-enum frame_type {
-    FRAME_DATA,
-    FRAME_WINDOW_UPDATE,
-    FRAME_PING,
-    FRAME_GO_AWAY,
-};
-
-enum {
-    FLAG_SYN = 1,
-    FLAG_ACK = 2,
-    FLAG_FIN = 4,
-    FLAG_RST = 8,
-};
-
-/* In network byte order on the wire, and in the host's everywhere else. */
-struct frame {
-    uint8_t version;
-    uint8_t type;
-    uint16_t flags;
-    uint32_t id;
-    uint32_t length;
-};
-_Static_assert(sizeof(struct frame) == 12, "a frame header has no padding");
+/* What all channels have received and nobody has read. Past it, streams that have stalled end. */
+#define UNREAD_MAX (64 * MIB)
+#define STALL_MS 5000
 
 /* The room of a read that is waiting, which data goes straight into. */
 struct reader {
@@ -57,6 +36,8 @@ struct substream {
     struct reader *reader;
     struct buf received;
     struct spare_buf spare;
+    TAILQ_ENTRY(substream) in_unread; /* while `received` has something */
+    int64_t unread_since;
     size_t receive_window;
     uint64_t send_window;
     struct waitq changed;
@@ -74,6 +55,10 @@ struct channel {
     struct fiber_group pumps, accepted;
     bool ended, freed;
 };
+
+/* In the order in which they were last read. */
+static TAILQ_HEAD(, substream) unread = TAILQ_HEAD_INITIALIZER(unread);
+static size_t unread_bytes;
 
 static struct substream *from_stream(struct stream *stream)
 {
@@ -109,6 +94,36 @@ static void send_update(struct substream *sub, uint16_t flags, size_t grant)
         send_frame(sub->channel, frame, SLICE_NONE);
 }
 
+static void list_as_unread(struct substream *sub)
+{
+    sub->unread_since = now_ms();
+    TAILQ_INSERT_TAIL(&unread, sub, in_unread);
+}
+
+static void consume(struct substream *sub, size_t len)
+{
+    if (!len)
+        return;
+    TAILQ_REMOVE(&unread, sub, in_unread);
+    unread_bytes -= len;
+    buf_consume(&sub->received, len);
+    if (sub->received.len)
+        list_as_unread(sub);
+}
+
+static void end_stalled_streams(void)
+{
+    for (struct substream *sub; unread_bytes > UNREAD_MAX && (sub = TAILQ_FIRST(&unread)) &&
+                                now_ms() - sub->unread_since > STALL_MS;) {
+        send_update(sub, FLAG_RST, 0);
+        sub->reset = true;
+        sub->peer_finished = false; /* so that its reader does not take the gap for the end */
+        consume(sub, sub->received.len);
+        buf_free(&sub->received);
+        fiber_wake(&sub->changed);
+    }
+}
+
 /* Returns how much arrived in the reader's room, 0 at the end, or a negative errno. */
 static ssize_t await_data(struct substream *sub, struct reader *reader)
 {
@@ -131,7 +146,7 @@ static ssize_t substream_read(struct stream *stream, void *data, size_t size)
     if (sub->received.len) {
         size = MIN(size, sub->received.len);
         memcpy(data, sub->received.data, size);
-        buf_consume(&sub->received, size);
+        consume(sub, size);
     } else {
         ssize_t n = await_data(sub, &(struct reader){data, .size = size});
         if (n <= 0)
@@ -196,6 +211,7 @@ static void substream_close(struct stream *stream)
         channel->own_count--;
     LIST_REMOVE(sub, link);
     rest_withdraw(&sub->spare);
+    consume(sub, sub->received.len);
     buf_free(&sub->received);
     free(sub);
     free_if_unused(channel);
@@ -276,7 +292,13 @@ static int deliver(struct substream *sub, struct slice bytes)
         reader->filled += fits.len;
         bytes = slice_skip(bytes, fits.len);
     }
-    return bytes.len ? buf_append(&sub->received, bytes) : 0;
+    int r = bytes.len ? buf_append(&sub->received, bytes) : 0;
+    if (r < 0 || !bytes.len)
+        return r;
+    if (sub->received.len == bytes.len)
+        list_as_unread(sub);
+    unread_bytes += bytes.len;
+    return 0;
 }
 
 /* The stream is looked up after every wait, since its owner may have closed it meanwhile. */
@@ -302,6 +324,7 @@ static int receive_data(struct channel *channel, const struct frame *frame, stru
         buf_consume(&channel->transport->unread, bytes.len);
         left -= bytes.len;
     }
+    end_stalled_streams();
     return 0;
 }
 

@@ -3,7 +3,8 @@
  * streams, and each has its own window, so a bulk transfer never holds up a call.
  *
  * The peer is not trusted: it can make this side hold no more than a window per stream, on a
- * bounded number of streams, and any breach of the protocol ends the channel.
+ * bounded number of streams, and any breach of the protocol ends the channel. When all channels
+ * together hold too much that nobody is reading, the streams that have stalled longest are reset.
  */
 #pragma once
 

@@ -1,10 +1,16 @@
 #include "lib/mcp.h"
 
 #include "lib/mcp_built_in.h"
+#include "lib/message_budget.h"
 
 /* Each has a stack, and batches multiply a transport's own limit. Past this, they take turns. */
 #define BATCH_ITEMS_AT_ONCE 1024
 #define ID_MAX 1024
+#define NOTIFICATION_BACKLOG (1 * MIB)
+
+#define NO_ROOM_MESSAGE                                                                            \
+    "the call ran, but its reply was lost: too much is waiting for clients to read it. Ask for "   \
+    "less at once"
 
 static const struct mcp_method *find_in(const struct mcp_method *methods, const char *name)
 {
@@ -215,6 +221,30 @@ static void run_single(struct mcp_exchange *exchange, struct slice message)
     buf_free(&request.error_data);
 }
 
+static void lose_reply(struct mcp_exchange *exchange)
+{
+    AUTO_BUF struct buf reply = TAKE_VALUE(exchange->reply, BUF_LIMITED(exchange->reply.max));
+
+    exchange->code = MCP_INTERNAL_ERROR;
+    mcp_format_error(&exchange->reply, json_member(buf_slice(&reply), "id"), exchange->code,
+                     NO_ROOM_MESSAGE);
+}
+
+void mcp_exchange_hold(struct mcp_exchange *exchange, size_t backlog)
+{
+    size_t len = exchange->reply.len;
+
+    /* An error would be no smaller than a short reply. */
+    if (exchange->server->budgeted && !exchange->share.bytes && backlog + len > MESSAGE_SMALL_MAX &&
+        !message_hold_reply(len, &exchange->share) && len > KIB)
+        lose_reply(exchange);
+}
+
+bool mcp_is_behind(const struct mcp_server *server, size_t backlog)
+{
+    return backlog >= (server->budgeted ? MESSAGE_SMALL_MAX : NOTIFICATION_BACKLOG);
+}
+
 struct batch_item {
     struct mcp_exchange exchange;
     struct mcp_exchange *whole;
@@ -237,6 +267,12 @@ static void run_batch_item(void *argument)
 
     run_single(&item->exchange, item->message);
     if (item->exchange.reply.len && !item->exchange.cancelled) {
+        size_t total = replies->len + item->exchange.reply.len;
+
+        if (item->whole->server->budgeted && total > MESSAGE_SMALL_MAX &&
+            !message_hold_growing_reply(total, &item->whole->share) &&
+            item->exchange.reply.len > KIB)
+            lose_reply(&item->exchange);
         buf_putc(replies, replies->len ? ',' : '[');
         buf_append(replies, buf_slice(&item->exchange.reply));
     }
@@ -263,6 +299,7 @@ static int run_batch(struct mcp_exchange *exchange, struct slice batch, struct e
 
         *item = (struct batch_item){*exchange, exchange, message};
         item->exchange.reply = (struct buf){.max = exchange->reply.max};
+        item->exchange.share = (struct budget_share){0};
         item->exchange.take_stream = NULL;
         item->exchange.notify = notify_for_batch;
         if (++batch_items > BATCH_ITEMS_AT_ONCE)

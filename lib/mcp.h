@@ -69,6 +69,7 @@ struct mcp_server {
     const struct mcp_method *methods; /* ends with a zeroed entry; may override the built-in ones */
     size_t message_max;               /* for the line transport, if less than MCP_MESSAGE_MAX */
     bool streams_only; /* hang up unless the first request takes the connection over */
+    bool budgeted;     /* its clients are held to lib/message_budget.h */
 };
 
 /* One message and its reply. The transport fills in the first part. */
@@ -92,6 +93,15 @@ struct mcp_exchange {
 };
 
 void mcp_exchange_run(struct mcp_exchange *exchange, struct slice message);
+
+/*
+ * For a transport, before a reply that is ready waits behind `backlog` unsent bytes: gives it a
+ * share if it needs one. With no room for it, it becomes an error.
+ */
+void mcp_exchange_hold(struct mcp_exchange *exchange, size_t backlog);
+
+/* Whether a client with so much unsent is to lose notifications. */
+bool mcp_is_behind(const struct mcp_server *server, size_t backlog);
 
 /* Whether the message asks for a method that would take the connection over. */
 bool mcp_wants_stream(const struct mcp_server *server, struct slice message);

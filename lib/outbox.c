@@ -5,6 +5,9 @@
 /* A larger buffer is given back after use, so that one big message does not stay resident. */
 #define KEPT_BUFFER_MAX (512 * KIB)
 
+/* So that `sent` shows whether a long message is moving. */
+#define PIECE_SIZE (256 * KIB)
+
 void outbox_free(struct outbox *outbox)
 {
     buf_free(&outbox->queued);
@@ -20,6 +23,7 @@ int outbox_put(struct outbox *outbox, struct slice first, struct slice second)
         return 0;
     buf_append(&outbox->queued, slice_skip(first, sent));
     outbox->error = buf_append(&outbox->queued, slice_skip(second, sent - MIN(sent, first.len)));
+    outbox->put += first.len + second.len - sent;
     fiber_wake(&outbox->filled);
     return outbox->error;
 }
@@ -39,6 +43,15 @@ int outbox_wait_below(struct outbox *outbox, size_t backlog)
     return outbox->error;
 }
 
+int outbox_wait_sent(struct outbox *outbox, uint64_t mark)
+{
+    int r = 0;
+
+    while (r == 0 && outbox->sent < mark)
+        r = outbox->error ?: fiber_wait(&outbox->drained);
+    return r;
+}
+
 void outbox_close(struct outbox *outbox)
 {
     outbox->closed = true;
@@ -49,9 +62,16 @@ static int send_queued(struct outbox *outbox, struct stream *stream)
 {
     /* The queue may grow, and so move, while the write waits. */
     AUTO_BUF struct buf batch = TAKE_VALUE(outbox->queued, BUF_LIMITED(outbox->queued.max));
+    int r = 0;
 
     outbox->sending = batch.len;
-    int r = stream_write(stream, buf_slice(&batch));
+    for (struct slice rest = buf_slice(&batch); r == 0 && rest.len;) {
+        struct slice piece = slice_head(rest, PIECE_SIZE);
+
+        r = stream_write(stream, piece);
+        outbox->sent += piece.len;
+        rest = slice_skip(rest, piece.len);
+    }
     outbox->sending = 0;
     if (!outbox->queued.data && batch.capacity <= KEPT_BUFFER_MAX) {
         buf_clear(&batch);

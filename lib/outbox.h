@@ -10,7 +10,8 @@
 struct outbox {
     struct stream *stream; /* while it is being drained */
     struct buf queued;
-    size_t sending; /* bytes that have left the queue and are being written */
+    size_t sending;     /* bytes that have left the queue and are being written */
+    uint64_t put, sent; /* all the bytes that were ever queued, and those of them that have left */
     struct waitq filled, drained;
     bool closed;
     int error;
@@ -23,6 +24,9 @@ int outbox_put(struct outbox *outbox, struct slice first, struct slice second);
 
 size_t outbox_backlog(const struct outbox *outbox);
 int outbox_wait_below(struct outbox *outbox, size_t backlog);
+
+/* Waits until `sent` has reached the mark. */
+int outbox_wait_sent(struct outbox *outbox, uint64_t mark);
 
 /* Lets outbox_drain return once the queue is empty. */
 void outbox_close(struct outbox *outbox);

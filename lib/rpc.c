@@ -1,29 +1,36 @@
 #include "lib/rpc.h"
 
 #include "lib/mcp.h"
+#include "lib/message_budget.h"
 
 /* A stream carries one request at a time, so one id serves. */
 #define REQUEST_ID "1"
 
 #define PROGRESS_MESSAGE_MAX 1024
 #define ENVELOPE_MAX (16 * KIB)
+#define PIECE_SIZE (256 * KIB)
 
 /* As a tree, a reply takes many times the memory of its text. */
 #define TREE_REPLY_MAX (1 * MIB)
 
+/* Large parameters go in pieces, so that they are not in memory twice while the peer is slow. */
 static int send_request(struct stream *stream, const char *method, struct slice params,
                         struct error *err)
 {
-    AUTO_BUF struct buf line = BUF_LIMITED(MCP_MESSAGE_MAX);
+    AUTO_BUF struct buf line = {0};
+    int r = 0;
 
     buf_puts(&line, "{\"jsonrpc\":\"2.0\",\"id\":" REQUEST_ID ",\"method\":");
     json_quote(&line, slice_of(method));
     buf_puts(&line, ",\"params\":");
-    json_append_line(&line, params.len ? params : slice_of("{}"));
-    if (buf_puts(&line, "}\n") < 0)
-        return buf_check(&line, "the request", err);
-
-    int r = stream_write(stream, buf_slice(&line));
+    if (line.len + params.len + strlen("}\n") > MCP_MESSAGE_MAX)
+        return error_set(err, ENOBUFS, "the request is larger than the limit of %zu bytes",
+                         MCP_MESSAGE_MAX);
+    for (params = params.len ? params : slice_of("{}"); r == 0 && params.len; buf_clear(&line)) {
+        json_append_line(&line, slice_head(params, PIECE_SIZE));
+        params = slice_skip(params, PIECE_SIZE);
+        r = buf_puts(&line, params.len ? "" : "}\n") ?: stream_write(stream, buf_slice(&line));
+    }
     return r < 0 ? error_sys(err, r, "cannot send the request") : 0;
 }
 
@@ -52,13 +59,18 @@ int rpc_call_text(struct stream *stream, const char *method, struct slice params
                   const struct rpc_progress *progress, struct buf *result, struct error *err)
 {
     AUTO_BUF struct buf line = BUF_LIMITED(MIN(buf_room(result) + ENVELOPE_MAX, MCP_MESSAGE_MAX));
+    AUTO_SHARE struct budget_share share = {0};
     struct slice id;
 
     int r = send_request(stream, method, params, err);
     if (r < 0)
         return r;
     for (;;) {
-        r = stream_read_line(stream, &line);
+        r = message_read_line(stream, &line, &message_replies, &share);
+        if (r == -ENOBUFS)
+            return error_set(err, r,
+                             "the call ran, but its large reply was lost while others were being "
+                             "sent; ask for fewer at once, or for less");
         if (r <= 0)
             return error_sys(err, r < 0 ? r : ECONNRESET, "no reply came");
         if (json_check(buf_slice(&line), err) < 0)
@@ -66,6 +78,9 @@ int rpc_call_text(struct stream *stream, const char *method, struct slice params
         if ((id = json_member(buf_slice(&line), "id")).len)
             break;
         report_progress(buf_slice(&line), progress);
+        if (share.bytes)
+            buf_free(&line);
+        budget_release(&share);
     }
 
     struct slice value = json_member(buf_slice(&line), "result");

@@ -20,6 +20,9 @@ struct rpc_progress {
  *
  * `params` is JSON text or SLICE_NONE; `progress` may be NULL. After a method that takes the
  * connection over, the stream carries that method's bytes.
+ *
+ * A large reply waits its turn (lib/message_budget.h). Its share is given back on return, so a
+ * caller that passes the reply on without waiting will find that room still free.
  */
 int rpc_call_text(struct stream *stream, const char *method, struct slice params,
                   const struct rpc_progress *progress, struct buf *result, struct error *err);

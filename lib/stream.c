@@ -81,9 +81,14 @@ int stream_discard(struct stream *stream)
 
 int stream_read_line(struct stream *stream, struct buf *line)
 {
+    buf_clear(line);
+    return stream_continue_line(stream, line);
+}
+
+int stream_continue_line(struct stream *stream, struct buf *line)
+{
     SCOPED_SPARE(line);
 
-    buf_clear(line);
     for (;;) {
         struct slice bytes;
         int r = stream_peek(stream, &bytes);

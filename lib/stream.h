@@ -61,6 +61,9 @@ int stream_peek(struct stream *stream, struct slice *bytes);
  */
 int stream_read_line(struct stream *stream, struct buf *line);
 
+/* The same, adding to what a read that failed has left in *line. */
+int stream_continue_line(struct stream *stream, struct buf *line);
+
 int stream_write(struct stream *stream, struct slice bytes);
 int stream_write_line(struct stream *stream, struct slice line); /* adds the newline */
 

@@ -2,6 +2,8 @@
 
 #include "controller/audit/audit.h"
 #include "controller/http/access.h"
+#include "controller/http/delivery.h"
+#include "controller/http/upload.h"
 #include "lib/mcp.h"
 
 #include <event2/buffer.h>
@@ -34,6 +36,8 @@ struct guest {
     void *context;
 
     size_t received, lines; /* of this request */
+    struct upload *upload;
+    struct budget_share share; /* of a request that is whole, unless its handler has taken that */
     bool in_body;
     char line[LINE_KEPT_MAX];
     size_t line_len;
@@ -60,13 +64,18 @@ static void stop_clock(struct guest *guest)
     evtimer_del(guest->timer);
 }
 
-/* evhttp frees the connection when it hears of the error. */
+static void release_request(struct guest *guest)
+{
+    AUTO_SHARE struct budget_share unfinished = upload_end(&guest->upload);
+
+    budget_release(&guest->share);
+}
+
 static void expel(struct guest *guest)
 {
     stop_clock(guest);
     guest->standing = EXPELLED;
-    bufferevent_trigger_event(guest->socket, BEV_EVENT_READING | BEV_EVENT_ERROR,
-                              BEV_TRIG_DEFER_CALLBACKS);
+    delivery_drop_client(guest->socket);
 }
 
 static void set_standing(struct guest *guest, enum standing standing)
@@ -151,6 +160,8 @@ static void inspect(struct guest *guest, size_t count)
             xasprintf("the message is larger than the limit of %zu MiB; send it in parts",
                       MCP_MESSAGE_MAX / MIB);
         refuse(guest, "413 Content Too Large", message);
+    } else if (guest->standing == ADMITTED) {
+        upload_note(&guest->upload, guest->socket, guest->received);
     }
     if (guest->standing == REFUSED || guest->standing == EXPELLED)
         evbuffer_drain(input, evbuffer_get_length(input));
@@ -175,6 +186,7 @@ static void on_closed(UNUSED struct evhttp_connection *connection, void *argumen
     if (guest->closed)
         guest->closed(guest->context);
     stop_clock(guest);
+    release_request(guest);
     evbuffer_remove_cb(bufferevent_get_input(guest->socket), on_input, guest);
     event_free(guest->timer);
     guests[guest->fd] = NULL;
@@ -240,6 +252,7 @@ static void on_answered(UNUSED struct evhttp_request *request, void *argument)
     struct guest *guest = argument;
     size_t waiting = evbuffer_get_length(bufferevent_get_input(guest->socket));
 
+    release_request(guest);
     if (guest->standing != ADMITTED)
         return;
     set_standing(guest, RESTING);
@@ -251,6 +264,8 @@ void gate_note_request(struct evhttp_request *request, bool has_token)
 {
     struct guest *guest = guest_of(evhttp_request_get_connection(request));
 
+    guest->share = upload_end(&guest->upload);
+
     /* evhttp reads more forms of a request than the gate does. */
     if (has_token && guest->standing == STRANGER)
         set_standing(guest, ADMITTED);
@@ -258,6 +273,13 @@ void gate_note_request(struct evhttp_request *request, bool has_token)
         evhttp_request_set_on_complete_cb(request, on_answered, guest);
     else
         evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
+}
+
+struct budget_share gate_take_share(struct evhttp_request *request)
+{
+    struct guest *guest = guest_of(evhttp_request_get_connection(request));
+
+    return TAKE_SHARE(guest->share);
 }
 
 void gate_on_close(struct evhttp_connection *connection, void (*closed)(void *context),

@@ -8,8 +8,9 @@
  */
 #pragma once
 
+#include "lib/budget.h"
+
 #include <event2/http.h>
-#include <stdbool.h>
 
 #define HTTP_NO_TOKEN_MESSAGE                                                                      \
     "the token is missing or wrong; send it as \"Authorization: Bearer TOKEN\" or use "            \
@@ -19,6 +20,9 @@ void gate_install(struct evhttp *http);
 
 /* Call with each request, before answering it. A stranger's connection ends with the answer. */
 void gate_note_request(struct evhttp_request *request, bool has_token);
+
+/* What pays for a large request's body, for a handler that may outlast the connection. */
+struct budget_share gate_take_share(struct evhttp_request *request);
 
 /* In place of evhttp_connection_set_closecb, which the gate has taken. NULL removes it. */
 void gate_on_close(struct evhttp_connection *connection, void (*closed)(void *context),

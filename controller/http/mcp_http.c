@@ -1,5 +1,6 @@
 #include "controller/http/mcp_http.h"
 
+#include "controller/http/delivery.h"
 #include "controller/http/gate.h"
 #include "lib/digest.h"
 
@@ -9,13 +10,13 @@
 
 #define EXCHANGES_MAX 2048
 #define KEEP_ALIVE_SECONDS 15
-#define NOTIFICATION_BACKLOG (1 * MIB) /* a client further behind than this loses notifications */
 
 struct http_exchange {
     struct mcp_exchange exchange;
     struct evhttp_request *request;
     struct evhttp_connection *connection; /* NULL once it has closed */
     struct fiber *fiber;
+    struct budget_share body_share;
     struct event *hang_up, *keep_alive;
     char client[SHA256_HEX_SIZE];
     const char *implied; /* for a GET, the message that it stands for */
@@ -32,21 +33,14 @@ static void add_header(struct evhttp_request *request, const char *name, const c
     evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
 }
 
-static void send_json(struct evhttp_request *request, int status, struct slice body)
-{
-    if (body.len) {
-        add_header(request, "Content-Type", "application/json");
-        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
-    }
-    evhttp_send_reply(request, status, NULL, NULL);
-}
-
 void mcp_http_refuse(struct evhttp_request *request, int status, const char *message)
 {
     AUTO_BUF struct buf body = {0};
 
     mcp_format_error(&body, SLICE_NONE, MCP_INVALID_REQUEST, message);
-    send_json(request, status, buf_slice(&body));
+    add_header(request, "Content-Type", "application/json");
+    evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
+    evhttp_send_reply(request, status, NULL, NULL);
 }
 
 static void send_event(struct http_exchange *self, const char *prefix, struct slice data)
@@ -90,7 +84,7 @@ static void notify(struct mcp_exchange *exchange, struct slice message)
             event_add(self->keep_alive, &(struct timeval){KEEP_ALIVE_SECONDS, 0});
     }
     struct bufferevent *socket = evhttp_connection_get_bufferevent(self->connection);
-    if (evbuffer_get_length(bufferevent_get_output(socket)) < NOTIFICATION_BACKLOG)
+    if (!mcp_is_behind(exchange->server, evbuffer_get_length(bufferevent_get_output(socket))))
         send_event(self, message.len ? "data: " : ":", message.len ? message : slice_of(""));
 }
 
@@ -215,6 +209,29 @@ static int status_of(const struct mcp_exchange *exchange)
     }
 }
 
+static void send_reply(struct http_exchange *self)
+{
+    struct evbuffer *out = evhttp_request_get_output_buffer(self->request);
+
+    mcp_exchange_hold(&self->exchange, 0);
+    int status = status_of(&self->exchange);
+    bool has_reply = self->connection && self->exchange.reply.len;
+    if (has_reply && self->streaming)
+        evbuffer_add_printf(out, "data: ");
+    else if (has_reply)
+        add_header(self->request, "Content-Type", "application/json");
+    if (has_reply)
+        delivery_add(out, evhttp_connection_get_bufferevent(self->connection), &self->exchange);
+
+    if (!self->streaming) {
+        evhttp_send_reply(self->request, status, NULL, NULL);
+        return;
+    }
+    if (has_reply)
+        send_event(self, "", slice_of("")); /* which ends what is in `out` */
+    evhttp_send_reply_end(self->request);
+}
+
 static void run_exchange(void *argument)
 {
     AUTO_FREE struct http_exchange *self = argument;
@@ -227,15 +244,10 @@ static void run_exchange(void *argument)
                      self->implied ? slice_of(self->implied)
                                    : SLICE(evbuffer_pullup(body, -1), evbuffer_get_length(body)));
     unwatch_connection(self);
+    evbuffer_drain(body, evbuffer_get_length(body));
+    budget_release(&self->body_share);
 
-    struct slice reply = buf_slice(&self->exchange.reply);
-    if (self->streaming) {
-        if (reply.len)
-            send_event(self, "data: ", reply);
-        evhttp_send_reply_end(self->request);
-    } else {
-        send_json(self->request, status_of(&self->exchange), reply);
-    }
+    send_reply(self);
     buf_free(&self->exchange.reply);
     budget_release(&self->exchange.share);
 }
@@ -272,6 +284,8 @@ void mcp_http_serve(struct mcp_endpoint *endpoint, struct evhttp_request *reques
                                            .admit = admit,
                                            .notify = notify};
     self->ungated = endpoint->ungated;
+    if (!self->ungated)
+        self->body_share = gate_take_share(request);
     ask_to_hear_of_close(self, true);
     fiber_start(&endpoint->exchanges, run_exchange, self);
 }

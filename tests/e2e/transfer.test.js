@@ -112,7 +112,7 @@ describe('file_export', () => {
 
   test('each export of a folder is one whole, true copy', async () => {
     const exported = async (args) => (await session.call('file_export', args)).files.sort();
-    const contents = (folder) => hostShell('grep -r . | sort | xargs', onHost('output/shop', folder));
+    const contents = (folder) => hostShell('grep -r . | LC_ALL=C sort | xargs', onHost('output/shop', folder));
     await session.sh('mkdir -p site/css; cd site; echo 1 | tee index gone css/same');
     await exported({ path: 'site' });
     await session.sh('cd site; echo 2 >index; rm gone');
@@ -131,6 +131,17 @@ describe('file_export', () => {
     await exported({});
     assert.equal(await contents('site-4'), 'css/same:1');
     assert.equal(await hostShell('find output -name ".*"'), '');
+  });
+
+  test("so is each folder that the scratch sandbox hands over, which may grow", async () => {
+    const execute = (code) => session.raw('execute_code', { language: 'bash', code });
+    await execute('mkdir /output/plots; cd /output/plots; echo 1 | tee a b');
+    await execute('echo 1 >c');
+    await execute('echo 2 >a; rm b');
+    assert.equal(
+      await hostShell('grep -r . | LC_ALL=C sort | xargs', onHost('output/scratch')),
+      'plots-2/a:2 plots-2/c:1 plots/a:1 plots/b:1 plots/c:1',
+    );
   });
 
   test('a list that is cut says so', async () => {
