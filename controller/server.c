@@ -36,6 +36,7 @@ static const struct mcp_server owner_server = {
     .methods =
         (const struct mcp_method[]){
             {"tools/call", tools_call, 0},
+            {"berth/register", gateway_handle_register, 0},
             {"berth/secret", gateway_handle_secret, 0},
             {"berth/authorize", gateway_handle_authorize, 0},
             {"berth/open", router_open_stream, MCP_TAKES_STREAM},

@@ -45,7 +45,7 @@ static const struct tool *const own_tools[] = {
     &gateway_config_set_tool,
     &gateway_tools_tool,
     &gateway_exec_tool,
-    &gateway_register_tool,
+    &gateway_set_tool,
     &gateway_list_tool,
     &gateway_load_tool,
     &gateway_unload_tool,

@@ -6,6 +6,7 @@
 #define MASK "***"
 #define SECRET_MIN 6
 #define SECRETS_MAX 1024
+#define SECRETS_LASTING 256
 #define URL_USERINFO_MAX 512
 
 #define JSON_BUDGET (16 * KIB)
@@ -17,9 +18,11 @@
 /* A longer string is not even read, since its ends could not be masked without the rest. */
 #define JSON_STRING_READ_MAX (256 * KIB)
 
-#define SECRET_NAMES "*token,*secret,*password,*passwd,*api_key,*apikey,*access_key,authorization"
+#define SECRET_NAMES                                                                               \
+    "*token,*secret,*password,*passwd,*passphrase,*_pass,*_pwd,*api[_-]key,*apikey,*access_key,"   \
+    "*secret_key,*private_key,authorization"
 
-/* A ring: when it is full, the secret that was added longest ago gives way. */
+/* The first stay, as the HTTP token must. The rest are a ring, where the oldest gives way. */
 static char *secrets[SECRETS_MAX];
 static size_t secret_count;
 
@@ -30,7 +33,11 @@ void mask_add_secret(const char *secret)
     for (size_t i = 0; i < MIN(secret_count, SECRETS_MAX); i++)
         if (streq(secrets[i], secret))
             return;
-    char **slot = &secrets[secret_count++ % SECRETS_MAX];
+    char **slot = &secrets[secret_count < SECRETS_MAX
+                               ? secret_count
+                               : SECRETS_LASTING + (secret_count - SECRETS_MAX) %
+                                                       (SECRETS_MAX - SECRETS_LASTING)];
+    secret_count++;
     free(*slot);
     *slot = xstrdup(secret);
 }

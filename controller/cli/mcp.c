@@ -39,7 +39,10 @@ static void summarize(cJSON *server)
             credentials = "missing";
     cJSON_ArrayForEach(each, json_get(server, "attachments"))
         buf_printf(&names, "%s%s%s", names.len ? ", " : "", json_get_string(each, "workspace"),
-                   json_get(each, "error") ? " (failed)" : "");
+                   streq(json_get_string(each, "state"), "not allowed") ? " (not allowed)"
+                   : json_get(each, "error")                            ? " (failed)"
+                                                                        : "");
+    json_set_string(server, "attachedBy", json_get(server, "needsOwner") ? "owner" : "anyone");
     json_set_string(server, "credentials", credentials);
     json_set_string(server, "loaded", names.len ? buf_string(&names) : NULL);
 }
@@ -58,8 +61,8 @@ static int run_list(const struct cli *cli, struct error *err)
         summarize(server);
     return table_print(servers,
                        TABLE_COLUMNS({"NAME", "name"}, {"TRANSPORT", "transport"},
-                                     {"CREDENTIALS", "credentials"}, {"LOADED IN", "loaded"},
-                                     {"ENDPOINT", "endpoint"}),
+                                     {"CREDENTIALS", "credentials"}, {"ATTACHED BY", "attachedBy"},
+                                     {"LOADED IN", "loaded"}, {"ENDPOINT", "endpoint"}),
                        err);
 }
 
@@ -110,6 +113,34 @@ static const struct cli_verb inspect_verb = {
     .min_operands = 1,
     .max_operands = 1,
     .run = run_inspect,
+};
+
+static int run_set(const struct cli *cli, struct error *err)
+{
+    const char *name = cli->operands[0];
+    AUTO_JSON cJSON *server = NULL;
+
+    if (!cli_option(cli, "dynamic") == !cli_option(cli, "no-dynamic"))
+        return error_set(err, CLI_EUSAGE, "give either --dynamic or --no-dynamic");
+    int r = mcp_set_dynamic(cli, name, cli_option(cli, "dynamic"), &server, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(server, err);
+    if (json_get(server, "needsOwner"))
+        return cli_printf(err, "%s serves only the workspaces that you load it in.\n", name);
+    return cli_printf(err, "Assistants, and programs in any workspace, may attach %s%s.\n", name,
+                      cli_option(cli, "dynamic") ? "" : " for as long as it has no credentials");
+}
+
+static const struct cli_verb set_verb = {
+    .name = "set",
+    .operands = "NAME",
+    .summary = "Say who may attach a server that has your credentials or runs on this machine.",
+    .example = "berth mcp set acme --dynamic",
+    .options = CLI_OPTIONS(MCP_OPTION_DYNAMIC,
+                           {"no-dynamic", NULL, "only you; what they have attached stops", 0}),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_set,
 };
 
 static int change_attachment(const struct cli *cli, const char *tool, const char *outcome,
@@ -198,6 +229,6 @@ const struct cli_verb mcp_verb = {
     .summary = "Give workspaces other MCP servers, without giving them the credentials.",
     .example = "berth mcp add acme --url https://mcp.acme.example/mcp",
     .options = CLI_OPTIONS(CLI_OPTION_JSON),
-    .verbs = CLI_VERBS(&mcp_add_verb, &mcp_import_verb, &list_verb, &inspect_verb, &load_verb,
-                       &unload_verb, &remove_verb, &mcp_auth_verb),
+    .verbs = CLI_VERBS(&mcp_add_verb, &mcp_import_verb, &list_verb, &inspect_verb, &set_verb,
+                       &load_verb, &unload_verb, &remove_verb, &mcp_auth_verb),
 };

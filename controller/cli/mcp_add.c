@@ -3,112 +3,7 @@
 #include "controller/gateway/spec.h"
 #include "lib/log.h"
 
-#include <sys/stat.h>
-
-#define ANSWER_MAX 256
-
-cJSON *mcp_spec_map(cJSON *spec, const char *key)
-{
-    return json_get(spec, key) ?: cJSON_AddObjectToObject(spec, key);
-}
-
-cJSON *mcp_spec_arguments(cJSON *spec)
-{
-    return json_get(spec, "args") ?: cJSON_AddArrayToObject(spec, "args");
-}
-
-/* Links are left as they are: a virtual environment's python is one, and must be run as such. */
-static char *absolute(const char *folder, const char *path)
-{
-    return *path == '/' ? xstrdup(path)
-                        : xasprintf("%s/%s", folder, skip_prefix(path, "./") ?: path);
-}
-
-static bool is_program(const char *path)
-{
-    struct stat st;
-
-    return stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0;
-}
-
-/* The daemon has another folder and perhaps another PATH, so both are settled here. */
-static int resolve_command(cJSON *spec, struct error *err)
-{
-    const char *command = json_get_string(spec, "command");
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    AUTO_FREE char *folder = absolute(here ?: "", json_get_string(spec, "dir") ?: here ?: "/");
-    AUTO_FREE char *found = strchr(command, '/') ? absolute(folder, command) : NULL;
-    AUTO_BUF struct buf path = {0};
-    bool needs_folder = json_get(spec, "dir");
-    const cJSON *argument;
-    struct slice entry;
-
-    for (struct slice rest = slice_of(getenv("PATH")); slice_split(&rest, ':', &entry);) {
-        AUTO_FREE char *candidate = xasprintf("%.*s/%s", (int)entry.len, entry.data, command);
-
-        if (!slice_starts_with(entry, "/"))
-            continue;
-        buf_printf(&path, "%s%.*s", path.len ? ":" : "", (int)entry.len, entry.data);
-        if (!found && is_program(candidate))
-            found = TAKE_PTR(candidate);
-    }
-    if (access(folder, X_OK) < 0)
-        return error_errno(err, "cannot use the folder %s", folder);
-    if (!found || !is_program(found))
-        return error_set(err, ENOENT, "there is no program %s%s", found ?: command,
-                         strchr(command, ' ') ? "; give its arguments with --args" : "");
-    cJSON_ArrayForEach(argument, json_get(spec, "args"))
-        needs_folder |= *argument->valuestring != '/' && access(argument->valuestring, F_OK) == 0;
-    json_set_string(spec, "command", found);
-    json_set_string(spec, "path", buf_string(&path));
-    if (needs_folder)
-        json_set_string(spec, "dir", folder);
-    return 0;
-}
-
-static int confirm(const struct cli *cli, const char *name, const cJSON *spec, struct error *err)
-{
-    AUTO_FREE char *endpoint = spec_endpoint(spec);
-    AUTO_BUF struct buf answer = BUF_LIMITED(ANSWER_MAX);
-    const cJSON *variable;
-
-    log_line("%s will run %s: %s", name,
-             json_get(spec, "image") ? "in a container on this machine"
-                                     : "on this machine, as you and outside any workstation",
-             endpoint);
-    cJSON_ArrayForEach(variable, json_get(spec, "env"))
-        log_line("  with %s=%s", variable->string, variable->valuestring);
-    if (cli_option(cli, "yes"))
-        return 0;
-    if (!isatty(STDIN_FILENO))
-        return error_set(err, EPERM, "that needs confirmation; pass --yes");
-    int r = secret_read("Register it? [y/N] ", false, &answer, err);
-    if (r == 0 && !slice_starts_with(buf_slice(&answer), "y") &&
-        !slice_starts_with(buf_slice(&answer), "Y"))
-        return error_set(err, ECANCELED, "%s was not registered", name);
-    return r;
-}
-
-int mcp_register(const struct cli *cli, const char *name, cJSON *spec, cJSON **server,
-                 struct error *err)
-{
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject();
-
-    if (cli_option(cli, "skip-ssrf-check") && json_get(spec, "url"))
-        json_set_bool(spec, "skipSsrfCheck", true);
-
-    /* Here as well as in the daemon, so that a pasted credential goes no further. */
-    int r = spec_check(name, spec, err);
-    if (r == 0 && json_get(spec, "command"))
-        r = resolve_command(spec, err);
-    if (r == 0 && !json_get(spec, "url"))
-        r = confirm(cli, name, spec, err);
-    json_set_string(arguments, "name", name);
-    json_set(arguments, "spec", cJSON_Duplicate(spec, true));
-    return r ?: client_call_tool(cli, "mcp_register", arguments, server, err);
-}
-
-int mcp_print_missing_secrets(const cJSON *server, struct error *err)
+static int print_missing_secrets(const cJSON *server, struct error *err)
 {
     const cJSON *secret;
     int r = 0;
@@ -166,7 +61,18 @@ static int take_option(cJSON *spec, const struct cli_given *given, struct error 
     return 0;
 }
 
-static int build_spec(const struct cli *cli, cJSON *spec, struct error *err)
+static int check_arguments(const cJSON *spec, struct error *err)
+{
+    AUTO_JSON cJSON *secrets = spec_secrets_in(spec, "args");
+
+    if (json_get(spec, "command") && secrets->child)
+        return error_set(err, EINVAL,
+                         "every user of this machine can read a program's arguments, so pass a "
+                         "secret with --env, or declare the placeholder with --config");
+    return 0;
+}
+
+static int build_spec(const struct cli *cli, cJSON *spec, cJSON *inputs, struct error *err)
 {
     const char *url = cli_option(cli, "url");
     AUTO_JSON cJSON *listed = client_list(cli, "args");
@@ -177,7 +83,7 @@ static int build_spec(const struct cli *cli, cJSON *spec, struct error *err)
         return error_set(err, CLI_EUSAGE,
                          "give either --url, with or without --local, or --command");
     if (cli_option(cli, "local"))
-        r = mcp_read_manifest(url, cli_option(cli, "skip-ssrf-check"), spec, err);
+        r = mcp_read_manifest(url, cli_option(cli, "skip-ssrf-check"), spec, inputs, err);
     else if (url)
         json_set_string(spec, "url", url);
     for (const struct cli_given *given = cli->given; r == 0 && given->name; given++)
@@ -191,10 +97,13 @@ static int build_spec(const struct cli *cli, cJSON *spec, struct error *err)
 
 static int run_add(const struct cli *cli, struct error *err)
 {
-    AUTO_JSON cJSON *spec = cJSON_CreateObject(), *server = NULL;
+    AUTO_JSON cJSON *inputs = cJSON_CreateObject(), *server = NULL;
+    AUTO_DRAFT struct mcp_draft draft = mcp_draft_new();
     const char *name = cli->operands[0];
+    cJSON *spec = draft.spec;
 
-    int r = build_spec(cli, spec, err) ?: mcp_register(cli, name, spec, &server, err);
+    int r = build_spec(cli, spec, inputs, err) ?: spec_check(name, spec, err) ?: check_arguments(spec, err);
+    r = r ?: mcp_ask_for_inputs(cli, inputs, &draft, err) ?: mcp_register(cli, name, &draft, &server, err);
     if (r < 0)
         return r;
     if (cli_option(cli, "json"))
@@ -202,7 +111,7 @@ static int run_add(const struct cli *cli, struct error *err)
     else
         r = cli_printf(err, "Registered %s. To attach it: berth mcp load %s --sandbox WORKSPACE\n",
                        name, name)
-                ?: mcp_print_missing_secrets(server, err);
+                ?: print_missing_secrets(server, err);
     if (json_get(server, "warning"))
         log_line("%s", json_get_string(server, "warning"));
     else if (r == 0 && json_get(spec, "url") && !cli_option(cli, "skip-auth") &&
@@ -210,7 +119,7 @@ static int run_add(const struct cli *cli, struct error *err)
         return error_wrap(err, r,
                           "%s is registered, but is not ready (to try again: berth mcp auth %s)",
                           name, name);
-    return r;
+    return r ?: mcp_offer_dynamic(cli, name, err);
 }
 
 const struct cli_verb mcp_add_verb = {
@@ -235,7 +144,8 @@ const struct cli_verb mcp_add_verb = {
         {"oauth-authorization-server", "URL", "the provider, if the server names none", 0},
         {"scope", "SCOPE", "what to ask the provider for; may be repeated", 0},
         {"callback-port", "PORT", "the loopback port of the OAuth redirect", 0},
-        {"skip-auth", NULL, "do not authorize now", 0}, MCP_OPTION_ANY_ADDRESS, MCP_OPTION_YES),
+        {"skip-auth", NULL, "do not authorize now", 0}, MCP_OPTION_DYNAMIC, MCP_OPTION_ANY_ADDRESS,
+        MCP_OPTION_YES),
     .min_operands = 1,
     .max_operands = CLI_ANY_NUMBER,
     .run = run_add,

@@ -110,6 +110,9 @@ static int wait_for_answer(const struct cli *cli, const char *name, struct answe
         json_set_string(params, "name", name);
         json_set(params, "response", cJSON_DetachItemFromArray(answers->queries, 0));
         int r = mcp_call_method(cli, "berth/authorize", params, &result, err);
+        if (json_get_string(result, "unsaved"))
+            log_line("the login is kept in memory until it can be saved: %s",
+                     json_get_string(result, "unsaved"));
         if (r < 0 || !json_get(result, "ignored"))
             return r;
         log_line("%s", json_get_string(result, "ignored"));
@@ -158,6 +161,9 @@ static int print_status(const struct cli *cli, const char *name, struct error *e
 
         if (!row)
             continue;
+        if (json_get(row, "unsaved"))
+            log_line("the login of %s is not saved yet: %s", json_get_string(server, "name"),
+                     json_get_string(row, "unsaved"));
         json_set_string(row, "name", json_get_string(server, "name"));
         cJSON_AddItemToArray(rows, row);
     }
@@ -167,6 +173,21 @@ static int print_status(const struct cli *cli, const char *name, struct error *e
                                                     {"EXPIRES", "expiresAt"}, {"SCOPE", "scope"},
                                                     {"ISSUER", "issuer"}),
                                       err);
+}
+
+/* A login is not for whoever attached the server while it had none. */
+static int report_not_allowed(const struct cli *cli, const char *name, struct error *err)
+{
+    AUTO_JSON cJSON *servers = NULL;
+    const cJSON *attachment;
+
+    int r = mcp_call_named(cli, "mcp_list", name, &servers, err);
+    cJSON_ArrayForEach(attachment, json_get(cJSON_GetArrayItem(servers, 0), "attachments"))
+        if (streq(json_get_string(attachment, "state"), "not allowed"))
+            log_line("an assistant attached it, and cannot use it until you run: berth mcp load %s "
+                     "--sandbox %s",
+                     name, json_get_string(attachment, "workspace"));
+    return r;
 }
 
 static int run_auth(const struct cli *cli, struct error *err)
@@ -185,7 +206,7 @@ static int run_auth(const struct cli *cli, struct error *err)
                                  "until you revoke it there.\n",
                                  second);
     return mcp_call_named(cli, "mcp_list", second ?: first, &servers, err)
-               ?: mcp_authorize(cli, servers->child, false, err);
+               ?: mcp_authorize(cli, servers->child, false, err) ?: report_not_allowed(cli, second ?: first, err);
 }
 
 const struct cli_verb mcp_auth_verb = {

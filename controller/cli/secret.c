@@ -39,8 +39,8 @@ int secret_read(const char *prompt, bool hidden, struct buf *answer, struct erro
     return buf_check(answer, "the value", err) ?: r < 0 ? error_sys(err, r, "nothing was read") : 0;
 }
 
-int secret_set(const struct cli *cli, const char *name, const char *value, cJSON **result,
-               struct error *err)
+static int secret_set(const struct cli *cli, const char *name, const char *value, cJSON **result,
+                      struct error *err)
 {
     AUTO_JSON cJSON *params = cJSON_CreateObject();
 

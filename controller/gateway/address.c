@@ -107,7 +107,8 @@ int address_check_host(const char *host, struct error *err)
 {
     struct lookup lookup = {.host = host};
 
-    if (fiber_offload(look_up, &lookup) < 0)
-        return error_set(err, ENOENT, "the name %s does not resolve", host);
+    int r = fiber_offload(look_up, &lookup, err);
+    if (r < 0)
+        return r == -ENOENT ? error_set(err, r, "the name %s does not resolve", host) : r;
     return lookup.kind ? address_refuse(host, lookup.kind, err) : 0;
 }

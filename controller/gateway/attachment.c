@@ -1,11 +1,19 @@
 #include "controller/gateway/attachment.h"
 
 #include "controller/database.h"
+#include "controller/gateway/consent.h"
 #include "controller/gateway/notices.h"
 
 #define FREE_STARTS 2
 #define BACK_OFF_MS 500
 #define BACK_OFF_DOUBLINGS 6
+
+/* The column `loaded`. */
+enum {
+    NOT_LOADED,
+    LOADED_BY_OWNER,
+    LOADED_BY_ASSISTANT
+};
 
 struct attachment_queue attachments = TAILQ_HEAD_INITIALIZER(attachments);
 
@@ -61,6 +69,12 @@ static cJSON *parse_column(const cJSON *row, const char *name)
     return value;
 }
 
+static void read_loaded(struct attachment *attachment, const cJSON *row)
+{
+    attachment->loaded = json_get_int(row, "loaded", NOT_LOADED) != NOT_LOADED;
+    attachment->by_owner = json_get_int(row, "loaded", NOT_LOADED) == LOADED_BY_OWNER;
+}
+
 int attachments_load(struct error *err)
 {
     AUTO_JSON cJSON *rows = NULL;
@@ -75,7 +89,7 @@ int attachments_load(struct error *err)
         if (registry_find(json_get_string(row, "server"), &registration, err) < 0)
             continue;
         struct attachment *attachment = enlist(json_get_string(row, "workspace_id"), registration);
-        attachment->loaded = json_get_int(row, "loaded", 0);
+        read_loaded(attachment, row);
         attachment->tools = parse_column(row, "tools");
         attachment->config = parse_column(row, "config");
     }
@@ -153,7 +167,10 @@ static void describe_changed(cJSON *row, const struct attachment *old,
     cJSON_ArrayForEach(value, change->config)
         json_set(config, value->string, cJSON_Duplicate(value, true));
     json_set(row, "config", config);
-    json_set_int(row, "loaded", change->load || old->loaded);
+    json_set_int(row, "loaded",
+                 old->by_owner || (change->load && change->by_owner) ? LOADED_BY_OWNER
+                 : old->loaded || change->load                       ? LOADED_BY_ASSISTANT
+                                                                     : NOT_LOADED);
     if (cJSON_IsArray(tools))
         json_set(row, "tools", cJSON_Duplicate(tools, true));
 }
@@ -165,7 +182,7 @@ static void adopt(struct attachment *attachment, const cJSON *row, bool terms_ch
     cJSON_Delete(attachment->config);
     attachment->tools = cJSON_Duplicate(json_get(row, "tools"), true);
     attachment->config = cJSON_Duplicate(json_get(row, "config"), true);
-    attachment->loaded = json_get_int(row, "loaded", 0);
+    read_loaded(attachment, row);
     if (terms_changed) {
         retire_upstream(attachment, "it was restarted with new settings");
         listing_free(&attachment->lists[LISTING_TOOLS].listing);
@@ -191,10 +208,13 @@ int attachment_change(const char *workspace_id, const char *server,
         return r;
     struct attachment *attachment = attachment_find(workspace_id, server);
     const struct attachment *old = attachment ?: &(struct attachment){0};
+    if (!change->by_owner && !old->by_owner &&
+        (r = consent_check(registration, workspace_id, err)) < 0)
+        return r;
     describe_changed(row, old, change);
     bool terms_changed =
         differ(old->tools, json_get(row, "tools")) || differ(old->config, json_get(row, "config"));
-    if (!terms_changed && old->loaded == json_get_int(row, "loaded", 0))
+    if (!terms_changed && (!change->load || (old->loaded && old->by_owner >= change->by_owner)))
         return 0;
 
     r = database_query("INSERT INTO mcp_attachments "
@@ -246,21 +266,6 @@ int attachments_revoke(const char *server, struct error *err)
     return 0;
 }
 
-int attachments_seed(const struct record *record, struct error *err)
-{
-    struct slice rest = slice_of(record->static_mcp), name;
-    int r = 0;
-
-    if (record_is_sandbox(record) || streq(record->static_mcp, "none"))
-        return 0;
-    while (r == 0 && slice_split(&rest, ',', &name)) {
-        AUTO_FREE char *server = slice_to_string(slice_trim(name));
-
-        r = attachment_change(record->id, server, &(struct attachment_change){.load = true}, err);
-    }
-    return r;
-}
-
 void attachments_rest(const char *workspace_id)
 {
     struct attachment *attachment;
@@ -269,10 +274,33 @@ void attachments_rest(const char *workspace_id)
         retire_upstream(attachment, "the workspace was stopped");
 }
 
+bool attachment_lacks_consent(const struct attachment *attachment)
+{
+    return !attachment->by_owner && consent_needed(attachment->registration);
+}
+
+void attachments_review(const struct registration *registration)
+{
+    struct attachment *attachment;
+
+    TAILQ_FOREACH(attachment, &attachments, entry) {
+        if (attachment->registration != registration || !attachment->loaded || attachment->by_owner)
+            continue;
+        if (attachment_lacks_consent(attachment)) {
+            retire_upstream(attachment, "it needs the owner's consent now");
+            for (size_t i = 0; i < LISTING_KINDS; i++)
+                listing_free(&attachment->lists[i].listing);
+        }
+        notices_send_all_lists(attachment->workspace_id);
+    }
+}
+
 void attachments_renew(const struct registration *registration)
 {
     struct attachment *attachment;
 
+    if (consent_needed(registration))
+        attachments_review(registration);
     TAILQ_FOREACH(attachment, &attachments, entry) {
         if (attachment->registration != registration || !attachment->loaded)
             continue;
@@ -314,6 +342,8 @@ int attachment_connect(struct attachment *attachment, struct upstream **upstream
     }
     if (!attachment->loaded)
         return error_set(err, ECANCELED, "it is no longer attached");
+    if (attachment_lacks_consent(attachment))
+        return consent_check(attachment->registration, attachment->workspace_id, err);
     if (!attachment->upstream || (attachment->upstream->ended && !is_backing_off(attachment))) {
         upstream_unref(attachment->upstream);
         attachment->upstream = upstream_start(attachment->registration, attachment->config,
@@ -338,8 +368,10 @@ int attachment_call(struct attachment *attachment, struct upstream_call *call, s
 {
     int r = call_once(attachment, call, err);
 
-    if (r == -ESTALE)
+    if (r == -ESTALE) {
+        attachment->starts = 0;
         r = call_once(attachment, call, err);
+    }
     if (r < 0)
         return error_wrap(err, r, "the MCP server %s", attachment->registration->name);
     attachment->starts = 0;

@@ -19,8 +19,9 @@ struct attachment_list {
 struct attachment {
     char *workspace_id;
     struct registration *registration;
-    bool loaded;  /* if not, it only keeps `config` until it is; or it has been detached */
-    cJSON *tools; /* patterns for the only tools allowed, or NULL */
+    bool loaded;   /* if not, it only keeps `config` until it is; or it has been detached */
+    bool by_owner; /* if not, it serves only while consent.h lets an assistant attach the server */
+    cJSON *tools;  /* patterns for the only tools allowed, or NULL */
     cJSON *config;
 
     struct upstream *upstream;
@@ -51,7 +52,7 @@ struct attachment *attachment_find(const char *workspace_id, const char *server)
 
 /* What is NULL or false here stays as it was. A JSON null for `tools` lifts the limit. */
 struct attachment_change {
-    bool load;
+    bool load, by_owner;
     const cJSON *tools;
     const cJSON *config; /* merged into what is there */
 };
@@ -63,7 +64,7 @@ int attachment_change(const char *workspace_id, const char *server,
 int attachment_detach(const char *workspace_id, const char *server, struct error *err);
 int attachments_revoke(const char *server, struct error *err);
 
-/* Attaches the static servers of a new workspace, all of which must be registered. */
+/* Attaches the static servers of a new workspace, all of which must be registered. In mode.c. */
 int attachments_seed(const struct record *record, struct error *err);
 
 /* Stops a workspace's upstreams, along with the workspace. */
@@ -71,6 +72,10 @@ void attachments_rest(const char *workspace_id);
 
 /* A server's credentials have changed. */
 void attachments_renew(const struct registration *registration);
+
+/* The owner's consent to a server has changed. What lacks it stops at once, and waits for it. */
+void attachments_review(const struct registration *registration);
+bool attachment_lacks_consent(const struct attachment *attachment);
 
 /* An upstream that is ready, with a reference. */
 int attachment_connect(struct attachment *attachment, struct upstream **upstream,

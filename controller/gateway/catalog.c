@@ -14,22 +14,33 @@ struct load {
 
 static struct fiber_group loads;
 
+static int fetch_list(struct attachment *attachment, enum listing_kind kind,
+                      struct listing *fetched, struct error *err)
+{
+    AUTO_UPSTREAM struct upstream *upstream = NULL;
+
+    int r = attachment_connect(attachment, &upstream, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON cJSON *allowed =
+        kind == LISTING_TOOLS ? cJSON_Duplicate(attachment->tools, true) : NULL;
+    attachment->lists[kind].fresh = true; /* a notice from now on makes it stale again */
+    return listing_fetch(upstream, kind, allowed, fetched, err)
+               ?: upstream_wait_ready(upstream, err); /* the limit on tools may have changed */
+}
+
 static void load_list(void *argument)
 {
     AUTO_FREE struct load *load = argument;
     AUTO_ATTACHMENT struct attachment *attachment = load->attachment;
     struct attachment_list *list = &attachment->lists[load->kind];
-    AUTO_JSON cJSON *allowed = NULL;
-    AUTO_UPSTREAM struct upstream *upstream = NULL;
     struct listing fetched = {0};
     struct error err;
 
-    int r = attachment_connect(attachment, &upstream, &err);
-    if (r == 0) {
-        allowed = load->kind == LISTING_TOOLS ? cJSON_Duplicate(attachment->tools, true) : NULL;
-        list->fresh = true; /* a notice from now on makes it stale again */
-        r = listing_fetch(upstream, load->kind, allowed, &fetched, &err)
-                ?: upstream_wait_ready(upstream, &err); /* the limit on tools may have changed */
+    int r = fetch_list(attachment, load->kind, &fetched, &err);
+    if (r == -ESTALE) {
+        attachment->starts = 0;
+        r = fetch_list(attachment, load->kind, &fetched, &err);
     }
     free(list->problem);
     list->problem = r < 0 ? xstrdup(err.message) : NULL;
@@ -165,6 +176,9 @@ static int explain_missing(const char *workspace_id, enum listing_kind kind, con
 
         for (size_t i = 0; i < list->listing.count; i++)
             suggest_offer(&nearest, list->listing.entries[i].plain);
+        if (list->listing.cut)
+            buf_printf(&problems, "; only the first %zu of %s are kept", list->listing.count,
+                       attachment->registration->name);
         if (list->loading || list->problem)
             buf_printf(&problems, "; the MCP server %s: %s", attachment->registration->name,
                        list->loading ? "it is still starting" : list->problem);

@@ -131,6 +131,7 @@ static int audited(int (*handle)(struct mcp_request *, struct error *), struct m
     const struct workspace *workspace = workspace_find(workspace_id_of(request));
     rewrite_set(&arguments, request->params, "_meta", SLICE_NONE);
     audit_begin(request, &action, buf_slice(&arguments));
+    buf_free(&arguments);
     audit_started(request, workspace ? &workspace->record : NULL);
     r = handle(request, err);
     audit_end(request, r < 0 ? err->message : NULL);
@@ -218,19 +219,24 @@ static void wait_for_notices(struct mcp_request *request, struct slice filter)
 
     request->endless = true;
     notices_add(&subscriber);
-    for (int count = 0; count < WATCHES_MAX && json_next(&uris, NULL, &uri); count++)
+    while (json_next(&uris, NULL, &uri))
         relay_watch(subscriber.workspace_id, uri, true, &ignored);
     fiber_wait(&never);
     notices_remove(&subscriber);
 }
 
-static int handle_listen(struct mcp_request *request, UNUSED struct error *err)
+static int handle_listen(struct mcp_request *request, struct error *err)
 {
     static const char *const known[] = {"toolsListChanged", "promptsListChanged",
                                         "resourcesListChanged", "resourceSubscriptions"};
     struct slice filter = json_member(request->params, "notifications");
+    struct slice uris = json_member(filter, "resourceSubscriptions"), uri;
     AUTO_BUF struct buf meta = {0}, agreed = {0}, params = {0};
 
+    for (size_t count = 1; json_next(&uris, NULL, &uri); count++)
+        if (count > WATCHES_MAX)
+            return mcp_fail(request, MCP_INVALID_PARAMS, err,
+                            "one request can watch at most %d resources", WATCHES_MAX);
     buf_putc(&agreed, '{');
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
         rewrite_add(&agreed, known[i], json_member(filter, known[i]));

@@ -1,17 +1,19 @@
 #include "controller/gateway/events.h"
 
+#include "controller/gateway/incoming.h"
 #include "lib/utf8.h"
 
 #define RETRY_MS_MAX (60 * 1000)
 
 /* As stream_read_line, but a line ends with LF, CR or both, and one that never ends is dropped. */
-static int read_line(struct events *events, struct stream *stream, struct buf *line)
+static int read_line(struct events *events, struct stream *stream, size_t held,
+                     struct budget_share *share, struct buf *line)
 {
     struct slice bytes;
     int r;
 
     buf_clear(line);
-    while ((r = stream_peek(stream, &bytes)) == 0 && bytes.len) {
+    while ((r = incoming_peek(stream, held + line->len, share, &bytes)) == 0 && bytes.len) {
         size_t len = 0;
 
         if (TAKE_VALUE(events->after_return, false) && bytes.data[0] == '\n') {
@@ -34,19 +36,22 @@ static int read_line(struct events *events, struct stream *stream, struct buf *l
 
 int events_read(struct events *events, struct stream *stream, struct buf *data)
 {
+    AUTO_SHARE struct budget_share share = {0};
     AUTO_BUF struct buf line = BUF_LIMITED(data->max);
     bool is_message = true;
     int r;
 
-    buf_clear(data);
-    while ((r = fiber_share() ?: read_line(events, stream, &line)) > 0) {
+    buf_free(data);
+    while ((r = fiber_share() ?: read_line(events, stream, data->len, &share, &line)) > 0) {
         struct slice value = buf_slice(&line), field;
 
         slice_eat(&value, UTF8_BOM);
         if (!slice_split(&value, ':', &field)) {
             if (is_message && slice_trim(buf_slice(data)).len)
                 return 1;
-            buf_clear(data);
+            buf_free(data);
+            buf_free(&line);
+            budget_release(&share);
             is_message = true;
             continue;
         }

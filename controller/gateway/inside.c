@@ -6,6 +6,7 @@
 #include "controller/http/mcp_http.h"
 #include "controller/settings.h"
 #include "controller/workspace/workspace.h"
+#include "lib/budget.h"
 #include "lib/net.h"
 #include "lib/outbox.h"
 
@@ -16,7 +17,8 @@
 /*
  * What a workstation can make the controller hold. A connection may send SMALL_REQUEST bytes
  * between replies. For more it needs one of a few places, which it keeps until it closes. A
- * connection whose reply would take all those unread past UNREAD_MAX is dropped.
+ * connection whose reply would take all those unread past UNREAD_MAX is dropped. All workstations
+ * together get SHARED_BY_ALL times as much.
  */
 #define CONNECTIONS_MAX 112 /* leaves some of the channel's streams for git */
 #define HEADERS_MAX (16 * KIB)
@@ -24,6 +26,7 @@
 #define LARGE_REQUEST (16 * MIB)
 #define LARGE_PLACES 4
 #define UNREAD_MAX (96 * MIB)
+#define SHARED_BY_ALL 2
 #define CHUNK (16 * KIB)
 
 #define HTTP_FORBIDDEN 403
@@ -45,11 +48,14 @@ struct passage {
     struct stream *client, *server;
     size_t unanswered;
     bool large;
+    struct budget_share share;
     struct outbox unread;
     LIST_ENTRY(passage) entry;
 };
 
 static LIST_HEAD(, door) doors;
+static struct budget large_requests = {"memory for large requests to the gateway",
+                                       .limit = SHARED_BY_ALL * (LARGE_PLACES * LARGE_REQUEST)};
 
 static bool take_answer(struct door *door, struct evbuffer *body)
 {
@@ -147,6 +153,7 @@ static struct door *door_of(const struct workspace *workspace)
 static int make_room(struct passage *passage, size_t len)
 {
     struct door *door = passage->door;
+    struct error ignored;
 
     passage->unanswered += len;
     if (passage->large || passage->unanswered <= SMALL_REQUEST)
@@ -158,7 +165,7 @@ static int make_room(struct passage *passage, size_t len)
     }
     door->large++;
     passage->large = true;
-    return 0;
+    return budget_take(&large_requests, LARGE_REQUEST, &passage->share, &ignored);
 }
 
 static void carry_requests(void *argument)
@@ -182,16 +189,26 @@ static void deliver_replies(void *argument)
         stream_finish(passage->client);
 }
 
-static bool is_too_far_behind(const struct passage *passage)
+static size_t unread_at(const struct door *door)
 {
     const struct passage *each;
     size_t total = 0;
 
+    LIST_FOREACH(each, &door->passages, entry)
+        total += outbox_backlog(&each->unread);
+    return total;
+}
+
+static bool is_too_far_behind(const struct passage *passage)
+{
+    const struct door *door;
+    size_t total = 0;
+
     if (outbox_backlog(&passage->unread) <= SMALL_REQUEST)
         return false;
-    LIST_FOREACH(each, &passage->door->passages, entry)
-        total += outbox_backlog(&each->unread);
-    return total > UNREAD_MAX;
+    LIST_FOREACH(door, &doors, entry)
+        total += unread_at(door);
+    return total > SHARED_BY_ALL * UNREAD_MAX || unread_at(passage->door) > UNREAD_MAX;
 }
 
 /* Replies are taken from evhttp at once, so that they wait where they can be counted. */
@@ -241,6 +258,7 @@ int inside_handle(struct mcp_request *request, struct error *err)
         carry(&passage);
     LIST_REMOVE(&passage, entry);
     outbox_free(&passage.unread);
+    budget_release(&passage.share);
     door->connections--;
     door->large -= passage.large;
     fiber_wake(&door->changed);

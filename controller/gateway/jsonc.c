@@ -1,5 +1,7 @@
 #include "controller/gateway/jsonc.h"
 
+#include "lib/charset.h"
+#include "lib/fs.h"
 #include "lib/utf8.h"
 
 #include <ctype.h>
@@ -41,4 +43,18 @@ int jsonc_parse(struct slice text, cJSON **tree, struct error *err)
                 i += strict.data[i] == '\\';
     }
     return json_parse(buf_slice(&strict), tree, err);
+}
+
+int jsonc_load(const char *path, size_t bytes_max, cJSON **tree, struct error *err)
+{
+    AUTO_BUF struct buf bytes = BUF_LIMITED(bytes_max), text = {0};
+
+    int r = fs_read(path, &bytes, err);
+    if (r < 0)
+        return r;
+    struct slice rest = buf_slice(&bytes);
+    if (charset_convert_all("UTF-8", charset_of_mark(rest) ?: "UTF-8", &rest, &text) < 0)
+        return error_set(err, EILSEQ, "%s is not Unicode at byte %zu; save it as UTF-8", path,
+                         bytes.len - rest.len);
+    return jsonc_parse(buf_slice(&text), tree, err) < 0 ? error_wrap(err, EINVAL, "%s", path) : 0;
 }

@@ -31,6 +31,7 @@ void listing_free(struct listing *listing)
         buf_free(&entry->definition);
     }
     free(TAKE_PTR(listing->entries));
+    listing->cut = false;
 }
 
 const struct listing_entry *listing_find(const struct listing *listing, const char *own)
@@ -41,14 +42,20 @@ const struct listing_entry *listing_find(const struct listing *listing, const ch
     return NULL;
 }
 
-static bool is_allowed(const cJSON *allowed, const char *name)
+static bool matches(const cJSON *patterns, const char *name, bool if_absent)
 {
     const cJSON *pattern;
 
-    cJSON_ArrayForEach(pattern, allowed)
+    cJSON_ArrayForEach(pattern, patterns)
         if (fnmatch(json_as_string(pattern) ?: "", name, 0) == 0)
             return true;
-    return !cJSON_IsArray(allowed);
+    return !cJSON_IsArray(patterns) && if_absent;
+}
+
+static bool is_allowed(const cJSON *spec, const cJSON *allowed, const char *tool)
+{
+    return matches(allowed, tool, true) && matches(json_get(spec, "includeTools"), tool, true) &&
+           !matches(json_get(spec, "excludeTools"), tool, false);
 }
 
 static void define_tool(struct listing_entry *entry, const struct upstream *upstream,
@@ -86,37 +93,60 @@ static void add_entry(struct listing *listing, const struct upstream *upstream,
     json_append_line(&entry->definition, definition);
 }
 
+static void add_page(struct listing *listing, const struct upstream *upstream,
+                     enum listing_kind kind, const cJSON *allowed, struct slice result)
+{
+    const struct listing_form *form = &listing_forms[kind];
+    struct slice entries = json_member(result, form->member), definition;
+    char own[KEY_MAX];
+
+    while (!listing->cut && json_next(&entries, NULL, &definition)) {
+        if (!json_copy_string(json_member(definition, form->key), own, sizeof(own)) ||
+            (kind == LISTING_TOOLS && !is_allowed(upstream->registration->spec, allowed, own)) ||
+            listing_find(listing, own))
+            continue;
+        if (listing->count == ENTRIES_MAX)
+            listing->cut = true;
+        else
+            add_entry(listing, upstream, kind, own, definition);
+    }
+}
+
+/* An empty cursor is a cursor, but some servers mean "no more" by it, and refuse to be sent it. */
+static bool is_refusal_the_end(const struct upstream_call *call)
+{
+    int64_t code = 0;
+
+    slice_to_int(json_member(call->error, "code"), INT32_MIN, 0, &code);
+    return code == MCP_METHOD_NOT_FOUND ||
+           (call->error.len && json_string_is(json_member(call->params, "cursor"), ""));
+}
+
 static int fetch_pages(struct upstream *upstream, enum listing_kind kind, const cJSON *allowed,
                        struct listing *listing, struct error *err)
 {
-    const struct listing_form *form = &listing_forms[kind];
+    AUTO_JSON cJSON *followed = cJSON_CreateObject();
     AUTO_BUF struct buf params = {0};
     size_t bytes = 0;
-    char own[KEY_MAX];
 
-    for (int page = 0; page < PAGES_MAX && bytes < UPSTREAM_MESSAGE_MAX; page++) {
-        AUTO_UPSTREAM_CALL struct upstream_call call = {form->method, .params = buf_slice(&params)};
-        int64_t code = 0;
+    for (int page = 1; !listing->cut; page++) {
+        AUTO_UPSTREAM_CALL struct upstream_call call = {listing_forms[kind].method,
+                                                        .params = buf_slice(&params)};
 
         int r = upstream_ask(upstream, &call, err);
-        slice_to_int(json_member(call.error, "code"), INT32_MIN, 0, &code);
         if (r < 0)
-            return code == MCP_METHOD_NOT_FOUND ? 0 : r;
-
-        struct slice entries = json_member(call.result, form->member), definition;
-        while (listing->count < ENTRIES_MAX && json_next(&entries, NULL, &definition))
-            if (json_copy_string(json_member(definition, form->key), own, sizeof(own)) &&
-                is_allowed(allowed, own) && !listing_find(listing, own))
-                add_entry(listing, upstream, kind, own, definition);
+            return is_refusal_the_end(&call) ? 0 : r;
+        add_page(listing, upstream, kind, allowed, call.result);
 
         struct slice cursor = json_member(call.result, "nextCursor");
-        if (json_kind(cursor) != JSON_STRING || slice_is(cursor, "\"\"") ||
-            slice_equal(cursor, json_member(call.params, "cursor")) ||
-            listing->count == ENTRIES_MAX)
+        AUTO_FREE char *key = json_kind(cursor) == JSON_STRING ? slice_to_string(cursor) : NULL;
+        if (!key || json_get(followed, key))
             break;
+        json_set_bool(followed, key, true);
         buf_clear(&params);
         rewrite_set(&params, SLICE_NONE, "cursor", cursor);
         bytes += call.reply.len;
+        listing->cut |= page == PAGES_MAX || bytes >= UPSTREAM_MESSAGE_MAX;
     }
     return 0;
 }

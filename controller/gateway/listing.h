@@ -30,6 +30,7 @@ struct listing_entry {
 struct listing {
     struct listing_entry *entries;
     size_t count;
+    bool cut; /* the server has more than is kept */
 };
 
 /* Reads every page. If `allowed` is an array, only entries that match one of its patterns stay. */

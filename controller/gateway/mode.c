@@ -1,16 +1,38 @@
 #include "controller/gateway/mode.h"
 
 #include "controller/gateway/attachment.h"
+#include "controller/gateway/consent.h"
 #include "controller/settings.h"
+#include "controller/workspace/workspace.h"
 
-static bool owner_allows(const char *server)
+static bool setting_names(const char *server)
 {
     struct slice rest = slice_of(settings.static_mcp), name;
 
     while (slice_split(&rest, ',', &name))
         if (slice_is(slice_trim(name), server))
             return true;
-    return !settings.static_mcp;
+    return false;
+}
+
+static bool is_owners_choice(const struct record *record, const char *server)
+{
+    return record->made_by_owner || setting_names(server);
+}
+
+/* Asking again for a workspace that exists attaches nothing. */
+static int check_choice(const struct record *record, const char *server, struct error *err)
+{
+    struct registration *registration;
+
+    if (settings.static_mcp && !setting_names(server))
+        return error_set(err, EPERM, "the owner allows only these MCP servers: %s (%s)",
+                         settings.static_mcp, "BERTH_STATIC_MCP");
+    if (registry_find(server, &registration, err) < 0)
+        return -ENOENT;
+    if (is_owners_choice(record, server) || workspace_find(record->name))
+        return 0;
+    return consent_check(registration, NULL, err);
 }
 
 int gateway_choose_mode(struct record *record, const cJSON *names, struct error *err)
@@ -23,13 +45,9 @@ int gateway_choose_mode(struct record *record, const cJSON *names, struct error 
     if (!names)
         return 0;
     cJSON_ArrayForEach(name, names) {
-        if (none)
-            break;
-        if (!owner_allows(json_as_string(name)))
-            return error_set(err, EPERM, "the owner allows only these MCP servers: %s (%s)",
-                             settings.static_mcp, "BERTH_STATIC_MCP");
-        if (registry_find(json_as_string(name), &registration, err) < 0)
-            return -ENOENT;
+        int r = none ? 0 : check_choice(record, json_as_string(name), err);
+        if (r < 0)
+            return r;
     }
     /* In the registry's order, so that the same set is always the same text. */
     TAILQ_FOREACH(registration, &registrations, entry)
@@ -37,6 +55,23 @@ int gateway_choose_mode(struct record *record, const cJSON *names, struct error 
             buf_printf(&list, "%s%s", list.len ? "," : "", registration->name);
     record_set(&record->static_mcp, list.len ? buf_string(&list) : "none");
     return 0;
+}
+
+int attachments_seed(const struct record *record, struct error *err)
+{
+    struct slice rest = slice_of(record->static_mcp), name;
+    int r = 0;
+
+    if (record_is_sandbox(record) || streq(record->static_mcp, "none"))
+        return 0;
+    while (r == 0 && slice_split(&rest, ',', &name)) {
+        AUTO_FREE char *server = slice_to_string(slice_trim(name));
+        struct attachment_change change = {.load = true,
+                                           .by_owner = is_owners_choice(record, server)};
+
+        r = attachment_change(record->id, server, &change, err);
+    }
+    return r;
 }
 
 void gateway_describe(const struct record *record, cJSON *status)
@@ -49,5 +84,6 @@ void gateway_describe(const struct record *record, cJSON *status)
     json_set_string(mcp, "mode", record->static_mcp ? "static" : "dynamic");
     cJSON *names = cJSON_AddArrayToObject(mcp, "attached");
     ATTACHMENTS_OF(attachment, record->id)
-        json_append_string(names, attachment->registration->name);
+        if (!attachment_lacks_consent(attachment))
+            json_append_string(names, attachment->registration->name);
 }

@@ -9,11 +9,24 @@
 #define GRANT_VERSION 1
 #define EXPIRY_MARGIN_MS (30 * 1000)
 #define LIFETIME_SECONDS_MAX (10 * 365 * 86400.0)
-#define CLIENT_SECRET_KEY "client_secret"
 
 static char *grant_name(const struct registration *registration)
 {
     return xasprintf("oauth:%s", registration->name);
+}
+
+bool oauth_has_grant(const struct registration *registration)
+{
+    AUTO_FREE char *name = grant_name(registration);
+
+    return streq(secrets_state(name, registration->endpoint), "set");
+}
+
+const char *oauth_unsaved(const struct registration *registration)
+{
+    AUTO_FREE char *name = grant_name(registration);
+
+    return secrets_unsaved(name);
 }
 
 int oauth_load(const struct registration *registration, cJSON **grant, struct error *err)
@@ -21,7 +34,7 @@ int oauth_load(const struct registration *registration, cJSON **grant, struct er
     AUTO_FREE char *name = grant_name(registration), *text = NULL;
 
     *grant = NULL;
-    if (!streq(secrets_state(name, registration->endpoint), "set"))
+    if (!oauth_has_grant(registration))
         return 0;
     return secrets_get(name, registration->endpoint, &text, err)
                ?: json_parse(slice_of(text), grant, err);
@@ -36,7 +49,8 @@ static int save(const struct registration *registration, cJSON *grant, struct er
         return error_set(err, ECANCELED, "the owner has removed %s", registration->name);
     json_set_int(grant, "version", GRANT_VERSION);
     json_print(&text, grant);
-    return secrets_set(name, registration->endpoint, buf_string(&text), err);
+    secrets_keep(name, registration->endpoint, buf_string(&text));
+    return 0;
 }
 
 int oauth_forget(struct registration *registration, struct error *err)
@@ -71,7 +85,7 @@ static int identify_client(const struct registration *registration, const cJSON 
 {
     const char *id = json_get_string(client, "id") ?: "",
                *method = json_get_string(client, "method");
-    AUTO_FREE char *name = registry_secret_name(registration->name, CLIENT_SECRET_KEY);
+    AUTO_FREE char *name = registry_secret_name(registration->name, SPEC_CLIENT_SECRET);
     AUTO_FREE char *secret = xstrdup(json_get_string(client, "secret"));
 
     if (json_get(registration->spec, "clientId") &&
@@ -245,15 +259,14 @@ int oauth_explain_refusal(struct registration *registration, const struct http_r
 {
     AUTO_FREE char *challenge = slice_to_string(http_header(response, "WWW-Authenticate"));
     AUTO_FREE char *error = oauth_challenge_parameter(challenge, "error");
-    AUTO_JSON cJSON *keys = spec_secrets(registration->spec);
-    AUTO_FREE char *grant = grant_name(registration);
+    AUTO_FREE char *key = registry_header_credential(registration);
     bool wants_scope = streq(error, "insufficient_scope");
 
-    if (keys->child && !streq(secrets_state(grant, registration->endpoint), "set"))
+    if (key && !oauth_has_grant(registration))
         return error_set(err, EACCES,
                          "it refused its credentials (HTTP %ld); the owner must run: berth secret "
                          "set mcp:%s:%s",
-                         response->status, registration->name, keys->child->string);
+                         response->status, registration->name, key);
     if (response->status != 401 && !wants_scope)
         return error_set(err, EPERM, "it answered HTTP %ld: this is forbidden", response->status);
     free(registration->challenge);
@@ -273,16 +286,15 @@ cJSON *oauth_describe(struct registration *registration)
     struct error err;
 
     if (oauth_load(held, &grant, &err) < 0 || !grant) {
-        AUTO_FREE char *name = grant_name(held);
-
-        json_set_string(status, "state",
-                        streq(secrets_state(name, held->endpoint), "set") ? "unreadable" : "none");
+        json_set_string(status, "state", oauth_has_grant(held) ? "unreadable" : "none");
         return status;
     }
     bool over = json_get(grant, "refused") || (has_expired(grant, false) && !can_refresh(grant));
     json_set_string(status, "state", over ? "expired" : "authorized");
     json_set_string(status, "issuer", json_get_string(grant, "issuer"));
     json_set_string(status, "scope", json_get_string(grant, "scope"));
+    if (oauth_unsaved(held))
+        json_set_string(status, "unsaved", oauth_unsaved(held));
     json_set_bool(status, "refreshable", can_refresh(grant));
     if (json_get_int(grant, "expiresAt", 0))
         json_set_string(status, "expiresAt",

@@ -21,6 +21,11 @@ int oauth_explain_refusal(struct registration *registration, const struct http_r
 /* A parameter of a Bearer challenge, for the caller to free; or NULL. */
 char *oauth_challenge_parameter(const char *challenge, const char *name);
 
+bool oauth_has_grant(const struct registration *registration);
+
+/* Why the grant is only in memory so far, or NULL. */
+const char *oauth_unsaved(const struct registration *registration);
+
 /* *grant is NULL if there is none. */
 int oauth_load(const struct registration *registration, cJSON **grant, struct error *err);
 
@@ -34,7 +39,7 @@ int oauth_redeem(struct registration *registration, cJSON *grant, struct buf *fo
 /* -ENOKEY if there is none. */
 int oauth_forget(struct registration *registration, struct error *err);
 
-/* {state, issuer, scope, expiresAt}, and no token. */
+/* {state, issuer, scope, expiresAt, unsaved}, and no token. */
 cJSON *oauth_describe(struct registration *registration);
 
 /* A GET, under the server's address check and the rule that OAuth needs HTTPS. */

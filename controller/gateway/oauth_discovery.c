@@ -9,6 +9,7 @@
 
 void oauth_discovery_free(struct oauth_discovery *discovery)
 {
+    free(TAKE_PTR(discovery->url));
     cJSON_Delete(TAKE_PTR(discovery->resource));
     cJSON_Delete(TAKE_PTR(discovery->provider));
 }
@@ -106,7 +107,7 @@ int oauth_discover(const struct registration *registration, const char *challeng
     CLEANUP(oauth_discovery_free) struct oauth_discovery found = {0};
     AUTO_URL struct url server = {0};
 
-    int r = url_parse(registration->endpoint, &server, err)
+    int r = registry_url(registration, &found.url, err) ?: url_parse(found.url, &server, err)
                 ?: find_resource(registration, &server, challenge, &found.resource, err);
     if (r < 0)
         return r;

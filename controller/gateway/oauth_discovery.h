@@ -4,6 +4,7 @@
 #include "controller/gateway/registry.h"
 
 struct oauth_discovery {
+    char *url;       /* the server's */
     cJSON *resource; /* the server's metadata; NULL if it has none */
     cJSON *provider; /* the authorization server's, whose issuer has been checked */
 };

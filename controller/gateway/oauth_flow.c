@@ -198,7 +198,7 @@ static int plan(struct registration *registration, const struct oauth_discovery 
     json_set_string(grant, "issuer", issuer);
     json_set_string(grant, "tokenEndpoint", json_get_string(provider, "token_endpoint"));
     json_set_string(grant, "resource",
-                    json_get_string(discovery->resource, "resource") ?: registration->endpoint);
+                    json_get_string(discovery->resource, "resource") ?: discovery->url);
     choose_scope(grant, registration, json_get_string(params, "scope"), old, discovery);
     return choose_client(grant, registration, old, provider, redirect, err);
 }
@@ -207,7 +207,8 @@ int oauth_flow_begin(struct registration *registration, const cJSON *params, cJS
                      struct error *err)
 {
     CLEANUP(oauth_discovery_free) struct oauth_discovery discovery = {0};
-    AUTO_JSON cJSON *flow = cJSON_CreateObject(), *keys = spec_secrets(registration->spec);
+    AUTO_JSON cJSON *flow = cJSON_CreateObject();
+    AUTO_FREE char *key = registry_header_credential(registration);
     bool if_needed = json_get_bool(params, "ifNeeded", false);
 
     if (!json_get(registration->spec, "url"))
@@ -215,7 +216,7 @@ int oauth_flow_begin(struct registration *registration, const cJSON *params, cJS
                          "%s is not a remote server, so it has no OAuth; it takes "
                          "secrets through --env",
                          registration->name);
-    if (if_needed && keys->child)
+    if (if_needed && key)
         return 0;
     int r = registration->challenge ? -EACCES : provoke_challenge(registration, err);
     if (if_needed && r != -EACCES)

@@ -1,16 +1,13 @@
 #include "controller/gateway/owner.h"
 
-#include "controller/gateway/address.h"
 #include "controller/gateway/catalog.h"
-#include "controller/gateway/fetch.h"
+#include "controller/gateway/consent.h"
 #include "controller/gateway/oauth.h"
-#include "controller/gateway/program.h"
 #include "controller/gateway/secrets.h"
-#include "controller/gateway/url.h"
+#include "controller/gateway/values.h"
 #include "controller/tools.h"
 #include "controller/workspace/workspace.h"
 
-#define REACH_TIMEOUT_MS (15 * 1000)
 int gateway_start(struct error *err)
 {
     return secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
@@ -25,53 +22,19 @@ void gateway_stop(void)
     secrets_unload();
 }
 
-/* Only a forbidden address is refused: a server that is down now may be up when it is wanted. */
-static int check_address(const cJSON *spec, cJSON *result, struct error *err)
-{
-    AUTO_RESPONSE struct http_response response = {0};
-    AUTO_BUF struct buf headers = {0};
-    AUTO_URL struct url url = {0};
-    SCOPED_TIMEOUT(REACH_TIMEOUT_MS);
-
-    if (json_get_bool(spec, "skipSsrfCheck", false))
-        return 0;
-    fetch_add_header(&headers, "Content-Type", slice_of("application/json"), err);
-    struct fetch probe = {"POST", json_get_string(spec, "url"), buf_slice(&headers),
-                          .body = slice_of("{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}")};
-    int r = url_parse(probe.url, &url, err);
-    if (r == 0 && address_check_host(url.host, err) == -EPERM)
-        return -EPERM;
-    if (r == 0 && (r = fetch_open(&probe, &response, err)) < 0 && r != -EPERM) {
-        json_set_string(result, "warning", err->message);
-        return 0;
-    }
-    return r;
-}
-
-static void describe_secrets(const struct registration *registration, cJSON *entry)
-{
-    AUTO_JSON cJSON *keys = spec_secrets(registration->spec);
-    cJSON *secrets = cJSON_AddObjectToObject(entry, "secrets");
-    const cJSON *key;
-
-    cJSON_ArrayForEach(key, keys) {
-        AUTO_FREE char *name = registry_secret_name(registration->name, key->string);
-
-        json_set_string(secrets, name, secrets_state(name, registration->endpoint));
-    }
-}
-
 static void describe_attachment(const struct attachment *attachment, const char *name, cJSON *entry)
 {
     const struct upstream *upstream = attachment->upstream;
     bool idle = !upstream || upstream->ended == -ECANCELED;
 
     json_set_string(entry, "workspace", name);
+    json_set_string(entry, "loadedBy", attachment->by_owner ? "owner" : "assistant");
     json_set_string(entry, "state",
-                    idle              ? "idle"
-                    : upstream->ended ? "failed"
-                    : upstream->ready ? "running"
-                                      : "starting");
+                    attachment_lacks_consent(attachment) ? "not allowed"
+                    : idle                               ? "idle"
+                    : upstream->ended                    ? "failed"
+                    : upstream->ready                    ? "running"
+                                                         : "starting");
     if (!idle && upstream->ended)
         json_set_string(entry, "error", upstream->why.message);
     if (attachment->tools)
@@ -80,17 +43,49 @@ static void describe_attachment(const struct attachment *attachment, const char 
         json_set(entry, "config", cJSON_Duplicate(attachment->config, true));
 }
 
-static void describe(struct registration *registration, cJSON *entry)
+/* Plain values are shown in place. Of a credential, only whether it is set. */
+static void describe_spec(const struct registration *registration, cJSON *entry)
 {
-    const struct attachment *attachment;
-    const cJSON *member;
+    AUTO_JSON cJSON *keys = spec_secrets(registration->spec), *values = cJSON_CreateObject();
+    cJSON *secrets = cJSON_CreateObject();
+    const cJSON *each;
+    struct error ignored;
 
+    cJSON_ArrayForEach(each, keys) {
+        AUTO_FREE char *name = registry_secret_name(registration->name, each->string),
+                       *value = NULL;
+
+        if (registry_secret_is_plain(registration, each->string) &&
+            registry_secret_get(registration, each->string, &value, &ignored) == 0)
+            values_set(values, each->string, slice_of(value),
+                       registry_secret_is_plain(registration, each->string));
+        else
+            json_set_string(secrets, name, registry_secret_state(registration, each->string));
+    }
+    AUTO_JSON cJSON *shown = values_show(registration->spec, values);
+    AUTO_FREE char *endpoint = spec_endpoint(shown);
+    json_set_string(entry, "endpoint", endpoint);
+    cJSON_ArrayForEach(each, shown)
+        json_set(entry, each->string, cJSON_Duplicate(each, true));
+    json_set(entry, "secrets", secrets);
+}
+
+int gateway_describe_server(const char *name, cJSON *entry, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const struct attachment *attachment;
+
+    int r = registry_hold(name, &registration, err);
+    if (r < 0)
+        return r;
     json_set_string(entry, "name", registration->name);
     json_set_string(entry, "transport", spec_transport(registration->spec));
-    json_set_string(entry, "endpoint", registration->endpoint);
-    cJSON_ArrayForEach(member, registration->spec)
-        json_set(entry, member->string, cJSON_Duplicate(member, true));
-    describe_secrets(registration, entry);
+    describe_spec(registration, entry);
+    json_set_bool(entry, "dynamic", registration->dynamic);
+    if (consent_needed(registration))
+        json_set_string(entry, "needsOwner", consent_needed(registration));
+    if (json_get(registration->spec, "url"))
+        json_set(entry, "oauth", oauth_describe(registration));
 
     cJSON *list = cJSON_AddArrayToObject(entry, "attachments");
     TAILQ_FOREACH(attachment, &attachments, entry) {
@@ -99,50 +94,29 @@ static void describe(struct registration *registration, cJSON *entry)
         if (attachment->registration == registration && attachment->loaded && workspace)
             describe_attachment(attachment, workspace->record.name, json_append_object(list));
     }
+    return 0;
 }
 
-static int run_register(struct call *call, struct error *err)
-{
-    const cJSON *spec = json_get(call->args, "spec");
-    const char *name = arg_string(call, "name");
-    struct registration *registration;
-
-    int r = spec_check(name, spec, err);
-    if (r == 0 && json_get(spec, "url"))
-        r = check_address(spec, call->result, err);
-    if (r == 0 && json_get(spec, "command"))
-        r = program_check(spec, err);
-    if (r == 0 &&
-        (r = registry_add(name, spec, err) ?: registry_find(name, &registration, err)) == 0)
-        describe(registration, call->result);
-    return r;
-}
-
-const struct tool gateway_register_tool = {
-    .name = "mcp_register",
-    .group = OWNER_GROUP,
-    .params = PARAMS(PARAM_GATEWAY_NAME, {.name = "spec", .type = PARAM_OBJECT, .required = true}),
-    .run = run_register,
-};
-
+/* Names first, since describing a server may wait for the keyring. */
 static int run_list(struct call *call, struct error *err)
 {
-    const char *name = arg_string(call, "name");
+    const char *wanted = arg_string(call, "name");
+    AUTO_JSON cJSON *names = cJSON_CreateArray();
     struct registration *registration;
-    cJSON *entry;
+    const cJSON *name;
 
-    if (name && registry_find(name, &registration, err) < 0)
+    if (wanted && registry_find(wanted, &registration, err) < 0)
         return -ENOENT;
-    call_set_result(call, cJSON_CreateArray());
     TAILQ_FOREACH(registration, &registrations, entry)
-        if (!name || streq(name, registration->name))
-            describe(registration, json_append_object(call->result));
+        if (!wanted || streq(wanted, registration->name))
+            json_append_string(names, registration->name);
+    call_set_result(call, cJSON_CreateArray());
+    cJSON_ArrayForEach(name, names) {
+        AUTO_JSON cJSON *entry = cJSON_CreateObject();
 
-    /* Apart, since reading a grant may wait for the keyring. */
-    cJSON_ArrayForEach(entry, call->result)
-        if (registry_find(json_get_string(entry, "name"), &registration, err) == 0 &&
-            json_get(registration->spec, "url"))
-            json_set(entry, "oauth", oauth_describe(registration));
+        if (gateway_describe_server(name->valuestring, entry, err) == 0)
+            cJSON_AddItemToArray(call->result, TAKE_PTR(entry));
+    }
     return 0;
 }
 
@@ -152,6 +126,26 @@ const struct tool gateway_list_tool = {
     .hints = TOOL_READ_ONLY,
     .params = PARAMS({.name = "name", .type = PARAM_STRING}),
     .run = run_list,
+};
+
+static int run_set(struct call *call, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const char *name = arg_string(call, "name");
+
+    int r = registry_hold(name, &registration, err)
+                ?: registry_set_dynamic(registration, arg_bool(call, "dynamic"), err);
+    if (r < 0)
+        return r;
+    attachments_review(registration);
+    return gateway_describe_server(name, call->result, err);
+}
+
+const struct tool gateway_set_tool = {
+    .name = "mcp_set",
+    .group = OWNER_GROUP,
+    .params = PARAMS(PARAM_GATEWAY_NAME, {.name = "dynamic", .type = PARAM_BOOL, .required = true}),
+    .run = run_set,
 };
 
 static int find_workspace(struct call *call, struct workspace **workspace, struct error *err)
@@ -169,7 +163,8 @@ static int run_load(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     AUTO_JSON cJSON *no_limit = cJSON_CreateNull();
-    struct attachment_change change = {true, .tools = json_get(call->args, "tools") ?: no_limit};
+    struct attachment_change change = {
+        .load = true, .by_owner = true, .tools = json_get(call->args, "tools") ?: no_limit};
 
     return find_workspace(call, &workspace, err)
                ?: attachment_change(workspace->record.id, arg_string(call, "name"), &change, err);
@@ -198,6 +193,18 @@ const struct tool gateway_unload_tool = {
     .run = run_unload,
 };
 
+/* Plain values go with their server. Credentials are harder to get again, so they stay. */
+static void remove_plain_values(const char *prefix)
+{
+    AUTO_JSON cJSON *secrets = secrets_list(prefix);
+    const cJSON *secret;
+    struct error ignored;
+
+    cJSON_ArrayForEach(secret, secrets)
+        if (secrets_is_plain(json_get_string(secret, "name")))
+            secrets_remove(json_get_string(secret, "name"), &ignored);
+}
+
 static int run_remove(struct call *call, struct error *err)
 {
     AUTO_REGISTRATION struct registration *registration = NULL;
@@ -207,6 +214,7 @@ static int run_remove(struct call *call, struct error *err)
     int r = registry_hold(name, &registration, err) ?: attachments_revoke(name, err);
     if (r < 0)
         return r;
+    remove_plain_values(prefix);
     r = oauth_forget(registration, err);
     json_set_bool(call->result, "remote", json_get(registration->spec, "url"));
     json_set(call->result, "secrets", secrets_list(prefix));

@@ -4,6 +4,7 @@
 #include "controller/audit/audit.h"
 #include "controller/caller.h"
 #include "controller/gateway/attachment.h"
+#include "controller/gateway/credential.h"
 #include "controller/gateway/oauth.h"
 #include "controller/gateway/oauth_flow.h"
 #include "controller/gateway/rewrite.h"
@@ -31,9 +32,28 @@ const struct tool gateway_deauthorize_tool = {
     .run = run_deauthorize,
 };
 
+/* A secret may be bound to a command line that has a credential written in it. */
+static void mask_endpoint(cJSON *secret)
+{
+    char *endpoint = cJSON_GetStringValue(json_get(secret, "endpoint"));
+    struct credential found;
+
+    for (size_t from = 0; credential_find(slice_of(endpoint), from, &found);) {
+        size_t start = (size_t)(found.value.data - endpoint);
+
+        if (!slice_starts_with(found.value, "${"))
+            memset(endpoint + start, '*', found.value.len);
+        from = start + found.value.len;
+    }
+}
+
 static int run_secrets(struct call *call, UNUSED struct error *err)
 {
+    cJSON *secret;
+
     call_set_result(call, secrets_list("mcp:"));
+    cJSON_ArrayForEach(secret, call->result)
+        mask_endpoint(secret);
     return 0;
 }
 
@@ -49,10 +69,10 @@ static int parse_secret_name(const char *name, struct registration **registratio
                              struct error *err)
 {
     struct slice key = slice_of(name), word;
-    char server[SPEC_NAME_MAX + 1];
+    char server[TEMPLATE_NAME_MAX + 1];
 
-    if (!slice_eat(&key, "mcp:") || !slice_split(&key, ':', &word) || !spec_is_word(word) ||
-        !spec_is_word(key))
+    if (!slice_eat(&key, "mcp:") || !slice_split(&key, ':', &word) || !template_is_name(word) ||
+        !template_is_name(key))
         return error_set(err, EINVAL, "a secret is named mcp:SERVER:KEY, as in mcp:acme:api-key");
     slice_copy(word, server, sizeof(server));
     registry_hold(server, registration, err);
@@ -102,17 +122,19 @@ int gateway_handle_secret(struct mcp_request *request, struct error *err)
     if (!value || !*value || strlen(value) > SECRET_VALUE_MAX)
         return error_set(err, EINVAL, "a secret is text of 1 to %zu bytes", SECRET_VALUE_MAX);
     audit_add_secret(value);
-    r = secrets_set(name, registration ? registration->endpoint : NULL, value, err);
+    r = secrets_set(name, registration ? registration->endpoint : NULL, value, false, err);
     if (record_change(request, "secret_set", name, r, err) < 0)
         return r;
     if (registration)
         attachments_renew(registration);
 
     AUTO_JSON cJSON *list = secrets_list(name);
-    const cJSON *entry;
-    cJSON_ArrayForEach(entry, list)
+    cJSON *entry;
+    cJSON_ArrayForEach(entry, list) {
+        mask_endpoint(entry);
         if (streq(json_get_string(entry, "name"), name))
             json_print(&request->result, entry);
+    }
     return 0;
 }
 
@@ -133,6 +155,7 @@ int gateway_handle_authorize(struct mcp_request *request, struct error *err)
         r = 0;
     } else if (record_change(request, "mcp_authorize", registration->name, r, err) == 0) {
         attachments_renew(registration);
+        json_set_string(result, "unsaved", oauth_unsaved(registration));
     }
     json_print(&request->result, result);
     return r;

@@ -1,8 +1,12 @@
 #include "controller/gateway/registry.h"
 
+#include "controller/audit/audit.h"
 #include "controller/database.h"
 #include "controller/gateway/secrets.h"
+#include "controller/gateway/values.h"
 #include "lib/suggest.h"
+
+#define URL_CHARACTERS LETTERS_AND_DIGITS "-._~%+=/:@!$*,;"
 
 struct registration_list registrations = TAILQ_HEAD_INITIALIZER(registrations);
 
@@ -22,6 +26,9 @@ static struct registration *enlist(const char *name, cJSON *spec)
     registration->name = xstrdup(name);
     registration->spec = spec;
     registration->endpoint = spec_endpoint(spec);
+    registration->dynamic = json_get_bool(spec, "dynamic", false);
+    registration->written = cJSON_CreateObject();
+    values_extract(spec, registration->written);
     TAILQ_INSERT_TAIL(&registrations, registration, entry);
     return registration_ref(registration);
 }
@@ -86,7 +93,25 @@ int registry_hold(const char *name, struct registration **held, struct error *er
     return r;
 }
 
-int registry_add(const char *name, const cJSON *spec, struct error *err)
+static int store_values(const char *server, const cJSON *spec, const cJSON *values,
+                        struct error *err)
+{
+    AUTO_FREE char *endpoint = spec_endpoint(spec);
+    const cJSON *each;
+    int r = 0;
+
+    cJSON_ArrayForEach(each, values) {
+        AUTO_FREE char *name = registry_secret_name(server, each->string);
+
+        r = r
+                ?: secrets_set(name, endpoint, json_get_string(each, "value"),
+                               json_get_bool(each, "plain", false), err);
+    }
+    return r;
+}
+
+/* The row comes last, so that a server is never there without its values. */
+int registry_add(const char *name, const cJSON *spec, const cJSON *values, struct error *err)
 {
     AUTO_JSON cJSON *row = cJSON_CreateObject();
     AUTO_FREE char *prefix = registry_secret_name(name, "");
@@ -98,10 +123,28 @@ int registry_add(const char *name, const cJSON *spec, struct error *err)
                          name, name);
     json_set_string(row, "name", name);
     json_set(row, "spec", cJSON_Duplicate(spec, true));
-    int r = database_query("INSERT INTO mcp_servers VALUES (:name, :spec)", row, NULL, err);
+    int r = store_values(name, spec, values, err)
+                ?: database_query("INSERT INTO mcp_servers VALUES (:name, :spec)", row, NULL, err);
     if (r < 0)
         return r;
     return secrets_bind(prefix, enlist(name, cJSON_Duplicate(spec, true))->endpoint, err);
+}
+
+int registry_set_dynamic(struct registration *registration, bool dynamic, struct error *err)
+{
+    AUTO_JSON cJSON *row = cJSON_CreateObject();
+    SCOPED_REGISTRY_LOCK();
+
+    if (registration->revoked)
+        return error_set(err, ECANCELED, "%s has just been removed", registration->name);
+    json_set_string(row, "name", registration->name);
+    json_set_bool(cJSON_AddObjectToObject(row, "change"), "dynamic", dynamic);
+    int r =
+        database_query("UPDATE mcp_servers SET spec = json_patch(spec, :change) WHERE name = :name",
+                       row, NULL, err);
+    if (r == 0)
+        registration->dynamic = dynamic;
+    return r;
 }
 
 int registry_remove(struct registration *registration, struct error *err)
@@ -131,6 +174,7 @@ void registration_unref(struct registration *registration)
     free(registration->endpoint);
     free(registration->challenge);
     cJSON_Delete(registration->spec);
+    cJSON_Delete(registration->written);
     cJSON_Delete(registration->flow);
     free(registration);
 }
@@ -138,4 +182,74 @@ void registration_unref(struct registration *registration)
 char *registry_secret_name(const char *server, const char *key)
 {
     return xasprintf("mcp:%s:%s", server, key);
+}
+
+/* A secret that the owner has set since comes first. */
+static const cJSON *find_written(const struct registration *registration, const char *key)
+{
+    AUTO_FREE char *name = registry_secret_name(registration->name, key);
+
+    return streq(secrets_state(name, registration->endpoint), "set")
+               ? NULL
+               : json_get(registration->written, key);
+}
+
+const char *registry_secret_state(const struct registration *registration, const char *key)
+{
+    AUTO_FREE char *name = registry_secret_name(registration->name, key);
+
+    return find_written(registration, key) ? "set" : secrets_state(name, registration->endpoint);
+}
+
+bool registry_secret_is_plain(const struct registration *registration, const char *key)
+{
+    AUTO_FREE char *name = registry_secret_name(registration->name, key);
+
+    return json_get_bool(find_written(registration, key), "plain",
+                         streq(secrets_state(name, registration->endpoint), "set") &&
+                             secrets_is_plain(name));
+}
+
+int registry_secret_get(const struct registration *registration, const char *key, char **value,
+                        struct error *err)
+{
+    AUTO_FREE char *name = registry_secret_name(registration->name, key);
+    const char *written = json_get_string(find_written(registration, key), "value");
+
+    int r = written ? 0 : secrets_get(name, registration->endpoint, value, err);
+    if (written)
+        *value = xstrdup(written);
+    if (r == 0 && !registry_secret_is_plain(registration, key))
+        audit_add_secret(*value);
+    return r;
+}
+
+char *registry_header_credential(const struct registration *registration)
+{
+    AUTO_JSON cJSON *keys = spec_secrets_in(registration->spec, "headers");
+    const cJSON *key;
+
+    cJSON_ArrayForEach(key, keys)
+        if (!registry_secret_is_plain(registration, key->string))
+            return xstrdup(key->string);
+    return NULL;
+}
+
+int registry_url(const struct registration *registration, char **url, struct error *err)
+{
+    struct slice rest = slice_of(json_get_string(registration->spec, "url"));
+    char key[TEMPLATE_NAME_MAX + 1];
+    AUTO_BUF struct buf text = {0};
+
+    while (template_next(&rest, &text, key) && *key) {
+        AUTO_FREE char *value = NULL;
+
+        int r = registry_secret_get(registration, key, &value, err);
+        if (r < 0)
+            return r;
+        for (const char *c = value; *c; c++)
+            buf_printf(&text, strchr(URL_CHARACTERS, *c) ? "%c" : "%%%02X", (unsigned char)*c);
+    }
+    *url = xstrdup(buf_string(&text));
+    return 0;
 }

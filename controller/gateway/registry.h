@@ -8,7 +8,9 @@
 struct registration {
     char *name, *endpoint;
     cJSON *spec;
-    bool revoked;
+    cJSON
+        *written; /* values that the stored spec holds as text; `spec` has placeholders for them */
+    bool dynamic, revoked;
 
     /* For gateway/oauth. */
     struct fiber_lock grant_lock;
@@ -36,7 +38,22 @@ struct fiber_lock *registry_lock(void);
 int registry_find(const char *name, struct registration **found, struct error *err);
 int registry_hold(const char *name, struct registration **held, struct error *err);
 
-int registry_add(const char *name, const cJSON *spec, struct error *err);
+/* `values` become its secrets: see values.h. */
+int registry_add(const char *name, const cJSON *spec, const cJSON *values, struct error *err);
+
+int registry_set_dynamic(struct registration *registration, bool dynamic, struct error *err);
+
+/* Of the secret for a placeholder, as secrets_state, secrets_is_plain and secrets_get. */
+const char *registry_secret_state(const struct registration *registration, const char *key);
+bool registry_secret_is_plain(const struct registration *registration, const char *key);
+int registry_secret_get(const struct registration *registration, const char *key, char **value,
+                        struct error *err);
+
+/* The key of the first credential in its headers, for the caller to free; or NULL. */
+char *registry_header_credential(const struct registration *registration);
+
+/* Its URL with the secrets in place, for the caller to free. */
+int registry_url(const struct registration *registration, char **url, struct error *err);
 
 /* With the lock held. Its stored attachments go in the same transaction. */
 int registry_remove(struct registration *registration, struct error *err);

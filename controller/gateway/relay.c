@@ -2,6 +2,7 @@
 
 #include "controller/gateway/mirror.h"
 #include "controller/gateway/rewrite.h"
+#include "lib/tool.h"
 
 #define URI_MAX (8 * KIB)
 #define LEGACY_RESOURCE_NOT_FOUND (-32002)
@@ -42,7 +43,7 @@ int relay_named(const char *workspace_id, enum listing_kind kind, const char *na
                 struct slice params, struct mcp_request *request, struct error *err)
 {
     AUTO_ATTACHMENT struct attachment *attachment = NULL;
-    AUTO_BUF struct buf renamed = {0}, headers = {0};
+    AUTO_BUF struct buf renamed = {0}, headers = {0}, trimmed = {0};
     const struct listing_entry *entry;
 
     int r = catalog_resolve(workspace_id, kind, name, &attachment, &entry, err);
@@ -53,6 +54,9 @@ int relay_named(const char *workspace_id, enum listing_kind kind, const char *na
     if (r < 0)
         return r;
 
+    if (kind == LISTING_TOOLS)
+        params = tool_without_client_arguments(
+            params, json_member(buf_slice(&entry->definition), "inputSchema"), &trimmed);
     rewrite_set_string(&renamed, params, "name", entry->own);
     if (entry->mirrored)
         mirror_arguments(&headers, json_member(buf_slice(&entry->definition), "inputSchema"),

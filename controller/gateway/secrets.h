@@ -17,8 +17,17 @@ void secrets_unload(void);
 /* The caller frees *value. -ENOKEY if it is not set, or was set for another endpoint. */
 int secrets_get(const char *name, const char *endpoint, char **value, struct error *err);
 
-/* With a NULL endpoint, it waits for secrets_bind. */
-int secrets_set(const char *name, const char *endpoint, const char *value, struct error *err);
+/* With a NULL endpoint, it waits for secrets_bind. One that is `plain` is not a credential. */
+int secrets_set(const char *name, const char *endpoint, const char *value, bool plain,
+                struct error *err);
+bool secrets_is_plain(const char *name);
+
+/*
+ * For a value that cannot be had again. If it cannot be saved, it is served from memory, and saved
+ * as soon as it can be, with a last try in secrets_unload. Until then secrets_unsaved says why not.
+ */
+void secrets_keep(const char *name, const char *endpoint, const char *value);
+const char *secrets_unsaved(const char *name);
 
 /* Binds those that begin with `prefix` and are not yet bound. */
 int secrets_bind(const char *prefix, const char *endpoint, struct error *err);

@@ -1,5 +1,7 @@
 #include "controller/gateway/tools.h"
 
+#include "controller/caller.h"
+#include "controller/gateway/consent.h"
 #include "controller/gateway/relay.h"
 #include "controller/gateway/rewrite.h"
 #include "controller/settings.h"
@@ -79,7 +81,10 @@ static void describe_server(cJSON *entry, const struct registration *registratio
 
     json_set_string(entry, "name", registration->name);
     json_set_string(entry, "description", json_get_string(registration->spec, "description") ?: "");
-    json_set_bool(entry, "attached", attachment && attachment->loaded);
+    bool attached = attachment && attachment->loaded && !attachment_lacks_consent(attachment);
+    json_set_bool(entry, "attached", attached);
+    if (!attached && consent_needed(registration))
+        json_set_bool(entry, "needsOwner", true);
     if (declared)
         json_set(entry, "config", cJSON_Duplicate(declared, true));
 }
@@ -104,6 +109,9 @@ static int run_find(struct call *call, struct error *err)
         TAILQ_FOREACH(registration, &registrations, entry)
             if (relevance(registration, query) == score && room-- > 0)
                 describe_server(json_append_object(servers), registration, workspace->record.id);
+    if (room < 0)
+        json_set_format(call->result, "notice", "%lld more match; raise `limit`.",
+                        (long long)-room);
     if (!best)
         json_set_format(call->result, "notice", "None of the %d registered servers matches. %s",
                         count,
@@ -129,14 +137,24 @@ static const char *problem_of(const struct attachment *attachment)
     return list->loading ? "it is still starting; ask again soon" : list->problem;
 }
 
+static void mark_if_cut(cJSON *object, const struct listing *listing)
+{
+    if (listing->cut)
+        json_set_format(object, "notice",
+                        "Only its first %zu tools are kept. The owner can choose "
+                        "them with `berth mcp load --tools`.",
+                        listing->count);
+}
+
 static int run_add(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
+    struct attachment_change change = {.load = true,
+                                       .by_owner = caller_of(call->request)->is_owner};
     const char *server = arg_string(call, "name");
 
     int r = find_workspace(call, &workspace, err)
-                ?: attachment_change(workspace->record.id, server,
-                                     &(struct attachment_change){.load = true}, err);
+                ?: attachment_change(workspace->record.id, server, &change, err);
     if (r < 0)
         return r;
     catalog_refresh(workspace->record.id, server, LISTING_TOOLS, CATALOG_CALL_PATIENCE_MS);
@@ -153,6 +171,7 @@ static int run_add(struct call *call, struct error *err)
     cJSON *names = cJSON_AddArrayToObject(call->result, "tools");
     for (size_t i = 0; i < listing->count; i++)
         json_append_string(names, catalog_name(attachment, LISTING_TOOLS, &listing->entries[i]));
+    mark_if_cut(call->result, listing);
     return 0;
 }
 
@@ -198,7 +217,8 @@ static int check_config(const struct registration *registration, const cJSON *co
 static int run_config_set(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
-    struct attachment_change change = {.config = json_get(call->args, "config")};
+    struct attachment_change change = {.config = json_get(call->args, "config"),
+                                       .by_owner = caller_of(call->request)->is_owner};
     const char *server = arg_string(call, "server");
     struct registration *registration;
 
@@ -231,9 +251,11 @@ static void describe_tool(cJSON *tool, const struct attachment *attachment,
     json_unquote(&description, json_member(definition, "description"));
     json_set_string(tool, "name", catalog_name(attachment, LISTING_TOOLS, entry));
     json_set_string(tool, "server", attachment->registration->name);
-    json_set_text(
-        tool, "description",
-        utf8_trim_end(slice_head(buf_slice(&description), in_full ? SIZE_MAX : SUMMARY_BYTES)));
+    if (!in_full && description.len > SUMMARY_BYTES) {
+        buf_truncate(&description, utf8_trim_end(SLICE(description.data, SUMMARY_BYTES)).len);
+        buf_puts(&description, "…");
+    }
+    json_set_text(tool, "description", buf_slice(&description));
     if (in_full)
         json_set_raw(tool, "inputSchema", json_member(definition, "inputSchema"));
     if (entry->omitted)
@@ -259,6 +281,7 @@ static size_t describe_all(const char *workspace_id, const char *server, bool in
         json_set_string(state, "name", attachment->registration->name);
         if (problem_of(attachment))
             json_set_string(state, "error", problem_of(attachment));
+        mark_if_cut(state, listing);
         for (size_t i = 0; i < listing->count; i++) {
             describe_tool(json_append_object(tools), attachment, &listing->entries[i], in_full);
             bytes += listing->entries[i].definition.len;

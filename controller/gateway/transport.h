@@ -36,10 +36,10 @@ int upstream_initialize(struct upstream *upstream, struct error *err);
 /* In the modern era, asks to be told of changes. */
 void upstream_listen(struct upstream *upstream);
 
-/* Appends a template with its placeholders filled. */
+/* Puts a template in the empty `out`, with its placeholders filled. */
 int upstream_fill(struct upstream *upstream, const char *template, struct buf *out,
                   struct error *err);
 
 /* A server that repeats a credential that it was given must not get it into a workstation. */
-void upstream_note_secret(struct upstream *upstream, const char *value);
+void upstream_note_token(struct upstream *upstream, const char *token);
 void upstream_mask(const struct upstream *upstream, struct buf *text);

@@ -4,6 +4,7 @@
  */
 #include "controller/gateway/events.h"
 #include "controller/gateway/fetch.h"
+#include "controller/gateway/incoming.h"
 #include "controller/gateway/mirror.h"
 #include "controller/gateway/oauth.h"
 #include "controller/gateway/transport.h"
@@ -12,11 +13,13 @@
 #define POSTS_MAX 1024
 #define COURTESY_MS 1000 /* for what is not needed: the rest of a response, or a goodbye */
 #define NOTIFICATION_TIMEOUT_MS (30 * 1000)
+#define PING_TIMEOUT_MS (10 * 1000)
 #define RETRY_MS 1000
 #define RETRY_MS_MAX (5 * 60 * 1000)
 #define RESUMPTIONS_MAX 5 /* in a row, with no new event */
 
 enum {
+    STATUS_BAD_REQUEST = 400,
     STATUS_UNAUTHORIZED = 401,
     STATUS_FORBIDDEN = 403,
     STATUS_NOT_FOUND = 404,
@@ -27,7 +30,7 @@ enum {
 struct http {
     char session[SESSION_MAX];
     struct fiber_group posts, listener;
-    bool listener_tried;
+    bool listener_tried, forgotten;
     struct waitq changed;
 };
 
@@ -62,17 +65,21 @@ static int send_with_token(struct upstream *upstream, struct fetch fetch, const 
                            struct http_response *response, struct error *err)
 {
     const cJSON *spec = upstream->registration->spec;
-    AUTO_BUF struct buf headers = {0};
+    AUTO_BUF struct buf headers = {0}, noted = {0};
+    AUTO_FREE char *url = NULL;
 
+    /* The URL is filled a second time, unescaped, so that its secrets are masked in replies. */
     buf_append(&headers, fetch.headers);
-    int r = add_own_headers(upstream, &headers, err);
+    int r = registry_url(upstream->registration, &url, err)
+                ?: upstream_fill(upstream, json_get_string(spec, "url"), &noted, err)
+                       ?: add_own_headers(upstream, &headers, err);
     if (r == 0 && token) {
         AUTO_FREE char *bearer = xasprintf("Bearer %s", token);
 
-        upstream_note_secret(upstream, token);
+        upstream_note_token(upstream, token);
         r = fetch_add_header(&headers, "Authorization", slice_of(bearer), err);
     }
-    fetch.url = json_get_string(spec, "url");
+    fetch.url = url;
     fetch.headers = buf_slice(&headers);
     fetch.any_address = json_get_bool(spec, "skipSsrfCheck", false);
     fetch.https_only = token;
@@ -164,19 +171,83 @@ static int follow_events(const struct post *post, struct http_response *response
     }
 }
 
+/* Servers built on the SDKs' examples answer 400 to a session that they have forgotten, not 404. */
+static bool refuses_session(struct upstream *upstream)
+{
+    AUTO_RESPONSE struct http_response response = {0};
+    AUTO_BUF struct buf headers = {0}, ping = {0};
+    SCOPED_TIMEOUT(PING_TIMEOUT_MS);
+    struct error ignored;
+
+    mirror_add(&headers, "Content-Type", slice_of("application/json"));
+    buf_printf(&ping, "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"ping\"}",
+               (long long)++upstream->last_id);
+    struct fetch fetch = {"POST", .headers = buf_slice(&headers), .body = buf_slice(&ping)};
+    return send_request(upstream, fetch, &response, &ignored) == 0 &&
+           (response.status == STATUS_BAD_REQUEST || response.status == STATUS_NOT_FOUND);
+}
+
+/* A reply to the call itself that does not blame the session may come from a tool that has run. */
+static bool may_have_run(struct buf *body)
+{
+    struct slice reply = slice_trim(buf_slice(body));
+    const char *text = buf_string(body) ?: "";
+
+    return json_kind(json_member(reply, "id")) == JSON_NUMBER &&
+           (json_member(reply, "result").len ||
+            (!strcasestr(text, "session") && !strcasestr(text, "not initialized")));
+}
+
+static bool has_undecided_call(const struct upstream *upstream)
+{
+    const struct upstream_call *call;
+
+    LIST_FOREACH(call, &upstream->calls, entry)
+        if (call->outcome > 0 && !call->not_run)
+            return true;
+    return false;
+}
+
+/* Calls that were sent beside this one get a moment to learn that they have not run either. */
+static int end_forgotten_session(const struct post *post, struct error *err)
+{
+    struct upstream *upstream = post->upstream;
+    struct upstream_call *call = upstream_find_call(upstream, post->id);
+    struct http *http = upstream->connection;
+    SCOPED_TIMEOUT(COURTESY_MS);
+
+    http->forgotten = true;
+    if (call)
+        call->not_run = true;
+    while (has_undecided_call(upstream) && fiber_wait(&http->changed) == 0)
+        continue;
+    upstream_end(upstream, ECONNRESET,
+                 "it has forgotten the session, so the call may or may not have run");
+    return error_set(err, ESTALE, "it has forgotten the session");
+}
+
 static int read_reply(const struct post *post, struct http_response *response, struct error *err)
 {
     AUTO_BUF struct buf body = BUF_LIMITED(UPSTREAM_MESSAGE_MAX);
+    const struct http *http = post->upstream->connection;
+    bool in_session = *http->session && *post->upstream->version;
     long status = response->status;
 
+    if (status == STATUS_NOT_FOUND && in_session)
+        return end_forgotten_session(post, err);
     if (is_event_stream(response))
         return follow_events(post, response, err);
     if (status >= STATUS_SERVER_ERROR || status == STATUS_TOO_MANY)
         return error_set(err, EREMOTEIO, "it answered HTTP %ld; try again later", status);
-    int r = http_read_body(response, &body, err);
+    int r = incoming_read_all(response->body, &body, err);
     if (r < 0)
         return r;
-    upstream_receive(post->upstream, &body, post->id);
+    bool forgotten = status == STATUS_BAD_REQUEST && in_session &&
+                     (http->forgotten || refuses_session(post->upstream));
+    if (!forgotten || may_have_run(&body))
+        upstream_receive(post->upstream, &body, post->id);
+    if (forgotten)
+        return end_forgotten_session(post, err);
     return error_set(err, EPROTO, "it answered HTTP %ld with no MCP reply; is the URL right?",
                      status);
 }
@@ -193,15 +264,6 @@ static int exchange(const struct post *post, struct http_response *response, str
     int r = send_request(upstream, fetch, response, err);
     if (r < 0 || !post->id)
         return r;
-    if (response->status == STATUS_NOT_FOUND && *http->session) {
-        struct upstream_call *call = upstream_find_call(upstream, post->id);
-
-        *http->session = '\0';
-        if (call)
-            upstream_fail_call(call, ESTALE, "it has forgotten the session");
-        upstream_end(upstream, ECONNRESET, "it has forgotten the session; try again");
-        return -ESTALE;
-    }
     if (!*upstream->version) /* only the answer to `initialize` begins a session */
         slice_copy(http_header(response, "Mcp-Session-Id"), http->session, sizeof(http->session));
     return read_reply(post, response, err);
@@ -309,7 +371,7 @@ static void close_http(struct upstream *upstream)
         return;
     fiber_group_stop(&http->listener);
     fiber_group_stop(&http->posts);
-    if (*http->session) {
+    if (*http->session && !http->forgotten) {
         SCOPED_TIMEOUT(COURTESY_MS);
         send_request(upstream, (struct fetch){.method = "DELETE"}, &response, &ignored);
     }

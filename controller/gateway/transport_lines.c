@@ -149,22 +149,38 @@ static void start_talking(struct upstream *upstream)
     fiber_start(&lines->helpers, write_lines, lines);
 }
 
-/* Adds the filled templates to `list`: an array's as they are, and an object's as NAME=value. */
-static int fill_all(struct upstream *upstream, const char *key, cJSON *list, struct error *err)
+/* Gives a copy of the spec whose arguments and variables are filled. */
+static int fill_spec(struct upstream *upstream, cJSON **result, struct error *err)
 {
-    const cJSON *template;
+    static const char *const keys[] = {"args", "env"};
+    AUTO_JSON cJSON *filled = cJSON_Duplicate(upstream->registration->spec, true);
+    cJSON *template;
 
-    cJSON_ArrayForEach(template, json_get(upstream->registration->spec, key)) {
-        AUTO_BUF struct buf text = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        cJSON_ArrayForEach(template, json_get(filled, keys[i])) {
+            AUTO_BUF struct buf text = {0};
 
-        if (template->string)
-            buf_printf(&text, "%s=", template->string);
-        int r = upstream_fill(upstream, json_as_string(template), &text, err);
-        if (r < 0)
-            return r;
-        json_append_string(list, buf_string(&text));
+            int r = upstream_fill(upstream, json_as_string(template), &text, err);
+            if (r < 0)
+                return r;
+            cJSON_SetValuestring(template, buf_string(&text));
+        }
     }
+    *result = TAKE_PTR(filled);
     return 0;
+}
+
+/* Adds an array's strings to `list` as they are, and an object's as NAME=value. */
+static void add_words(cJSON *list, const cJSON *strings)
+{
+    const cJSON *each;
+
+    cJSON_ArrayForEach(each, strings) {
+        AUTO_FREE char *word =
+            xasprintf("%s%s%s", each->string ?: "", each->string ? "=" : "", each->valuestring);
+
+        json_append_string(list, word);
+    }
 }
 
 static const char **as_vector(const cJSON *list)
@@ -218,15 +234,15 @@ static int open_process(struct upstream *upstream, struct error *err)
 {
     const cJSON *spec = upstream->registration->spec;
     struct lines *lines = upstream->connection = NEW(struct lines);
-    AUTO_JSON cJSON *filled = cJSON_Duplicate(spec, true), *variables = clean_environment(spec);
+    AUTO_JSON cJSON *words = cJSON_CreateArray(), *variables = clean_environment(spec);
+    AUTO_JSON cJSON *filled = NULL;
 
-    json_set(filled, "args", cJSON_CreateArray());
-    cJSON *words = json_get(filled, "args");
-    json_append_string(words, json_get_string(spec, "command"));
-    int r = fill_all(upstream, "args", words, err)
-                ?: fill_all(upstream, "env", variables, err) ?: program_check(filled, err);
+    int r = fill_spec(upstream, &filled, err) ?: program_check(filled, err);
     if (r < 0)
         return r;
+    json_append_string(words, json_get_string(spec, "command"));
+    add_words(words, json_get(filled, "args"));
+    add_words(variables, json_get(filled, "env"));
 
     AUTO_FREE const char **argv = as_vector(words), **env = as_vector(variables);
     r = spawn(lines, &(struct process_spec){argv, env, .cwd = json_get_string(spec, "dir") ?: "/"},
@@ -242,12 +258,14 @@ static int open_process(struct upstream *upstream, struct error *err)
 static int open_container(struct upstream *upstream, struct error *err)
 {
     struct lines *lines = upstream->connection = NEW(struct lines);
-    AUTO_JSON cJSON *args = cJSON_CreateArray(), *env = cJSON_CreateArray();
+    AUTO_JSON cJSON *args = cJSON_CreateArray(), *env = cJSON_CreateArray(), *filled = NULL;
     const char *image = json_get_string(upstream->registration->spec, "image");
 
-    int r = fill_all(upstream, "args", args, err) ?: fill_all(upstream, "env", env, err);
+    int r = fill_spec(upstream, &filled, err);
     if (r < 0)
         return r;
+    add_words(args, json_get(filled, "args"));
+    add_words(env, json_get(filled, "env"));
 
     /* It belongs to no workspace, so if this controller dies, the next one removes it. */
     random_hex(lines->container, sizeof(lines->container));

@@ -6,9 +6,13 @@
 
 #define CALLS_MAX 64 /* so that one that hangs cannot take all of a workstation's connections */
 #define START_TIMEOUT_MS (5 * 60 * 1000) /* it may be pulling an image or installing itself */
+#define LARGE_CALLS_BYTES_MAX (64 * MIB)
 #define CALL_OPEN 1
 
 static struct fiber_group lives;
+
+/* Of every upstream. A call that does not fit is refused, since it would hold its bytes to wait. */
+static size_t large_calls_bytes;
 
 struct upstream *upstream_ref(struct upstream *upstream)
 {
@@ -23,6 +27,7 @@ void upstream_unref(struct upstream *upstream)
     registration_unref(upstream->registration);
     cJSON_Delete(upstream->config);
     cJSON_Delete(upstream->secrets_used);
+    cJSON_Delete(upstream->tokens_used);
     cJSON_Delete(upstream->watched);
     buf_free(&upstream->capabilities);
     free(upstream);
@@ -50,7 +55,7 @@ void upstream_end(struct upstream *upstream, int code, const char *format, ...)
     upstream->ended_at = now_ms();
     upstream->listener = NULL;
     LIST_FOREACH(call, &upstream->calls, entry)
-        upstream_fail_call(call, code, why);
+        upstream_fail_call(call, call->not_run ? ESTALE : code, why);
     fiber_wake(&upstream->changed);
     if (upstream->life)
         fiber_cancel(upstream->life);
@@ -111,6 +116,7 @@ struct upstream *upstream_start(struct registration *registration, const cJSON *
     upstream->listener = listener;
     upstream->context = context;
     upstream->secrets_used = cJSON_CreateObject();
+    upstream->tokens_used = cJSON_CreateObject();
     upstream->watched = cJSON_CreateObject();
     upstream->transport = json_get(spec, "url")     ? &transport_http
                           : json_get(spec, "image") ? &transport_container
@@ -209,20 +215,26 @@ static void give_up(struct upstream *upstream, struct upstream_call *call)
 
 int upstream_call(struct upstream *upstream, struct upstream_call *call, struct error *err)
 {
+    size_t counted = call->params.len > UPSTREAM_MESSAGE_SMALL ? call->params.len : 0;
     AUTO_BUF struct buf request = {0};
 
     if (upstream->ended)
         return error_set(err, upstream->ended, "%s", upstream->why.message);
     if (upstream->call_count >= CALLS_MAX)
         return error_set(err, EBUSY, "it has %d calls in flight; let some finish", CALLS_MAX);
+    if (large_calls_bytes + counted > LARGE_CALLS_BYTES_MAX)
+        return error_set(err, EBUSY, "%zu MiB of large calls are in flight; let some finish",
+                         large_calls_bytes / MIB);
 
     upstream_call_release(call);
     call->id = ++upstream->last_id;
     call->outcome = CALL_OPEN;
+    call->not_run = false;
     call->carrier = NULL;
     call->err = err;
     LIST_INSERT_HEAD(&upstream->calls, call, entry);
     upstream->call_count++;
+    large_calls_bytes += counted;
 
     int r = format_request(&request, upstream, call);
     if (r == 0)
@@ -232,6 +244,7 @@ int upstream_call(struct upstream *upstream, struct upstream_call *call, struct 
         r = fiber_wait(&call->settled);
     LIST_REMOVE(call, entry);
     upstream->call_count--;
+    large_calls_bytes -= counted;
     if (call->outcome != CALL_OPEN)
         return call->outcome;
     give_up(upstream, call);

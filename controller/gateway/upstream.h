@@ -8,6 +8,7 @@
 #include "lib/mcp.h"
 
 #define UPSTREAM_MESSAGE_MAX (16 * MIB)
+#define UPSTREAM_MESSAGE_SMALL (128 * KIB) /* only larger ones count against a budget */
 #define UPSTREAM_VERSION_MAX 32
 
 /* The caller fills in the first part, and releases it afterwards. */
@@ -21,7 +22,8 @@ struct upstream_call {
     struct slice result, error; /* within the reply: one of the two */
 
     int64_t id;
-    int outcome; /* positive while it is open */
+    int outcome;  /* positive while it is open */
+    bool not_run; /* the server has turned it away unread */
     struct error *err;
     struct fiber *carrier; /* the transport's, if the call has one to itself */
     struct waitq settled;
@@ -52,7 +54,7 @@ struct upstream {
     /* For the transport and the modules that make up the upstream. */
     const struct transport *transport;
     void *connection;
-    cJSON *secrets_used;
+    cJSON *secrets_used, *tokens_used;
     cJSON *watched; /* the resources whose updates are wanted */
     struct fiber_group listening;
     char nonce[17];

@@ -1,5 +1,6 @@
 #include "controller/gateway/url.h"
 
+#include "controller/audit/mask.h"
 #include "controller/gateway/address.h"
 #include "controller/http_client.h"
 
@@ -17,6 +18,15 @@ static char *get_part(CURLU *handle, CURLUPart which)
     return copy;
 }
 
+/* Its path, query and password are not repeated, since they may be credentials. */
+static int refuse(const char *text, struct error *err)
+{
+    AUTO_JSON cJSON *origin = mask_text(SLICE(text, url_origin_length(text)), SLICE_SHOWN_MAX);
+
+    return error_set(err, EINVAL, "what begins \"%s\" is not an http or https URL",
+                     origin->valuestring);
+}
+
 int url_parse(const char *text, struct url *url, struct error *err)
 {
     AUTO(curl_url_cleanup) CURLU *handle = curl_url();
@@ -27,8 +37,7 @@ int url_parse(const char *text, struct url *url, struct error *err)
     AUTO_FREE char *host = get_part(handle, CURLUPART_HOST);
     AUTO_FREE char *port = get_part(handle, CURLUPART_PORT);
     if (!parsed || !host || (!streq(scheme, "http") && !streq(scheme, "https")))
-        return error_set(err, EINVAL, "\"%.*s\" is not an http or https URL",
-                         SLICE_ARG(slice_of(text)));
+        return refuse(text ?: "", err);
     if (user)
         return error_set(err, EINVAL, "a URL must not hold a user name or password; use a header");
 
@@ -58,6 +67,14 @@ void url_free(struct url *url)
 bool url_is_loopback(const struct url *url)
 {
     return streq(url->host, "localhost") || streq(address_kind_of_text(url->host), "loopback");
+}
+
+size_t url_origin_length(const char *text)
+{
+    const char *scheme_end = strstr(text, "://");
+    const char *host = scheme_end ? scheme_end + strlen("://") : text;
+
+    return (size_t)(host - text) + strcspn(host, "/?#");
 }
 
 char *url_resolve(const char *base, struct slice reference)

@@ -19,6 +19,9 @@ void url_free(struct url *url);
 
 bool url_is_loopback(const struct url *url);
 
+/* How much of `text` precedes its path or query. It need not be a valid URL. */
+size_t url_origin_length(const char *text);
+
 /* `reference` as seen from `base`, for the caller to free; or NULL. */
 char *url_resolve(const char *base, struct slice reference);
 

@@ -1,6 +1,6 @@
 // The MCP gateway with HTTP servers: secrets, the address check and OAuth.
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { ResourceUpdatedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
@@ -79,6 +79,59 @@ test('a forgotten session is begun again, and a redirect stays on its site', asy
   assert.deepEqual(elsewhere.requests, []);
 });
 
+const failure = (id, message) => [400, { jsonrpc: '2.0', id, error: { code: -32000, message } }];
+
+test('a session that is refused with 400 is begun again, and no call runs twice', async (t) => {
+  const remote = await startRemote(t);
+  await load(remote.url);
+  assert.equal(await count(), '1');
+  const refusals = [({ id }) => failure(id, 'Bad Request: No valid session ID provided'), () => failure(null, 'Bad Request'), () => [400, {}]];
+  for (const [round, forgotten] of refusals.entries()) {
+    Object.assign(remote, { session: `session-${round}`, forgotten });
+    const counts = await Promise.all([count(), count(), count()]);
+    assert.deepEqual(counts.map(Number).sort((a, b) => a - b), [2, 3, 4].map((n) => n + 3 * round));
+  }
+  remote.session = 'for-prompts';
+  const inside = await berth.connectInside(gatewayUrl);
+  assert.equal((await inside.client.listPrompts()).prompts.length, 4);
+  await inside.close();
+
+  // The tool runs and fails, with the session alive, and then taking the session with it.
+  for (const session of [remote.session, 'lost-in-the-failure']) {
+    let runs = 0;
+    remote.intercept = ({ id, method }) => {
+      if (method !== 'tools/call') return undefined;
+      runs++;
+      remote.session = session;
+      return failure(id, 'the order was placed, but not confirmed');
+    };
+    assert.match(await whyNot(), /placed, but not confirmed/);
+    assert.equal(runs, 1);
+  }
+  remote.intercept = undefined;
+  assert.equal(await count(), '11');
+});
+
+test('an empty cursor is followed, and one that repeats ends the list', async (t) => {
+  const remote = await startRemote(t);
+  await load(remote.url);
+  const list = async (next) => {
+    const asked = [];
+    remote.intercept = ({ id, method, params: { cursor = 'first' } = {} }) => {
+      if (method !== 'tools/list') return undefined;
+      asked.push(cursor);
+      if (!(cursor in next)) return [200, failure(id, 'invalid cursor')[1]];
+      const tools = [{ name: `from_${cursor}`, inputSchema: { type: 'object' } }];
+      return [200, { jsonrpc: '2.0', id, result: { tools, nextCursor: next[cursor] } }];
+    };
+    for (const verb of ['unload', 'load']) await berth.output('mcp', verb, 'acme');
+    return [(await session.call('mcp-tools')).tools.map(({ name }) => name), asked];
+  };
+  assert.deepEqual(await list({ first: '', '': 'z', z: null }), [['from_first', 'from_', 'from_z'], ['first', '', 'z']]);
+  assert.deepEqual(await list({ first: 'a', a: 'b', b: 'a' }), [['from_first', 'from_a', 'from_b'], ['first', 'a', 'b']]);
+  assert.deepEqual(await list({ first: '' }), [['from_first'], ['first', '']]);
+});
+
 test('a legacy client cancels and subscribes at a modern server', async (t) => {
   const remote = await startRemote(t, { era: 'modern' });
   await load(remote.url);
@@ -118,7 +171,7 @@ test('loopback is refused when registering, and again at each connection', async
   assert.match(await whyNot(), /loopback address/);
   assert.deepEqual(remote.requests, []);
 
-  await berth.addRemote('exempt', remote.url);
+  await berth.addRemote('exempt', remote.url, '--dynamic');
   t.after(() => berth.cli(['mcp', 'rm', 'exempt']));
   await session.call('mcp-add', { name: 'exempt' });
   assert.match(
@@ -186,6 +239,38 @@ test('OAuth: one refresh for ten calls, and a passing failure loses nothing', as
   for (const secret of [remote.code, ...remote.issued]) assert.ok(!shown.includes(secret));
   await berth.output('mcp', 'auth', 'rm', 'acme');
   assert.match(await whyNot(), /berth mcp auth acme/);
+});
+
+test('OAuth: tokens that cannot be saved still serve, and are saved when they can be', async (t) => {
+  const remote = await startRemote(t, { oauth: true });
+  const file = join(berth.dataDir, 'secrets.json');
+  const isSaved = () => readFileSync(file, 'utf8').includes(remote.refreshToken);
+  const whileJammed = async (work) => {
+    renameSync(file, `${file}.aside`);
+    mkdirSync(file);
+    await work().finally(() => {
+      rmdirSync(file);
+      renameSync(`${file}.aside`, file);
+    });
+  };
+  const countAfterRefresh = () => Object.assign(remote, { accessToken: undefined }) && count();
+  await berth.setSecret('mcp:other:key', 'so that the file exists');
+  await berth.output('secret', 'rm', 'mcp:other:key');
+  await load(remote.url);
+
+  await whileJammed(async () => {
+    const { code, stderr } = await berth.authorize(['mcp', 'auth', 'acme']);
+    assert.deepEqual([code, /kept in memory until it can be saved.*secrets.json/.test(stderr)], [0, true], stderr);
+    assert.deepEqual([await countAfterRefresh(), await countAfterRefresh()], ['1', '2']);
+    assert.match((await berth.json('mcp', 'auth', 'status'))[0].unsaved, /secrets.json/);
+  });
+  await until(isSaved);
+
+  await whileJammed(async () => assert.equal(await countAfterRefresh(), '3'));
+  await berth.output('stop');
+  assert.ok(isSaved());
+  await berth.restart();
+  assert.equal(await countAfterRefresh(), '4');
 });
 
 test("OAuth: the owner's provider, scopes and callback port are the ones used", async (t) => {

@@ -10,7 +10,6 @@ import {
 import { Gateway, textOf } from './support/gateway.js';
 import { output, until } from './support/host.js';
 import { childrenOf, isAlive } from './support/processes.js';
-import { UPSTREAM } from './support/upstream.js';
 
 const OWN_TOOLS = ['mcp-find', 'mcp-add', 'mcp-config-set', 'mcp-tools', 'mcp-exec'];
 const berth = new Gateway({ GITHUB_TOKEN: 'the-owners-own-token' });
@@ -31,7 +30,7 @@ function startHanging(options) {
 }
 
 test('registering exposes nothing, until an assistant finds and adds the server', async (t) => {
-  await berth.addStdio('notes', ['modern'], '--description', 'Counts things');
+  await berth.addStdio('notes', ['modern'], '--description', 'Counts things', '--dynamic');
   t.after(() => berth.cli(['mcp', 'rm', 'notes']));
   assert.deepEqual(await namesIn(inside), OWN_TOOLS);
   await assert.rejects(inside.raw('workspace_list'), /no attached server offers/);
@@ -159,6 +158,8 @@ test('payloads keep their bytes, and large ones pass or are refused alone', asyn
     assert.match(reply, /"id":9007199254740995,.*"n":9007199254740993/);
     assert.ok(textOf(JSON.parse(reply).result).includes(exact));
   }
+  const sent = JSON.parse(textOf(await inside.raw('raw', { a: 1, wait_for_previous: true })));
+  assert.deepEqual(sent.params.arguments, { a: 1 }, 'but for what a client adds to every tool');
   const big = { big: 'y'.repeat(1 << 20) };
   for (const result of await Promise.all(Array.from({ length: 5 }, () => inside.raw('raw', big))))
     assert.ok(textOf(result).includes(big.big));
@@ -220,7 +221,7 @@ test('a workstation that outruns the audit trail waits for it, and no entry is l
 test('a server that never answers holds up no other', async (t) => {
   await berth.loadFor(t, 'quick');
   assert.equal(await say('count'), '1');
-  await berth.output('mcp', 'add', 'mute', '--yes', '--command', 'sleep', '--args', '600');
+  await berth.output('mcp', 'add', 'mute', '--yes', '--dynamic', '--command', 'sleep', '--args', '600');
   const adding = outside.refusal('mcp-add', { name: 'mute' });
   await until(async () => /starting/.test(await berth.output('mcp', 'inspect', 'mute')));
   assert.equal(await say('count'), '2');
@@ -242,6 +243,7 @@ test('progress and cancellation reach the server, and a dead one harms no other'
     'add',
     'broken',
     '--yes',
+    '--dynamic',
     '--command',
     'sh',
     '--',
@@ -329,7 +331,7 @@ test('a server gets a clean environment, its config and its secrets, and cannot 
 
 test('a revocation ends calls in flight, and always wins against mcp-add', async () => {
   for (let round = 0; round < 6; round++) {
-    await berth.addStdio('raced', ['legacy', berth.root]);
+    await berth.addStdio('raced', ['legacy', berth.root], '--dynamic');
     let hanging;
     if (round % 2) {
       await inside.call('mcp-add', { name: 'raced' });
@@ -347,40 +349,6 @@ test('a revocation ends calls in flight, and always wins against mcp-add', async
     assert.deepEqual(childrenOf(berth.pid), []);
     assert.deepEqual(await namesIn(inside), OWN_TOOLS);
   }
-});
-
-test('import reads a client’s file, with comments and trailing commas', async (t) => {
-  const file = join(berth.root, 'mcp.json');
-  const command = JSON.stringify(process.execPath);
-  writeFileSync(
-    file,
-    `\ufeff{ // mine\r\n "mcpServers": {
-    "My Notes": { "command": ${command}, "args": ["${UPSTREAM}", "legacy", "a//b,]",], /* a key */
-                  "env": { "NOTES_TOKEN": "imported-secret", "LEVEL": 3, }, },
-    "web": { "url": "http://127.0.0.1:1/mcp", "headers": { "Authorization": "Bearer \${env:WEB}" } },
-    "berth": { "command": "berth", "args": ["stdio"] },
-    "old": { "type": "sse", "url": "http://127.0.0.1:1/sse" },
-  }, }`,
-  );
-  t.after(() => Promise.all(['My-Notes', 'web'].map((name) => berth.cli(['mcp', 'rm', name]))));
-  const { code, stdout } = await berth.cli([
-    'mcp',
-    'import',
-    file,
-    '--yes',
-    '--skip-ssrf-check',
-    '--json',
-  ]);
-  assert.equal(code, 1);
-  const outcomes = JSON.parse(stdout).map(({ name, outcome }) => `${name}: ${outcome}`);
-  assert.match(
-    outcomes.join('\n'),
-    /^My-Notes: registered\nweb: .*secret set mcp:web:WEB\nberth: skipped.*\nold: failed/,
-  );
-  const notes = await berth.json('mcp', 'inspect', 'My-Notes');
-  assert.deepEqual(notes.env, { NOTES_TOKEN: '${NOTES_TOKEN}', LEVEL: '3' });
-  assert.deepEqual(notes.secrets, { 'mcp:My-Notes:NOTES_TOKEN': 'set' });
-  assert.equal(notes.args[2], 'a//b,]');
 });
 
 test('BERTH_STATIC_MCP and BERTH_MCP_PREFIX_NAMES apply to every new workspace', async (t) => {

@@ -53,10 +53,28 @@ test('the 65th call to one server is refused', async (t) => {
   await until(async () => textOf(await inside.raw('cancelled')) === '64');
 });
 
-test("a server's tools past 4,096 are left out", async (t) => {
+test('large calls to all servers share 64 MiB', async (t) => {
+  for (const name of ['left', 'right']) await berth.loadFor(t, name);
+  const inside = await berth.connectInside(url);
+  const giveUp = new AbortController();
+  t.after(() => giveUp.abort());
+  for (const name of many(4, (i) => (i % 2 ? 'left__hang' : 'right__hang')))
+    await new Promise((onprogress, reject) => void inside.raw(name, { filler: x(15 * MIB) }, { signal: giveUp.signal, onprogress }).then(reject, reject));
+  const count = (size) => ({ name: 'left__count', arguments: { filler: x(size) } });
+  assert.match(await outside.refusal('mcp-exec', count(5 * MIB)), /60 MiB of large calls are in flight/);
+  assert.equal(textOf(await outside.raw('mcp-exec', count(3 * MIB))), '1');
+});
+
+test("a server's tools past 4,096 are left out, and the list says so", async (t) => {
   await berth.loadFor(t, 'vast', ['legacy', ...many(5000, (i) => `t${i}`)]);
   const { tools } = await (await berth.connectInside(url)).client.listTools();
   assert.equal(tools.filter(({ name }) => !name.startsWith('mcp-')).length, 4096);
+  assert.match((await outside.call('mcp-tools')).servers[0].notice, /Only its first 4096 tools/);
+});
+
+test('mcp-find counts the servers past its limit', async (t) => {
+  for (const name of ['one', 'two']) await berth.loadFor(t, name);
+  assert.match((await outside.call('mcp-find', { query: '*', limit: 1 })).notice, /^1 more/);
 });
 
 test('a list does not wait for a server that never answers', async (t) => {
@@ -93,6 +111,6 @@ test('a server that redirects in a circle', async (t) => {
   const remote = await Remote.start();
   t.after(() => berth.output('mcp', 'rm', 'circle').then(() => remote.close()));
   remote.redirect = '/moved';
-  await berth.addRemote('circle', `${remote.origin}/moved`);
+  await berth.addRemote('circle', `${remote.origin}/moved`, '--dynamic');
   assert.match(await outside.refusal('mcp-add', { name: 'circle' }), /redirects more than 5 times/);
 });

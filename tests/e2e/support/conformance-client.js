@@ -76,7 +76,7 @@ export async function playScenario(berth, scenario, serverUrl, context) {
   const identity = context.client_id
     ? ['--client-id', context.client_id]
     : ['--client-metadata-url', CLIENT_METADATA_URL];
-  await berth.addRemote(name, serverUrl, ...identity);
+  await berth.addRemote(name, serverUrl, '--dynamic', ...identity);
   try {
     if (context.client_secret)
       await berth.setSecret(`mcp:${name}:client_secret`, context.client_secret);

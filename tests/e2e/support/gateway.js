@@ -89,6 +89,22 @@ export class Gateway extends Berth {
     return { code, stderr };
   }
 
+  /** Runs a verb at a terminal, typing each answer after its question. Resolves to what was shown. */
+  async atTerminal(args, ...dialogue) {
+    const python = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
+    const child = spawn('python3', ['-c', python, this.program, ...args], { env: this.env });
+    const closed = once(child, 'close');
+    let shown = '';
+    child.stdout.on('data', (chunk) => (shown += chunk));
+    for (const [question, answer] of dialogue) {
+      await until(() => question.test(shown) || child.exitCode !== null);
+      assert.match(shown, question);
+      child.stdin.write(`${answer}\n`);
+    }
+    assert.equal((await closed)[0], 0, shown);
+    return shown;
+  }
+
   /** A workspace with no container, which is much quicker to make. Resolves to its gateway's URL. */
   async addAgent(name) {
     const home = join(this.root, name);

@@ -12,6 +12,9 @@ const json = (response, status, body, headers) =>
     .end(JSON.stringify(body));
 
 export class Remote {
+  /** Gives [status, body] for a message. If a test sets `intercept`, that may do so for any. */
+  forgotten = () => [404, {}];
+
   /** With `key`, X-Api-Key must be that. With `oauth`, its refresh tokens work once each. */
   static async start({ era = 'legacy', key, oauth = false, tls } = {}) {
     const remote = Object.assign(new Remote(), {
@@ -43,7 +46,7 @@ export class Remote {
 
   #route(request, body, response) {
     const { pathname, searchParams } = new URL(request.url, this.origin);
-    this.requests.push({ pathname, headers: request.headers });
+    this.requests.push({ pathname, url: request.url, headers: request.headers });
     if (this.redirect && pathname === '/moved')
       return response.writeHead(307, { Location: this.redirect }).end();
     if (pathname === '/mcp') return this.#serve(request, body, response);
@@ -104,7 +107,9 @@ export class Remote {
       return json(response, 401, {}, { 'WWW-Authenticate': 'Bearer realm="a, b", scope="read"' });
     if (method !== 'POST') return json(response, 405, {});
     const session = headers['mcp-session-id'];
-    if (session && session !== this.session) return json(response, 404, {});
+    if (session && session !== this.session) return json(response, ...this.forgotten(JSON.parse(body)));
+    const instead = await this.intercept?.(JSON.parse(body));
+    if (instead) return json(response, ...instead);
     if (!JSON.parse(body).method || !('id' in JSON.parse(body))) {
       await this.take(body);
       return response.writeHead(202).end();

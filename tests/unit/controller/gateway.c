@@ -1,4 +1,5 @@
 #include "controller/gateway/address.h"
+#include "controller/gateway/credential.h"
 #include "controller/gateway/jsonc.h"
 #include "controller/gateway/oauth.h"
 #include "controller/gateway/repair.h"
@@ -122,6 +123,39 @@ TEST(comments_and_commas_go_but_strings_stay)
     assert_true(jsonc_parse(slice_of("[\"\\"), &tree, &err) < 0);
 }
 
+TEST(credentials_are_told_from_settings)
+{
+    static const char *const credentials[][2] = {
+        {"DB_PASS", "x"},
+        {"accessKey", "x"},
+        {"PASSWORD_PROD", "x"},
+        {"SECRET_KEY", "/in+base64"},
+        {"DSN", "https://0f1e2d3c4b5a69788796@h/1"},
+        {"DB", "mysql://u:p@h"},
+        {"HEADERS", "{\"Authorization\": \"Bearer x\"}"},
+        {"X", "sk-abcdefghijklmnopqrst"},
+    };
+    static const char *const settings[][2] = {
+        {"NODE_ENV", "production"},
+        {"MAX_TOKENS", "4096"},
+        {"AUTH_MODE", "browser"},
+        {"USE_AUTH", "true"},
+        {"SSH_KEY", "/dev/null"},
+        {"PROXY_BYPASS", "localhost"},
+        {"MODEL", "org/Llama-3-70B-Instruct"},
+        {"API", "https://h:8080/@me"},
+        {"PROJECT_ID", "123e4567-e89b-12d3-a456-426614174000"},
+        {"IMAGE", "h/i@sha256:0f1e2d3c4b5a69788796"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(credentials); i++)
+        if (!credential_is_likely(slice_of(credentials[i][0]), slice_of(credentials[i][1])))
+            fail_msg("%s is not taken for a credential", credentials[i][0]);
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        if (credential_is_likely(slice_of(settings[i][0]), slice_of(settings[i][1])))
+            fail_msg("%s is taken for a credential", settings[i][0]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -130,6 +164,7 @@ int main(void)
         cmocka_unit_test(names_that_look_alike_stay_apart),
         cmocka_unit_test(a_schema_is_mended_only_where_it_is_a_schema),
         cmocka_unit_test(a_challenge_is_read_by_its_grammar),
+        cmocka_unit_test(credentials_are_told_from_settings),
         cmocka_unit_test(comments_and_commas_go_but_strings_stay),
     };
 

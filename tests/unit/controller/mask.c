@@ -39,6 +39,20 @@ TEST(a_cut_never_shows_part_of_a_secret)
     mask_forget_secrets();
 }
 
+TEST(rotating_tokens_do_not_push_out_the_first_secret)
+{
+    AUTO_BUF struct buf printed = {0};
+
+    for (int i = 0; i < 5000; i++) {
+        AUTO_FREE char *secret = xasprintf("secret-%04d", i);
+
+        mask_add_secret(secret);
+    }
+    mask(&printed, BYTES("\"secret-0000 secret-4999\""));
+    assert_slice(buf_slice(&printed), "\"*** ***\"");
+    mask_forget_secrets();
+}
+
 TEST(padding_cannot_hide_the_command_or_swell_the_entry)
 {
     AUTO_BUF struct buf json = {0}, printed = {0};
@@ -57,6 +71,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(secrets_are_masked_however_they_are_written),
         cmocka_unit_test(a_cut_never_shows_part_of_a_secret),
+        cmocka_unit_test(rotating_tokens_do_not_push_out_the_first_secret),
         cmocka_unit_test(padding_cannot_hide_the_command_or_swell_the_entry),
     };
 
