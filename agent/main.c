@@ -102,6 +102,13 @@ static void tidy_temporary_files(void)
     temporary_start(notes);
 }
 
+static void prepare_for_files(void)
+{
+    use_bundled_charsets(); /* before there is a second thread */
+    tidy_temporary_files();
+    fiber_offload_prepare();
+}
+
 static int run_serve(const struct cli *cli, struct error *err)
 {
     CLEANUP(listener_release) struct listener local = {.fd = -1}, vsock = {.fd = -1};
@@ -113,8 +120,7 @@ static int run_serve(const struct cli *cli, struct error *err)
     if (r < 0)
         return r;
 
-    use_bundled_charsets();
-    tidy_temporary_files();
+    prepare_for_files();
     git_helper_offer();
     gateway_start();
     system_start();
@@ -140,9 +146,8 @@ static int run_stdio(UNUSED const struct cli *cli, struct error *err)
     if (r < 0)
         return r;
 
-    use_bundled_charsets();
     folders_make_writable();
-    tidy_temporary_files();
+    prepare_for_files();
     system_start();
     AUTO_STREAM struct stream *stdio = stream_from_stdio();
     server_serve_lines(stdio);

@@ -2,6 +2,7 @@
 
 #include "lib/fs.h"
 #include "lib/temporary.h"
+#include "lib/tree.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -357,7 +358,7 @@ int change_commit(const struct change *changes, size_t count, struct error *err)
     int r = run_phases(steps, count, err);
     for (size_t i = 0; i < count; i++) {
         if (r == 0 && steps[i].progress == SET_ASIDE)
-            unlink(steps[i].temporary);
+            tree_remove(AT_FDCWD, steps[i].temporary);
         temporary_end(&steps[i].name);
         buf_free(&steps[i].backup);
         free(steps[i].target);

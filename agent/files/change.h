@@ -12,7 +12,7 @@
 enum change_kind {
     CHANGE_WRITE,
     CHANGE_SYMLINK, /* `bytes` is its target */
-    CHANGE_DELETE,
+    CHANGE_DELETE,  /* a folder goes with all that is in it */
 };
 
 struct change {

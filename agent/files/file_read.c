@@ -277,12 +277,12 @@ static int run(struct call *call, struct error *err)
     struct reading reading = {call, err, .reader = READER_CLOSED,
                               .base64 = streq(arg_string(call, "encoding"), "base64")};
 
-    int r = parse_range(&reading, err) ?: fiber_offload(read_file, &reading);
+    int r = parse_range(&reading, err) ?: fiber_offload(read_file, &reading, err);
     if (r <= 0)
         return r;
     r = budget_take(&budget, reading.expected_bytes * REPLY_COPIES, &call->request->exchange->share,
                     err)
-            ?: fiber_offload(read_file, &reading);
+            ?: fiber_offload(read_file, &reading, err);
     return r == 0 && reading.picture ? picture_show(call, buf_slice(&reading.page.kept), err) : r;
 }
 

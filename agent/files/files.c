@@ -24,7 +24,7 @@ static int run_work(void *argument)
 
 int files_offload(files_handler *handler, struct call *call, struct error *err)
 {
-    return fiber_offload(run_work, &(struct work){handler, call, err});
+    return fiber_offload(run_work, &(struct work){handler, call, err}, err);
 }
 
 /* One queue for all files: links give a file many names, and a change takes milliseconds. */
@@ -57,13 +57,18 @@ void files_report_encoding(struct call *call, struct text_encoding encoding)
         json_set_string(call->result, "encoding", encoding.charset ?: "unknown");
 }
 
+static int compare_numbers(const cJSON *a, const cJSON *b, const char *key)
+{
+    int64_t left = json_get_int(a, key, 0), right = json_get_int(b, key, 0);
+
+    return (left > right) - (left < right);
+}
+
 static int compare_by_path(const void *left, const void *right)
 {
     const cJSON *a = *(cJSON *const *)left, *b = *(cJSON *const *)right;
-    int64_t a_line = json_get_int(a, "line", 0), b_line = json_get_int(b, "line", 0);
 
-    return strcmp(json_get_string(a, "path"), json_get_string(b, "path"))
-               ?: (a_line > b_line) - (a_line < b_line);
+    return strcmp(json_get_string(a, "path"), json_get_string(b, "path")) ?: compare_numbers(a, b, "line") ?: compare_numbers(a, b, "offset");
 }
 
 void files_sort_by_path(cJSON *array)

@@ -42,5 +42,5 @@ void files_report_hash(struct call *call, struct slice bytes);
 /* Adds `encoding` to the result, unless it is UTF-8 and the caller named no charset. */
 void files_report_encoding(struct call *call, struct text_encoding encoding);
 
-/* Sorts an array of objects by `path`, and then by `line`. */
+/* Sorts an array of objects by `path`, and then by `line` and `offset`. */
 void files_sort_by_path(cJSON *array);

@@ -67,7 +67,7 @@ test('many reads of 15 MB at once wait their turn, and a running job lives on', 
 test('many writes of 15 MB at once do too', async () => {
   const pid = await agentPid();
   const content = 'x'.repeat(15 * MB);
-  await Promise.all(Array.from({ length: AT_ONCE }, () => session.call('file_write', { path: 'written', content })));
+  await Promise.all(Array.from({ length: 2 * AT_ONCE }, () => session.call('file_write', { path: 'written', content })));
   assert.equal(await agentPid(), pid);
   await assertPeakBelow(300 * MB);
 });
