@@ -57,6 +57,8 @@ static int read_text(const struct reading *reading, const cJSON *value, enum mcp
     AUTO_BUF struct buf text = {0};
 
     int r = value ? expand(reading, value->string, place, value, &text, err) : 0;
+    if (value && r == 0 && !slice_trim(buf_slice(&text)).len)
+        return error_set(err, EINVAL, "%s is empty", value->string);
     if (value && r == 0)
         json_set_text(reading->spec, spec_key, slice_trim(buf_slice(&text)));
     return r;
@@ -145,13 +147,16 @@ static int read_named(const struct reading *reading, const char *spec_key, const
 static int read_program(const struct reading *reading, const cJSON *command, struct error *err)
 {
     const cJSON *env = take(reading, "env"), *forwarded = take(reading, "env_vars"), *name;
+    const cJSON *folder = take(reading, "cwd");
     int r = 0;
 
     reading->variables->own_env = env;
     cJSON_ArrayForEach(name, forwarded)
         r = r ?: read_named(reading, "env", json_as_string(name), "", name, err);
     r = r ?: read_text(reading, command, MCP_PLACE_PATH, "command", err);
-    r = r ?: read_text(reading, take(reading, "cwd"), MCP_PLACE_PATH, "dir", err);
+    r = r
+            ?: read_text(reading, streq(json_as_string(folder), "") ? NULL : folder, MCP_PLACE_PATH,
+                         "dir", err);
     r = r ?: read_arguments(reading, take(reading, "args"), err);
     r = r ?: read_env_file(reading, take(reading, "envFile"), err);
     r = r ?: read_map(reading, env, "env", err);

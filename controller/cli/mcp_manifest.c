@@ -27,6 +27,25 @@ static int load(const char *source, bool any_address, cJSON **manifest, struct e
     return MIN(status, 0);
 }
 
+/* Listings write `"default": 8080` too, where the schema wants a string. */
+static void quote_scalars(cJSON *tree)
+{
+    for (cJSON *each = tree->child, *next; each; each = next) {
+        AUTO_BUF struct buf text = {0};
+
+        next = each->next;
+        if ((cJSON_IsNumber(each) || cJSON_IsBool(each)) &&
+            (streq(each->string, "value") || streq(each->string, "default"))) {
+            AUTO_FREE char *key = xstrdup(each->string);
+
+            json_print(&text, each);
+            json_set_text(tree, key, buf_slice(&text));
+        } else {
+            quote_scalars(each);
+        }
+    }
+}
+
 static bool is_secret(const cJSON *input, const char *name)
 {
     const char *preset = json_get_string(input, "value") ?: json_get_string(input, "default");
@@ -210,6 +229,7 @@ int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, cJSON *
     if (r < 0)
         return error_wrap(err, r, "cannot read the server.json at %s", source);
 
+    quote_scalars(document);
     const cJSON *manifest = json_get(document, "server") ?: document; /* as a registry wraps it */
     cJSON_ArrayForEach(package, json_get(manifest, "packages")) {
         const char *transport = json_get_string(json_get(package, "transport"), "type") ?: "stdio";

@@ -11,7 +11,8 @@
     "dbpass,pgpass,pwd,pw,pat,sig,signature"
 #define DESCRIBING_WORDS                                                                           \
     "file,path,dir,mode,type,method,name,limit,url,uri,endpoint,provider,header,user,username,"    \
-    "domain,host,scope,scopes"
+    "domain,host,port,region,scope,scopes,issuer,audience,flow,strategy,version,prefix,"           \
+    "ttl,expiry,timeout,seconds,ms,size,length,count"
 
 #define SWITCHES "true,false,yes,no,on,off,none,0,1"
 #define SCHEMES "bearer,basic,token"

@@ -45,6 +45,21 @@ int jsonc_parse(struct slice text, cJSON **tree, struct error *err)
     return json_parse(buf_slice(&strict), tree, err);
 }
 
+/* People find a line more easily than the byte that json_check names. */
+static int locate_error(const char *path, struct slice text, struct error *err)
+{
+    const char *offset = skip_prefix(err->message, "invalid JSON at byte ");
+    size_t line = 1;
+
+    if (!offset)
+        return error_wrap(err, EINVAL, "%s", path);
+    slice_eat(&text, UTF8_BOM);
+    text = slice_head(text, strtoul(offset, NULL, 10));
+    for (size_t i = 0; i < text.len; i++)
+        line += text.data[i] == '\n';
+    return error_wrap(err, EINVAL, "%s, line %zu", path, line);
+}
+
 int jsonc_load(const char *path, size_t bytes_max, cJSON **tree, struct error *err)
 {
     AUTO_BUF struct buf bytes = BUF_LIMITED(bytes_max), text = {0};
@@ -53,8 +68,11 @@ int jsonc_load(const char *path, size_t bytes_max, cJSON **tree, struct error *e
     if (r < 0)
         return r;
     struct slice rest = buf_slice(&bytes);
+    if (!slice_trim(rest).len)
+        return error_set(err, ENODATA, "%s is empty", path);
     if (charset_convert_all("UTF-8", charset_of_mark(rest) ?: "UTF-8", &rest, &text) < 0)
         return error_set(err, EILSEQ, "%s is not Unicode at byte %zu; save it as UTF-8", path,
                          bytes.len - rest.len);
-    return jsonc_parse(buf_slice(&text), tree, err) < 0 ? error_wrap(err, EINVAL, "%s", path) : 0;
+    return jsonc_parse(buf_slice(&text), tree, err) < 0 ? locate_error(path, buf_slice(&text), err)
+                                                        : 0;
 }

@@ -266,9 +266,9 @@ int secrets_remove(const char *name, struct error *err)
 
     if (!find(name))
         return error_set(err, ENOKEY, "there is no secret %s; see `berth secret ls`", name);
-    cJSON *changed = cJSON_Duplicate(entries, true);
+    AUTO_JSON cJSON *changed = cJSON_Duplicate(entries, true);
     cJSON_DeleteItemFromObjectCaseSensitive(changed, name);
-    int r = commit(changed, err);
+    int r = json_get(entries, name) ? commit(TAKE_PTR(changed), err) : 0;
     if (r == 0)
         cJSON_DeleteItemFromObjectCaseSensitive(unsaved, name);
     if (r == 0 && was_in_keyring)

@@ -8,6 +8,7 @@
 #include "controller/gateway/mirror.h"
 #include "controller/gateway/oauth.h"
 #include "controller/gateway/transport.h"
+#include "controller/settings.h"
 
 #define SESSION_MAX 512
 #define POSTS_MAX 1024
@@ -17,6 +18,10 @@
 #define RETRY_MS 1000
 #define RETRY_MS_MAX (5 * 60 * 1000)
 #define RESUMPTIONS_MAX 5 /* in a row, with no new event */
+
+#define SESSION_REFUSALS                                                                           \
+    "*session?id*,*valid session*,*unknown session*,*session not found*,*session expired*,"        \
+    "*not initialized*"
 
 enum {
     STATUS_BAD_REQUEST = 400,
@@ -188,14 +193,14 @@ static bool refuses_session(struct upstream *upstream)
 }
 
 /* A reply to the call itself that does not blame the session may come from a tool that has run. */
-static bool may_have_run(struct buf *body)
+static bool may_have_run(struct slice body)
 {
-    struct slice reply = slice_trim(buf_slice(body));
-    const char *text = buf_string(body) ?: "";
+    struct slice reply = slice_trim(body);
+    AUTO_BUF struct buf words = {0};
 
+    json_unquote(&words, json_member(json_member(reply, "error"), "message"));
     return json_kind(json_member(reply, "id")) == JSON_NUMBER &&
-           (json_member(reply, "result").len ||
-            (!strcasestr(text, "session") && !strcasestr(text, "not initialized")));
+           !settings_list_has(SESSION_REFUSALS, buf_string(&words) ?: "");
 }
 
 static bool has_undecided_call(const struct upstream *upstream)
@@ -244,7 +249,7 @@ static int read_reply(const struct post *post, struct http_response *response, s
         return r;
     bool forgotten = status == STATUS_BAD_REQUEST && in_session &&
                      (http->forgotten || refuses_session(post->upstream));
-    if (!forgotten || may_have_run(&body))
+    if (!forgotten || may_have_run(buf_slice(&body)))
         upstream_receive(post->upstream, &body, post->id);
     if (forgotten)
         return end_forgotten_session(post, err);

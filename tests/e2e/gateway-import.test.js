@@ -135,6 +135,7 @@ test('no key and no server is dropped in silence', async () => {
     off2: program([], { disabled: true }),
     off3: program(),
     unsure: program([], { disabled: 'true' }),
+    blank: { command: '' },
     line: { command: 'node', args: '-y server' },
     extra: program([], { timeout: 5, headers: {}, includeTools: ['pid', 'count'], excludeTools: ['count'] }),
     login: { url: remote.url, oauth: { clientId: 'mine', clientSecret: 'the-clients', scopes: ['a', 'b'], audience: 'x' } },
@@ -147,6 +148,7 @@ test('no key and no server is dropped in silence', async () => {
   assert.deepEqual(outcomes, {
     ...Object.fromEntries(['off', 'off2', 'off3'].map((name) => [name, 'skipped: it is disabled'])),
     unsure: 'failed: disabled must be true or false, without quotes',
+    blank: 'failed: command is empty',
     line: 'failed: args must be a list with a string for each argument, as in ["-y", "server"]',
     extra: 'registered; not used: timeout; not used: headers',
     login: 'registered; not used: oauth.audience',
@@ -183,6 +185,8 @@ test('a file is read as editors and PowerShell save it', async () => {
     assert.deepEqual([args, env], [['a//b,]', 'é'], { NOTES_TOKEN: '${NOTES_TOKEN}', LEVEL: '3' }]);
   }
   assert.match((await importFile('saved.json', Buffer.from(text('x'), 'latin1'))).stderr, /saved.json is not Unicode at byte \d+; save it as UTF-8/);
+  assert.match((await importFile('saved.json', text('x').replace('3', 'NaN'))).stderr, /saved.json, line 3: invalid JSON/);
+  assert.match((await importFile('saved.json', '\n')).stderr, /saved.json is empty/);
 });
 
 test("a listing's variables and -e are asked for, and its other runtime arguments are not taken", async () => {
@@ -193,7 +197,7 @@ test("a listing's variables and -e are asked for, and its other runtime argument
     { type: 'named', name: '--mount', value: 'type=bind,src={src},dst=/x', variables: { src: { isRequired: true } } },
     { type: 'named', name: '--privileged' },
   ];
-  const packageArguments = [{ type: 'named', name: '--at', value: '{host}:{port}/${x}', variables: { host: { isRequired: true }, port: { default: '80' } } }];
+  const packageArguments = [{ type: 'named', name: '--at', value: '{host}:{port}/${x}', variables: { host: { isRequired: true }, port: { default: 80 } } }];
   const listing = write('server.json', { packages: [{ registryType: 'oci', identifier: 'image:1', runtimeArguments, packageArguments }] });
   const add = (name) => ['mcp', 'add', name, '--local', '--url', listing];
 

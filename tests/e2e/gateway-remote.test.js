@@ -103,7 +103,7 @@ test('a session that is refused with 400 is begun again, and no call runs twice'
       if (method !== 'tools/call') return undefined;
       runs++;
       remote.session = session;
-      return failure(id, 'the order was placed, but not confirmed');
+      return failure(id, 'the order was placed, but not confirmed: the browser session crashed');
     };
     assert.match(await whyNot(), /placed, but not confirmed/);
     assert.equal(runs, 1);

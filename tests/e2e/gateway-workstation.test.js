@@ -163,6 +163,7 @@ open('answer', 'wb').write(call())`;
 test('--local runs the image of a server.json on the engine, until the workspace stops', async (t) => {
   const name = `berth-mcp-${workspace.id}`;
   const script = `import { createInterface as lines } from 'node:readline';
+    console.error('started with', process.env.DB_PASS);
     const capabilities = { tools: {} }, tools = [{ name: 'where', inputSchema: { type: 'object' } }];
     const content = [{ type: 'text', text: process.env.GREETING + ' ' + process.env.HOSTNAME }];
     const result = { supportedVersions: ['2026-07-28'], capabilities, tools, content };
@@ -174,7 +175,7 @@ test('--local runs the image of a server.json on the engine, until the workspace
     registryType: 'oci',
     identifier: name,
     version: '1.0',
-    environmentVariables: [{ name: 'GREETING', default: 'hello from' }],
+    environmentVariables: [{ name: 'GREETING', default: 'hello from' }, { name: 'DB_PASS' }],
     packageArguments: [
       { name: '--input-type', value: 'module' },
       { name: '--eval', value: script },
@@ -186,6 +187,7 @@ test('--local runs the image of a server.json on the engine, until the workspace
     JSON.stringify({ packages: [{ registryType: 'npm', identifier: 'x' }, oci] }),
   );
   await berth.output('mcp', 'add', 'boxed', '--local', '--url', manifest, '--yes');
+  await berth.setSecret('mcp:boxed:DB_PASS', 'not-for-the-log');
   await berth.output('mcp', 'load', 'boxed');
 
   const [, id] = /^hello from (\w{12})$/.exec(
@@ -195,6 +197,8 @@ test('--local runs the image of a server.json on the engine, until the workspace
     await docker('inspect', '--format', '{{.HostConfig.Privileged}} {{.State.Running}}', id),
     'false true',
   );
+  const logged = await until(() => /started with.*/.exec(readFileSync(join(berth.dataDir, 'berth.log'), 'utf8')));
+  assert.equal(logged[0], 'started with ***');
   await session.finish('workspace_stop');
   await until(async () => (await run('docker', ['inspect', id])).code !== 0);
 });
