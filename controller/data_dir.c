@@ -128,6 +128,19 @@ pid_t data_dir_daemon_pid(void)
     return lock.l_pid > 0 ? lock.l_pid : -1;
 }
 
+void data_dir_prefer_running(void)
+{
+    const struct setting *setting = &settings_table[0];
+    const char *named = json_get_string(settings_from_file(), setting->name);
+    const char *usual = settings_default(setting);
+
+    if (!named || !usual || !streq(skip_folder(settings.env_file, usual), "/berth.env"))
+        return;
+    settings_set(setting, usual);
+    if (data_dir_daemon_pid() == 0)
+        settings_set(setting, named);
+}
+
 int data_dir_lock_startup(struct error *err)
 {
     AUTO_CLOSE int fd = data_dir_prepare(err) ?: open_lock(STARTUP_LOCK_NAME, err);

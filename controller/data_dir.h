@@ -29,5 +29,8 @@ int data_dir_lock_daemon(struct error *err);
 /* The process that holds that lock, or 0. -1 if it lies outside this pid namespace. */
 pid_t data_dir_daemon_pid(void);
 
+/* If berth.env names another data folder, stays in its own while a controller still runs there. */
+void data_dir_prefer_running(void);
+
 /* Returns a descriptor that holds the lock under which a daemon is started or stopped. */
 int data_dir_lock_startup(struct error *err);

@@ -90,9 +90,7 @@ extern const struct setting settings_table[]; /* ends with a zeroed entry */
 /* The flags that set settings, for the program's descriptor. */
 const struct cli_option *settings_options(void);
 
-/* After -SETTINGS_EFILE, a mistake in the env file, all else is loaded: enough to find a
- * controller.
- */
+/* -SETTINGS_EFILE is a mistake in the env file. All else is loaded, to find a controller by. */
 #define SETTINGS_EFILE EBADMSG
 int settings_load(const struct cli *cli, struct error *err);
 

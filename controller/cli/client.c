@@ -150,6 +150,7 @@ int client_connect(const struct cli *cli, const struct client_session *session,
     loaded = r == 0;
     if (!loaded && r != -SETTINGS_EFILE)
         return error_set(err, r, "%s", mistake.message);
+    data_dir_prefer_running();
     int fd = dial(cli, session, loaded && !session->as_it_is, err);
     if (fd < 0)
         return loaded ? fd : error_set(err, r, "%s", mistake.message);

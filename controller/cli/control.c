@@ -34,6 +34,8 @@ static int find_controller(const struct cli *cli, struct error *err)
     SCOPED_TIMEOUT(ASK_TIMEOUT_MS);
 
     int r = settings_load(cli, err);
+    if (r == 0)
+        data_dir_prefer_running();
     if (r != -SETTINGS_EFILE)
         return r;
     r = client_connect(cli, &(struct client_session){.as_it_is = true}, &daemon, err);

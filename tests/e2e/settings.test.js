@@ -162,3 +162,14 @@ test('an edit to the env file of a running controller', async (t) => {
     assert.deepEqual([code, /line 1: the quote/.test(stderr)], [1, true]);
   });
 });
+
+test('a controller whose env file comes to name another data folder is used until it is stopped', async (t) => {
+  const berth = newBerth({ BERTH_DATA_DIR: undefined }, t);
+  berth.env.HOME = berth.root;
+  berth.dataDir = join(berth.root, '.local/share/berth');
+  await berth.start();
+  edit(berth, 'BERTH_DATA_DIR=~/moved');
+  assert.match((await berth.cli(['workspace', 'list'])).stderr, /^berth: BERTH_DATA_DIR in \S+ waits for a restart/);
+  assert.match(await berth.output('stop'), /^Stopped/);
+  assert.equal((await (await berth.start()).json('status')).dataDir, join(berth.root, 'moved'));
+});
