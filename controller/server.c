@@ -8,6 +8,7 @@
 #include "controller/settings_live.h"
 #include "controller/tools.h"
 
+#define SESSION_MESSAGE_MAX (2 * MIB)
 #define CAPABILITIES "{\"tools\":{}}"
 
 const struct mcp_server assistant_server = {
@@ -22,6 +23,7 @@ const struct mcp_server assistant_server = {
         "workspace_status. A reply that is still running names a job: call job_wait rather than "
         "starting the work again.",
     .capabilities = CAPABILITIES,
+    .budgeted = true,
     .methods =
         (const struct mcp_method[]){
             {"tools/list", tools_list, MCP_CACHEABLE},
@@ -33,6 +35,7 @@ const struct mcp_server assistant_server = {
 static const struct mcp_server owner_server = {
     .name = "berth",
     .capabilities = CAPABILITIES,
+    .budgeted = true,
     .methods =
         (const struct mcp_method[]){
             {"tools/call", tools_call, 0},
@@ -88,8 +91,11 @@ void server_serve_private(struct stream *stream, UNUSED void *unused)
         {"berth/session", handle_session, MCP_TAKES_STREAM},
         {0},
     };
-    static const struct mcp_server doorway = {
-        .name = "berth", .capabilities = "{}", .methods = methods, .streams_only = true};
+    static const struct mcp_server doorway = {.name = "berth",
+                                              .capabilities = "{}",
+                                              .methods = methods,
+                                              .message_max = SESSION_MESSAGE_MAX,
+                                              .streams_only = true};
 
     mcp_serve_lines(stream, &doorway, NULL);
 }

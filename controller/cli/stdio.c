@@ -9,8 +9,8 @@
 #include "lib/mcp.h"
 
 #define DAEMON_LOST                                                                                \
-    "the Berth controller stopped, so this call may or may not have run; workstations and their "  \
-    "jobs are unharmed, and workspace_status shows where work stands"
+    "the Berth controller stopped or hung up, so this call may or may not have run; workstations " \
+    "and their jobs are unharmed, and workspace_status shows where work stands"
 
 struct pending {
     LIST_ENTRY(pending) entry;
