@@ -3,10 +3,7 @@
 #include "controller/settings.h"
 #include "controller/transfer/handover.h"
 #include "controller/workspace/lifecycle.h"
-#include "lib/filename.h"
 #include "lib/log.h"
-
-#include <libgen.h>
 
 #define SANDBOX_IMAGE "berth-sandbox:latest"
 #define CODE_GROUP "code"
@@ -14,15 +11,13 @@
 /* With the call's own wait, this stays short of the minute after which clients give up. */
 #define HANDOVER_PATIENCE_MS 10000
 #define WHOLE_HANDOVER_TIMEOUT_MS ((int64_t)15 * 60 * 1000)
-#define FILES_AT_ONCE_MAX 64
 
 #define NOTICE_LOST "so its code sessions and files are gone; this ran in a new one."
 
 /* What the first reply from the next sandbox must say; NULL until there has been one. */
 static const char *loss;
 
-/* The agent tells of each file only once, so after a failure only a whole copy is sure to have it.
- */
+/* The agent tells of each file only once, so after a failure it takes a whole copy. */
 static bool handover_failed;
 
 bool scratch_is(const struct workspace *workspace)
@@ -90,45 +85,16 @@ char *scratch_take_notice(struct workspace *workspace)
     return of_its_start ? xstrdup(earlier) : NULL;
 }
 
-/* `path` is from /output, in the agent's words. handover_export refuses one that leads upward. */
-static int export_file(struct workspace *workspace, const char *path,
-                       struct transfer_report *report, struct error *err)
-{
-    AUTO_FREE char *source = xasprintf(HANDOVER_OUTPUT "/%s", path);
-    AUTO_BUF struct buf bytes = {0};
-
-    filename_unescape(&bytes, slice_of(path));
-    AUTO_FREE char *copy = xstrdup(buf_string(&bytes));
-    const char *above = dirname(copy);
-    AUTO_FREE char *folder =
-        streq(above, ".") ? xstrdup(SCRATCH_WORKSPACE) : xasprintf(SCRATCH_WORKSPACE "/%s", above);
-    return handover_export(workspace, source, folder, NULL, report, err);
-}
-
 static int export_fresh(struct workspace *workspace, struct transfer_report *report,
                         struct error *err)
 {
     AUTO_JSON cJSON *fresh = NULL;
-    const cJSON *path;
-    int failure = 0;
     SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
 
-    int asked = link_call(workspace, "berth/output", NULL, &fresh, err);
-    if (asked < 0)
-        return asked == -EOPNOTSUPP ? 0 : asked; /* an agent too old to have sessions */
-    const cJSON *paths = json_get(fresh, "paths");
-    if (json_get_bool(fresh, "many", false) || cJSON_GetArraySize(paths) > FILES_AT_ONCE_MAX)
-        return handover_export(workspace, HANDOVER_OUTPUT, SCRATCH_WORKSPACE, NULL, report, err);
-    cJSON_ArrayForEach(path, paths) {
-        struct error own;
-
-        int r = export_file(workspace, json_as_string(path) ?: "", report, &own);
-        if (r < 0) {
-            failure = r;
-            *err = own;
-        }
-    }
-    return failure;
+    int r = link_call(workspace, "berth/output", NULL, &fresh, err);
+    if (r == -EOPNOTSUPP) /* an agent too old to have sessions */
+        return 0;
+    return r ?: handover_export_changes(workspace, fresh, report, err);
 }
 
 static void describe(const struct transfer_report *report, struct buf *text)
@@ -145,6 +111,9 @@ static void describe(const struct transfer_report *report, struct buf *text)
     cJSON_ArrayForEach(entry, report->skipped)
         buf_printf(text, "Left out %s: %s\n", json_get_string(entry, "path") ?: "",
                    json_get_string(entry, "reason") ?: "");
+    unlisted = report->skipped_count - cJSON_GetArraySize(report->skipped);
+    if (unlisted > 0)
+        buf_printf(text, "and %lld more were left out\n", (long long)unlisted);
 }
 
 static void add_block(struct buf *result, struct slice text)
