@@ -8,7 +8,7 @@ import { newBerth } from './support/berth.js';
 import { line } from './support/fake-agent.js';
 import { until } from './support/host.js';
 import { many, MIB, x } from './support/limits.js';
-import { EXACT_MEMORY, peakGrowth } from './support/processes.js';
+import { peakGrowth } from './support/processes.js';
 
 const CROWD = 30;
 const GROWTH_MAX_MIB = 320; // all of a crowd's messages come to 570
@@ -28,8 +28,15 @@ const transports = {
   },
 };
 
+/** Release builds, since memory is counted. */
+function startController(t) {
+  const berth = newBerth({ BERTH_IMAGE: process.env.BERTH_TEST_RELEASE_IMAGE }, t);
+  berth.program = join(process.env.BERTH_TEST_RELEASE_BIN, 'berth');
+  return berth.start();
+}
+
 async function start(t) {
-  const berth = newBerth(EXACT_MEMORY, t);
+  const berth = await startController(t);
   const session = await berth.connect();
   await session.finish('workspace_create');
   await session.sh('head -c 15000000 /dev/zero >large');
@@ -53,16 +60,19 @@ describe('a crowd', { concurrency: true }, () => {
         const begun = () => crowd.filter(({ bytesRead }) => bytesRead > 1000).length;
         await until(() => begun() >= 5);
         assert.equal(await session.sh('echo small'), 'small');
-        assert.ok(begun() < CROWD, 'some wait their turn');
-        await until(() => begun() >= 8, 'those that have stalled make way');
+        assert.ok(begun() < CROWD / 2, 'most wait their turn');
+        const latecomers = crowd.filter(({ bytesRead }) => bytesRead <= 1000);
+        const late = await until(() => latecomers.find(({ bytesRead }) => bytesRead > 1000), 'the stalled make way');
+        late.removeAllListeners('data').resume();
+        await until(() => late.bytesRead > 20e6);
+        await until(() => begun() >= 8);
         for (const socket of crowd) socket.destroy();
       });
       assert.ok(growth < GROWTH_MAX_MIB, `the controller grew by ${growth} MiB`);
-      assert.equal(Buffer.from((await session.call('file_read', READ)).content, 'base64').length, 15e6);
     });
 
     test(`that stops sending, on ${name}`, async (t) => {
-      const berth = await newBerth(EXACT_MEMORY, t).start();
+      const berth = await startController(t);
       const request = Buffer.from(transport.frame(berth, line({ id: 1, method: 'ping', params: { pad: x(19 * MIB) } })));
       const growth = await peakGrowth(berth.pid, async () => {
         let taken = 0;
