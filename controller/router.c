@@ -172,7 +172,10 @@ static int route_by_job(const struct tool *tool, struct mcp_request *request, st
     }
     if (r != -ESRCH && r != -ENOENT)
         return r;
-    host_job_answer_lost(job_id, "Its workstation has stopped.", request);
+    host_job_answer_lost(job_id,
+                         workspace->ran_out_of_memory ? OUT_OF_MEMORY_NOTICE
+                                                      : "Its workstation has stopped.",
+                         request);
     return 0;
 }
 
