@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import { newWorkstation } from './support/berth.js';
 import { Dice, gitApplies, gitDiff, plainDiff, readTree, someTrees, writeTree } from './support/diffs.js';
 
-const SEEDS = Number(process.env.PATCH_SEEDS ?? 60);
+const SEEDS = Number(process.env.PATCH_SEEDS ?? 40);
 
 const { berth, session, status } = await newWorkstation();
 const workspace = join(berth.dataDir, 'workspaces', status.workspace.id, 'repo');

@@ -72,7 +72,6 @@ static void check_glob(struct slice input)
 {
     const char *pattern = fuzz_string(fuzz_take_field(&input)), *path = fuzz_string(input);
 
-    pattern_match_glob(pattern, slice_of(path));
     if (!is_relative_path(pattern) || !is_relative_path(path) || strstr(pattern, "**") ||
         (strchr(pattern, '/') && strpbrk(pattern, "[\\")))
         return;

@@ -1,4 +1,4 @@
-// Reading a file beside the reference filesystem server, and berth cp beside docker cp.
+// Reading beside the reference filesystem server, searching beside rg, and copying beside docker cp.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
@@ -13,6 +13,8 @@ const LARGE_FILE_MIB = 1024;
 const SMALL_FILES = 20_000;
 const FILES_PER_FOLDER = 100;
 const COPY_ROUNDS = 3;
+const SEARCHED_FOLDERS = 100;
+const SEARCHED_PER_FOLDER = 1000;
 
 async function reading({ berth, session, report }) {
   const line = '    const total = prices.reduce((sum, price) => sum + price, 0); // "net"\n';
@@ -44,6 +46,34 @@ async function reading({ berth, session, report }) {
   const row = { beside: 'server-filesystem', reference: reference.p50, unit: 'ms', timesFaster: 2 };
   report({ work: 'file_read of all of 1 MiB', ours: whole.p50, ...row });
   report({ work: 'The same, cut as by default', ours: cut.p50, ...row });
+}
+
+async function searching({ session, report }) {
+  await session.sh(`mkdir tree; cd tree; for d in $(seq ${SEARCHED_FOLDERS}); do
+    mkdir d$d; seq -f 'line %g.' ${SEARCHED_PER_FOLDER} | split -l 1 -a 3 - d$d/; done`);
+  const query = 'line 777.';
+  for (const [glob, found] of [['d7/**', 1], [undefined, SEARCHED_FOLDERS]]) {
+    // Ripgrep is timed inside, so only Berth's figure includes the call.
+    const inside = [];
+    const command = `cd tree; TIMEFORMAT=%R; time rg -F '${query}' ${glob ? `-g '${glob}'` : ''} .`;
+    const search = () => session.call('file_search', { query, path: 'tree', glob });
+    const { ours } = await compare(
+      {
+        ours: async () => assert.equal((await search()).matches.length, found),
+        rg: async () => inside.push((await session.exec(command)).stderr * 1000),
+      },
+      { each: 2 },
+    );
+    report({
+      work: `file_search of 100,000 files${glob ? `, with the glob ${glob}` : ''}`,
+      ours: ours.p50,
+      beside: 'rg',
+      reference: percentile(inside, 0.5),
+      unit: 'ms',
+      atMost: 1.5,
+    });
+  }
+  await session.sh('rm -r tree');
 }
 
 function makeLargeFile(folder) {
@@ -99,6 +129,7 @@ export default async function ({ newBerth, report }) {
   const bench = { berth, session, container, report };
 
   await reading(bench);
+  await searching(bench);
   await copying(bench, '1 GiB', makeLargeFile);
   await copying(bench, '20,000 small files', makeSmallFiles);
 }
