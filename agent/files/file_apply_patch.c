@@ -117,10 +117,11 @@ static int patch_bytes(struct patching *patching, const struct patch_file *file,
     AUTO_BUF struct buf patched = BUF_LIMITED((size_t)settings.max_file_bytes);
     struct version *now = &draft->now;
 
-    if (!file->hunk_count)
+    if (!file->hunk_count && !file->binary.lines.len)
         return 0;
     patching->notes.path = draft->path.shown;
-    int r = patch_text(patching, file, now, &patched, err);
+    int r = file->hunk_count ? patch_text(patching, file, now, &patched, err)
+                             : patch_apply_binary(file, buf_slice(&now->bytes), &patched, err);
     if (r < 0)
         return error_wrap(err, r, "%s", draft->path.shown);
 

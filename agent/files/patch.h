@@ -30,6 +30,13 @@ struct patch_hunk {
     bool at_end;
 };
 
+/* From git diff --binary. */
+struct patch_binary {
+    struct slice lines; /* deflated, and in base 85; empty if the patch is of text */
+    size_t size;        /* once inflated */
+    bool is_delta;      /* it says how to make the new file from the old, and is not that file */
+};
+
 struct patch_file {
     enum patch_action action;
     char *old_path, *new_path; /* both are set; a plain diff's update may have two that differ */
@@ -41,6 +48,7 @@ struct patch_file {
     size_t commit;             /* in a series, how many commits have begun */
     struct patch_hunk *hunks;
     size_t hunk_count;
+    struct patch_binary binary;
     struct slice old_hash, new_hash; /* from git's "index" line, perhaps shortened */
 };
 
@@ -67,3 +75,7 @@ void patch_release(struct patch *patch);
 /* Appends the patched text to `out`. */
 int patch_apply(const struct patch_file *file, struct slice text, struct buf *out,
                 struct patch_notes *notes, struct error *err);
+
+/* The same for a file whose patch is binary. */
+int patch_apply_binary(const struct patch_file *file, struct slice old, struct buf *out,
+                       struct error *err);

@@ -271,5 +271,5 @@ int patch_parse_headers(struct patch_reader *reader, struct patch_file *file)
     if (!file->old_path || !file->new_path)
         return patch_fail(reader, "follows a header that lacks a file's name");
     settle_names(file, &first);
-    return 0;
+    return patch_at(reader, "GIT binary patch") ? patch_parse_binary(reader, file) : 0;
 }

@@ -53,5 +53,8 @@ bool patch_names_agree(struct slice rest);
 /* Takes the lines of a unified diff that precede a file's first hunk. */
 int patch_parse_headers(struct patch_reader *reader, struct patch_file *file);
 
+/* Takes "GIT binary patch" and its data. */
+int patch_parse_binary(struct patch_reader *reader, struct patch_file *file);
+
 int patch_parse_unified(struct patch_reader *reader);
 int patch_parse_envelope(struct patch_reader *reader);

@@ -85,7 +85,8 @@ static int skip_prose(struct patch_reader *reader)
             patch_at(reader, "@@"))
             break;
         if (patch_at(reader, "GIT binary patch") || patch_at(reader, "Binary files "))
-            return patch_fail(reader, "is for a binary file; write that with file_write");
+            return patch_fail(reader, "does not say how a binary file changes; make the patch with "
+                                      "git diff --binary, or write that file with file_write");
 
         bool commit = patch_at(reader, "From ") || patch_at(reader, "commit ");
         reader->commits += commit;
@@ -99,7 +100,7 @@ static int skip_prose(struct patch_reader *reader)
 static int check_files(const struct patch *patch, struct error *err)
 {
     for (const struct patch_file *f = patch->files; f != patch->files + patch->count; f++) {
-        if (f->action == PATCH_UPDATE && !f->hunk_count && !f->mode)
+        if (f->action == PATCH_UPDATE && !f->hunk_count && !f->mode && !f->binary.lines.len)
             return error_set(err, EINVAL, "the patch has no hunk (\"@@\") for %s", f->new_path);
         if (f->mode & S_IFMT && !S_ISREG(f->mode) && !S_ISLNK(f->mode))
             return error_set(err, EINVAL, "%s is a submodule; change it with git", f->new_path);
@@ -115,7 +116,7 @@ int patch_parse_unified(struct patch_reader *reader)
     while (r == 0 && (r = skip_prose(reader)) == 0 && reader->rest.len) {
         if (!patch_at(reader, "@@"))
             r = patch_add_file(reader, &file) ?: patch_parse_headers(reader, file);
-        else if (file)
+        else if (file && !file->binary.lines.len)
             r = parse_hunk(reader, file);
         else
             r = patch_fail(reader, "needs \"--- a/PATH\" and \"+++ b/PATH\" before it");

@@ -113,6 +113,24 @@ describe('what git diff and diff -u write', () => {
     assert.equal(await session.sh('find held -type f | sort'), 'held/gone\nheld/in/kept');
   });
 
+  test('binary patches add, change and delete, and only the file that they were made from', async () => {
+    for (const format of ['sha1', 'sha256']) {
+      const git = `cd ${format}; git --git-dir ../${format}.git --work-tree .`;
+      const patch = await session.sh(`set -e; mkdir ${format}; (${git} init -q --object-format ${format})
+        (cd ${format}; head -c 200000 /dev/urandom >large; printf '\\0a' >small; printf '\\0' | tee gone >emptied)
+        cp -r ${format} ${format}.copy; (${git} add -A)
+        (cd ${format}; sed -i '400s/^/new/' large; printf '\\0\\377' | tee small >'new one'; rm gone; : >emptied)
+        (${git} add -N 'new one'); ${git} diff --binary`);
+      assert.match(patch, /^delta .*^literal /ms);
+      const cwd = `${format}.copy`;
+      const damaged = patch.replace(/^(delta \d+\n.{9})(.)/m, (_, kept, digit) => kept + (digit === '0' ? 1 : 0));
+      assert.match(await session.refusal('file_apply_patch', { patch: damaged, cwd }), /large: .*damaged/);
+      await session.call('file_apply_patch', { patch, cwd });
+      assert.deepEqual(readTree(join(workspace, cwd)), readTree(join(workspace, format)));
+      assert.match(await session.refusal('file_apply_patch', { patch, cwd }), /not the file that/);
+    }
+  });
+
   test('a diff of two folders finds the one that is here', async () => {
     const patch = await session.sh(`mkdir -p pair/{app,app.orig}; cd pair; echo 1 >app.orig/x; echo 2 >app/x; echo 3 >app/y
       diff -ruN app.orig app; rm -r app; mv app.orig app`);

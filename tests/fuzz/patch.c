@@ -17,6 +17,11 @@ static int apply(struct slice patch_text, struct slice text, struct buf *out)
         size_t start = out->len;
 
         ensure(patch.files[i].old_path && patch.files[i].new_path);
+        if (patch.files[i].binary.lines.len) {
+            AUTO_BUF struct buf bytes = BUF_LIMITED(MIB);
+
+            patch_apply_binary(&patch.files[i], text, &bytes, &err);
+        }
         r = patch_apply(&patch.files[i], text, out, &notes, &err);
         if (r == 0 && !patch.files[i].hunk_count)
             ensure(slice_equal(slice_skip(buf_slice(out), start), text));
