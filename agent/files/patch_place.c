@@ -137,7 +137,8 @@ static bool rest_fits(struct document *document, const struct patch_file *file,
     struct error ignored;
 
     while (++spec != file->hunks + file->hunk_count) {
-        if (patch_read_hunk(file, spec, &hunk, &ignored) < 0)
+        document->work += spec->body.len;
+        if (document->work > PATCH_WORK_MAX || patch_read_hunk(file, spec, &hunk, &ignored) < 0)
             return false;
         size_t at = first_fit(document, spec, &hunk, from).at;
         if (at == NOWHERE)
