@@ -61,9 +61,10 @@ static bool is_move(const struct patch_file *file)
 
 static bool compares_trees(const struct patch_file *file)
 {
-    const char *old = strchr(file->old_path, '/'), *new = strchr(file->new_path, '/');
+    const char *old_tail = strchr(file->old_path, '/'), *new_tail = strchr(file->new_path, '/');
 
-    return !is_move(file) && old && new &&streq(old, new) && !streq(file->old_path, file->new_path);
+    return !is_move(file) && old_tail && new_tail && streq(old_tail, new_tail) &&
+           !streq(file->old_path, file->new_path);
 }
 
 /* The one with most of the files that the patch expects. A tie goes to git's choice. */
