@@ -2,6 +2,7 @@
 
 #include "controller/database.h"
 #include "controller/gateway/consent.h"
+#include "controller/gateway/mode.h"
 #include "controller/gateway/notices.h"
 
 #define FREE_STARTS 2
@@ -264,6 +265,23 @@ int attachments_revoke(const char *server, struct error *err)
     }
     release_when_closed(&unlisted);
     return 0;
+}
+
+int attachments_seed(const struct record *record, struct error *err)
+{
+    struct slice rest = slice_of(record->static_mcp), name;
+    int r = 0;
+
+    if (record_is_sandbox(record) || streq(record->static_mcp, "none"))
+        return 0;
+    while (r == 0 && slice_split(&rest, ',', &name)) {
+        AUTO_FREE char *server = slice_to_string(slice_trim(name));
+        struct attachment_change change = {.load = true,
+                                           .by_owner = gateway_is_owners_choice(record, server)};
+
+        r = attachment_change(record->id, server, &change, err);
+    }
+    return r;
 }
 
 void attachments_rest(const char *workspace_id)

@@ -64,7 +64,7 @@ int attachment_change(const char *workspace_id, const char *server,
 int attachment_detach(const char *workspace_id, const char *server, struct error *err);
 int attachments_revoke(const char *server, struct error *err);
 
-/* Attaches the static servers of a new workspace, all of which must be registered. In mode.c. */
+/* Attaches the static servers of a new workspace, all of which must be registered. */
 int attachments_seed(const struct record *record, struct error *err);
 
 /* Stops a workspace's upstreams, along with the workspace. */

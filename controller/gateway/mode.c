@@ -15,7 +15,7 @@ static bool setting_names(const char *server)
     return false;
 }
 
-static bool is_owners_choice(const struct record *record, const char *server)
+bool gateway_is_owners_choice(const struct record *record, const char *server)
 {
     return record->made_by_owner || setting_names(server);
 }
@@ -30,7 +30,7 @@ static int check_choice(const struct record *record, const char *server, struct 
                          settings.static_mcp, "BERTH_STATIC_MCP");
     if (registry_find(server, &registration, err) < 0)
         return -ENOENT;
-    if (is_owners_choice(record, server) || workspace_find(record->name))
+    if (gateway_is_owners_choice(record, server) || workspace_find(record->name))
         return 0;
     return consent_check(registration, NULL, err);
 }
@@ -55,23 +55,6 @@ int gateway_choose_mode(struct record *record, const cJSON *names, struct error 
             buf_printf(&list, "%s%s", list.len ? "," : "", registration->name);
     record_set(&record->static_mcp, list.len ? buf_string(&list) : "none");
     return 0;
-}
-
-int attachments_seed(const struct record *record, struct error *err)
-{
-    struct slice rest = slice_of(record->static_mcp), name;
-    int r = 0;
-
-    if (record_is_sandbox(record) || streq(record->static_mcp, "none"))
-        return 0;
-    while (r == 0 && slice_split(&rest, ',', &name)) {
-        AUTO_FREE char *server = slice_to_string(slice_trim(name));
-        struct attachment_change change = {.load = true,
-                                           .by_owner = is_owners_choice(record, server)};
-
-        r = attachment_change(record->id, server, &change, err);
-    }
-    return r;
 }
 
 void gateway_describe(const struct record *record, cJSON *status)

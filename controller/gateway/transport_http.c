@@ -274,6 +274,17 @@ static int exchange(const struct post *post, struct http_response *response, str
     return read_reply(post, response, err);
 }
 
+/* The words may quote a redirect, which can repeat a secret of the URL. */
+static void fail_masked(const struct upstream *upstream, struct upstream_call *call, int code,
+                        const char *message)
+{
+    AUTO_BUF struct buf words = {0};
+
+    buf_puts(&words, message);
+    upstream_mask(upstream, &words);
+    upstream_fail_call(call, code, buf_string(&words));
+}
+
 static void run_post(void *argument)
 {
     AUTO_FREE struct post *post = argument;
@@ -285,7 +296,7 @@ static void run_post(void *argument)
         call->carrier = fiber_self();
     int r = call || !post->id ? exchange(post, &response, &err) : 0;
     if ((call = upstream_find_call(post->upstream, post->id)))
-        upstream_fail_call(call, r, err.message);
+        fail_masked(post->upstream, call, r, err.message);
     LIST_FOREACH(call, &post->upstream->calls, entry)
         if (call->id == post->id)
             call->carrier = NULL;

@@ -70,12 +70,13 @@ test('a header secret applies at once, is never shown, and stays with its endpoi
 test('a forgotten session is begun again, and a redirect stays on its site', async (t) => {
   const [remote, elsewhere] = [await startRemote(t), await startRemote(t)];
   remote.redirect = '/mcp';
-  await load(`${remote.origin}/moved`);
+  t.after(() => berth.cli(['secret', 'rm', 'mcp:acme:key']));
+  await load(`${remote.origin}/moved?key=in-the-url`);
   assert.equal(await count(), '1');
   remote.session = 'another';
   assert.equal(await count(), '2');
-  remote.redirect = elsewhere.url;
-  assert.match(await whyNot(), /redirects to another site/);
+  remote.redirect = `${elsewhere.url}/in-the-url`;
+  assert.match(await whyNot(), /redirects to another site.*mcp\/\*+$/);
   assert.deepEqual(elsewhere.requests, []);
 });
 
