@@ -111,10 +111,16 @@ static void consume(struct substream *sub, size_t len)
         list_as_unread(sub);
 }
 
+/* One that holds little, such as a terminal's, is spared. */
 static void end_stalled_streams(void)
 {
-    for (struct substream *sub; unread_bytes > UNREAD_MAX && (sub = TAILQ_FIRST(&unread)) &&
-                                now_ms() - sub->unread_since > STALL_MS;) {
+    struct substream *sub, *next;
+
+    TAILQ_FOREACH_SAFE(sub, &unread, in_unread, next) {
+        if (unread_bytes <= UNREAD_MAX || now_ms() - sub->unread_since < STALL_MS)
+            break;
+        if (sub->received.len < WINDOW / 4)
+            continue;
         send_update(sub, FLAG_RST, 0);
         sub->reset = true;
         sub->peer_finished = false; /* so that its reader does not take the gap for the end */

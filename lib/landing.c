@@ -246,7 +246,13 @@ int landing_create(struct landing *landing, const char *name, mode_t mode,
 
     mode = (mode & ACCESSPERMS) | S_IRUSR;
     set_path(landing, name);
-    *file = (struct landing_file){landing, name, .fd = temporary_open_unnamed(folder, ".", mode)};
+    *file = (struct landing_file){landing, name, .fd = -1};
+
+    /* This is quicker, and nobody sees into a folder that is staged. */
+    file->has_name =
+        *landing->staged.name && (file->fd = openat(folder, name, CREATE_FILE, mode)) >= 0;
+    if (!file->has_name)
+        file->fd = temporary_open_unnamed(folder, ".", mode);
     if (file->fd != -EOPNOTSUPP)
         return MIN(file->fd, 0);
     begin_temporary(landing, &file->temporary);
@@ -260,6 +266,11 @@ int landing_finish(struct landing_file *file, time_t modified)
     int folder = current(landing)->fd, r = 0;
 
     set_modified(file->fd, modified);
+    if (file->has_name) {
+        r = close(TAKE_FD(file->fd)) < 0 ? -errno : 0;
+        file->has_name = r < 0;
+        return r;
+    }
     if (!*file->temporary.name) {
         r = temporary_link(file->fd, folder, file->name);
         if (r != -EEXIST)
@@ -275,6 +286,8 @@ int landing_finish(struct landing_file *file, time_t modified)
 void landing_file_release(struct landing_file *file)
 {
     fd_close(&file->fd);
+    if (file->has_name)
+        unlinkat(current(file->landing)->fd, file->name, 0);
     discard(file->landing, &file->temporary);
 }
 

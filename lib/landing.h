@@ -56,7 +56,8 @@ struct landing_file {
     struct landing *landing;
     const char *name;
     int fd;
-    struct temporary temporary; /* unused while the file has no name */
+    bool has_name;              /* it is unfinished, but has its own name, in a staged folder */
+    struct temporary temporary; /* where a file cannot be nameless */
 };
 
 int landing_create(struct landing *landing, const char *name, mode_t mode,

@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newWorkstation } from './support/berth.js';
+import { FakeAgent } from './support/fake-agent.js';
 import { output, run } from './support/host.js';
 
 const { berth, session } = await newWorkstation({ name: 'shop' }, { BERTH_MAX_TRANSFER: '16m' });
@@ -291,4 +292,13 @@ END
       'jail/cell/out/through jail/cell/tmp/absolute jail/kept',
     );
   });
+});
+
+test('an agent that cannot keep files is not sent one whose name is taken', async () => {
+  const agent = await FakeAgent.listen(onHost('old.sock'));
+  await berth.output('workspace', 'attach', `unix:${onHost('old.sock')}`, '--name', 'old');
+  const accept = (stream) => stream.reply({});
+  agent.behave({ 'berth/unpack': accept, 'berth/pack': accept });
+  fs.writeFileSync(onHost('input/taken'), 'theirs');
+  assert.match(await session.in('old').refusal('file_import', { source: 'taken' }), /too old to keep files/);
 });

@@ -116,6 +116,65 @@ TEST(a_stream_that_nobody_reads_stalls_alone_and_loses_nothing)
     buf_free(&bulk.answer);
 }
 
+/* Full windows of 256 KiB: four more than all channels may hold unread. */
+#define CROWD 260
+
+struct pouring {
+    struct stream *stream;
+    int result;
+};
+
+static void never_read(UNUSED struct stream *stream, UNUSED void *context)
+{
+    fiber_wait(&(struct waitq){0});
+}
+
+static void pour(void *argument)
+{
+    static const char zeros[64 * KIB];
+    struct pouring *pouring = argument;
+
+    while ((pouring->result = stream_write(pouring->stream, SLICE(zeros, sizeof(zeros)))) == 0)
+        continue;
+}
+
+static int stall_a_crowd(void *argument)
+{
+    struct pouring *crowd = argument;
+    struct fiber_group pourers = {0};
+    int r = 0;
+    SCOPED_TIMEOUT(60000);
+
+    connect_sides();
+    start_side(&dialer, CHANNEL_DIALER, NULL);
+    start_side(&listener, CHANNEL_LISTENER, never_read);
+    for (size_t i = 0; i < CROWD; i++) {
+        crowd[i].stream = open_stream(&dialer);
+        fiber_start(&pourers, pour, &crowd[i]);
+    }
+    /* It is new data that makes the stalled give way. */
+    AUTO_STREAM struct stream *trickle = open_stream(&dialer);
+    while (r == 0 && pourers.count > CROWD - 5)
+        r = stream_write(trickle, slice_of("x")) ?: fiber_sleep(50);
+    fiber_group_stop(&pourers);
+    for (size_t i = 0; i < CROWD; i++)
+        stream_close(crowd[i].stream);
+    end_side(&dialer);
+    end_side(&listener);
+    return r;
+}
+
+TEST(stalled_streams_are_reset_until_the_rest_fit)
+{
+    struct pouring crowd[CROWD];
+    int reset = 0;
+
+    assert_int_equal(fiber_main(stall_a_crowd, crowd), 0);
+    for (size_t i = 0; i < CROWD; i++)
+        reset += crowd[i].result == -ECONNRESET;
+    assert_int_equal(reset, 5);
+}
+
 static int open_unwanted_then_outlive(void *argument)
 {
     int *results = argument;
@@ -144,11 +203,6 @@ TEST(refusal_timeout_and_loss_each_fail_a_stream)
     assert_int_equal(results[0], -ECONNRESET);
     assert_int_equal(results[1], -ETIMEDOUT);
     assert_int_equal(results[2], -ECONNRESET);
-}
-
-static void never_read(UNUSED struct stream *stream, UNUSED void *context)
-{
-    fiber_wait(&(struct waitq){0});
 }
 
 static int feed_listener(void *bytes)
@@ -238,6 +292,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stream_that_nobody_reads_stalls_alone_and_loses_nothing),
+        cmocka_unit_test(stalled_streams_are_reset_until_the_rest_fit),
         cmocka_unit_test(refusal_timeout_and_loss_each_fail_a_stream),
         cmocka_unit_test(a_breach_of_the_protocol_ends_the_channel),
         cmocka_unit_test(one_byte_past_the_window_is_a_breach),

@@ -186,6 +186,18 @@ TEST(what_exists_is_kept)
     ASSERT_ONLY("target/a.tar.gz", "target/a-2.tar.gz", "target/b", "target/b-2/c", "target/b-2/d");
 }
 
+TEST(a_numbered_folder_lands_whole_or_not_at_all)
+{
+    struct packer_entry failing = {"half", S_IFREG, 8 * MIB, .read = read_then_fail,
+                                   .context = &(size_t){0}};
+
+    /* With two headers, the first file fills a block, so the archive stops between entries. */
+    scene.target = (struct transfer_target){.name = "item", .on_conflict = TRANSFER_NUMBER};
+    assert_int_equal(receive(ENTRIES(FOLDER("."), FILE_OF("whole", 255 * KIB), failing), 0),
+                     -EREMOTE);
+    ASSERT_ONLY(NULL);
+}
+
 TEST(nonsense_is_an_error)
 {
     static const char oversized[] = "\x7f\0\0\0", cut[] = "\0\0\0\x09tar",
@@ -234,6 +246,7 @@ int main(void)
         IN_SCENE(the_receiver_keeps_its_own_limit),
         IN_SCENE(half_a_file_never_lands),
         IN_SCENE(what_exists_is_kept),
+        IN_SCENE(a_numbered_folder_lands_whole_or_not_at_all),
         IN_SCENE(nonsense_is_an_error),
     };
 
