@@ -1,6 +1,7 @@
 #include "agent/exec/commands.h"
 
 #include "agent/exec/environment.h"
+#include "agent/exec/input.h"
 #include "agent/exec/process.h"
 #include "agent/exec/profile.h"
 #include "agent/exec/report.h"
@@ -134,8 +135,11 @@ static int join_request(const char *key, const char *digest, struct job **job, s
     return 0;
 }
 
-static int start_command(struct call *call, struct job **job, struct error *err)
+static int start_command(struct call *call, uint16_t port, struct job **job, struct error *err)
 {
+    CLEANUP(port_watch_free) struct port_watch port_watch = {0};
+    AUTO_SHARE struct budget_share share = {0};
+    struct slice input = arg_bytes(call, "stdin");
     const char *key = arg_string(call, "request_key");
     char digest[SHA256_HEX_SIZE];
     AUTO_FREE char **envp = NULL;
@@ -145,8 +149,9 @@ static int start_command(struct call *call, struct job **job, struct error *err)
         return error_set(err, EINVAL, "request_key is longer than %d bytes", REQUEST_KEY_MAX);
 
     /* Nothing after this waits, so two calls with one key cannot both find that they are first. */
-    int r = environment_build(tty ? ENVIRONMENT_TERMINAL : ENVIRONMENT_UNATTENDED,
-                              json_get(call->args, "env"), &envp, err);
+    int r = input_reserve(0, input.len, &share, err)
+                ?: environment_build(tty ? ENVIRONMENT_TERMINAL : ENVIRONMENT_UNATTENDED,
+                                     json_get(call->args, "env"), &envp, err);
     if (r == 0 && key) {
         digest_request(call, digest);
         r = join_request(key, digest, job, err);
@@ -154,7 +159,6 @@ static int start_command(struct call *call, struct job **job, struct error *err)
     if (r < 0 || *job)
         return r;
 
-    struct slice input = arg_bytes(call, "stdin");
     struct process_spec spec = {
         .script = arg_string(call, "command"),
         .cwd = arg_string(call, "cwd"),
@@ -164,12 +168,16 @@ static int start_command(struct call *call, struct job **job, struct error *err)
         .open_stdin = arg_bool(call, "open_stdin"),
         .tty = tty,
     };
-    r = process_start(&spec, job, err);
-    if (r == 0 && key) {
+    port_watch_begin(&port_watch, port);
+    if ((r = process_start(&spec, job, err)) < 0)
+        return r;
+    port_watch_copy(&(*job)->port_watch, &port_watch);
+    process_keep_share(*job, &share);
+    if (key) {
         (*job)->request_key = xstrdup(key);
         (*job)->request_digest = xstrdup(digest);
     }
-    return r;
+    return 0;
 }
 
 static int run_exec(struct call *call, struct error *err)
@@ -178,7 +186,7 @@ static int run_exec(struct call *call, struct error *err)
     AUTO_JOB struct job *job = NULL;
 
     int r = read_wait(call, TOOL_WAIT_SECONDS, WAIT_ANY_PROMPT, &wait, err)
-                ?: start_command(call, &job, err);
+                ?: start_command(call, wait.port, &job, err);
     if (r < 0 || !job)
         return r;
 
@@ -224,10 +232,15 @@ const struct tool workspace_exec_tool = {
     .run = run_exec,
 };
 
+static enum job_stream arg_stream(const struct call *call)
+{
+    return streq(arg_string(call, "stream"), "stderr") ? JOB_STDERR : JOB_STDOUT;
+}
+
 /* Exact bytes, which leave the position of ordinary reports alone. */
 static int report_range(struct call *call, const struct job *job, struct error *err)
 {
-    enum job_stream stream = streq(arg_string(call, "stream"), "stderr") ? JOB_STDERR : JOB_STDOUT;
+    enum job_stream stream = arg_stream(call);
     bool base64 = streq(arg_string(call, "encoding"), "base64");
     const struct job_log *log = &job->logs[stream];
     uint64_t offset = (uint64_t)arg_int(call, "offset", 0);
@@ -272,6 +285,10 @@ static int run_wait(struct call *call, struct error *err)
         return r;
     if (arg_given(call, "max_output_bytes") && !by_offset)
         return wait_and_report(call, job, &wait, err);
+    if (arg_given(call, "offset")) {
+        wait_skip_output(&wait, job);
+        wait.start[arg_stream(call)] = (uint64_t)arg_int(call, "offset", 0);
+    }
 
     r = wait_for_job(&wait, job, call->request, err);
     if (r == 0 && by_offset)
@@ -326,6 +343,27 @@ static int compose_input(const struct call *call, struct job *job, struct buf *b
     return buf_check(bytes, "the input", err);
 }
 
+/* What the job has printed or opened before this input is no answer to it. */
+static int send_input(struct job *job, struct slice bytes, bool then_close, struct wait *wait,
+                      struct error *err)
+{
+    AUTO_SHARE struct budget_share share = {0};
+    ssize_t queued = process_unwritten(job);
+
+    int r = queued < 0 ? 0 : input_reserve((size_t)queued, bytes.len, &share, err);
+    if (r < 0)
+        return r;
+    if (bytes.len || then_close) {
+        wait_skip_output(wait, job);
+        if (wait->port)
+            port_watch_begin(&job->port_watch, wait->port);
+    }
+    r = process_write(job, bytes, then_close, err);
+    if (r == 0)
+        process_keep_share(job, &share);
+    return r;
+}
+
 static int run_input(struct call *call, struct error *err)
 {
     CLEANUP(wait_release) struct wait wait = {0};
@@ -342,7 +380,7 @@ static int run_input(struct call *call, struct error *err)
         return 0;
     }
     r = compose_input(call, job, &bytes, err)
-            ?: process_write(job, buf_slice(&bytes), arg_bool(call, "close_stdin"), err);
+            ?: send_input(job, buf_slice(&bytes), arg_bool(call, "close_stdin"), &wait, err);
     return r < 0 ? r : wait_and_report(call, job, &wait, err);
 }
 

@@ -6,38 +6,81 @@
 /* One piece of any size is taken, since it is in memory already, but nothing more behind this. */
 #define BACKLOG_MAX (1 * MIB)
 
+/* A short queue needs no share, so that one job which reads nothing cannot block typing in all. */
+#define ALL_QUEUES_MAX (64 * MIB)
+#define SHORT_QUEUE_MAX (64 * KIB)
+#define ROOM_WAIT_MS 20000
+
+#define RETRY_MAX_MS 100
+
+static struct budget all_queues = {
+    .name = "memory for input that jobs have not read; stop such a job with job_stop",
+    .limit = ALL_QUEUES_MAX,
+};
+
+static void free_queue(struct input *input)
+{
+    buf_free(&input->queued);
+    budget_release(&input->share);
+}
+
 void input_close(struct input *input)
 {
-    if (input->fd >= 0)
+    if (input->fd >= 0) {
         event_del(&input->writable);
+        event_del(&input->retry);
+    }
     fd_close(&input->fd);
-    buf_free(&input->queued);
+    free_queue(input);
+}
+
+static ssize_t write_some(struct input *input)
+{
+    if (!input->queued.len)
+        return 0;
+    if (input->typing)
+        return typing_write(input->typing, input->fd, buf_slice(&input->queued));
+
+    ssize_t n = write(input->fd, input->queued.data, input->queued.len);
+    return n < 0 ? -errno : n;
+}
+
+static void retry_later(struct input *input)
+{
+    input->retry_ms = MIN(input->retry_ms * 2 + 1, RETRY_MAX_MS);
+    event_add(&input->retry, &(struct timeval){.tv_usec = input->retry_ms * 1000});
 }
 
 static void flush(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
 {
     struct input *input = argument;
-    ssize_t n = input->queued.len ? write(input->fd, input->queued.data, input->queued.len) : 0;
-    bool broken = n < 0 && errno != EAGAIN && errno != EINTR;
+    ssize_t n = write_some(input);
+    bool broken = n < 0 && n != -EAGAIN && n != -EINTR && n != -EBUSY;
 
-    if (n > 0)
+    if (n > 0) {
         buf_consume(&input->queued, (size_t)n);
+        input->retry_ms = 0;
+    }
     if (broken || (input->closing && !input->queued.len))
         input_close(input);
+    else if (n == -EBUSY)
+        retry_later(input);
     else if (input->queued.len)
         event_add(&input->writable, NULL);
     else
-        buf_free(&input->queued);
-    fiber_wake(input->progress);
+        free_queue(input);
+    if (n != -EBUSY)
+        fiber_wake(input->progress);
 }
 
-void input_init(struct input *input, int fd, struct waitq *progress)
+void input_init(struct input *input, int fd, struct typing *typing, struct waitq *progress)
 {
-    *input = (struct input){.fd = fd, .progress = progress};
+    *input = (struct input){.fd = fd, .typing = typing, .progress = progress};
     if (fd < 0)
         return;
     fcntl(fd, F_SETFL, O_NONBLOCK);
     event_assign(&input->writable, fiber_event_base(), fd, EV_WRITE, flush, input);
+    evtimer_assign(&input->retry, fiber_event_base(), flush, input);
 }
 
 int input_put(struct input *input, struct slice bytes, bool then_close)
@@ -49,4 +92,20 @@ int input_put(struct input *input, struct slice bytes, bool then_close)
     input->closing = then_close;
     flush(input->fd, EV_WRITE, input);
     return 0;
+}
+
+int input_reserve(size_t queued, size_t len, struct budget_share *share, struct error *err)
+{
+    if (queued + len <= SHORT_QUEUE_MAX)
+        return 0;
+    SCOPED_TIMEOUT(ROOM_WAIT_MS);
+    return budget_take(&all_queues, len, share, err);
+}
+
+void input_keep_share(struct input *input, struct budget_share *share)
+{
+    input->share = (struct budget_share){&all_queues, input->share.bytes + share->bytes};
+    *share = (struct budget_share){0};
+    if (!input->queued.len)
+        free_queue(input);
 }

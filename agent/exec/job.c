@@ -63,6 +63,7 @@ void job_unref(struct job *job)
         return;
     for (int i = 0; i < JOB_STREAMS; i++)
         job_log_free(&job->logs[i]);
+    port_watch_free(&job->port_watch);
     process_free(job->process);
     terminal_free(job->terminal);
     job_unref(job->parent);

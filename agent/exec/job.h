@@ -8,6 +8,7 @@
 #pragma once
 
 #include "agent/exec/job_log.h"
+#include "agent/exec/port_watch.h"
 #include "lib/fiber.h"
 #include "lib/json.h"
 
@@ -47,7 +48,8 @@ struct job {
     int64_t started_at; /* wall_ms */
     struct job_log logs[JOB_STREAMS];
     uint64_t reported[JOB_STREAMS]; /* where the next report starts; an owner may move it */
-    struct waitq changed;           /* woken by output and by the end */
+    struct port_watch port_watch; /* the port that it was last asked to open; an owner may set it */
+    struct waitq changed;         /* woken by output and by the end */
 
     /* The rest is for agent/exec alone. */
     uint64_t number, last_used;

@@ -1,12 +1,33 @@
 #include "agent/exec/listening.h"
 
-#include "agent/exec/published.h"
-
 #include <netinet/in.h>
 #include <stdio.h>
 
 #define STATE_LISTEN 0x0a
 #define WORD_DIGITS 8
+
+/* A row reads "0: 00000000:1F90 00000000:0000 0A", five more fields, and the socket's inode. */
+#define ROW_FORMAT " %*[0-9]: %32[0-9A-F]:%4s %*s %2s %*s %*s %*s %*s %*s %20s"
+
+void listeners_free(struct listeners *listeners)
+{
+    free(listeners->items);
+    *listeners = (struct listeners){0};
+}
+
+void listeners_add(struct listeners *listeners, const struct listener *listener)
+{
+    listeners->items = xreallocarray(listeners->items, listeners->count + 1, sizeof(*listener));
+    listeners->items[listeners->count++] = *listener;
+}
+
+bool listeners_have(const struct listeners *listeners, uint64_t inode)
+{
+    for (size_t i = 0; i < listeners->count; i++)
+        if (listeners->items[i].inode == inode)
+            return true;
+    return false;
+}
 
 /* The kernel prints an address as 32-bit words, each as this machine reads it. */
 static void parse_words(const char *hex, void *address, size_t size)
@@ -21,63 +42,77 @@ static void parse_words(const char *hex, void *address, size_t size)
     }
 }
 
-/* A row reads "0: 00000000:1F90 00000000:0000 0A ...", and the listeners come first. */
-static bool find_row(const char *process, const char *file, uint16_t port, void *address,
-                     size_t size)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%s/net/%s", process, file);
-    FILE *table = fopen(path, "re");
-    char row[256], wanted[8], host[40], local[8], state[8];
-    bool found = false;
-
-    if (!table)
-        return false;
-    snprintf(wanted, sizeof(wanted), "%04X", port);
-    while (!found && fgets(row, sizeof(row), table)) {
-        if (sscanf(row, " %*[0-9]: %32[0-9A-F]:%4s %*s %2s", host, local, state) != 3)
-            continue;
-        if (strtol(state, NULL, 16) != STATE_LISTEN)
-            break;
-        found = streq(local, wanted);
-    }
-    fclose(table);
-    if (found)
-        parse_words(host, address, size);
-    return found;
-}
-
-static bool find(const char *process, uint16_t port, struct net_address *address)
+static void parse_address(const char *hex, uint16_t port, struct net_address *address)
 {
     struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
     struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
 
-    if (find_row(process, "tcp", port, &v4.sin_addr, sizeof(v4.sin_addr)))
+    if (strlen(hex) == WORD_DIGITS) {
+        parse_words(hex, &v4.sin_addr, sizeof(v4.sin_addr));
         memcpy(&address->storage, &v4, address->len = sizeof(v4));
-    else if (find_row(process, "tcp6", port, &v6.sin6_addr, sizeof(v6.sin6_addr)))
+    } else {
+        parse_words(hex, &v6.sin6_addr, sizeof(v6.sin6_addr));
         memcpy(&address->storage, &v6, address->len = sizeof(v6));
-    else
-        return false;
-    return true;
+    }
+}
+
+/* The listeners come first in a table. */
+static void read_table(const char *process, const char *file, uint16_t port,
+                       struct listeners *found)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%s/net/%s", process, file);
+    FILE *table = fopen(path, "re");
+    char row[256], host[40], local[8], state[8], inode[24];
+
+    if (!table)
+        return;
+    while (fgets(row, sizeof(row), table)) {
+        if (sscanf(row, ROW_FORMAT, host, local, state, inode) != 4)
+            continue;
+        if (strtol(state, NULL, 16) != STATE_LISTEN)
+            break;
+        if (strtol(local, NULL, 16) != port)
+            continue;
+
+        struct listener listener = {.inode = strtoull(inode, NULL, 10)};
+        parse_address(host, port, &listener.address);
+        listeners_add(found, &listener);
+    }
+    fclose(table);
+}
+
+static struct listeners list(const char *process, uint16_t port)
+{
+    struct listeners found = {0};
+
+    read_table(process, "tcp", port, &found);
+    read_table(process, "tcp6", port, &found);
+    return found;
+}
+
+struct listeners listening_list(uint16_t port)
+{
+    return list("self", port);
 }
 
 bool listening_address(uint16_t port, struct net_address *address)
 {
-    return find("self", port, address);
+    AUTO_LISTENERS struct listeners found = listening_list(port);
+
+    if (found.count)
+        *address = found.items[0].address;
+    return found.count;
 }
 
 bool listening_on(uint16_t port)
 {
-    return find("self", port, &(struct net_address){0});
+    return listening_address(port, &(struct net_address){0});
 }
 
 bool listening_beside(pid_t pid, uint16_t port)
 {
     AUTO_FREE char *process = xasprintf("%d", pid);
+    AUTO_LISTENERS struct listeners found = list(process, port);
 
-    return find(process, port, &(struct net_address){0});
-}
-
-bool listening_is_ready(uint16_t port)
-{
-    return listening_on(port) && !published_is_hollow(port);
+    return found.count;
 }

@@ -25,11 +25,12 @@
 /* A job that succeeds sooner than this is not asked whether it ran into a limit. */
 #define LIMITS_UNLIKELY_MS 20
 
-#define READERS_MAX 64
+#define MEMBERS_MAX 4096
 
 struct process {
     struct family family;
     struct input input;
+    struct typing typing;
     struct stat input_file;
     int terminal;
     bool is_script, input_mid_line, has_leftovers;
@@ -239,7 +240,10 @@ static void adopt_ends(struct job *job, const struct process_spec *spec, struct 
 
     process->terminal = TAKE_FD(ends->terminal);
     process->input_file = ends->input_file;
-    input_init(&process->input, TAKE_FD(ends->input), &job->changed);
+    process->typing = (struct typing){
+        .terminal = process->terminal, .file = &process->input_file, .readers = &process->family};
+    input_init(&process->input, TAKE_FD(ends->input), spec->tty ? &process->typing : NULL,
+               &job->changed);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
         if (ends->output[stream] >= 0)
             job_feed(job, stream, TAKE_FD(ends->output[stream]));
@@ -340,6 +344,17 @@ bool process_any_alive(const struct job *job)
     return job->process && family_members(&job->process->family, &one, 1);
 }
 
+bool process_has_member(const struct job *job, pid_t pid)
+{
+    AUTO_FREE pid_t *pids = xreallocarray(NULL, MEMBERS_MAX, sizeof(*pids));
+    size_t count = job->process ? family_members(&job->process->family, pids, MEMBERS_MAX) : 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (pids[i] == pid)
+            return true;
+    return false;
+}
+
 bool process_has_leftovers(const struct job *job)
 {
     return job->process && job->process->has_leftovers;
@@ -379,6 +394,11 @@ int process_write(struct job *job, struct slice bytes, bool then_close, struct e
     return 0;
 }
 
+void process_keep_share(struct job *job, struct budget_share *share)
+{
+    input_keep_share(&job->process->input, share);
+}
+
 ssize_t process_unwritten(const struct job *job)
 {
     return job->process && job->process->input.fd >= 0 ? (ssize_t)job->process->input.queued.len
@@ -395,13 +415,13 @@ void process_resize(struct job *job, uint16_t rows, uint16_t columns)
 enum reading process_reading(const struct job *job)
 {
     struct process *process = job->process;
-    pid_t pids[READERS_MAX];
+    pid_t pids[READING_PROCESSES_MAX];
 
     if (!process_takes_input(job) || process->input.queued.len)
         return READING_NOT;
     /* Polling a terminal makes the kernel deliver what was typed, and so wake its reader. */
     if (process->terminal >= 0 && poll(&(struct pollfd){process->terminal, POLLIN, 0}, 1, 0) > 0)
         return READING_NOT;
-    return reading_of(pids, family_members(&process->family, pids, READERS_MAX),
+    return reading_of(pids, family_members(&process->family, pids, ARRAY_SIZE(pids)),
                       &process->input_file);
 }

@@ -8,6 +8,7 @@
 
 #include "agent/exec/job.h"
 #include "agent/exec/reading.h"
+#include "lib/budget.h"
 
 #define PROCESS_EXTRA_FDS_MAX 4
 
@@ -55,13 +56,17 @@ pid_t process_pid(const struct job *job);
 /* Queues bytes for an open standard input or a terminal, and then perhaps the end of input. */
 int process_write(struct job *job, struct slice bytes, bool then_close, struct error *err);
 
+/* Takes the share that input_reserve gave for such bytes. */
+void process_keep_share(struct job *job, struct budget_share *share);
+
 /* How many of those bytes are still queued, or -EPIPE once the job takes no more. */
 ssize_t process_unwritten(const struct job *job);
 
 void process_resize(struct job *job, uint16_t rows, uint16_t columns);
 
-/* Whether any process of the job lives at this moment. */
+/* Whether any process of the job lives at this moment, and whether `pid` is one. */
 bool process_any_alive(const struct job *job);
+bool process_has_member(const struct job *job, pid_t pid);
 
 /* Whether an ended job is known to have left processes behind, and whether a stop is under way. */
 bool process_has_leftovers(const struct job *job);

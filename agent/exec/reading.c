@@ -112,31 +112,58 @@ static enum reading judge(const struct sleeper *sleeper)
     }
 }
 
-enum reading reading_of(const pid_t *pids, size_t count, const struct stat *input)
+struct survey {
+    enum reading reading;
+    bool any_running, any_hidden;
+};
+
+static void survey_thread(struct survey *survey, pid_t id, const struct stat *input)
 {
     AUTO_BUF struct buf text = {0};
-    enum reading found = READING_NOT;
+    struct sleeper sleeper = {.id = id, .input = input};
+    const char *line = procfs_read(id, "syscall", &text);
+    struct procfs_stat thread;
+    char *end;
+
+    if (!line) {
+        survey->any_hidden |= procfs_stat(id, &thread) && thread.state == 'S';
+    } else if (skip_prefix(line, "running")) {
+        survey->any_running = true;
+    } else {
+        sleeper.call = strtol(line, &end, 10);
+        sleeper.first = strtoull(end, &end, 16);
+        sleeper.second = strtoull(end, &end, 16);
+
+        enum reading reading = judge(&sleeper);
+        survey->reading = MAX(survey->reading, reading);
+    }
+}
+
+static struct survey survey_processes(const pid_t *pids, size_t count, const struct stat *input)
+{
+    struct survey survey = {.reading = READING_NOT};
 
     for (size_t i = 0; i < count; i++) {
         pid_t threads[THREADS_MAX];
-        char folder[32], *end;
+        char folder[32];
 
         snprintf(folder, sizeof(folder), "/proc/%d/task", pids[i]);
-        for (size_t t = procfs_list(folder, threads, THREADS_MAX); t--;) {
-            struct sleeper sleeper = {.id = threads[t], .input = input};
-            const char *line = procfs_read(sleeper.id, "syscall", &text);
-
-            if (!line)
-                continue;
-            if (skip_prefix(line, "running"))
-                return READING_NOT;
-            sleeper.call = strtol(line, &end, 10);
-            sleeper.first = strtoull(end, &end, 16);
-            sleeper.second = strtoull(end, &end, 16);
-
-            enum reading reading = judge(&sleeper);
-            found = MAX(found, reading);
-        }
+        for (size_t t = procfs_list(folder, threads, THREADS_MAX); t--;)
+            survey_thread(&survey, threads[t], input);
     }
-    return found;
+    return survey;
+}
+
+enum reading reading_of(const pid_t *pids, size_t count, const struct stat *input)
+{
+    struct survey survey = survey_processes(pids, count, input);
+
+    return survey.any_running ? READING_NOT : survey.reading;
+}
+
+bool reading_is_possible(const pid_t *pids, size_t count, const struct stat *input)
+{
+    struct survey survey = survey_processes(pids, count, input);
+
+    return survey.reading != READING_NOT || survey.any_hidden || count == READING_PROCESSES_MAX;
 }

@@ -5,6 +5,9 @@
 
 #include <sys/stat.h>
 
+/* How many of a job's processes are looked at. */
+#define READING_PROCESSES_MAX 64
+
 enum reading {
     READING_NOT,
     READING_AMONG_OTHERS, /* it waits for input or for something else, as an event loop does */
@@ -13,3 +16,7 @@ enum reading {
 
 /* `input` is the pipe or terminal in question. While any of the processes computes, none waits. */
 enum reading reading_of(const pid_t *pids, size_t count, const struct stat *input);
+
+/* Whether one of them waits for it, even while others work; or may do so where it cannot be seen.
+ */
+bool reading_is_possible(const pid_t *pids, size_t count, const struct stat *input);

@@ -11,6 +11,7 @@
 #include <stdarg.h>
 
 #define SHORT_TAIL_MAX (4 * KIB)
+#define COMMAND_SHOWN_MAX 200
 
 /* How far back from the end of a growing log to look for something half written. */
 #define UNSETTLED_MAX 256
@@ -26,6 +27,17 @@ void report_add_note(cJSON *run, const char *format, ...)
     AUTO_FREE char *sentence = xvasprintf(format, args);
     va_end(args);
     json_set_format(run, "note", "%s%s%s", earlier ?: "", earlier ? " " : "", sentence);
+}
+
+void report_set_command(cJSON *entry, const char *command)
+{
+    struct slice head = output_head(slice_of(command), COMMAND_SHOWN_MAX);
+    AUTO_BUF struct buf shown = {0};
+
+    buf_append(&shown, head);
+    if (command[head.len])
+        buf_puts(&shown, "...");
+    json_set_text(entry, "command", buf_slice(&shown));
 }
 
 static void add_cause(cJSON *run, const struct job *job)

@@ -9,6 +9,9 @@ extern const char *const report_stream_names[JOB_STREAMS];
 /* Adds a sentence to the `note` of a RUN. */
 void report_add_note(cJSON *run, const char *format, ...) PRINTF(2);
 
+/* Sets the `command` of an entry in a list: its beginning, and "..." if there is more. */
+void report_set_command(cJSON *entry, const char *command);
+
 /*
  * A RUN with the output not yet reported, cleaned and cut to `max_bytes` (0: the owner's setting).
  * A JOB_PRIVATE has no jobId. An ended job with a result gives that, with the state's fields added.

@@ -2,7 +2,6 @@
 
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "lib/output.h"
 #include "lib/units.h"
 
 #define ENDED_JOBS_MAX 256
@@ -11,7 +10,6 @@
 
 #define STATUS_RUNNING_MAX 32
 #define STATUS_ENDED_MAX 8
-#define STATUS_COMMAND_MAX 200
 
 struct job_list table_jobs = TAILQ_HEAD_INITIALIZER(table_jobs);
 static uint64_t last_number;
@@ -197,7 +195,7 @@ void table_describe(cJSON *status)
             continue;
 
         cJSON *entry = report_state(job);
-        json_set_text(entry, "command", output_head(slice_of(job->command), STATUS_COMMAND_MAX));
+        report_set_command(entry, job->command);
         json_set_string(entry, "startedAt", units_format_time(job->started_at, time));
         cJSON_InsertItemInArray(job->running ? running : ended, 0, entry);
     }

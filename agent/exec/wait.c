@@ -1,7 +1,6 @@
 #include "agent/exec/wait.h"
 
 #include "agent/exec/events.h"
-#include "agent/exec/listening.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "lib/output.h"
@@ -32,6 +31,7 @@ void wait_release(struct wait *wait)
 {
     pcre2_code_free(wait->pattern);
     free(wait->matched);
+    port_watch_free(&wait->port_watch);
 }
 
 int wait_set_pattern(struct wait *wait, const char *pattern, struct error *err)
@@ -49,6 +49,14 @@ int wait_set_pattern(struct wait *wait, const char *pattern, struct error *err)
                      "until_output is not a regular expression: %s at offset %zu; put a backslash "
                      "before a character that is meant literally",
                      (const char *)reason, position);
+}
+
+void wait_skip_output(struct wait *wait, struct job *job)
+{
+    job_drain(job);
+    wait->has_start = true;
+    for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
+        wait->start[stream] = job->logs[stream].size;
 }
 
 static char *line_around(struct slice text, size_t position)
@@ -82,9 +90,9 @@ static int search_text(struct wait *wait, struct slice text, bool starts_line, s
 
 /* Searches one piece of the output that is new since the last time. */
 static int search_stream(struct wait *wait, const struct job *job, enum job_stream stream,
-                         uint64_t first, struct error *err)
+                         struct error *err)
 {
-    uint64_t *searched = &wait->searched[stream];
+    uint64_t *searched = &wait->searched[stream], first = wait->start[stream];
     uint64_t offset = MAX(first, *searched - MIN(*searched, SEARCH_OVERLAP));
     bool starts_line = offset == first;
     AUTO_BUF struct buf raw = {0}, text = {0};
@@ -159,32 +167,43 @@ static bool is_over(const struct wait *wait, const struct job *job, bool began_r
         return false;
     if (job->exit_code != 0 || job->cause != JOB_EXITED)
         return true;
-    if (wait->port && (!began_running || process_any_alive(job) || listening_on(wait->port)))
+    if (wait->port && (process_any_alive(job) || wait->port_state == PORT_PUBLISHED ||
+                       (wait->port_state == PORT_CLOSED && !began_running)))
         return false;
     return !(wait->pattern && job->feeds);
 }
 
+static void begin(struct wait *wait, const struct job *job)
+{
+    if (!wait->has_start)
+        memcpy(wait->start, job->reported, sizeof(wait->start));
+    memcpy(wait->searched, wait->start, sizeof(wait->searched));
+    if (wait->port == job->port_watch.port)
+        port_watch_copy(&wait->port_watch, &job->port_watch);
+    else if (wait->port)
+        port_watch_begin_late(&wait->port_watch, wait->port, job);
+}
+
 static int watch(struct wait *wait, struct job *job, struct mcp_request *request, struct error *err)
 {
-    const uint64_t first[JOB_STREAMS] = {job->reported[JOB_STDOUT], job->reported[JOB_STDERR]};
     int64_t now = now_ms(), deadline = now + tool_wait_ms(request, wait->ms);
     struct schedule next = {now + PROGRESS_INTERVAL_MS, wait->port ? now : INT64_MAX, INT64_MAX};
     bool began_running = job->running;
     int r = 0;
 
-    memcpy(wait->searched, first, sizeof(first));
+    begin(wait, job);
     for (; r == 0; now = now_ms()) {
         for (enum job_stream stream = 0; stream < JOB_STREAMS && r == 0; stream++)
             if (has_unsearched(wait, job, stream))
-                r = search_stream(wait, job, stream, first[stream], err);
+                r = search_stream(wait, job, stream, err);
         if (wait->port && (now >= next.port || !job->running)) {
-            wait->port_open = listening_is_ready(wait->port);
+            wait->port_state = port_watch_state(&wait->port_watch);
             next.port = now + LISTENING_RECHECK_MS;
         }
         wait->wants_input = at_prompt(wait, job, &next);
 
         bool behind = has_any_unsearched(wait, job);
-        if (r < 0 || wait->matched || wait->port_open || wait->wants_input ||
+        if (r < 0 || wait->matched || wait->port_state == PORT_OPEN || wait->wants_input ||
             (now >= deadline && (!behind || job->running)) ||
             (!behind && is_over(wait, job, began_running)))
             break;
@@ -223,11 +242,15 @@ void wait_describe(const struct wait *wait, struct job *job, cJSON *run)
     if (wait->pattern)
         json_set_string(run, "matched", wait->matched);
     if (wait->port)
-        json_set_bool(run, "portOpen", wait->port_open);
+        json_set_bool(run, "portOpen", wait->port_state == PORT_OPEN);
+    port_watch_describe(&wait->port_watch, run);
+    if (process_unwritten(job) > 0 && wait->ms)
+        report_add_note(run, "%zd bytes of input are queued until the job reads what it has.",
+                        process_unwritten(job));
     if (wait->wants_input) {
         job->input_wait_reported = true;
         json_set_bool(run, "waitingForInput", true);
-    } else if (job->running && wait->ms && !wait->matched && !wait->port_open) {
+    } else if (job->running && wait->ms && !wait->matched && wait->port_state != PORT_OPEN) {
         report_add_note(run, "Still running: job_wait waits again, and job_stop ends it.");
     }
 }

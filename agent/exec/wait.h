@@ -22,7 +22,13 @@ struct wait {
     pcre2_code *pattern;
     enum wait_prompt prompt;
 
-    bool port_open, wants_input;
+    /* Where the pattern is sought from, if not from the first byte that has not been reported. */
+    bool has_start;
+    uint64_t start[JOB_STREAMS];
+
+    struct port_watch port_watch;
+    enum port_state port_state;
+    bool wants_input;
     char *matched; /* the line */
     uint64_t searched[JOB_STREAMS];
 };
@@ -31,6 +37,9 @@ void wait_release(struct wait *wait);
 
 /* A regular expression, to be found in output that has not been reported. */
 int wait_set_pattern(struct wait *wait, const char *pattern, struct error *err);
+
+/* The pattern is then sought only in output that is yet to come. */
+void wait_skip_output(struct wait *wait, struct job *job);
 
 /* Running out of time is no failure. A job that outlives the wait is announced as an event. */
 int wait_for_job(struct wait *wait, struct job *job, struct mcp_request *request,

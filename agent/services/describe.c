@@ -1,11 +1,10 @@
 #include "agent/services/describe.h"
 
+#include "agent/exec/report.h"
 #include "agent/services/order.h"
 #include "agent/services/service.h"
 #include "agent/services/store.h"
-#include "lib/utf8.h"
 
-#define COMMAND_SHOWN_MAX 200
 #define SERVICES_SHOWN_MAX (2 * CONTROL_SERVICES_MAX)
 
 static const char *state_name(const struct service *service)
@@ -23,9 +22,7 @@ static const char *state_name(const struct service *service)
 
 static void add_definition(cJSON *entry, const struct definition *definition)
 {
-    struct slice command = slice_of(definition->command);
-
-    json_set_text(entry, "command", utf8_trim_end(slice_head(command, COMMAND_SHOWN_MAX)));
+    report_set_command(entry, definition->command);
     if (definition->ready_port)
         json_set_int(entry, "readyPort", definition->ready_port);
 }
@@ -39,6 +36,8 @@ static void add_run(cJSON *entry, const struct service *service)
         json_set_int(entry, "pid", service->pid);
     if (service->restarts)
         json_set_int(entry, "restarts", service->restarts);
+    if (service->state != CONTROL_STOPPED)
+        port_watch_describe(&service->job->port_watch, entry);
     if (service->problem)
         json_set_string(entry, "reason", service->problem);
     else if (service->restarts || service->state == CONTROL_FAILED)
@@ -74,18 +73,31 @@ cJSON *describe_service(const char *name)
 cJSON *describe_services(void)
 {
     cJSON *list = cJSON_CreateArray();
+    int shown = 0, not_shown = 0;
+    const cJSON *name;
     struct error err;
-    int shown = 0;
 
     if (service_await_boot(&err) < 0)
         return list;
     AUTO_JSON cJSON *names = store_list();
-    for (const cJSON *name = names->child; name && shown++ < SERVICES_SHOWN_MAX; name = name->next)
-        cJSON_AddItemToArray(list, describe_service(json_as_string(name)));
+    cJSON_ArrayForEach(name, names) {
+        const struct service *service = service_find(json_as_string(name));
+
+        if (shown++ < SERVICES_SHOWN_MAX || (service && service_is_active(service)))
+            cJSON_AddItemToArray(list, describe_service(json_as_string(name)));
+        else
+            not_shown++;
+    }
 
     /* Deleting its file does not stop a service. */
     for (const struct service *service = NULL; (service = service_next(service));)
         if (service_is_active(service) && !store_has(service->name))
             cJSON_AddItemToArray(list, describe_service(service->name));
+    if (not_shown) {
+        cJSON *rest = cJSON_CreateObject();
+
+        json_set_int(rest, "notShown", not_shown);
+        cJSON_AddItemToArray(list, rest);
+    }
     return list;
 }

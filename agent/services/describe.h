@@ -3,8 +3,8 @@
 
 #include "lib/json.h"
 
-/* {name, state, command}, and where they apply jobId, pid, readyPort, restarts and reason. */
+/* {name, state, command}, and where they apply jobId, pid, readyPort, restarts, reason, note. */
 cJSON *describe_service(const char *name);
 
-/* An array of those. Runs in a fiber. */
+/* An array of those, which ends with {notShown} if there are too many files. Runs in a fiber. */
 cJSON *describe_services(void);

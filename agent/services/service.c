@@ -1,6 +1,5 @@
 #include "agent/services/service.h"
 
-#include "agent/exec/listening.h"
 #include "agent/services/order.h"
 #include "agent/services/recipe.h"
 #include "agent/services/store.h"
@@ -52,10 +51,10 @@ bool service_is_active(const struct service *service)
 
 bool service_is_ready(const struct service *service)
 {
-    uint16_t port = service->definition ? service->definition->ready_port : 0;
-
-    return !service->launching && service->state == CONTROL_RUNNING &&
-           (!port || listening_is_ready(port));
+    if (service->launching || service->state != CONTROL_RUNNING)
+        return false;
+    return !service->job->port_watch.port ||
+           port_watch_state(&service->job->port_watch) == PORT_OPEN;
 }
 
 /* Takes `text`, and puts it in the log as a line of Berth's own. */
@@ -92,6 +91,7 @@ static void open_job(struct service *service)
         job_open(JOB_SERVICE, service->definition ? service->definition->command : service->name,
                  on_job_signal, service);
     service->job->name = xstrdup(service->name);
+    service->job->port_watch.port = service->definition ? service->definition->ready_port : 0;
 }
 
 void service_observe(const struct control_message *report, int log)
@@ -233,6 +233,7 @@ int service_start(const char *name, struct definition *given, struct error *err)
     service->rank = (uint32_t)rank;
     service->launching = true;
     open_job(service);
+    port_watch_begin(&service->job->port_watch, service->definition->ready_port);
     fiber_start(&service->launcher, launch, service);
     return 0;
 }

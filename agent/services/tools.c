@@ -1,7 +1,6 @@
 #include "agent/services/tools.h"
 
 #include "agent/exec/environment.h"
-#include "agent/exec/listening.h"
 #include "agent/exec/report.h"
 #include "agent/services/describe.h"
 #include "agent/services/order.h"
@@ -13,15 +12,19 @@
 /* With no port to wait for, this is long enough to see a mistyped command fail. */
 #define FIRST_WORDS_MS 500
 #define LOG_SHOWN_MAX (4 * KIB)
+#define NAMES_SHOWN_MAX 256 /* bytes */
 
 static int no_such_service(const char *name, struct error *err)
 {
     AUTO_JSON cJSON *names = store_list();
-    AUTO_BUF struct buf known = BUF_LIMITED(KIB);
-    const cJSON *item;
+    AUTO_BUF struct buf known = {0};
+    const cJSON *item = names->child;
+    int left = cJSON_GetArraySize(names);
 
-    cJSON_ArrayForEach(item, names)
+    for (; item && known.len < NAMES_SHOWN_MAX; item = item->next, left--)
         buf_printf(&known, "%s%s", known.len ? ", " : "", json_as_string(item));
+    if (left)
+        buf_printf(&known, " and %d more", left);
     return error_set(err, ENOENT,
                      "there is no service %s (known: %s); service_start with a command makes one",
                      name, known.len ? buf_string(&known) : "none");
@@ -158,7 +161,7 @@ static void answer(struct call *call, const char *name, const char *note)
     }
     json_set_text(call->result, "log", buf_slice(&log));
     if (note)
-        json_set_string(call->result, "note", note);
+        report_add_note(call->result, "%s", note);
 }
 
 static bool runs_as(const struct service *service, const struct definition *definition)
@@ -169,7 +172,7 @@ static bool runs_as(const struct service *service, const struct definition *defi
 
 static int run_start(struct call *call, struct error *err)
 {
-    const char *name = arg_string(call, "name"), *note = NULL;
+    const char *name = arg_string(call, "name");
     AUTO_DEFINITION struct definition *definition = NULL;
     SCOPED_TIMEOUT(tool_wait_ms(call->request, TOOL_WAIT_SECONDS * 1000));
     int r;
@@ -185,14 +188,11 @@ static int run_start(struct call *call, struct error *err)
         answer(call, name, "It was running already. To restart it, call service_stop first.");
         return 0;
     }
-    if (!(service && service_is_active(service)) && definition->ready_port &&
-        listening_on(definition->ready_port))
-        note = "Another program was listening on ready_port already, so the state may mislead.";
     start_earlier(definition, 0);
     if ((r = service_start(name, TAKE_PTR(definition), err)) < 0)
         return r;
     await_first_words(service_find(name));
-    answer(call, name, note);
+    answer(call, name, NULL);
     return 0;
 }
 

@@ -35,18 +35,19 @@ test("project_verify's package managers are there, and fetch themselves", async 
 
 test('a published port is ready only once the server in its container listens', async () => {
   await session.sh(`${IMPORT_TINY_IMAGE} && mkdir -p /tmp/db && mkfifo /tmp/db/gate &&
-    sqlite3 /tmp/db/rows.db 'CREATE TABLE t AS SELECT 6' &&
-    docker run -d --stop-timeout 0 -p 5001:80 tiny httpd -f`);
+    sqlite3 /tmp/db/rows.db 'CREATE TABLE t AS SELECT 6'`);
+  const other = await session.exec('docker run -d --stop-timeout 0 -p 5001:80 tiny httpd -f');
   const slow = 'sh -c "echo waiting; cat /db/gate; httpd -f -h /db"';
   const command = `docker run --rm --init -v /tmp/db:/db -p 5000:80 tiny ${slow}`;
   const starting = session.call('service_start', { name: 'db', command, ready_port: 5000 });
-  const { jobId } = await session.exec('until ss -Hltn sport 5000 | grep .; do sleep 0.02; done');
+  const watcher = await session.exec('until ss -Hltn sport 5000 | grep .; do sleep 0.02; done');
 
-  const portOpen = async (port, seconds) =>
-    (await session.call('job_wait', { job_id: jobId, until_port: port, wait_seconds: seconds }))
+  const portOpen = async (job, port, seconds) =>
+    (await session.call('job_wait', { job_id: job.jobId, until_port: port, wait_seconds: seconds }))
       .portOpen;
-  assert.equal(await portOpen(5001, 45), true, 'another container listens on the same inner port');
-  assert.equal(await portOpen(5000, 0), false);
+  assert.equal(await portOpen(other, 5001, 45), true, 'another container listens on the same inner port');
+  assert.equal(await portOpen(other, 5000, 0), false);
+  assert.equal(await portOpen(watcher, 5001, 0), false, 'it is older than this job');
   assert.equal((await session.call('workspace_status')).services[0].state, 'starting');
 
   await session.sh('echo >/tmp/db/gate');

@@ -48,6 +48,42 @@ test('a wait ends when a port opens', async () => {
   assert.equal(await session.sh('socat -u TCP:127.0.0.1:8123 -'), 'hi', 'its one connection is left');
 });
 
+for (const place of ['main', 'bare']) {
+  test(`an older listener does not count, and is named (${place})`, async () => {
+    const inside = connection.in(place);
+    const serve = 'socat TCP-LISTEN:8000,reuseaddr,fork EXEC:true';
+    const first = await inside.exec(serve, { until_port: 8000 });
+    assert.deepEqual([first.portOpen, first.note], [true, undefined]);
+    const named = RegExp(`older listener on port 8000.* process \\d+ \\(${serve}\\) of job ${first.jobId}`);
+    const assertRefused = ({ portOpen, note }) => {
+      assert.equal(portOpen, false);
+      assert.match(note, named);
+    };
+
+    const second = await inside.exec(serve, { until_port: 8000 });
+    assertRefused(second);
+    assert.match(second.stderr, /Address already in use/);
+    const shell = await inside.exec('bash', { open_stdin: true });
+    const briefly = { job_id: shell.jobId, until_port: 8000, wait_seconds: 0.1 };
+    assertRefused(await inside.call('job_wait', briefly));
+    assertRefused(await inside.call('job_input', { ...briefly, text: 'true\n' }));
+    assert.equal((await wait(first, { until_port: 8000 })).portOpen, true);
+
+    const service = await inside.call('service_start', { name: 's', command: serve, ready_port: 8000, restart: 'never' });
+    assert.equal(service.state, 'failed');
+    assert.match(service.note, named);
+    await inside.call('service_stop', { name: 's', remove: true });
+
+    await stop(first);
+    const daemon = await inside.exec(`setsid -f ${serve} >&- 2>&-; until ss -Hltn | grep :8000; do :; done`);
+    assert.equal((await wait(daemon, { until_port: 8000 })).portOpen, true);
+    const replace = `pkill -fx '${serve}'; while ss -Hltn | grep -q :8000; do :; done; ${serve}`;
+    const third = await inside.exec(replace, { until_port: 8000 });
+    assert.deepEqual([third.portOpen, third.note], [true, undefined]);
+    await Promise.all([stop(third), stop(shell)]);
+  });
+}
+
 test('a wait outlasts the shell only while what it left behind can end it', async () => {
   const later = (command) => `(while kill -0 $$; do sleep 0.01; done; ${command}) 2>/dev/null &`;
   const daemon = await session.exec(later('exec socat TCP-LISTEN:8124 - >&-'), { until_port: 8124 });

@@ -78,6 +78,18 @@ describe('services', { concurrency: true }, () => {
       assert.notEqual(changed.pid, first.pid);
     });
 
+    test('what a list leaves out is marked', async () => {
+      await machine.sh(`mkdir -p ${FOLDER}; cd ${FOLDER}
+        for n in $(seq 130); do echo 'command = ${'x'.repeat(300)}' >many-$n.conf; done`);
+      const stored = Number(await machine.sh(`ls ${FOLDER}/*.conf | wc -l`));
+      const listed = (await machine.status()).services;
+      const unknown = await refusal({ name: 'absent' });
+      await machine.sh(`rm ${FOLDER}/many-*`);
+      assert.equal(listed.length - 1 + listed.at(-1).notShown, stored);
+      assert.match(listed.find(({ name }) => name === 'many-1').command, /^x+\.\.\.$/);
+      assert.match(unknown, /many-\d+ and \d+ more\)/);
+    });
+
     test('each restart policy holds', async () => {
       const counted = (name, status) => `echo >>/tmp/${name}; exit ${status}`;
       const [, , always] = await Promise.all([

@@ -102,6 +102,62 @@ describe('job_input', () => {
   });
 });
 
+describe('a line that is longer than a terminal holds', () => {
+  const LINE = Array.from({ length: 2500 }, (_, i) => `${i}é`).join('');
+  const untilEnd = async (run) => (run.running ? session.finish('job_wait', { job_id: run.jobId }) : run);
+  const assertReceived = (stdin) => session.sh('cmp - typed', { stdin });
+
+  test('arrives whole, in one call or in many', async () => {
+    const job = await session.exec('cat >typed', { tty: true });
+    await type(job, { text: `${LINE}\n` });
+    for (const text of LINE.match(/.{1,1500}/g)) await type(job, { text, wait_seconds: 0 });
+    await untilEnd(await type(job, { close_stdin: true }));
+    await assertReceived(`${LINE}\n${LINE}`);
+  });
+
+  test('gets one end of input, whatever its length', async () => {
+    for (const length of [4087, 4088, 4089, 4096]) {
+      const job = await session.exec('wc -c; read -r next; echo "then $next"', { tty: true });
+      assert.match((await type(job, { text: 'x'.repeat(length), close_stdin: true })).stdout, RegExp(`x${length}\n`));
+      assert.match((await untilEnd(await type(job, { text: 'more\n' }))).screen, /then more$/);
+    }
+  });
+
+  test('arrives whole from stdin, and from exec -t', async () => {
+    await untilEnd(await session.exec('head -1 >typed', { tty: true, stdin: `${LINE}\n` }));
+    await assertReceived(`${LINE}\n`);
+    await berth.cli(['exec', '-t', 'w', 'head -1 >typed'], { input: `a${LINE}\n` });
+    await assertReceived(`a${LINE}\n`);
+  });
+
+  test('waits for its reader, which may yet turn line editing off', async () => {
+    const command = `mkfifo gate; cat gate; stty raw; head -c ${Buffer.byteLength(LINE)} >typed`;
+    const job = await session.exec(command, { tty: true, stdin: LINE, wait_seconds: 0.2 });
+    assert.match(job.note, /bytes of input are queued/);
+    await session.sh('until test -p gate; do sleep 0.01; done; : >gate');
+    await untilEnd(job);
+    await assertReceived(LINE);
+  });
+
+  test('does not hold up Ctrl-C', async () => {
+    const job = await session.exec('echo up; exec sleep 600', { tty: true, stdin: LINE, until_output: 'up' });
+    assert.equal((await type(job, { keys: ['C-c'] })).cause, 'signal:SIGINT');
+  });
+});
+
+test('until_output is not met by what was printed before the input, or before the offset', async () => {
+  const job = await session.exec('echo ready 1; touch said; read; echo ready 2; read', {
+    open_stdin: true,
+    wait_seconds: 0,
+  });
+  await session.sh('until test -e said; do sleep 0.01; done');
+  assert.equal((await type(job, { text: '\n', until_output: 'ready' })).matched, 'ready 2');
+  const from = async (offset) =>
+    (await session.call('job_wait', { job_id: job.jobId, offset, until_output: 'ready' })).matched;
+  assert.deepEqual([await from(0), await from(8), await from(16)], ['ready 1', 'ready 2', null]);
+  await session.call('job_stop', { job_id: job.jobId });
+});
+
 describe('the command line', () => {
   const pipeline = (script) =>
     run('bash', ['-c', script], { env: { ...berth.env, BERTH: berth.program } });
