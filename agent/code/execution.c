@@ -22,7 +22,15 @@
 /* For the work around the user's code: parsing it, and loading modules. */
 #define CHORE_PATIENCE_MS 120000
 
-/* The code as a file, which is how every driver is given it. */
+/* Short code needs no share, so that a queue in one session cannot hold up all the others. */
+#define ALL_CODE_MAX (64 * MIB)
+#define SHORT_CODE_MAX (64 * KIB)
+#define ROOM_WAIT_MS 10000
+
+static struct budget all_code = {.name = "memory for code that waits or runs",
+                                 .limit = ALL_CODE_MAX};
+
+/* Code that is not saved, as a file, which is how every driver is given it. */
 struct snippet {
     char folder[sizeof("/dev/shm/berth-XXXXXX")];
     char *path;
@@ -70,9 +78,10 @@ static int save(struct execution *execution, struct error *err)
     return r;
 }
 
-/* Tells the interpreter of a new PATH, and of modules that were saved since it last heard. */
-static int bring_up_to_date(struct interpreter *interpreter)
+/* Tells the interpreter of a new PATH, of modules saved since it last heard, and of a filename. */
+static int bring_up_to_date(struct interpreter *interpreter, const struct path *filename)
 {
+    bool has_news = filename;
     AUTO_FREE char **envp = NULL;
     struct error ignored;
     int r = 0;
@@ -91,7 +100,10 @@ static int bring_up_to_date(struct interpreter *interpreter)
         if (!module)
             break;
         r = interpreter_ask(interpreter, "saved", module, NULL);
+        has_news = true;
     }
+    if (r == 0 && has_news)
+        r = interpreter_ask(interpreter, "prepare", filename ? filename->real : "", NULL);
     return r;
 }
 
@@ -152,7 +164,7 @@ static void converse(struct execution *execution, struct session *session, const
     /* What a thread or a child has written since the last call comes first. */
     if (!execution->only_check)
         job_set_parent(interpreter->job, execution->job);
-    int r = execution->only_check ? 0 : bring_up_to_date(interpreter);
+    int r = execution->only_check ? 0 : bring_up_to_date(interpreter, execution->path);
     int64_t began = now_ms();
     r = r ?: run_snippet(execution, interpreter, path);
     execution->run_ms = now_ms() - began;
@@ -179,9 +191,11 @@ static int execute(struct execution *execution, struct error *err)
     int r = session_await_turn(&execution->turn);
     if (r < 0)
         return error_sys(err, r, "stopped before the code had run");
-    r = session_start(session, err) ?: write_snippet(execution, &snippet, err);
-    if (r == 0 && execution->save && !execution->only_check)
-        r = save(execution, err);
+    /* Saved code is run from where it lies, so that it finds the files beside it. */
+    bool runs_in_place = execution->save && !execution->only_check;
+    r = session_start(session, err)
+            ?: runs_in_place ? save(execution, err)
+                             : write_snippet(execution, &snippet, err);
     if (r < 0)
         return r;
     if (session->loss && !execution->only_check)
@@ -190,7 +204,7 @@ static int execute(struct execution *execution, struct error *err)
                    execution->language->title, TAKE_PTR(session->loss));
 
     execution->has_begun = true;
-    converse(execution, session, snippet.path);
+    converse(execution, session, runs_in_place ? execution->path->real : snippet.path);
     if (execution->failure)
         return execution->failure;
     if (execution->answer.images_dropped)
@@ -253,6 +267,7 @@ static void execution_free(struct execution *execution)
     job_unref(execution->job);
     answer_free(&execution->answer);
     buf_free(&execution->code);
+    budget_release(&execution->share);
     buf_free(&execution->notes);
     free(execution->path);
     free(execution);
@@ -265,7 +280,7 @@ static void work(void *argument)
     execution->fiber = fiber_self();
     if (execution->cause == JOB_STOPPED)
         fiber_cancel(execution->fiber);
-    execution->failure = execute(execution, &execution->error);
+    execution->failure = execution->failure ?: execute(execution, &execution->error);
     session_leave(&execution->turn);
 
     bool failed = execution->failure || (execution->only_check && execution->answer.invalid_line);
@@ -291,6 +306,12 @@ void execution_start(struct execution *execution, const struct language *languag
 {
     AUTO_BUF struct buf command = {0};
 
+    if (execution->code.len > SHORT_CODE_MAX) {
+        SCOPED_TIMEOUT(ROOM_WAIT_MS);
+
+        execution->failure =
+            budget_take(&all_code, execution->code.len, &execution->share, &execution->error);
+    }
     buf_printf(&command, "%s: ", language->name);
     utf8_append_text(&command,
                      utf8_trim_end(slice_head(buf_slice(&execution->code), COMMAND_SHOWN_MAX)));

@@ -24,13 +24,17 @@ struct execution {
 
     /* The rest is for execution.c. */
     const struct language *language;
+    struct budget_share share; /* for the code */
     struct turn turn;
     struct fiber *fiber;
     enum job_cause cause;
     bool has_begun;
 };
 
-/* Takes an execution that came from NEW. The caller may use it until execution_release. */
+/*
+ * Takes an execution that came from NEW. The caller may use it until execution_release. Waits while
+ * too much code is held already.
+ */
 void execution_start(struct execution *execution, const struct language *language,
                      const char *session_id);
 void execution_release(struct execution *execution);

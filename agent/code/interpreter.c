@@ -13,13 +13,28 @@
 #define REQUEST_FD 3
 #define REPLY_FD 4
 #define IMAGE_BYTES_MAX (16 * MIB) /* in one answer */
+#define ALL_IMAGES_MAX (64 * MIB)
 #define REPLY_LINE_MAX (IMAGE_BYTES_MAX / 3 * 4 + KIB)
 #define PNG_SIGNATURE "\x89PNG"
 
+static struct budget all_images = {.name = "memory for figures", .limit = ALL_IMAGES_MAX};
+
 void answer_free(struct answer *answer)
 {
-    for (size_t i = 0; i < ANSWER_IMAGES_MAX; i++)
+    for (size_t i = 0; i < ANSWER_IMAGES_MAX; i++) {
         buf_free(&answer->images[i]);
+        budget_release(&answer->image_shares[i]);
+    }
+}
+
+/* It does not wait, since the answer may hold a share already. */
+static bool find_room(struct answer *answer, size_t len)
+{
+    struct error ignored;
+    SCOPED_TIMEOUT(0);
+
+    return answer->image_bytes + len <= IMAGE_BYTES_MAX &&
+           budget_take(&all_images, len, &answer->image_shares[answer->image_count], &ignored) == 0;
 }
 
 static void take_image(struct answer *answer, struct slice base64, bool is_whole)
@@ -28,8 +43,7 @@ static void take_image(struct answer *answer, struct slice base64, bool is_whole
 
     if (!is_whole || answer->image_count == ANSWER_IMAGES_MAX ||
         base64_decode_append(&image, base64) < 0 ||
-        !slice_starts_with(buf_slice(&image), PNG_SIGNATURE) ||
-        answer->image_bytes + image.len > IMAGE_BYTES_MAX) {
+        !slice_starts_with(buf_slice(&image), PNG_SIGNATURE) || !find_room(answer, image.len)) {
         answer->images_dropped++;
         return;
     }

@@ -7,6 +7,7 @@
  *   run FILE      run the code in FILE, and print the value of a last expression
  *   check FILE    parse it, and run none of it
  *   saved FILE    FILE is a module that is new or has changed
+ *   prepare PATH  follows the last `saved`. PATH is the filename of the next `run`, or empty
  *   path VALUE    the login profile now gives this PATH
  *
  *   image BASE64          a figure, as a PNG
@@ -20,6 +21,7 @@
 
 #include "agent/code/language.h"
 #include "agent/exec/job.h"
+#include "lib/budget.h"
 
 #define ANSWER_IMAGES_MAX 16
 #define ANSWER_MESSAGE_MAX 512
@@ -30,6 +32,7 @@ struct answer {
     int64_t invalid_line; /* 0 unless the code does not parse */
     char invalid_message[ANSWER_MESSAGE_MAX];
     struct buf images[ANSWER_IMAGES_MAX];
+    struct budget_share image_shares[ANSWER_IMAGES_MAX];
     size_t image_count, image_bytes, images_dropped;
 };
 

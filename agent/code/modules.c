@@ -59,7 +59,7 @@ static void remove_module(size_t index)
 int modules_save(const struct language *language, const struct path *path, struct slice code,
                  struct error *err)
 {
-    int r = fiber_offload(write_module, &(struct saving){{.path = path, .bytes = code}, err});
+    int r = fiber_offload(write_module, &(struct saving){{.path = path, .bytes = code}, err}, err);
     if (r < 0)
         return r;
 

@@ -16,20 +16,20 @@ _berth_check() {
 
 # Bash has no exceptions. This makes every function and file return in place of its next command.
 _berth_unwind() {
-	set +e -T
-	trap '[[ ${#BASH_SOURCE[@]} == 1 ]] || return 130' DEBUG
+	builtin set +e -T
+	builtin trap '[[ ${#BASH_SOURCE[@]} == 1 ]] || return 130' DEBUG
 }
 
 # A script's EXIT trap and strict options are meant for that script, and not for the calls after it.
 _berth_finish() {
-	set +euxvT
+	builtin set +euxvT
 	builtin read -rd '' _berth_text <"$_berth_argument"
 	[[ $_berth_text == *trap* ]] || return 0
-	eval "set -- $(trap -p EXIT)"
-	trap - EXIT
+	builtin eval "builtin set -- $(builtin trap -p EXIT)"
+	builtin trap - EXIT
 	_berth_text=${3:-}
-	(exit "$_berth_status")
-	eval "$_berth_text"
+	(builtin exit "$_berth_status")
+	builtin eval "$_berth_text"
 }
 
 # This loop is not in a function, where `declare` would make the user's variables local.
@@ -40,11 +40,13 @@ while IFS=' ' builtin read -r -u "$_berth_requests" _berth_verb _berth_argument;
 	case $_berth_verb in
 	run)
 		BASH_ARGV0=$_berth_argument
-		trap _berth_unwind INT
+		builtin trap _berth_unwind INT
 		# The inner loop is there for a stray `break`.
 		# shellcheck disable=SC1090,SC2043
-		for _ in once; do source "$_berth_argument" {_berth_requests}<&- {_berth_replies}>&-; done
-		{ _berth_status=$? && trap - DEBUG && trap : INT && set +x; } 2>/dev/null
+		for _ in once; do
+			builtin source "$_berth_argument" {_berth_requests}<&- {_berth_replies}>&-
+		done
+		{ _berth_status=$? && builtin trap - DEBUG && builtin trap : INT && builtin set +x; } 2>/dev/null
 		_berth_finish
 		;;
 	check) _berth_check "$_berth_argument" ;;

@@ -19,7 +19,7 @@ while builtin read -g _berth_verb _berth_argument </dev/fd/3
     switch $_berth_verb
         case run
             set -g _berth_running
-            source $_berth_argument 3<&- 4>&-
+            builtin source $_berth_argument 3<&- 4>&-
             set -g _berth_status $status
             set -e _berth_running
         case check

@@ -1,4 +1,5 @@
 # Berth's driver for Ruby. The protocol is described in agent/code/interpreter.h.
+# A method that the user defines hides Kernel's here too, hence the explicit receivers.
 
 module Berth
   # Statements whose value is of no interest, or has been printed already.
@@ -17,28 +18,29 @@ module Berth
       Encoding.default_external = 'UTF-8'
       $LOAD_PATH.push(Dir.pwd)
       pid = Process.pid
-      trap('INT') { nil }
+      Signal.trap('INT') { nil }
       @replies.puts 'done 0'
       @requests.each_line(chomp: true) do |request|
         status = public_send(*request.split(' ', 2))
-        exit!(status) if Process.pid != pid
+        Process.exit!(status) if Process.pid != pid
         @replies.puts "done #{status}"
       end
     end
 
     def run(path)
       source = File.read(path)
-      $PROGRAM_NAME = name = File.expand_path(File.basename(path))
-      trap('INT') { raise Interrupt, '' }
+      $PROGRAM_NAME = name = @filename || File.expand_path(File.basename(path))
+      @filename = nil
+      Signal.trap('INT') { Kernel.raise Interrupt, '' }
       value = @session.eval(source, name, 1)
-      puts value.inspect unless value.nil? || quiet?(source)
+      $stdout.puts value.inspect unless value.nil? || quiet?(source)
       0
     rescue SystemExit => e
       e.status & 0xFF
     rescue Exception => e
       report(e)
     ensure
-      trap('INT') { nil }
+      Signal.trap('INT') { nil }
     end
 
     def check(path)
@@ -52,6 +54,11 @@ module Berth
 
     def saved(path)
       $LOADED_FEATURES.delete(path)
+      0
+    end
+
+    def prepare(filename)
+      @filename = filename unless filename.empty?
       0
     end
 

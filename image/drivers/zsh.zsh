@@ -28,11 +28,11 @@ while IFS=' ' builtin read -r -u $_berth_requests _berth_verb _berth_argument; d
 		repeat 1 {
 			{
 				_berth_on_interrupt=130 _berth_status=1
-				source "$_berth_argument"
+				builtin source "$_berth_argument"
 				{ _berth_status=$? } 2>/dev/null
 			} always {
 				# A script's strict options are meant for that script alone.
-				{ set +euxv } 2>/dev/null
+				{ builtin set +euxv } 2>/dev/null
 				_berth_on_interrupt=0 TRY_BLOCK_ERROR=0 TRY_BLOCK_INTERRUPT=0
 			}
 		}

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from './support/berth.js';
-import { EXAMPLE_OUTPUT, example, execute, outputOf, textsOf } from './support/code.js';
+import { EXAMPLE_OUTPUT, example, execute, outputOf, saveAll, textsOf } from './support/code.js';
 import { docker, output, run } from './support/host.js';
 import { testLanguage } from './support/languages.js';
 import { Session } from './support/session.js';
@@ -108,6 +108,27 @@ describe('as people write it', () => {
     assert.deepEqual((await python('1')).images, []);
   });
 
+  test('a data frame shows all of its columns', async () => {
+    const names = Array.from({ length: 24 }, (_, i) => `column_${i}`);
+    const code = `import pandas\npandas.DataFrame([range(24)], columns=${JSON.stringify(names)})`;
+    const [header, row] = (await outputOf(session, 'python', code, { timeout_seconds: 200 })).split('\n');
+    assert.deepEqual(header.trim().split(/ +/), names);
+    assert.match(row, /^0 +0 +1 .* 23$/);
+  });
+
+  test('chart labels may be Japanese, Chinese or Korean, whatever the style', async () => {
+    const code = `import io, matplotlib.pyplot as plt
+def draw(text):
+    figure, pixels = plt.figure(figsize=(1, 1)), io.BytesIO()
+    figure.text(0, 0, text); figure.savefig(pixels, format='raw'); plt.close(figure)
+    return pixels.getvalue()
+for reset in (tuple, lambda: plt.style.use('seaborn-v0_8'), lambda: plt.rc('font', family='serif'), plt.rcdefaults):
+    reset()
+    print(len({draw(letter) for letter in '売あカ销量한글'}))`;
+    assert.equal(await outputOf(session, 'python', code, { timeout_seconds: 200 }), '7\n'.repeat(4));
+    assert.match(await scratch.sh('python3 - 2>/dev/null', { stdin: code }), /^7\n/, 'in a program too');
+  });
+
   const js = (code, args) => outputOf(session, 'javascript', code, args);
 
   test('JavaScript may declare a name again in any way, but not assign to a constant', async () => {
@@ -143,6 +164,84 @@ describe('as people write it', () => {
       await python(`version = ${version}`, { filename: 'twice', save: true });
       assert.equal((await python('import twice; twice.version')).output, `${version}\n`);
     }
+  });
+});
+
+describe('code with a filename', () => {
+  const SIBLINGS = {
+    bash: ['echo 42', 'source "$(dirname "$0")/sibling.sh"; source "${BASH_SOURCE%/*}/sibling.sh"'],
+    zsh: ['echo 42', 'source ${0:A:h}/sibling.zsh; source "$(dirname "$0")/sibling.zsh"'],
+    fish: ['echo 42', 'source (status dirname)/sibling.fish; source (dirname (status filename))/sibling.fish'],
+    python: ['print(42)', "import sibling; exec(open(__file__.replace('main', 'sibling')).read())"],
+    ruby: ['puts 42', "require_relative 'sibling'; load File.join(__dir__, 'sibling.rb')"],
+    javascript: [
+      'module.exports = 42',
+      "import n from './sibling.js'; console.log(n); require(`${__dirname}/sibling`)",
+    ],
+    typescript: [
+      'export const n: number = 42',
+      "console.log(require('./sibling').n); require(`${import.meta.dirname}/sibling.ts`).n",
+    ],
+  };
+  for (const [language, [sibling, main]] of Object.entries(SIBLINGS)) {
+    test(`finds a sibling by its own path in ${language}`, async () => {
+      const folder = `my ${language}/bin`;
+      await saveAll(session, language, { [`${folder}/sibling`]: sibling });
+      assert.equal(await outputOf(session, language, main, { filename: `${folder}/main`, save: true }), '42\n42\n');
+    });
+  }
+
+  test('TypeScript imports the .ts before the .js, and JavaScript the .js', async () => {
+    const use = "import { kind } from './utils'; [kind, require('./utils').kind].join()";
+    const valueOf = (language, code) => outputOf(session, language, code);
+    await saveAll(session, 'javascript', { utils: "exports.kind = 'js'", 'kit/index': "exports.kind = 'js'" });
+    assert.equal(await valueOf('typescript', use), "'js,js'\n");
+    await saveAll(session, 'typescript', {
+      utils: "export const kind: string = 'ts'",
+      'kit/index': "export { kind } from '../utils'",
+      only: "export { kind } from './kit'",
+    });
+    assert.equal(await valueOf('typescript', use), "'ts,ts'\n");
+    assert.equal(await valueOf('typescript', "(await import('./only.js')).kind"), "'ts'\n");
+    assert.equal(await valueOf('typescript', "require('./utils.js').kind"), "'js'\n");
+    assert.equal(await valueOf('javascript', use), "'js,js'\n");
+  });
+});
+
+describe("the user's names leave the driver alone", () => {
+  const apart = { session_id: 'names', reset_session: true };
+
+  test('in Python, where a file hides a package but no standard module', async (t) => {
+    t.after(() => scratch.sh('xargs rm <planted'));
+    await scratch.sh(`python3 -Ic 'import sys; print(*sys.stdlib_module_names, "pandas", sep=".py\\n", end=".py")' >planted
+      for file in $(cat planted); do echo 'mine = 1; print("imported", __name__)' >$file; done`);
+    const run = async (code) => (await python(code, { session_id: 'names' })).output;
+    assert.equal((await python('import json, random; json.dumps(random.randint(1, 1))', apart)).output, "'1'\n");
+    assert.equal(await run('import pandas; pandas.mine'), 'imported pandas\n1\n');
+    for (const code of ['random.mine', 'from random import mine'])
+      assert.match(await run(code), /\/workspace\/random\.py is hidden by the standard module/);
+
+    assert.equal(await run("import sys; sys.path.insert(0, '/workspace')"), '');
+    assert.match(await run("'世界' + 1"), /^Traceback(?!.*imported).*TypeError/s);
+    assert.equal(await run('async def one(): return 1\nawait one()'), '1\n');
+  });
+
+  for (const [language, define, use] of [
+    ['ruby', 'def trap(heights) = heights.sum', 'trap([40, 2])'],
+    ['bash', 'trap() { echo $(($1 + 2)); }; source() { :; }', 'trap 40'],
+    ['zsh', 'source() { echo 41 }', 'echo $(($(source) + 1))'],
+    ['fish', 'function source; echo 41; end', 'math (source) + 1'],
+  ]) {
+    test(`in ${language}, where a function may hide one of the language's`, async () => {
+      assert.equal(await outputOf(session, language, define, apart), '');
+      assert.equal(await outputOf(session, language, use, { session_id: 'names' }), '42\n');
+    });
+  }
+
+  test('in TypeScript, where another compiler may be installed', async (t) => {
+    t.after(() => scratch.sh('rm ~/.local/lib/node_modules/typescript.js'));
+    await scratch.sh('mkdir -p ~/.local/lib/node_modules; echo >~/.local/lib/node_modules/typescript.js');
+    assert.equal(await outputOf(session, 'typescript', '42 as number', apart), '42\n');
   });
 });
 

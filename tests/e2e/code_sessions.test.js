@@ -179,7 +179,7 @@ test('a call that outlasts its wait goes on as a job, which can be stopped', asy
 });
 
 test('an unused session or sandbox expires, and the next reply says so', async (t) => {
-  const berth = newBerth({ ...SLIM, BERTH_SESSION_IDLE: '2', BERTH_SCRATCH_NETWORK: 'bridge' }, t);
+  const berth = newBerth({ ...SLIM, BERTH_SESSION_IDLE: '2s', BERTH_SCRATCH_NETWORK: 'bridge' }, t);
   const brief = await berth.connect();
   const kept = brief.in(
     (await brief.finish('workspace_create', { profile: 'hardened' })).workspace.id,

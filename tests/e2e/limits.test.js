@@ -58,7 +58,7 @@ const CALLS = {
   'exporting 100 GB': ['', 'file_export', () => ({ path: 'huge' }), /BERTH_MAX_TRANSFER/],
   'writing 40 MiB': ['', 'file_write', () => ({ path: 'new', content: x(40 * MIB) }), /MAX_FILE_BYTES/],
   'an edit that makes 10 GB': ['yes a | head -n 1000000 >as', 'file_edit', () => ({ path: 'as', old_text: 'a', new_text: x(1e4), replace_all: true }), /MAX_FILE_BYTES/],
-  'a picture of 5 MB': ["printf '\\211PNG\\r\\n\\32\\n' >big.png; truncate -s 5M big.png", 'file_read', () => ({ path: 'big.png' }), /at most 3750000/],
+  'a picture of 5 MB of zeros': ["printf '\\211PNG\\r\\n\\32\\n' >big.png; truncate -s 5M big.png", 'file_read', () => ({ path: 'big.png' }), /cut short or damaged/],
   'a patch of 100,000 files': ['', 'file_apply_patch', () => patchOf(many(1e5, addFile).join('')), /at most 1000 files/],
   'a patch of a million hunks': ['', 'file_apply_patch', () => patchOf(`*** Update File: as\n${'@@\n-a\n+b\n'.repeat(1e6)}`), /100000/],
   'a patch to 16 million lines': ["yes '' | head -n 16000000 >lines", 'file_apply_patch', () => patchOf('*** Update File: lines\n@@\n+x\n'), /2097152 lines/],
@@ -114,10 +114,13 @@ test('what lies 200 folders deep is left out of a copy, and named', async () => 
   assert.deepEqual([files.length, skipped.map(({ reason }) => reason)], [1, ['it is nested too deeply']]);
 });
 
-test('figures past 16, or past 4 MiB, are counted and left out', async () => {
-  for (const [count, size, kept] of [[100, 10, 16], [3, 3 * MIB, 1]]) {
-    const code = `import base64, berth_driver
-for _ in range(${count}): berth_driver.reply("image " + base64.b64encode(b"\\x89PNG\\r\\n\\x1a\\n" + bytes(${size})).decode())`;
+test('figures past 16, or past 16 MiB, are counted and left out', async () => {
+  for (const [count, size, kept] of [[100, 10, 16], [3, 6 * MIB, 2]]) {
+    const code = `import base64, berth_driver, struct, zlib
+def chunk(body): return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+chunks = b"IHDR" + struct.pack(">IIB4x", 1, 1, 8), b"paDd" + bytes(${size}), b"IDAT" + zlib.compress(bytes(2)), b"IEND"
+png = b"\\x89PNG\\r\\n\\x1a\\n" + b"".join(map(chunk, chunks))
+for _ in range(${count}): berth_driver.reply("image " + base64.b64encode(png).decode())`;
     const result = await session.raw('execute_code', { workspace_id: 'default', language: 'python', code });
     assert.equal(result.content.filter(({ type }) => type === 'image').length, kept);
     assert.match(textsOf(result).join(), new RegExp(`${count - kept} figures did not fit`));
@@ -167,6 +170,17 @@ test('input that a job does not read', async () => {
   const [count, refusal] = await untilRefused('job_input', () => ({ job_id: jobId, text: `${x(1000)}\n`.repeat(500), wait_seconds: 0 }));
   assert.ok(count < 8 && /read/.test(refusal), refusal);
   await session.call('job_stop', { job_id: jobId });
+});
+
+test('large input waits its turn while other jobs hold 64 MiB of it, and small input does not', async () => {
+  const start = (command, size) => session.exec(command, { stdin: x(size), wait_seconds: 0 });
+  const deaf = [await start('sleep 600', 30 * MIB), await start('sleep 600', 30 * MIB)];
+  const late = session.exec('test -e released && wc -c', { stdin: x(5 * MIB) });
+  assert.equal(await session.sh('wc -c', { stdin: x(1000) }), '1000');
+  await assert.rejects(session.raw('workspace_exec', { command: 'true', stdin: x(5 * MIB) }, { timeout: 1000 }), /timed out/i);
+  await session.sh('touch released');
+  for (const { jobId } of deaf) await session.call('job_stop', { job_id: jobId });
+  assert.equal((await late).stdout, `${5 * MIB}\n`);
 });
 
 test('the 513th job', async () => {

@@ -5,12 +5,16 @@ import java.io.IOException;
 import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import sun.misc.Signal;
 
@@ -45,6 +49,7 @@ public abstract class Driver {
     private final Thread worker = Thread.currentThread();
     private final Object stopping = new Object();
     private final AtomicLong finished = new AtomicLong();
+    private final Set<Path> savedFiles = new HashSet<>();
     private volatile boolean running, interrupted;
 
     /** The user's names for files that a compiler needed to have named otherwise. */
@@ -58,6 +63,25 @@ public abstract class Driver {
 
     /** Makes a file that was saved available to later code. */
     public abstract void saved(Path file) throws Throwable;
+
+    /** Follows the last of those. `next` is the filename of the code that is about to run. */
+    public void prepare(Path next) throws Throwable {}
+
+    /** The file, and if it was saved before, those that lead to it by mentioning its name. */
+    public final List<Path> withUsers(Path file) throws IOException {
+        List<Path> found = new ArrayList<>(List.of(file));
+        if (savedFiles.add(file)) return found;
+        for (int i = 0; i < found.size(); i++) {
+            String stem = found.get(i).getFileName().toString().replaceFirst("\\.\\w+$", "");
+            var mention = Pattern.compile("\\b" + Pattern.quote(stem.replace('_', '-')) + "\\b");
+            for (Path other : savedFiles) {
+                if (found.contains(other) || !Files.isRegularFile(other)) continue;
+                String text = new String(Files.readAllBytes(other)).replace('_', '-');
+                if (mention.matcher(text).find()) found.add(other);
+            }
+        }
+        return found;
+    }
 
     /** JVMTI's StopThread, from stop.c. Thread.stop, which did the same, is gone since Java 20. */
     private static native void stop(Thread thread, Throwable reason);
@@ -111,15 +135,19 @@ public abstract class Driver {
         if (error instanceof Rejected) error.getMessage().lines().forEach(System.err::println);
         if (error instanceof Rejected || error instanceof Timeout) return;
         var causes = Stream.iterate(error, Objects::nonNull, Throwable::getCause).limit(CAUSES_MAX);
+        int leftOut = 0;
         for (Throwable cause : causes.toList()) {
             StackTraceElement[] frames = cause.getStackTrace();
             int end = frames.length;
             while (end > 0 && !isUsers(frames[end - 1])) end--;
-            cause.setStackTrace(Arrays.stream(frames, 0, end > 0 ? end : frames.length)
-                .filter(frame -> !frame.getClassName().matches(PLUMBING))
+            var wanted = Arrays.stream(frames, 0, end > 0 ? end : frames.length)
+                .filter(frame -> !frame.getClassName().matches(PLUMBING)).toList();
+            leftOut += Math.max(wanted.size() - FRAMES_MAX, 0);
+            cause.setStackTrace(wanted.stream()
                 .limit(FRAMES_MAX).map(this::locate).toArray(StackTraceElement[]::new));
         }
         error.printStackTrace();
+        if (leftOut > 0) System.err.println("\t... " + leftOut + " frames are not shown");
     }
 
     private void runFile(Path file) throws Throwable {
@@ -136,6 +164,7 @@ public abstract class Driver {
                 case "run" -> runFile(Path.of(argument));
                 case "check" -> check(Files.readString(Path.of(argument)));
                 case "saved" -> saved(Path.of(argument));
+                case "prepare" -> prepare(Path.of(argument));
                 default -> {} // a JVM cannot change its own PATH
             }
         } finally {

@@ -4,6 +4,7 @@ import groovy.lang.Binding;
 import groovy.lang.GroovyClassLoader;
 import groovy.lang.GroovyCodeSource;
 import groovy.lang.Script;
+import java.io.IOException;
 import java.lang.reflect.Method;
 import java.nio.file.Path;
 import java.util.List;
@@ -76,10 +77,11 @@ public final class GroovyDriver extends Driver {
         }
     }
 
+    /** A class is looked up again by its name, since it may have been saved anew. */
     private static void copyImports(ModuleNode from, ModuleNode to) {
         for (ImportNode node : from.getImports())
             if (to.getImport(node.getAlias()) == null && !declares(to, node.getAlias()))
-                to.addImport(node.getAlias(), node.getType());
+                to.addImport(node.getAlias(), ClassHelper.make(node.getClassName()));
         for (ImportNode node : from.getStarImports()) to.addStarImport(node.getPackageName());
         from.getStaticImports().forEach(to.getStaticImports()::putIfAbsent);
         from.getStaticStarImports().forEach(to.getStaticStarImports()::putIfAbsent);
@@ -170,7 +172,7 @@ public final class GroovyDriver extends Driver {
     }
 
     @Override
-    public void saved(Path file) {
-        loader.forget(file);
+    public void saved(Path file) throws IOException {
+        withUsers(file).forEach(loader::forget);
     }
 }

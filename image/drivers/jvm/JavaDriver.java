@@ -31,6 +31,8 @@ public final class JavaDriver extends ReplDriver implements ExecutionControlProv
     private static final int LIKENESS = 3; // snippets may share a wrapper; this tells them apart
     private static final Pattern MAIN =
         Pattern.compile("\\bstatic\\b[\\w\\s]*\\bvoid\\s+main\\s*\\(");
+    private static final Pattern MEMBER_IMPORT =
+        Pattern.compile("(?m)^\\s*+import\\s++(?:static\\s++)?([A-Z]\\w*+)\\.");
 
     private final JShell shell = JShell.builder().executionEngine(this, Map.of()).build();
     private Throwable thrown; // JShell reports only a copy
@@ -140,6 +142,15 @@ public final class JavaDriver extends ReplDriver implements ExecutionControlProv
         return last;
     }
 
+    /** JShell puts each class inside one of its own, which an import cannot reach into. */
+    private void refuseMemberImport(String source, String name) throws Rejected {
+        var found = MEMBER_IMPORT.matcher(source);
+        if (!found.find() || shell.types().noneMatch(type -> type.name().equals(found.group(1))))
+            return;
+        throw new Rejected(name + ":" + lineAt(source, found.start(1)) + ": error: a session cannot "
+            + "import members of its own classes; write " + found.group(1) + ".NAME at each use");
+    }
+
     private static String callOfMain(Snippet snippet) {
         if (snippet instanceof TypeDeclSnippet type && MAIN.matcher(type.source()).find())
             return type.name() + ".main(new String[0]);";
@@ -153,6 +164,7 @@ public final class JavaDriver extends ReplDriver implements ExecutionControlProv
         List<Snippet> snippets = new ArrayList<>();
         String value = null;
         for (String text : split(source)) {
+            refuseMemberImport(text, name);
             SnippetEvent event = evaluateSnippet(text, name);
             if (event == null) continue;
             snippets.add(event.snippet());

@@ -45,6 +45,14 @@ class KotlinDriver : ReplDriver() {
 
     override fun onlyDeclares(source: String) = parse(source).none { it is KtScriptInitializer }
 
+    /** Imports must come first. They go on one line, so that the first file keeps its numbers. */
+    override fun join(sources: List<String>): String {
+        val import = Regex("(?m)^import [^;/\r\n]+;?")
+        val text = super.join(sources)
+        val imports = import.findAll(text).map { it.value.trimEnd(';') + "; " }.distinct()
+        return imports.joinToString("") + text.replace(import, "")
+    }
+
     private fun callOfMain(declarations: List<KtDeclaration>): String? =
         declarations.firstNotNullOfOrNull { declaration ->
             when (declaration) {

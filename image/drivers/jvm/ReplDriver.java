@@ -2,7 +2,10 @@ package berth;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.regex.Pattern;
 
@@ -12,11 +15,13 @@ import java.util.regex.Pattern;
  */
 public abstract class ReplDriver extends Driver {
     private static final String COMMENTS = "(?:\\s|//.*+|/\\*(?s:.*?)\\*/)*+";
+    private static final String LITERAL =
+        "\"\"\"(?s:.*?)\"\"\"|\"(?:[^\"\\\\\\n]++|\\\\.)*+\"|'\\\\?\"'";
     private static final Pattern PACKAGE =
         Pattern.compile("\\A(" + COMMENTS + ")package +(?!object )([\\w.]++) *+;?+(?![:{])");
 
-    private final Set<String> packages = new HashSet<>();
-    private final Set<String> entered = new HashSet<>();
+    private final Map<String, Set<String>> packages = new HashMap<>(); // and what each declares
+    private final Modules modules = new Modules(this);
 
     /** Parses the code, and says whether it has only declarations and imports. */
     public abstract boolean onlyDeclares(String source) throws Throwable;
@@ -24,18 +29,33 @@ public abstract class ReplDriver extends Driver {
     /** If `callMain` is set and the code declares an entry point, that runs too. */
     public abstract String evaluate(String source, String name, boolean callMain) throws Throwable;
 
+    /** Several files as one. */
+    public String join(List<String> sources) {
+        return String.join("\n", sources);
+    }
+
     private String withoutPackages(String source, boolean remember) {
         var declaration = PACKAGE.matcher(source);
         if (declaration.find()) {
-            if (remember) packages.add(declaration.group(2));
+            if (remember)
+                packages.computeIfAbsent(declaration.group(2), name -> new HashSet<>())
+                    .addAll(Modules.declaredIn(source));
             source = declaration.group(1) + source.substring(declaration.end());
         }
-        for (String name : packages) {
+        for (String name : packages.keySet()) {
             String prefix = "(?m)^[ \\t]*import +" + Pattern.quote(name) + "\\.";
-            source = source.replaceAll(prefix + "(\\w+|\\*|\\{[\\w, ]*}) *(;|$)", "")
-                .replaceAll(prefix + "(?=[A-Z]\\w*\\.)", "import ");
+            source = source.replaceAll(prefix + "(\\w+|\\*|\\{[\\w, ]*}) *(;|$)", "");
+            source = withShortNames(source, name);
         }
         return source;
+    }
+
+    /** Turns `shop.Price` into `Price`, except in a string. */
+    private String withShortNames(String source, String name) {
+        var fullName = Pattern.compile(
+            LITERAL + "|(?<![\\w.])" + Pattern.quote(name) + "\\.([A-Z]\\w*+)");
+        return fullName.matcher(source).replaceAll(found ->
+            packages.get(name).contains(found.group(1)) ? "$1" : "$0");
     }
 
     @Override
@@ -47,17 +67,43 @@ public abstract class ReplDriver extends Driver {
     public final String run(String source, String name) throws Throwable {
         String code = withoutPackages(source, true);
         boolean isProgram = onlyDeclares(code);
-        if (isProgram) entered.add(source);
-        return evaluate(code, name, isProgram);
+        try {
+            boolean hasRun = modules.beginRun(source);
+            String value = hasRun ? null : evaluate(code, name, isProgram);
+            modules.describeMissing(source, false).forEach(System.err::println);
+            if (isProgram) modules.retryRejected();
+            return value;
+        } catch (Rejected rejected) {
+            modules.noteRejected(source, rejected.getMessage());
+            throw new Rejected(rejected.getMessage() + "\n"
+                + String.join("\n", modules.describeMissing(source, true)));
+        }
     }
 
-    /** A script is not a module: to enter it would be to run it again. */
     @Override
     public final void saved(Path file) throws Throwable {
         if (!Files.isRegularFile(file)) return;
-        String source = Files.readString(file), code = withoutPackages(source, true);
-        if (onlyDeclares(code) && entered.add(source))
-            evaluate(code, file.getFileName().toString(), false);
+        String source = Files.readString(file);
+        withoutPackages(source, true);
+        modules.add(file, source);
+    }
+
+    @Override
+    public final void prepare(Path next) throws Throwable {
+        modules.loadBefore(next);
+    }
+
+    final boolean isModule(String source) throws Throwable {
+        try {
+            return onlyDeclares(withoutPackages(source, false));
+        } catch (Invalid invalid) {
+            return false;
+        }
+    }
+
+    final void load(List<String> sources, String name, boolean callMain) throws Throwable {
+        var codes = sources.stream().map(source -> withoutPackages(source, false)).toList();
+        evaluate(codes.size() == 1 ? codes.get(0) : join(codes), name, callMain);
     }
 
     public static int lineAt(String source, long offset) {

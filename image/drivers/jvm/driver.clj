@@ -2,8 +2,9 @@
 (ns berth.driver
   (:require [clojure.main :as main])
   (:import [berth Driver Driver$Invalid Driver$Rejected]
-           [clojure.lang LineNumberingPushbackReader LispReader$ReaderException LispReader$Resolver]
-           [java.io StringReader]
+           [clojure.lang DynamicClassLoader LineNumberingPushbackReader]
+           [clojure.lang LispReader$ReaderException LispReader$Resolver RT]
+           [java.io File StringReader]
            [java.nio.file Path]))
 
 (defn- reader-of ^LineNumberingPushbackReader [source]
@@ -58,15 +59,26 @@
       (catch Exception error (throw (Driver$Rejected. (describe error name))))
       (finally (flush)))))
 
-(defn- saved [^Path file]
+(defn- forget [^Path file]
   (let [path (str (.relativize (.toAbsolutePath (Path/of "" (make-array String 0))) file))
         library (-> path (.replaceFirst "\\.cljc?$" "") (.replace "/" ".") (.replace "_" "-"))]
     (dosync (alter @#'clojure.core/*loaded-libs* disj (symbol library)))))
 
+;; Were it on the class path, Clojure would run its user.clj as it starts, and end if that failed.
+(defn- add-working-folder []
+  (.addURL ^DynamicClassLoader (RT/baseLoader) (.toURL (.toURI (.getAbsoluteFile (File. "")))))
+  (.setContextClassLoader (Thread/currentThread) (RT/baseLoader)))
+
+(defn- add-data-readers []
+  (try (set! *data-readers* (#'clojure.core/load-data-readers))
+       (catch Exception error (.println System/err (str "data_readers.clj: " (ex-message error))))))
+
 (main/with-bindings
+  (add-working-folder)
+  (add-data-readers)
   (in-ns 'user)
   (.serve (proxy [Driver] []
             (check [source] (#'berth.driver/check source))
             (run [source name] (#'berth.driver/run source name))
-            (saved [file] (#'berth.driver/saved file)))
+            (saved [file] (run! #'berth.driver/forget (.withUsers ^Driver this file))))
           "(require 'clojure.string 'clojure.set) (mapv inc [1])"))

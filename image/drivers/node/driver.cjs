@@ -23,9 +23,11 @@ const INTERRUPTIONS = ['SIGINT', 'ERR_SCRIPT_EXECUTION_INTERRUPTED', 'ERR_INSPEC
 const typescript = process.argv[2] === 'typescript' ? require('./typescript.cjs') : undefined;
 const requests = new net.Socket({ fd: 3, writable: false });
 const session = new inspector.Session();
-const userRequire = Module.createRequire(path.resolve('session.js'));
-const importer = new Module('importer'); // `import` as a file in the workspace would have it
+const main = new Module('.');
+const unnamed = path.resolve(typescript ? 'session.ts' : 'session.js');
 const pendingTimers = new Set();
+let origin, userRequire, userImport;
+let nextFilename = '';
 let isIdle = true;
 let abandon = () => {};
 
@@ -47,6 +49,18 @@ function report(error, name) {
   process.stderr.write(`${located}\n`);
 }
 
+// Gives the code the `require` and `import` that a file at this path would have.
+function importFrom(file) {
+  if (file === origin) return;
+  origin = file;
+  const importer = new Module('importer');
+  importer._compile('module.exports = (name) => import(name)', file);
+  userImport = importer.exports;
+  userRequire = Module.createRequire(file);
+  userRequire.main = main;
+  globalThis.require = userRequire;
+}
+
 // Finds what `require` would, which includes global packages and files named with no extension.
 async function load(specifier) {
   let file;
@@ -64,7 +78,7 @@ async function load(specifier) {
     return import(`${pathToFileURL(file)}?${fs.statSync(file).mtimeMs}`);
   }
   try {
-    return await importer.exports(specifier);
+    return await userImport(specifier);
   } catch (error) {
     if (!file || error.code !== 'ERR_MODULE_NOT_FOUND') throw error;
     return import(pathToFileURL(file));
@@ -125,10 +139,12 @@ async function execute(file, name) {
 }
 
 async function run(file) {
-  const filename = path.resolve(path.basename(file));
+  const filename = nextFilename || path.resolve(path.basename(file));
   const name = path.basename(file).replace(/[\s'"]/g, '_');
   const abandoned = new Promise((_, reject) => (abandon = reject));
 
+  importFrom(nextFilename || unnamed);
+  nextFilename = '';
   Object.assign(globalThis, { __filename: filename, __dirname: path.dirname(filename) });
   process.argv = [process.execPath, filename];
   process.exitCode = 0;
@@ -157,11 +173,8 @@ function check(file) {
   }
 }
 
-function prepare() {
-  const main = new Module('.');
-  Object.assign(globalThis, { require: userRequire, module: main, exports: main.exports });
-  userRequire.main = main;
-  importer._compile('module.exports = (name) => import(name)', path.resolve('session.js'));
+function setUp() {
+  Object.assign(globalThis, { module: main, exports: main.exports });
   globalThis[IMPORT] = importName;
   Object.defineProperty(globalThis, IMPORT_META, {
     get() {
@@ -195,10 +208,11 @@ const verbs = {
   run,
   check,
   saved: (file) => void delete require.cache[file],
+  prepare: (filename) => void (nextFilename = filename),
   path: (value) => void (process.env.PATH = value),
 };
 
-prepare();
+setUp();
 readline
   .createInterface({ input: requests })
   .on('line', async (request) => {

@@ -2,8 +2,11 @@
 'use strict';
 
 const fs = require('node:fs');
-const { SourceMap } = require('node:module');
-const ts = require('typescript');
+const Module = require('node:module');
+const path = require('node:path');
+
+// The compiler that came with Node goes before any that NODE_PATH leads to.
+const ts = require(require.resolve('typescript', { paths: [path.join(process.execPath, '../../lib')] }));
 
 const maps = new Map();
 
@@ -24,7 +27,7 @@ function transpile(source, options) {
 function compile(source, name) {
   const options = { module: 'preserve', verbatimModuleSyntax: true, sourceMap: true };
   const { outputText, sourceMapText } = transpile(source, options);
-  maps.set(name, new SourceMap(JSON.parse(sourceMapText)));
+  maps.set(name, new Module.SourceMap(JSON.parse(sourceMapText)));
   return outputText;
 }
 
@@ -35,10 +38,28 @@ function origin(name, line, column) {
   return [found.originalLine + 1, found.originalColumn + 1];
 }
 
-require.extensions['.ts'] = (module, path) => {
+require.extensions['.ts'] = (module, file) => {
   const options = { module: 'commonjs', esModuleInterop: true };
-  module._compile(transpile(fs.readFileSync(path, 'utf8'), options).outputText, path);
+  module._compile(transpile(fs.readFileSync(file, 'utf8'), options).outputText, file);
 };
+
+const isFile = (file) => fs.existsSync(file) && fs.statSync(file).isFile();
+
+// From TypeScript, './a' is a.ts before a.js; and './a.js' is a.ts where there is no a.js.
+function preferSource(request, parent) {
+  if (!parent?.filename?.endsWith('.ts') || !/^(\.\.?(\/|$)|\/)/.test(request)) return request;
+  const named = path.resolve(path.dirname(parent.filename), request);
+  const files = [named, `${named.replace(/\.js$/, '')}.ts`, `${named}.js`];
+  const inFolder = path.join(named, 'index.ts');
+  return [...(/(^|\/)\.{0,2}$/.test(request) ? [] : files), inFolder].find(isFile) ?? request;
+}
+
+// Both, since _load remembers what a request has meant, and require.resolve does not call it.
+for (const name of ['_load', '_resolveFilename']) {
+  const original = Module[name];
+  Module[name] = (request, parent, ...rest) =>
+    original.call(Module, preferSource(request, parent), parent, ...rest);
+}
 
 compile('const warm: number = 0', '');
 module.exports = { compile, origin };

@@ -53,6 +53,14 @@ export async function outputOf(session, language, code, args) {
   return output;
 }
 
+/** Saves each of `files`, which maps a filename to its code, in order and without running it. */
+export async function saveAll(session, language, files) {
+  for (const [filename, code] of Object.entries(files)) {
+    const { valid, text } = await validate(session, language, code, { filename, save: true });
+    assert.ok(valid, text);
+  }
+}
+
 /** Resolves to { valid, text }. */
 export async function validate(session, language, code, args = {}) {
   const result = await session.raw('validate_code', { language, code, ...args });
