@@ -24,10 +24,10 @@ function describeTool({ name, description, inputSchema, annotations }) {
   return rows.length ? `${text}\n${table(['Argument', 'Type', 'Meaning'], rows)}` : text;
 }
 
-function describeSetting({ name, option, alias, fileAlias, choices, help, default: fallback }) {
+function describeSetting({ name, option, alias, fileAlias, choices, help, live, default: fallback }) {
   const others = [option && code(`--${option}`), code(alias), fileAlias && `${code(fileAlias)} (env file only)`];
   const meaning = choices.length ? `${help}: ${choices.map(code).join(' or ')}` : help;
-  return row(code(name), code(fallback), meaning, others.filter(Boolean).join(', '));
+  return row(code(name), code(fallback), meaning, live ? 'at once' : 'after a restart', others.filter(Boolean).join(', '));
 }
 
 const dataDir = mkdtempSync(join(tmpdir(), 'berth-reference-'));
@@ -36,7 +36,19 @@ const env = { PATH, ASAN_OPTIONS, UBSAN_OPTIONS, BERTH_DATA_DIR: dataDir, BERTH_
 const berth = (args, input) => execFileSync(program, args, { env, input, encoding: 'utf8' });
 try {
   const { tools } = JSON.parse(berth(['stdio'], '{"jsonrpc":"2.0","id":1,"method":"tools/list"}')).result;
-  writeFileSync(join(folder, 'tools.md'), `# Tools\n\n${GENERATED}\n\n${tools.map(describeTool).join('\n')}`);
+  writeFileSync(
+    join(folder, 'tools.md'),
+    `# Tools
+
+${GENERATED}
+
+An argument that a tool does not take is an error, with three exceptions. One that a known client adds
+for itself, such as Gemini CLI's \`wait_for_previous\`, is dropped. A remark, such as \`description\` or
+\`reason\`, is ignored and named in \`notice\`. So is any other given to a read-only tool, unless it is
+near a real name or could name a workspace or a path.
+
+${tools.map(describeTool).join('\n')}`,
+  );
 
   writeFileSync(join(folder, 'cli.md'), berth(['reference', 'markdown']));
 
@@ -48,14 +60,36 @@ try {
 ${GENERATED}
 
 A setting comes from a flag, else the environment, else the env file (\`--env-file\`, or
-\`berth.env\` in the data folder). \`berth settings\` shows the result. The controller reads them when
-it starts, and refuses a command whose own settings differ: run \`berth stop\` after a change.
+\`berth.env\` in the data folder). \`berth settings\` shows the result. They are ceilings: a tool's
+argument can ask for less memory, a stricter profile or no network, never for more.
 
-They are ceilings. A tool's argument can ask for less memory, a stricter profile or no network, never
-for more. Sizes are written as \`512m\` or \`8g\`, durations as \`90s\`, \`24h\` or \`7d\`, and lists
-with commas.
+## Writing them
 
-${table(['Setting', 'Default', 'Meaning', 'Also'], settings.map(describeSetting))}`,
+| Kind | Written as | Refused |
+| --- | --- | --- |
+| Size | \`512m\`, \`8g\`, or bytes | A plain number under 1 MiB, unless the name ends in \`_BYTES\` |
+| Timeout | \`90s\`, \`30m\`, \`24h\`, or seconds | \`6M\` |
+| \`BERTH_IDLE_STOP\`, \`BERTH_SESSION_IDLE\` | \`30m\`, \`24h\`, \`2w\` | Also a plain number but 0 |
+| \`BERTH_AUDIT_RETENTION\`, \`prune --older-than\` | \`90d\`, \`12h\`, \`30min\` | Also \`6m\`, which could be months |
+| List | \`a, b\` | Entries parted by spaces or semicolons |
+| Path | \`/srv/berth\`, \`~/berth\`, \`$HOME/berth\`. In the file, a relative one starts at the file's folder. | One that begins with another variable |
+
+The file expands nothing else, and refuses a value with a variable in it. A \`$\` in a token is text.
+A misspelt name, or an unknown one that begins with \`BERTH_\`, is an error. Other programs' names
+are passed over, except that \`HTTPS_PROXY\` and its kin apply if the environment names no proxy.
+
+## Changing them
+
+A running controller reads the file before each call. It applies what the table marks "at once",
+though a workstation that exists keeps its image and limits until it is recreated. For the rest,
+each command prints one line until you run \`berth stop\`; jobs run on. A file with a mistake changes
+nothing: the controller can still be used and stopped, and each command names the mistake.
+
+A command whose flags, environment or other env file differ from the controller's is refused.
+
+## All settings
+
+${table(['Setting', 'Default', 'Meaning', 'Edits apply', 'Also'], settings.map(describeSetting))}`,
   );
 } finally {
   berth(['stop']);
