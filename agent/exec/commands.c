@@ -353,7 +353,7 @@ static int send_input(struct job *job, struct slice bytes, bool then_close, stru
     int r = queued < 0 ? 0 : input_reserve((size_t)queued, bytes.len, &share, err);
     if (r < 0)
         return r;
-    if (bytes.len || then_close) {
+    if (process_takes_input(job) && (bytes.len || then_close)) {
         wait_skip_output(wait, job);
         if (wait->port)
             port_watch_begin(&job->port_watch, wait->port);

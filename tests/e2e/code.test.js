@@ -227,7 +227,7 @@ describe("the user's names leave the driver alone", () => {
   });
 
   for (const [language, define, use] of [
-    ['ruby', 'def trap(heights) = heights.sum', 'trap([40, 2])'],
+    ['ruby', 'def trap(heights) = heights.first + heights.last', 'trap([40, 2])'],
     ['bash', 'trap() { echo $(($1 + 2)); }; source() { :; }', 'trap 40'],
     ['zsh', 'source() { echo 41 }', 'echo $(($(source) + 1))'],
     ['fish', 'function source; echo 41; end', 'math (source) + 1'],

@@ -6,7 +6,8 @@ const Module = require('node:module');
 const path = require('node:path');
 
 // The compiler that came with Node goes before any that NODE_PATH leads to.
-const ts = require(require.resolve('typescript', { paths: [path.join(process.execPath, '../../lib')] }));
+const besideNode = path.join(process.execPath, '../../lib');
+const ts = require(require.resolve('typescript', { paths: [besideNode] }));
 
 const maps = new Map();
 
