@@ -191,13 +191,14 @@ TEST(the_diff_is_a_patch_for_the_same_change)
             add_words(&seed, "\n", false, &unused, &new);
         struct edit edit = {slice_of(pieces[below(&seed, ARRAY_SIZE(pieces))]), buf_slice(&new),
                             .replace_all = true};
+        struct patch_notes notes = {"file", .count = 0};
         buf_puts(&diff, "--- a/x\n+++ b/x\n");
         if (edit_apply(&edit, buf_slice(&text), &edited, &err) < 0 ||
             slice_equal(buf_slice(&text), buf_slice(&edited)) ||
             !edit_diff(&edit, buf_slice(&text), buf_slice(&edited), &diff))
             continue;
         if (patch_parse(buf_slice(&diff), &patch, &err) < 0 ||
-            patch_apply(patch.files, buf_slice(&text), &patched, &err) < 0 ||
+            patch_apply(patch.files, buf_slice(&text), &patched, &notes, &err) < 0 ||
             !slice_equal(buf_slice(&patched), buf_slice(&edited)))
             fail_msg("round %d: [%s] with\n%s", round, buf_string(&text), buf_string(&diff));
         compared++;
