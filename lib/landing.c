@@ -154,8 +154,7 @@ static void discard(struct landing *landing, struct temporary *temporary)
     *temporary = (struct temporary){0};
 }
 
-/* Gives a temporary its name, unless making it failed with `r`. Either way it is gone afterwards.
- */
+/* Gives a temporary its name, unless making it failed with `r`. Either way it is then gone. */
 static int publish(struct landing *landing, int r, struct temporary temporary, const char *name)
 {
     struct tree new = {current(landing)->fd, temporary.name};
@@ -267,9 +266,10 @@ int landing_finish(struct landing_file *file, time_t modified)
 
     set_modified(file->fd, modified);
     if (file->has_name) {
-        r = close(TAKE_FD(file->fd)) < 0 ? -errno : 0;
-        file->has_name = r < 0;
-        return r;
+        if (close(TAKE_FD(file->fd)) < 0)
+            return -errno;
+        file->has_name = false; /* so that releasing it leaves it there */
+        return 0;
     }
     if (!*file->temporary.name) {
         r = temporary_link(file->fd, folder, file->name);

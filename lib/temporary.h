@@ -24,8 +24,7 @@ struct temporary {
 /* Call once, at start-up: tidies up after dead programs, and keeps this one's notes in `folder`. */
 void temporary_start(const char *folder);
 
-/* Returns a file with no name, open to read and write; or -EOPNOTSUPP, or another negative errno.
- */
+/* Returns a file with no name, or a negative errno: -EOPNOTSUPP if the file system has none. */
 int temporary_open_unnamed(int at, const char *folder, mode_t mode);
 
 /* Gives such a file a name. It replaces nothing: that is -EEXIST. */
