@@ -85,7 +85,7 @@ DEFINE_AUTO(struct fiber_lock *, fiber_unlock)
  * When no new thread can be had, as at the limit on processes, work takes turns on a spare one.
  * With no spare either, it is not run, and that is the only failure that sets `err`.
  */
-int fiber_offload(int (*work)(void *), void *argument, ... /* struct error *err */);
+int fiber_offload(int (*work)(void *), void *argument, struct error *err);
 bool fiber_offload_cancelled(void);
 
 /* The same for work that waits for a peer, and so is never given the spare. */

@@ -122,9 +122,8 @@ static int fail_to_start(int r, struct error *err)
     return error_set(err, r, "the limit on processes has been reached; end some, and try again");
 }
 
-int fiber_offload(int (*work)(void *), void *argument, ...)
+int fiber_offload(int (*work)(void *), void *argument, struct error *err)
 {
-    struct error *err = &(struct error){""};
     struct offload offload = {work, argument, .owner = fiber_self()};
 
     fiber_offload_prepare();

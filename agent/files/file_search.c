@@ -113,7 +113,7 @@ static void find_links(void *argument)
 {
     struct walk *walk = argument;
 
-    if (fiber_offload(run_walk, walk) < 0)
+    if (fiber_offload(run_walk, walk, &(struct error){""}) < 0)
         walk->cut = "it could not be read";
 }
 

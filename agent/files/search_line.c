@@ -135,7 +135,8 @@ int search_line_fill(struct search_line *line, struct slice text, const struct p
     if (text.data && !(line->is_long && matched))
         return 0;
 
-    int r = fiber_offload(fetch_from_file, &(struct fetch){line, file, charset, !text.data});
+    int r = fiber_offload(fetch_from_file, &(struct fetch){line, file, charset, !text.data},
+                          &(struct error){""});
     for (size_t i = 0; !text.data && i < line->place_count; i++) {
         struct search_place *place = &line->places[i];
         struct slice around = buf_slice(&place->around);
