@@ -1,9 +1,9 @@
 #include "agent/client.h"
 
-#include "lib/attach.h"
-#include "lib/control.h"
-#include "lib/net.h"
-#include "lib/rpc.h"
+#include "lib/io/net.h"
+#include "lib/mcp/rpc.h"
+#include "lib/protocol/attach.h"
+#include "lib/protocol/control.h"
 
 #define RELAY_PATIENCE_MS 60000
 

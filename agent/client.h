@@ -1,8 +1,8 @@
 /* The verbs that talk to a running agent: the controller's relay, and those for debugging. */
 #pragma once
 
-#include "lib/cli.h"
-#include "lib/stream.h"
+#include "lib/cli/cli.h"
+#include "lib/io/stream.h"
 
 /* Connects to the socket that --socket names, or the usual one. */
 int client_connect(const struct cli *cli, struct stream **agent, struct error *err);

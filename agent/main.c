@@ -9,11 +9,11 @@
 #include "agent/system/keeper.h"
 #include "agent/system/system.h"
 #include "agent/tools.h"
-#include "lib/charset.h"
-#include "lib/control.h"
-#include "lib/fs.h"
-#include "lib/net.h"
-#include "lib/temporary.h"
+#include "lib/base/charset.h"
+#include "lib/base/fs.h"
+#include "lib/base/temporary.h"
+#include "lib/io/net.h"
+#include "lib/protocol/control.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -12,12 +12,12 @@
 #include "agent/status.h"
 #include "agent/system/authorities.h"
 #include "agent/tools.h"
-#include "lib/call_back.h"
-#include "lib/channel.h"
-#include "lib/digest.h"
-#include "lib/log.h"
-#include "lib/net.h"
-#include "lib/version.h"
+#include "lib/base/digest.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
+#include "lib/channel/channel.h"
+#include "lib/io/net.h"
+#include "lib/protocol/call_back.h"
 
 #define TOKEN_LINE_MAX 1024
 #define TOKEN_TIMEOUT_MS 10000

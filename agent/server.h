@@ -1,7 +1,7 @@
 /* The agent as a server: its methods, and what it makes of a new connection. */
 #pragma once
 
-#include "lib/stream.h"
+#include "lib/io/stream.h"
 
 /* Serves newline-delimited JSON-RPC. */
 void server_serve_lines(struct stream *stream);

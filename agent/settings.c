@@ -1,7 +1,7 @@
 #include "agent/settings.h"
 
-#include "lib/tool.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
+#include "lib/mcp/tool.h"
 
 struct agent_settings settings = {
     .workspace_dir = "/workspace",

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #define SETTING_TEXT_MAX 256
 #define SETTING_OUTPUT_BYTES_DEFAULT (24 * 1024)

@@ -4,7 +4,7 @@
 #include "agent/project/git.h"
 #include "agent/provision/provision.h"
 #include "agent/system/status.h"
-#include "lib/version.h"
+#include "lib/base/version.h"
 
 int status_handle(struct mcp_request *request, UNUSED struct error *err)
 {

@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 int status_handle(struct mcp_request *request, struct error *err);

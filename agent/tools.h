@@ -1,7 +1,7 @@
 /* The table of every tool that acts inside a workstation. */
 #pragma once
 
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 int tools_list(struct mcp_request *request, struct error *err);
 int tools_call(struct mcp_request *request, struct error *err);

@@ -1,8 +1,8 @@
 /* berth: the controller and its command line. It runs on the host, as the owner. */
-#include "controller/cli/mcp.h"
+#include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
-#include "controller/daemon.h"
-#include "controller/settings.h"
+#include "controller/features/gateway/cli/mcp.h"
+#include "controller/serve/daemon.h"
 
 static const struct cli_verb *const verbs[] = {
     &setup_verb,    &connect_verb,   &doctor_verb, &status_verb, &daemon_serve_verb, &stdio_verb,

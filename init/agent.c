@@ -5,9 +5,9 @@
 #include "init/listener.h"
 #include "init/process.h"
 #include "init/unit.h"
-#include "lib/cgroup.h"
-#include "lib/fs.h"
-#include "lib/log.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/linux/cgroup.h"
 
 #define BACKOFF_MAX_MS 2000
 #define DEFAULT_TOKEN_FILE "/etc/berth/token"

@@ -1,7 +1,7 @@
 /* Keeps the agent running, on a socket that outlives it. Its jobs end when it does. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 int agent_listen(struct error *err);
 void agent_start(void);

@@ -1,6 +1,6 @@
 #include "init/cgroups.h"
 
-#include "lib/cgroup.h"
+#include "lib/linux/cgroup.h"
 
 #include <inttypes.h>
 #include <stdio.h>

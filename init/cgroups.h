@@ -1,7 +1,7 @@
-/* Builds the tree that lib/cgroup.h describes. Nothing is written above init's own cgroup. */
+/* Builds the tree that lib/linux/cgroup.h describes. Nothing is written above init's own cgroup. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /* Also moves init into CGROUP_SYSTEM. On failure there is no tree. */
 int cgroups_build(struct error *err);

@@ -1,7 +1,7 @@
 /* `berth-init COMMAND...`: the command takes the agent's place, with init's stdio and terminal. */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 void command_start(const char *const argv[]);
 void command_signal(int signal);

@@ -5,10 +5,10 @@
 #include "init/process.h"
 #include "init/refusal.h"
 #include "init/unit.h"
-#include "lib/control.h"
-#include "lib/fs.h"
-#include "lib/log.h"
-#include "lib/utf8.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/base/utf8.h"
+#include "lib/protocol/control.h"
 
 #include <dirent.h>
 #include <fcntl.h>

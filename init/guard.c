@@ -3,7 +3,7 @@
 #include "init/devices.h"
 #include "init/link.h"
 #include "init/machine.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <seccomp.h>
 #include <sys/capability.h>

@@ -1,8 +1,8 @@
 #include "init/iptables.h"
 
 #include "init/process.h"
-#include "lib/control.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
+#include "lib/protocol/control.h"
 
 #include <sched.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /* Puts it first on this process's PATH. It runs programs and waits for them: for a child only. */
 int iptables_choose(struct error *err);

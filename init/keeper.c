@@ -3,9 +3,9 @@
 #include "init/iptables.h"
 #include "init/network.h"
 #include "init/process.h"
-#include "lib/cgroup.h"
-#include "lib/control.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
+#include "lib/linux/cgroup.h"
+#include "lib/protocol/control.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 /* With `only_check`, the keeper exits with 0 if dockerd could start, and starts nothing. */
 pid_t keeper_fork(int listener, int report, bool only_check);

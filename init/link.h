@@ -1,11 +1,11 @@
 /*
- * Init's end of the control socket (lib/control.h). Init queues nothing: each part remembers
- * whether its state is news, and the link asks for that whenever the socket has room.
+ * Init's end of the control socket (lib/protocol/control.h). Init queues nothing: each part
+ * remembers whether its state is news, and the link asks for that whenever the socket has room.
  */
 #pragma once
 
-#include "lib/control.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
+#include "lib/protocol/control.h"
 
 /* Drops any earlier link. Returns the agent's end of a new one, which the caller closes. */
 int link_open(void);

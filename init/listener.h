@@ -1,7 +1,7 @@
 /* The Unix sockets that init holds, so that clients queue while their server restarts. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <sys/types.h>
 

@@ -3,8 +3,8 @@
 #include "init/link.h"
 #include "init/network.h"
 #include "init/process.h"
-#include "lib/fs.h"
-#include "lib/log.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
 
 #include <sys/reboot.h>
 #include <sys/resource.h>

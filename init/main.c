@@ -11,9 +11,9 @@
 #include "init/machine.h"
 #include "init/shutdown.h"
 #include "init/unit.h"
-#include "lib/control.h"
-#include "lib/log.h"
-#include "lib/version.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
+#include "lib/protocol/control.h"
 
 #include <fcntl.h>
 #include <signal.h>

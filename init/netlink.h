@@ -1,7 +1,7 @@
 /* libnl's routing objects, under this project's rules of ownership. */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>

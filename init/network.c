@@ -1,7 +1,7 @@
 #include "init/network.h"
 #include "init/netlink.h"
-#include "lib/fs.h"
-#include "lib/resolver.h"
+#include "lib/base/fs.h"
+#include "lib/linux/resolver.h"
 
 #include <linux/if.h>
 

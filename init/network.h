@@ -1,7 +1,7 @@
 /* The workstation's own network, by way of libnl. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <netinet/in.h>
 

@@ -1,7 +1,7 @@
 #include "init/network.h"
 
 #include "init/netlink.h"
-#include "lib/resolver.h"
+#include "lib/linux/resolver.h"
 
 #define BLOCK(a, b) ((uint32_t)(a) << 24 | (uint32_t)(b) << 16)
 #define BLOCK_BITS 16

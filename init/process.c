@@ -1,9 +1,9 @@
 #include "init/process.h"
 
-#include "lib/cgroup.h"
-#include "lib/fs.h"
-#include "lib/log.h"
-#include "lib/procfs.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/linux/cgroup.h"
+#include "lib/linux/procfs.h"
 
 #include <fcntl.h>
 #include <signal.h>

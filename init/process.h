@@ -1,7 +1,7 @@
 /* Making and finding init's descendants. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 #include "init/refusal.h"
 
 #include "init/loop.h"
-#include "lib/control.h"
+#include "lib/protocol/control.h"
 
 #include <stdio.h>
 #include <sys/socket.h>

@@ -2,9 +2,9 @@
 
 #include "init/process.h"
 #include "init/unit.h"
-#include "lib/cgroup.h"
-#include "lib/fs.h"
-#include "lib/log.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/linux/cgroup.h"
 
 #include <fcntl.h>
 #include <stdio.h>

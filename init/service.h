@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/control.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
+#include "lib/protocol/control.h"
 
 /* On success it takes *recipe, the file that CONTROL_START brings. */
 int service_start(const struct control_message *request, int *recipe, struct error *err);

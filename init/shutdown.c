@@ -6,7 +6,7 @@
 #include "init/process.h"
 #include "init/service.h"
 #include "init/unit.h"
-#include "lib/cgroup.h"
+#include "lib/linux/cgroup.h"
 
 #include <signal.h>
 

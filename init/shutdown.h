@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 void shutdown_begin(void);
 

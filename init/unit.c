@@ -1,6 +1,6 @@
 #include "init/unit.h"
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -5,9 +5,9 @@
 #include "agent/exec/commands.h"
 #include "agent/exec/report.h"
 #include "agent/exec/wait.h"
-#include "agent/picture.h"
+#include "agent/picture/picture.h"
 #include "agent/settings.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #define SESSION_ID_MAX 128
 #define TIMEOUT_SECONDS_MAX 86400

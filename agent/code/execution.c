@@ -3,8 +3,8 @@
 #include "agent/code/modules.h"
 #include "agent/exec/environment.h"
 #include "agent/exec/process.h"
-#include "lib/fs.h"
-#include "lib/utf8.h"
+#include "lib/base/fs.h"
+#include "lib/base/utf8.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "agent/code/folders.h"
 
 #include "agent/settings.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <sys/stat.h>
 

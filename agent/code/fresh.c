@@ -1,8 +1,8 @@
 #include "agent/code/fresh.h"
 
 #include "agent/exec/table.h"
-#include "lib/filename.h"
-#include "lib/tool.h"
+#include "lib/json/filename.h"
+#include "lib/mcp/tool.h"
 
 #include <fcntl.h>
 #include <ftw.h>

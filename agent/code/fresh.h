@@ -1,7 +1,7 @@
 /* berth/output: which files under /output the controller has yet to hand over to the owner. */
 #pragma once
 
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 /* Answers {paths, many}: paths from /output, or that there are too many. Each is told once. */
 int fresh_handle(struct mcp_request *request, struct error *err);

@@ -2,9 +2,9 @@
 
 #include "agent/exec/environment.h"
 #include "agent/exec/process.h"
-#include "lib/digest.h"
-#include "lib/fs.h"
-#include "lib/stream.h"
+#include "lib/base/digest.h"
+#include "lib/base/fs.h"
+#include "lib/io/stream.h"
 
 #include <fcntl.h>
 #include <signal.h>

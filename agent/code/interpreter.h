@@ -21,7 +21,7 @@
 
 #include "agent/code/language.h"
 #include "agent/exec/job.h"
-#include "lib/budget.h"
+#include "lib/io/budget.h"
 
 #define ANSWER_IMAGES_MAX 16
 #define ANSWER_MESSAGE_MAX 512

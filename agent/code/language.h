@@ -1,7 +1,7 @@
 /* The languages of code sessions. Each is one row here and one driver in image/drivers. */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 struct language {
     const char *name;

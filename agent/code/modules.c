@@ -1,7 +1,7 @@
 #include "agent/code/modules.h"
 
 #include "agent/files/change.h"
-#include "lib/fiber.h"
+#include "lib/io/fiber.h"
 
 #include <ctype.h>
 

@@ -3,8 +3,8 @@
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "agent/settings.h"
-#include "lib/cgroup.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
+#include "lib/linux/cgroup.h"
 
 #include <signal.h>
 

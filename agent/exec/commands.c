@@ -9,8 +9,8 @@
 #include "agent/exec/terminal.h"
 #include "agent/exec/wait.h"
 #include "agent/settings.h"
-#include "lib/digest.h"
-#include "lib/utf8.h"
+#include "lib/base/digest.h"
+#include "lib/base/utf8.h"
 
 #include <inttypes.h>
 #include <signal.h>

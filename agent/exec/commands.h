@@ -1,7 +1,7 @@
 /* The tools that run commands and tend jobs. */
 #pragma once
 
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 extern const struct tool workspace_exec_tool, job_wait_tool, job_input_tool, job_stop_tool;
 

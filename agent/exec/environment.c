@@ -2,7 +2,7 @@
 #include "agent/exec/profile.h"
 #include "agent/exec/variables.h"
 #include "agent/settings.h"
-#include "lib/control.h"
+#include "lib/protocol/control.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

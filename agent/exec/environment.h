@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #include <limits.h>
 

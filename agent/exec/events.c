@@ -2,7 +2,7 @@
 
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #define EVENT_OUTPUT_MAX (4 * KIB)
 

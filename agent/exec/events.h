@@ -5,7 +5,7 @@
 #pragma once
 
 #include "agent/exec/job.h"
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 /* Call when a call returns without having reported the job's end. */
 void events_announce(struct job *job);

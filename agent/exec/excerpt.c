@@ -1,6 +1,6 @@
 #include "agent/exec/excerpt.h"
 
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define FIRST_WINDOW_MIN (64 * KIB)
 #define WINDOW_GROWTH 8

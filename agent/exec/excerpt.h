@@ -5,7 +5,7 @@
 #pragma once
 
 #include "agent/exec/job_log.h"
-#include "lib/output.h"
+#include "lib/base/output.h"
 
 /* The whole text is in `head`, unless `skipped` bytes of the log lie between that and `tail`. */
 struct excerpt {

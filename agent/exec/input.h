@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/exec/typing.h"
-#include "lib/budget.h"
-#include "lib/buf.h"
+#include "lib/base/buf.h"
+#include "lib/io/budget.h"
 
 #include <event2/event_struct.h>
 

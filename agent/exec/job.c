@@ -5,7 +5,7 @@
 #include "agent/exec/table.h"
 #include "agent/exec/terminal.h"
 #include "agent/settings.h"
-#include "lib/output.h"
+#include "lib/base/output.h"
 
 #include <event2/event.h>
 #include <event2/event_struct.h>

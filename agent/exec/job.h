@@ -9,8 +9,8 @@
 
 #include "agent/exec/job_log.h"
 #include "agent/exec/port_watch.h"
-#include "lib/fiber.h"
-#include "lib/json.h"
+#include "lib/io/fiber.h"
+#include "lib/json/json.h"
 
 #define JOB_ID_SIZE 320
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 #define JOB_LOG_BLOCK (32 * KIB) /* the size of the head, and the unit of the tail */
 #define JOB_LOG_TAIL_MAX (4 * MIB)

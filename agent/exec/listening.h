@@ -1,8 +1,8 @@
 /* Whether anything in the workstation listens on a TCP port. No connection is made to find out. */
 #pragma once
 
-#include "lib/buf.h"
-#include "lib/net.h"
+#include "lib/base/buf.h"
+#include "lib/io/net.h"
 
 /* The kernel announces no new listener, so those who wait for one ask this often. */
 #define LISTENING_RECHECK_MS 25

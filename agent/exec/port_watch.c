@@ -4,9 +4,9 @@
 #include "agent/exec/published.h"
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"
-#include "lib/fs.h"
-#include "lib/procfs.h"
-#include "lib/utf8.h"
+#include "lib/base/fs.h"
+#include "lib/base/utf8.h"
+#include "lib/linux/procfs.h"
 
 #include <dirent.h>
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "agent/exec/listening.h"
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 struct job;
 

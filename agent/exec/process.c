@@ -4,7 +4,7 @@
 #include "agent/exec/input.h"
 #include "agent/exec/standby.h"
 #include "agent/exec/terminal.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #include <event2/event.h>
 #include <poll.h>
@@ -28,7 +28,7 @@
 #define MEMBERS_MAX 4096
 
 struct process {
-    struct family family;
+    struct process_tree family;
     struct input input;
     struct typing typing;
     struct stat input_file;
@@ -84,7 +84,7 @@ static bool await_extinction(struct process *process, int signal, int64_t patien
 {
     int64_t deadline = now_ms() + patience_ms;
 
-    for (int64_t pause = 1; family_signal(&process->family, signal) || process->family.leader;
+    for (int64_t pause = 1; process_tree_signal(&process->family, signal) || process->family.leader;
          pause = MIN(pause * 2, RECHECK_MAX_MS)) {
         if (now_ms() >= deadline || (signal != SIGKILL && process->stop == STOP_AT_ONCE))
             return false;
@@ -99,11 +99,11 @@ static void stop_family(struct process *process)
     SCOPED_SHIELD();
 
     if (process->stop != STOP_AT_ONCE) {
-        family_signal(&process->family, SIGTERM);
+        process_tree_signal(&process->family, SIGTERM);
         /* An interactive shell ignores SIGTERM, and a stopped process acts on nothing. */
         if (process->terminal >= 0)
-            family_signal(&process->family, SIGHUP);
-        family_signal(&process->family, SIGCONT);
+            process_tree_signal(&process->family, SIGHUP);
+        process_tree_signal(&process->family, SIGCONT);
     }
     if (!await_extinction(process, 0, STOP_GRACE_MS))
         await_extinction(process, SIGKILL, KILL_PATIENCE_MS);
@@ -129,14 +129,14 @@ static int see_through_shell(int status)
  */
 static bool explain_limits(struct job *job, int status)
 {
-    struct family *family = &job->process->family;
+    struct process_tree *family = &job->process->family;
     char size[UNITS_TEXT_SIZE];
     int64_t used, limit = 0;
 
     if (status == 0 && now_ms() - job->started_ms < LIMITS_UNLIKELY_MS)
         return false;
 
-    struct cgroup_events events = family_events(family);
+    struct cgroup_events events = process_tree_events(family);
     /* Without a cgroup of its own, the kill may have been another job's. */
     if (events.oom_kills > 0 && (*family->group || status == W_EXITCODE(0, SIGKILL))) {
         cgroup_memory(&used, &limit);
@@ -191,7 +191,7 @@ static void supervise(void *argument)
 
     /* The reply goes out first. */
     fiber_sleep(1);
-    process->has_leftovers = !family_retire(&process->family);
+    process->has_leftovers = !process_tree_retire(&process->family);
 }
 
 static void stop_leftovers(void *argument)
@@ -199,7 +199,7 @@ static void stop_leftovers(void *argument)
     AUTO_JOB struct job *job = argument;
 
     stop_family(job->process);
-    job->process->has_leftovers = !family_retire(&job->process->family);
+    job->process->has_leftovers = !process_tree_retire(&job->process->family);
     job_drain(job);
     fiber_wake(&job->changed);
 }
@@ -210,7 +210,7 @@ void process_signal(struct job *job, int signal)
 
     if (signal != JOB_STOP && signal != SIGKILL) {
         process->last_signal = signal;
-        family_signal(&process->family, signal);
+        process_tree_signal(&process->family, signal);
         return;
     }
     if (!job->running && !process->stop)
@@ -273,14 +273,14 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
 
     CLEANUP(spawn_ends_close) struct spawn_ends ends;
     char *const *envp = spec->envp ?: built;
-    struct family family;
+    struct process_tree family;
     start_reaping();
     if (!standby_take(spec, envp, &family, &ends)) {
-        family_init(&family);
+        process_tree_init(&family);
         r = spawn_start(spec, envp, &family, &ends, err);
     }
     if (r < 0) {
-        family_free(&family);
+        process_tree_free(&family);
         return r;
     }
 
@@ -322,7 +322,7 @@ void process_wind_down(void)
 void process_free(struct process *process)
 {
     if (process)
-        family_free(&process->family);
+        process_tree_free(&process->family);
     free(process);
 }
 
@@ -341,13 +341,14 @@ bool process_any_alive(const struct job *job)
 {
     pid_t one;
 
-    return job->process && family_members(&job->process->family, &one, 1);
+    return job->process && process_tree_members(&job->process->family, &one, 1);
 }
 
 bool process_has_member(const struct job *job, pid_t pid)
 {
     AUTO_FREE pid_t *pids = xreallocarray(NULL, MEMBERS_MAX, sizeof(*pids));
-    size_t count = job->process ? family_members(&job->process->family, pids, MEMBERS_MAX) : 0;
+    size_t count =
+        job->process ? process_tree_members(&job->process->family, pids, MEMBERS_MAX) : 0;
 
     for (size_t i = 0; i < count; i++)
         if (pids[i] == pid)
@@ -422,6 +423,6 @@ enum reading process_reading(const struct job *job)
     /* Polling a terminal makes the kernel deliver what was typed, and so wake its reader. */
     if (process->terminal >= 0 && poll(&(struct pollfd){process->terminal, POLLIN, 0}, 1, 0) > 0)
         return READING_NOT;
-    return reading_of(pids, family_members(&process->family, pids, ARRAY_SIZE(pids)),
+    return reading_of(pids, process_tree_members(&process->family, pids, ARRAY_SIZE(pids)),
                       &process->input_file);
 }

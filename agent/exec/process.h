@@ -8,7 +8,7 @@
 
 #include "agent/exec/job.h"
 #include "agent/exec/reading.h"
-#include "lib/budget.h"
+#include "lib/io/budget.h"
 
 #define PROCESS_EXTRA_FDS_MAX 4
 

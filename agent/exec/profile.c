@@ -1,10 +1,10 @@
 #include "agent/exec/profile.h"
 #include "agent/exec/environment.h"
-#include "agent/exec/family.h"
 #include "agent/exec/process.h"
+#include "agent/exec/process_tree.h"
 #include "agent/exec/variables.h"
-#include "lib/control.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
+#include "lib/protocol/control.h"
 
 #include <glob.h>
 #include <sys/mman.h>
@@ -45,7 +45,7 @@ static const char *const private_names[] = {
     "SHLVL",
     "PS1",
     "TERM",
-    FAMILY_MARK_NAME,
+    PROCESS_TREE_MARK_NAME,
     CONTROL_LISTEN_VARIABLE,
     CONTROL_FD_VARIABLE,
 };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/slice.h"
+#include "lib/base/slice.h"
 
 #define PROFILE_EXPORTS_MAX (1 * MIB)
 

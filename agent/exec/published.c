@@ -1,8 +1,8 @@
 #include "agent/exec/published.h"
 
 #include "agent/exec/listening.h"
-#include "lib/cgroup.h"
-#include "lib/procfs.h"
+#include "lib/linux/cgroup.h"
+#include "lib/linux/procfs.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 /* Whether a proxy holds this TCP port, with nothing behind it yet. No connection is made. */
 bool published_is_hollow(uint16_t port);

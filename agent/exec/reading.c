@@ -1,6 +1,6 @@
 #include "agent/exec/reading.h"
 
-#include "lib/procfs.h"
+#include "lib/linux/procfs.h"
 
 #include <fcntl.h>
 #include <poll.h>

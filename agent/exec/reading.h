@@ -1,7 +1,7 @@
 /* Whether a job is waiting for someone to type, judged from the system calls that it sleeps in. */
 #pragma once
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 #include <sys/stat.h>
 

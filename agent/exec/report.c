@@ -5,7 +5,7 @@
 #include "agent/exec/terminal.h"
 #include "agent/exec/wait.h"
 #include "agent/settings.h"
-#include "lib/escape.h"
+#include "lib/base/escape.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/exec/job.h"
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 extern const char *const report_stream_names[JOB_STREAMS];
 

@@ -1,7 +1,7 @@
 #include "agent/exec/script.h"
 
 #include "agent/exec/environment.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -169,7 +169,7 @@ static int open_descriptors(const struct process_spec *spec, struct child *child
 }
 
 /* The same list, with the family's mark in place of any that the agent itself inherited. */
-static char **mark_environment(char *const *envp, struct family *family)
+static char **mark_environment(char *const *envp, struct process_tree *family)
 {
     size_t count = 0;
 
@@ -178,7 +178,7 @@ static char **mark_environment(char *const *envp, struct family *family)
 
     char **marked = xcalloc(count + 2, sizeof(*marked)), **end = marked;
     for (; *envp; envp++)
-        if (!*family->mark || !skip_prefix(*envp, FAMILY_MARK_NAME "="))
+        if (!*family->mark || !skip_prefix(*envp, PROCESS_TREE_MARK_NAME "="))
             *end++ = *envp;
     *end = *family->mark ? family->mark : NULL;
     return marked;
@@ -211,7 +211,7 @@ static void child_init(struct child *child, const struct process_spec *spec)
     }
 }
 
-int spawn_start(const struct process_spec *spec, char *const *envp, struct family *family,
+int spawn_start(const struct process_spec *spec, char *const *envp, struct process_tree *family,
                 struct spawn_ends *ends, struct error *err)
 {
     CLEANUP(child_release) struct child child = {.argv = spec->argv, .subreaper = !*family->group};

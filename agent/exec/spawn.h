@@ -1,8 +1,8 @@
 /* From a process_spec to a running child: its descriptors, its command line, and the exec. */
 #pragma once
 
-#include "agent/exec/family.h"
 #include "agent/exec/process.h"
+#include "agent/exec/process_tree.h"
 
 /* The agent's ends of the child's descriptors; -1 where there is none. */
 struct spawn_ends {
@@ -15,5 +15,5 @@ struct spawn_ends {
 void spawn_ends_close(struct spawn_ends *ends);
 
 /* Sets family->leader, and `ends`, which needs closing whether or not this fails. Does not wait. */
-int spawn_start(const struct process_spec *spec, char *const *envp, struct family *family,
+int spawn_start(const struct process_spec *spec, char *const *envp, struct process_tree *family,
                 struct spawn_ends *ends, struct error *err);

@@ -24,7 +24,7 @@
 
 struct standby {
     struct buf surroundings;
-    struct family family;
+    struct process_tree family;
     struct spawn_ends ends;
     int script, gate;
     bool taken;
@@ -69,7 +69,7 @@ static bool is_ready(const struct standby *standby, char *const *envp)
            change.si_pid == 0;
 }
 
-bool standby_take(const struct process_spec *spec, char *const *envp, struct family *family,
+bool standby_take(const struct process_spec *spec, char *const *envp, struct process_tree *family,
                   struct spawn_ends *ends)
 {
     if (!waiting || !is_plain(spec))
@@ -81,7 +81,7 @@ bool standby_take(const struct process_spec *spec, char *const *envp, struct fam
     fiber_wake(&standby->settled);
     if (!standby->taken)
         return false;
-    family_reset_events(&standby->family);
+    process_tree_reset_events(&standby->family);
     fd_close(&standby->gate);
     *family = standby->family;
     *ends = standby->ends;
@@ -92,7 +92,7 @@ static void standby_free(struct standby *standby)
 {
     if (!standby->taken) {
         spawn_ends_close(&standby->ends);
-        family_free(&standby->family);
+        process_tree_free(&standby->family);
     }
     fd_close(&standby->gate);
     fd_close(&standby->script);
@@ -108,10 +108,10 @@ static void dismiss(struct standby *standby)
 
     standby->family.leader = 0; /* it may have been reaped, and its number used again */
     if (ftruncate(standby->script, 0) < 0)
-        family_signal(&standby->family, SIGKILL);
+        process_tree_signal(&standby->family, SIGKILL);
     fd_close(&standby->gate);
     if (fiber_wait_readable(standby->ends.output[JOB_STDOUT]) < 0)
-        family_signal(&standby->family, SIGKILL);
+        process_tree_signal(&standby->family, SIGKILL);
 }
 
 static bool start_shell(struct standby *standby, char *const *envp)
@@ -127,7 +127,7 @@ static bool start_shell(struct standby *standby, char *const *envp)
     standby->gate = gate[1];
     describe_surroundings(&standby->surroundings, envp);
     script_command_init(&shell, SCRIPT_FD, GATE_FD);
-    family_init(&standby->family);
+    process_tree_init(&standby->family);
 
     struct process_spec early = {.argv = shell.argv,
                                  .program = environment_shell(),

@@ -8,8 +8,8 @@
 
 #include "agent/exec/spawn.h"
 
-/* As family_init and spawn_start together, if a shell that suits is waiting. */
-bool standby_take(const struct process_spec *spec, char *const *envp, struct family *family,
+/* As process_tree_init and spawn_start together, if a shell that suits is waiting. */
+bool standby_take(const struct process_spec *spec, char *const *envp, struct process_tree *family,
                   struct spawn_ends *ends);
 
 /* Soon starts a shell for another command like this one, if it is of a kind that can have one. */

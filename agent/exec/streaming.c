@@ -5,8 +5,8 @@
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"
-#include "lib/attach.h"
-#include "lib/output.h"
+#include "lib/base/output.h"
+#include "lib/protocol/attach.h"
 
 #include <signal.h>
 

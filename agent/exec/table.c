@@ -2,7 +2,7 @@
 
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #define ENDED_JOBS_MAX 256
 #define LOGS_TOTAL_MAX (16 * MIB)

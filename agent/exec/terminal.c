@@ -1,7 +1,7 @@
 #include "agent/exec/terminal.h"
 
-#include "lib/escape.h"
-#include "lib/utf8.h"
+#include "lib/base/escape.h"
+#include "lib/base/utf8.h"
 
 #include <ctype.h>
 #include <strings.h>

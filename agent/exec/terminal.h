@@ -1,7 +1,7 @@
 /* The screen of a terminal job, kept by libvterm so that it can be read as text. */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #define TERMINAL_ROWS 30
 #define TERMINAL_COLUMNS 100

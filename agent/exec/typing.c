@@ -1,7 +1,7 @@
 #include "agent/exec/typing.h"
 
 #include "agent/exec/reading.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #include <poll.h>
 #include <termios.h>
@@ -87,7 +87,7 @@ static bool is_ready_for_more(const struct typing *typing, const struct termios 
     if (!(modes->c_lflag & ICANON))
         return true;
     return modes->c_cc[VEOF] != _POSIX_VDISABLE &&
-           reading_is_possible(pids, family_members(typing->readers, pids, ARRAY_SIZE(pids)),
+           reading_is_possible(pids, process_tree_members(typing->readers, pids, ARRAY_SIZE(pids)),
                                typing->file);
 }
 

@@ -8,14 +8,14 @@
  */
 #pragma once
 
-#include "agent/exec/family.h"
+#include "agent/exec/process_tree.h"
 
 #include <sys/stat.h>
 
 struct typing {
     int terminal; /* the program's side of it; borrowed, like the next two */
     const struct stat *file;
-    struct family *readers;
+    struct process_tree *readers;
 
     size_t line_len; /* at least as much as the kernel holds of an unfinished line */
     bool owes_end_of_piece, ended_piece;

@@ -1,7 +1,7 @@
 /* Environment variables in a buffer: NAME=value entries, each ended by a NUL. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 struct slice variables_name(struct slice entry);
 bool variables_have(const struct buf *list, struct slice name);

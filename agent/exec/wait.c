@@ -3,7 +3,7 @@
 #include "agent/exec/events.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "lib/output.h"
+#include "lib/base/output.h"
 
 #define PROGRESS_INTERVAL_MS 3000
 #define PROGRESS_TAIL_MAX 1024

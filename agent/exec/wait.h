@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/exec/job.h"
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

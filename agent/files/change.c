@@ -1,8 +1,8 @@
 #include "agent/files/change.h"
 
-#include "lib/fs.h"
-#include "lib/temporary.h"
-#include "lib/tree.h"
+#include "lib/base/fs.h"
+#include "lib/base/temporary.h"
+#include "lib/base/tree.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -1,8 +1,8 @@
 #include "agent/files/copy.h"
 
 #include "agent/files/path.h"
-#include "lib/filename.h"
-#include "lib/transfer.h"
+#include "lib/archive/transfer.h"
+#include "lib/json/filename.h"
 
 static int parse_request(struct mcp_request *request, cJSON **params, struct path *path,
                          struct error *err)

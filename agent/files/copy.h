@@ -1,11 +1,11 @@
 /*
- * The agent's end of a transfer (lib/transfer.h). Both methods take the connection over, and have
- * `version`, `path` and perhaps `maxBytes`. berth/unpack may also have `name`, `allLinks` and
- * `keep`, and answers {canKeep: true}: an agent that does not would replace files regardless.
+ * The agent's end of a transfer (lib/archive/transfer.h). Both methods take the connection over,
+ * and have `version`, `path` and perhaps `maxBytes`. berth/unpack may also have `name`, `allLinks`
+ * and `keep`, and answers {canKeep: true}: an agent that does not would replace files regardless.
  */
 #pragma once
 
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 int copy_handle_pack(struct mcp_request *request, struct error *err);
 int copy_handle_unpack(struct mcp_request *request, struct error *err);

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 #define EDIT_SPLICES_KEPT 32
 

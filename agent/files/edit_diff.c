@@ -2,7 +2,7 @@
 #include "agent/files/edit.h"
 
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define CONTEXT_LINES ((size_t)2)
 #define DIFF_BYTES_MAX (4 * KIB)

@@ -3,7 +3,7 @@
 #include "agent/files/patch_plan.h"
 #include "agent/files/text.h"
 #include "agent/settings.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 /* What a diff of old/x and new/x may be meant for: x, new/x or old/x. */
 enum tree {

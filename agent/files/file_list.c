@@ -2,7 +2,7 @@
 #include "agent/files/files.h"
 #include "agent/files/walk.h"
 #include "agent/settings.h"
-#include "lib/filename.h"
+#include "lib/json/filename.h"
 
 #define ENTRIES_MAX 20000
 #define ENTRY_OVERHEAD_BYTES 40

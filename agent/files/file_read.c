@@ -2,11 +2,11 @@
 #include "agent/files/page.h"
 #include "agent/files/reader.h"
 #include "agent/files/snapshot.h"
-#include "agent/picture.h"
+#include "agent/picture/picture.h"
 #include "agent/settings.h"
-#include "lib/budget.h"
-#include "lib/units.h"
-#include "lib/utf8.h"
+#include "lib/base/units.h"
+#include "lib/base/utf8.h"
+#include "lib/io/budget.h"
 
 /* What all reads together may hold, until their replies have left. */
 #define READ_MEMORY_MAX (128 * MIB)

@@ -6,8 +6,8 @@
 #include "agent/files/text.h"
 #include "agent/files/walk.h"
 #include "agent/settings.h"
-#include "lib/charset.h"
-#include "lib/fs.h"
+#include "lib/base/charset.h"
+#include "lib/base/fs.h"
 
 #include <fcntl.h>
 #include <strings.h>

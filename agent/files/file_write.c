@@ -2,9 +2,9 @@
 #include "agent/files/files.h"
 #include "agent/files/reader.h"
 #include "agent/settings.h"
-#include "lib/digest.h"
-#include "lib/units.h"
-#include "lib/utf8.h"
+#include "lib/base/digest.h"
+#include "lib/base/units.h"
+#include "lib/base/utf8.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 #include "agent/files/files.h"
 
-#include "lib/digest.h"
+#include "lib/base/digest.h"
 
 struct work {
     files_handler *handler;

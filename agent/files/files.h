@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/files/text.h"
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 extern const struct tool file_read_tool, file_write_tool, file_edit_tool, file_apply_patch_tool,
     file_list_tool, file_search_tool;

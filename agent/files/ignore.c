@@ -1,8 +1,8 @@
 #include "agent/files/ignore.h"
 
 #include "agent/files/pattern.h"
-#include "lib/fs.h"
-#include "lib/utf8.h"
+#include "lib/base/fs.h"
+#include "lib/base/utf8.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* What .gitignore files, and a repository's info/exclude, say of a path. These functions block. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 /* The rules of one folder, which outrank those of the folders around it. */
 struct ignore {

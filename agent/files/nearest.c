@@ -1,7 +1,7 @@
 #include "agent/files/nearest.h"
 
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #include <ctype.h>
 

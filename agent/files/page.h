@@ -1,7 +1,7 @@
 /* Picks a range of lines and bytes out of a text that goes by in pieces. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 /* Set the first four, and zero the rest. */
 struct page {

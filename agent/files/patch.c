@@ -1,6 +1,6 @@
 #include "agent/files/patch_reader.h"
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #include <ctype.h>
 

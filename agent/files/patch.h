@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* Places each hunk in turn in an array of the file's lines, and joins them at the end. */
 #include "agent/files/patch_lines.h"
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define LINES_MAX (2 * MIB)
 

@@ -1,7 +1,7 @@
 /* Applies a diff to the very file that it was made from, in one pass, and adjusts nothing. */
 #include "agent/files/patch_lines.h"
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 struct pass {
     struct slice rest; /* of the old text */

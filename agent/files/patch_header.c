@@ -1,6 +1,6 @@
 /* What a unified diff says of a file before its hunks: its names, its mode, and what befalls it. */
 #include "agent/files/patch_reader.h"
-#include "lib/filename.h"
+#include "lib/json/filename.h"
 
 #include <sys/stat.h>
 #include <time.h>

@@ -2,7 +2,7 @@
 #include "agent/files/nearest.h"
 #include "agent/files/patch_lines.h"
 #include "agent/files/patch_reader.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define NOWHERE SIZE_MAX
 

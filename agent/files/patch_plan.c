@@ -1,7 +1,7 @@
 #include "agent/files/patch_plan.h"
 
 #include "agent/files/change.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #define PLAN_BYTES_MAX (128 * MIB)
 

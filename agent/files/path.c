@@ -1,10 +1,10 @@
 #include "agent/files/path.h"
 
 #include "agent/settings.h"
-#include "lib/filename.h"
-#include "lib/fs.h"
-#include "lib/suggest.h"
-#include "lib/utf8.h"
+#include "lib/base/fs.h"
+#include "lib/base/suggest.h"
+#include "lib/base/utf8.h"
+#include "lib/json/filename.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
-/* Paths as tools take and show them. See lib/filename.h for names that are not UTF-8. */
+/* Paths as tools take and show them. See lib/json/filename.h for names that are not UTF-8. */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #include <limits.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* Globs for relative paths. "**" spans folders; a pattern with no slash matches at any depth. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 /* As in .gitignore. */
 bool pattern_match(struct slice pattern, struct slice path);

@@ -3,7 +3,7 @@
 #include "agent/files/files.h"
 #include "agent/files/snapshot.h"
 #include "agent/settings.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define PIECE_BYTES (64 * KIB)
 

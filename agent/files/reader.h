@@ -3,8 +3,8 @@
 
 #include "agent/files/path.h"
 #include "agent/files/text.h"
-#include "lib/charset.h"
-#include "lib/digest.h"
+#include "lib/base/charset.h"
+#include "lib/base/digest.h"
 
 struct reader {
     const struct path *path;

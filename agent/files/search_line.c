@@ -1,8 +1,8 @@
 #include "agent/files/search_line.h"
 
 #include "agent/files/reader.h"
-#include "lib/fiber.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
+#include "lib/io/fiber.h"
 
 #include <ctype.h>
 

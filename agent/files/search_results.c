@@ -1,8 +1,8 @@
 #include "agent/files/search_results.h"
 
 #include "agent/files/search_line.h"
-#include "lib/digest.h"
-#include "lib/filename.h"
+#include "lib/base/digest.h"
+#include "lib/json/filename.h"
 
 #define MATCH_OVERHEAD_BYTES 30
 

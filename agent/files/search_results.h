@@ -3,7 +3,7 @@
 
 #include "agent/files/path.h"
 #include "agent/files/pattern.h"
-#include "lib/stream.h"
+#include "lib/io/stream.h"
 
 struct search {
     const struct path *root;

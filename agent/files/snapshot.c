@@ -1,9 +1,9 @@
 #include "agent/files/snapshot.h"
 
 #include "agent/settings.h"
-#include "lib/digest.h"
-#include "lib/fs.h"
-#include "lib/units.h"
+#include "lib/base/digest.h"
+#include "lib/base/fs.h"
+#include "lib/base/units.h"
 
 #include <fcntl.h>
 #include <strings.h>

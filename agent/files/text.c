@@ -1,7 +1,7 @@
 #include "agent/files/text.h"
 
-#include "lib/charset.h"
-#include "lib/utf8.h"
+#include "lib/base/charset.h"
+#include "lib/base/utf8.h"
 
 #define ESCAPE_BYTES strlen("\\xNN")
 

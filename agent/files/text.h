@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 #define PARAM_CHARSET                                                                              \
     {                                                                                              \

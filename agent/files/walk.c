@@ -1,8 +1,8 @@
 #include "agent/files/walk.h"
 
 #include "agent/files/ignore.h"
-#include "lib/fiber.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
+#include "lib/io/fiber.h"
 
 #define FOLDERS_MAX 100000
 #define LINKS_NAMED_MAX 20

@@ -1,10 +1,10 @@
 #include "agent/gateway/gateway.h"
 
 #include "agent/server.h"
-#include "lib/log.h"
-#include "lib/mcp.h"
-#include "lib/net.h"
-#include "lib/rpc.h"
+#include "lib/base/log.h"
+#include "lib/io/net.h"
+#include "lib/mcp/mcp.h"
+#include "lib/mcp/rpc.h"
 
 /* Always the same if it can be, so that the URL may be written into a client's configuration. */
 #define USUAL_PORT 18789

@@ -1,7 +1,7 @@
 #include "agent/git/helper.h"
 
 #include "agent/client.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <paths.h>
 #include <signal.h>

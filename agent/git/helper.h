@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/cli.h"
+#include "lib/cli/cli.h"
 
 #define GIT_HELPER_NAME "git-remote-berth"
 

@@ -1,7 +1,7 @@
 /* The workspace's side of the controller's clones, fetches and pushes. No token comes here. */
 #pragma once
 
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 /* berth/git/step {step, url, origin, host, branch, commit}: answers with a RUN once it has ended.
  */

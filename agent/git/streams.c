@@ -2,7 +2,7 @@
 
 #include "agent/exec/process.h"
 #include "agent/server.h"
-#include "lib/rpc.h"
+#include "lib/mcp/rpc.h"
 
 static int start_upload_pack(struct job **job, struct stream **git, struct error *err)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 #include <webp/encode.h>
 

@@ -1,6 +1,6 @@
 #include "agent/picture/format.h"
 
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define SIGNATURE_MAX 16
 

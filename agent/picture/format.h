@@ -1,7 +1,7 @@
 /* The kinds of picture that models take. */
 #pragma once
 
-#include "lib/slice.h"
+#include "lib/base/slice.h"
 
 enum picture_format {
     PICTURE_NONE,

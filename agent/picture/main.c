@@ -8,8 +8,8 @@
  */
 #include "agent/picture/bitmap.h"
 #include "agent/picture/format.h"
-#include "lib/fs.h"
-#include "lib/json.h"
+#include "lib/base/fs.h"
+#include "lib/json/json.h"
 
 #include <math.h>
 

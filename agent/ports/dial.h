@@ -1,7 +1,7 @@
 /* The workstation's end of an exposed port. It connects to this machine's own listeners only. */
 #pragma once
 
-#include "lib/mcp.h"
+#include "lib/mcp/mcp.h"
 
 /* berth/dial {port, waitMs}: takes the stream over, and joins it to whatever listens on the port.
  */

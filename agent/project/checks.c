@@ -1,7 +1,7 @@
 #include "agent/project/checks.h"
 
-#include "lib/fs.h"
-#include "lib/utf8.h"
+#include "lib/base/fs.h"
+#include "lib/base/utf8.h"
 
 #include <sys/stat.h>
 

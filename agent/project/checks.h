@@ -1,7 +1,7 @@
 /* Works out from a project's files which commands check it. These functions block. */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 struct checks_query {
     const char *folder;

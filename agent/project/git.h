@@ -1,7 +1,7 @@
 /* Git in the workspace, as far as it needs no remote. */
 #pragma once
 
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 extern const struct tool git_diff_tool, git_commit_tool;
 

@@ -4,7 +4,7 @@
 #include "agent/project/git.h"
 #include "agent/project/new_files.h"
 #include "agent/settings.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #define NEW_FILES_FD 3
 

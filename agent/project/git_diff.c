@@ -2,7 +2,7 @@
 #include "agent/exec/report.h"
 #include "agent/project/git.h"
 #include "agent/project/repository.h"
-#include "lib/filename.h"
+#include "lib/json/filename.h"
 
 #include <inttypes.h>
 

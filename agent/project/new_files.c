@@ -1,8 +1,8 @@
 #include "agent/project/new_files.h"
 
 #include "agent/exec/report.h"
-#include "lib/filename.h"
-#include "lib/secret_file.h"
+#include "lib/base/secret_file.h"
+#include "lib/json/filename.h"
 
 #include <fcntl.h>
 

@@ -2,7 +2,7 @@
 
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "lib/stream.h"
+#include "lib/io/stream.h"
 
 #define COMPLAINT_BYTES_MAX (4 * KIB)
 #define ENTRY_BYTES_MAX (2 * PATH_MAX)

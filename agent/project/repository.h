@@ -3,7 +3,7 @@
 
 #include "agent/exec/job.h"
 #include "agent/files/path.h"
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 /* The most names or commits that a reply lists. It counts the rest. */
 #define GIT_LISTED_MAX 20

@@ -1,6 +1,6 @@
 /* project_verify: runs a project's checks one after another, as one job. */
 #pragma once
 
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 extern const struct tool project_verify_tool;

@@ -1,6 +1,6 @@
 #include "agent/provision/dpkg.h"
 
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <fcntl.h>
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #define DPKG_FOLDER "/var/lib/dpkg"
 #define DPKG_APT_FOLDER "/var/lib/apt"

@@ -2,8 +2,8 @@
 
 #include "agent/provision/dpkg.h"
 #include "agent/provision/package_list.h"
-#include "lib/fiber.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
+#include "lib/io/fiber.h"
 
 #include <fcntl.h>
 #include <stdio.h>

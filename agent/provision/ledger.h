@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 /* What is stored in here goes when the runtime does. */
 #define LEDGER_STATE_FOLDER "/var/lib/berth"

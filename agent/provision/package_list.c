@@ -1,7 +1,7 @@
 #include "agent/provision/package_list.h"
 
 #include "agent/provision/dpkg.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #define FORMAT_VERSION "1"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #define PACKAGE_LIST_MAX (1 * MIB)
 

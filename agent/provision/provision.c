@@ -6,7 +6,7 @@
 #include "agent/provision/dpkg.h"
 #include "agent/provision/ledger.h"
 #include "agent/provision/package_list.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 /* For init's agent, before it serves anyone. Does not wait. */
 void provision_start(void);

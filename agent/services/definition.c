@@ -1,7 +1,7 @@
 #include "agent/services/definition.h"
 
-#include "lib/charset.h"
-#include "lib/utf8.h"
+#include "lib/base/charset.h"
+#include "lib/base/utf8.h"
 
 #include <ctype.h>
 

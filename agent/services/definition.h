@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/control.h"
-#include "lib/json.h"
+#include "lib/json/json.h"
+#include "lib/protocol/control.h"
 
 #define DEFINITION_TEXT_MAX (96 * KIB)
 

@@ -1,7 +1,7 @@
 /* What a client is told of services, whether they run or are only stored. */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 /* {name, state, command}, and where they apply jobId, pid, readyPort, restarts, reason, note. */
 cJSON *describe_service(const char *name);

@@ -2,7 +2,7 @@
 
 #include "agent/exec/environment.h"
 #include "agent/settings.h"
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 static void add_string(struct buf *recipe, const char *text)
 {

@@ -4,7 +4,7 @@
 #include "agent/services/recipe.h"
 #include "agent/services/store.h"
 #include "agent/system/init_link.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -1,6 +1,6 @@
 #include "agent/services/store.h"
 
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "agent/system/authorities.h"
 
 #include "agent/exec/environment.h"
-#include "lib/fs.h"
-#include "lib/log.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
 
 #define SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 #define LOCAL_FOLDER "/usr/local/share/ca-certificates"

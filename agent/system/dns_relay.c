@@ -1,7 +1,7 @@
 #include "agent/system/dns_relay.h"
 
-#include "lib/net.h"
-#include "lib/resolver.h"
+#include "lib/io/net.h"
+#include "lib/linux/resolver.h"
 
 #include <arpa/inet.h>
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "lib/fiber.h"
+#include "lib/io/fiber.h"
 
 #include <netinet/in.h>
 

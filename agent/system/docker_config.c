@@ -1,6 +1,6 @@
 #include "agent/system/docker_config.h"
 
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The configuration that dockerd runs with: what suits this machine, under the user's own. */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 #include <netinet/in.h>
 

@@ -1,6 +1,6 @@
 #include "agent/system/docker_log.h"
 
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 
 #include <fcntl.h>
 #include <stdio.h>

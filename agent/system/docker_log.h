@@ -1,7 +1,7 @@
 /* Keeps dockerd's output in a file of bounded size, and picks out why it gave up. */
 #pragma once
 
-#include "lib/stream.h"
+#include "lib/io/stream.h"
 
 #define DOCKER_LOG_FILE "/run/berth/dockerd.log"
 

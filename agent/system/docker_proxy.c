@@ -1,9 +1,9 @@
 #include "agent/system/docker_proxy.h"
 
-#include "lib/fs.h"
-#include "lib/json.h"
-#include "lib/log.h"
-#include "lib/proxy.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/json/json.h"
+#include "lib/protocol/proxy.h"
 
 #define CONFIG_MAX (4 * MIB)
 

@@ -1,10 +1,10 @@
 #include "agent/system/docker_resume.h"
 
-#include "lib/control.h"
-#include "lib/fs.h"
-#include "lib/json.h"
-#include "lib/log.h"
-#include "lib/net.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/io/net.h"
+#include "lib/json/json.h"
+#include "lib/protocol/control.h"
 
 #define LIST_NAME "berth-resume.json"
 #define LIST_VERSION 1

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /*
  * Adds to that file what dockerd's own records say is running. Call it before dockerd starts, when

@@ -2,8 +2,8 @@
 
 #include "agent/exec/process.h"
 
-#include "lib/fiber.h"
-#include "lib/slice.h"
+#include "lib/base/slice.h"
+#include "lib/io/fiber.h"
 
 #include <fcntl.h>
 

@@ -1,8 +1,9 @@
-/* The agent's end of the control socket (lib/control.h), with what init has last reported. */
+/* The agent's end of the control socket (lib/protocol/control.h), with what init has last reported.
+ */
 #pragma once
 
-#include "lib/control.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
+#include "lib/protocol/control.h"
 
 struct init_report {
     struct control_message docker;

@@ -4,9 +4,9 @@
 #include "agent/system/docker_config.h"
 #include "agent/system/docker_log.h"
 #include "agent/system/docker_resume.h"
-#include "lib/control.h"
-#include "lib/fs.h"
-#include "lib/log.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/protocol/control.h"
 
 #include <arpa/inet.h>
 #include <event2/event.h>

@@ -5,6 +5,6 @@
  */
 #pragma once
 
-#include "lib/cli.h"
+#include "lib/cli/cli.h"
 
 extern const struct cli_verb keeper_verb;

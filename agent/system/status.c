@@ -2,7 +2,7 @@
 
 #include "agent/services/describe.h"
 #include "agent/system/init_link.h"
-#include "lib/cgroup.h"
+#include "lib/linux/cgroup.h"
 
 #include <sys/statvfs.h>
 

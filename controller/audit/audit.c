@@ -1,10 +1,10 @@
 #include "controller/audit/audit.h"
 
 #include "controller/audit/journal.h"
-#include "controller/audit/mask.h"
-#include "controller/caller.h"
-#include "lib/rpc.h"
-#include "lib/units.h"
+#include "controller/auth/principal.h"
+#include "controller/base/mask.h"
+#include "lib/base/units.h"
+#include "lib/mcp/rpc.h"
 
 #define OUTPUT_MAX (2 * KIB)
 #define WORD_MAX 256
@@ -154,7 +154,7 @@ void audit_record_job_end(const struct record *workspace, struct slice event)
 void audit_begin(struct mcp_request *request, const struct tool *tool, struct slice arguments)
 {
     cJSON *entry = new_entry(&(struct audit_event){
-        .who = caller_of(request)->via, .action = tool->name, .arguments = arguments});
+        .who = principal_of(request)->via, .action = tool->name, .arguments = arguments});
 
     if (tool->hints & TOOL_READ_ONLY)
         json_set_bool(entry, "readOnly", true);

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "controller/workspace/record.h"
-#include "lib/tool.h"
+#include "controller/base/record.h"
+#include "lib/mcp/tool.h"
 
 /* From now on, `secret` is masked wherever it would be recorded. Very short ones are ignored. */
 void audit_add_secret(const char *secret);

@@ -1,12 +1,12 @@
 #include "controller/audit/journal.h"
 
-#include "controller/audit/mask.h"
-#include "controller/settings.h"
-#include "controller/store.h"
-#include "lib/fiber.h"
-#include "lib/fs.h"
-#include "lib/log.h"
-#include "lib/units.h"
+#include "controller/base/mask.h"
+#include "controller/base/settings.h"
+#include "controller/base/store.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/base/units.h"
+#include "lib/io/fiber.h"
 
 #include <fcntl.h>
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 int journal_open(struct error *err);
 void journal_close(void);

@@ -1,6 +1,6 @@
 #include "controller/backend/backend.h"
 
-#include "controller/database.h"
+#include "controller/base/database.h"
 
 #define PROCESS_MARK_SIZE 17
 
@@ -42,7 +42,7 @@ bool backend_image_has_tag(const char *name)
 
 const struct backend *backend_named(const char *name)
 {
-    static const struct backend *const backends[] = {&docker_backend, &endpoint_backend,
+    static const struct backend *const backends[] = {&docker_backend, &attached_backend,
                                                      &kubernetes_backend};
 
     for (size_t i = 0; i < ARRAY_SIZE(backends); i++)

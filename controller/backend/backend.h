@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "controller/workspace/record.h"
-#include "lib/rpc.h"
+#include "controller/base/record.h"
+#include "lib/mcp/rpc.h"
 
 #define BUNDLE_DIR "/opt/berth"
 #define BUNDLE_INIT "/opt/berth/berth-init"
@@ -102,7 +102,7 @@ struct backend {
     void (*explain)(const struct record *record, struct buf *out);
 };
 
-extern const struct backend docker_backend, endpoint_backend, kubernetes_backend;
+extern const struct backend docker_backend, attached_backend, kubernetes_backend;
 
 /* Adds the labels by which a runtime is found again, and reads them back. */
 void backend_label(cJSON *labels, const char *workspace_id, int64_t generation);

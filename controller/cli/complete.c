@@ -3,10 +3,10 @@
  * line, the last being the one at the cursor. Each line of the answer is a candidate, a tab and a
  * description. An answer of ":files" or ":folders" leaves the work to the shell.
  */
-#include "controller/cli/client.h"
+#include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
-#include "controller/settings.h"
-#include "lib/utf8.h"
+#include "controller/client/client.h"
+#include "lib/base/utf8.h"
 
 #define CONTROLLER_PATIENCE_MS 2000
 

@@ -2,14 +2,14 @@
  * `berth connect`. Standard output has only what is to be run or pasted, and advice goes to
  * standard error. It changes none of a client's files.
  */
-#include "controller/cli/client.h"
+#include "controller/base/environment.h"
+#include "controller/base/settings.h"
 #include "controller/cli/connect_clients.h"
 #include "controller/cli/verbs.h"
-#include "controller/environment.h"
-#include "controller/settings.h"
-#include "lib/escape.h"
-#include "lib/suggest.h"
-#include "lib/utf8.h"
+#include "controller/client/client.h"
+#include "lib/base/escape.h"
+#include "lib/base/suggest.h"
+#include "lib/base/utf8.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The MCP clients that `berth connect` knows, and the words in which each is told of a server. */
 #pragma once
 
-#include "lib/json.h"
+#include "lib/json/json.h"
 
 /* How Berth is reached: by a command, or else by HTTP. */
 struct connection {

@@ -1,8 +1,8 @@
 /* `berth stop` and `berth call`. */
-#include "controller/cli/client.h"
+#include "controller/base/data_dir.h"
+#include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
-#include "controller/data_dir.h"
-#include "controller/settings.h"
+#include "controller/client/client.h"
 
 #include <signal.h>
 #include <sys/syscall.h>

@@ -1,7 +1,7 @@
 /* `berth reference`: the man page and docs/cli.md, written from the verbs' descriptors. */
+#include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
-#include "controller/settings.h"
-#include "lib/version.h"
+#include "lib/base/version.h"
 
 #include <ctype.h>
 

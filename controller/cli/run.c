@@ -1,7 +1,7 @@
 /* exec, shell and logs: a person at work in a workstation. */
-#include "controller/cli/client.h"
 #include "controller/cli/verbs.h"
-#include "lib/attach.h"
+#include "controller/client/client.h"
+#include "lib/protocol/attach.h"
 
 static int open_method(const struct cli *cli, const char *method, const cJSON *params,
                        struct stream **stream, cJSON **result, struct error *err)

@@ -1,7 +1,7 @@
 /* `berth settings`. */
-#include "controller/settings.h"
-#include "controller/cli/table.h"
+#include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
+#include "lib/cli/table.h"
 
 static int run_settings(const struct cli *cli, struct error *err)
 {

@@ -1,10 +1,10 @@
 /* `berth setup`. */
-#include "controller/backend/engine_dial.h"
-#include "controller/cli/client.h"
+#include "controller/backend/docker/engine_dial.h"
+#include "controller/base/environment.h"
+#include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
-#include "controller/environment.h"
-#include "controller/settings.h"
-#include "lib/fs.h"
+#include "controller/client/client.h"
+#include "lib/base/fs.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -1,9 +1,9 @@
 /* `berth status`. */
-#include "controller/cli/client.h"
-#include "controller/cli/table.h"
 #include "controller/cli/verbs.h"
-#include "lib/units.h"
-#include "lib/utf8.h"
+#include "controller/client/client.h"
+#include "lib/base/units.h"
+#include "lib/base/utf8.h"
+#include "lib/cli/table.h"
 
 static void set_sizes(cJSON *row, const char *name, const char *part, const char *whole)
 {

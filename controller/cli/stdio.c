@@ -4,9 +4,9 @@
  * A client starts this once and seldom again, so it outlives the daemon: when that goes away,
  * requests in flight get an error, and the next one starts a new daemon.
  */
-#include "controller/cli/client.h"
 #include "controller/cli/verbs.h"
-#include "lib/mcp.h"
+#include "controller/client/client.h"
+#include "lib/mcp/mcp.h"
 
 #define DAEMON_LOST                                                                                \
     "the Berth controller stopped or hung up, so this call may or may not have run; workstations " \

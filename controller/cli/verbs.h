@@ -1,7 +1,7 @@
 /* The verbs of `berth`. Each is thin: it parses, calls the daemon, and prints. */
 #pragma once
 
-#include "lib/cli.h"
+#include "lib/cli/cli.h"
 
 extern const struct cli_verb setup_verb, stdio_verb, status_verb, stop_verb, settings_verb,
     call_verb, cp_verb, workspace_verb, audit_verb, ports_verb;

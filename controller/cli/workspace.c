@@ -1,8 +1,8 @@
 /* `berth workspace`. Each option becomes the tool's argument of the same name. */
-#include "controller/cli/client.h"
-#include "controller/cli/table.h"
 #include "controller/cli/verbs.h"
-#include "lib/fs.h"
+#include "controller/client/client.h"
+#include "lib/base/fs.h"
+#include "lib/cli/table.h"
 
 #define TOKEN_FILE_MAX 512
 

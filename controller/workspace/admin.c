@@ -1,18 +1,18 @@
 #include "controller/workspace/admin.h"
 
-#include "controller/settings.h"
-#include "controller/tools.h"
-#include "controller/workspace/ceilings.h"
+#include "controller/base/settings.h"
+#include "controller/serve/tools.h"
 #include "controller/workspace/lifecycle.h"
+#include "controller/workspace/limits.h"
 #include "controller/workspace/status.h"
 #include "controller/workspace/storage.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #define PRUNE_DEFAULT_AGE "30d"
 
 static int run_list(struct call *call, UNUSED struct error *err)
 {
-    call_set_result(call, status_list(caller_of(call->request), arg_bool(call, "all")));
+    call_set_result(call, status_list(principal_of(call->request), arg_bool(call, "all")));
     return 0;
 }
 
@@ -44,15 +44,15 @@ static int run_recreate(struct call *call, struct error *err)
 
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
     if (r == 0 && how.image)
-        r = ceilings_check_image(how.image, err);
+        r = limits_check_image(how.image, err);
     if (r == 0)
-        r = ceilings_check_profile(how.profile, err);
+        r = limits_check_profile(how.profile, err);
     if (r == 0 && how.move && !streq(workspace->record.storage, "bind"))
         r = error_set(err, EXDEV,
                       "%s keeps its files in the old engine's volumes, so it cannot move",
                       workspace->record.name);
     if (r == 0 && (r = recreate(call, workspace, &how, err)) == 0)
-        status_describe(workspace, caller_of(call->request), call->result);
+        status_describe(workspace, principal_of(call->request), call->result);
     return r;
 }
 
@@ -134,7 +134,7 @@ static int run_restore(struct call *call, struct error *err)
     int r =
         workspace_restore(workspace, arg_string(call, "name"), arg_bool(call, "make_missing"), err);
     if (r == 0)
-        status_describe(workspace, caller_of(call->request), call->result);
+        status_describe(workspace, principal_of(call->request), call->result);
     return r;
 }
 
@@ -184,13 +184,13 @@ static int run_attach(struct call *call, struct error *err)
         return r;
 
     struct record record = workspace_default_record(name);
-    record_set(&record.backend, endpoint_backend.name);
+    record_set(&record.backend, attached_backend.name);
     record_set(&record.image, NULL);
     record_set(&record.endpoint, arg_string(call, "endpoint"));
     record_set(&record.endpoint_token, arg_string(call, "token"));
     AUTO_WORKSPACE struct workspace *workspace = workspace_add(&record);
     if ((r = workspace_wake(workspace, call->request, err)) == 0)
-        status_describe(workspace, caller_of(call->request), call->result);
+        status_describe(workspace, principal_of(call->request), call->result);
     return r;
 }
 

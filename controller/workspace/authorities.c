@@ -1,8 +1,8 @@
 #include "controller/workspace/authorities.h"
 
-#include "controller/settings.h"
-#include "lib/fs.h"
-#include "lib/utf8.h"
+#include "controller/base/settings.h"
+#include "lib/base/fs.h"
+#include "lib/base/utf8.h"
 
 #define CA_FILE_MAX (4 * MIB)
 

@@ -1,7 +1,7 @@
 /* The certificate authorities in BERTH_CA_FILE, which each workstation is told to trust. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 /* Appends the file's certificates and nothing else, since a PEM file may also hold a private key.
  */

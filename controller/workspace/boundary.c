@@ -1,6 +1,6 @@
 #include "controller/workspace/boundary.h"
 
-#include "controller/settings.h"
+#include "controller/base/settings.h"
 
 #define PRIVILEGED                                                                                 \
     "workstation: a privileged container, which guards against accidents, but root in it can "     \

@@ -1,11 +1,11 @@
 #include "controller/workspace/idle.h"
 
-#include "controller/background.h"
-#include "controller/settings.h"
+#include "controller/base/background.h"
+#include "controller/base/settings.h"
+#include "controller/features/scratch/scratch.h"
 #include "controller/workspace/lifecycle.h"
-#include "controller/workspace/scratch.h"
 #include "controller/workspace/status.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 /* In a fiber of its own, since stopping ends the link and, with it, the watcher. */
 static void stop_idle(void *argument)

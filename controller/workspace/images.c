@@ -1,9 +1,9 @@
 #include "controller/workspace/images.h"
 
 #include "controller/backend/backend.h"
-#include "controller/settings.h"
-#include "controller/workspace/ceilings.h"
-#include "lib/units.h"
+#include "controller/base/settings.h"
+#include "controller/workspace/limits.h"
+#include "lib/base/units.h"
 
 static int run_list(struct call *call, struct error *err)
 {
@@ -23,7 +23,7 @@ static int run_list(struct call *call, struct error *err)
             json_set_string(image, "size", units_format_size(bytes, size));
         if (is_default)
             json_set_bool(image, "default", true);
-        else if (ceilings_check_image(name, &(struct error){""}) < 0)
+        else if (limits_check_image(name, &(struct error){""}) < 0)
             cJSON_Delete(cJSON_DetachItemViaPointer(call->result, image));
     }
     return r;

@@ -1,6 +1,6 @@
 /* image_list. */
 #pragma once
 
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 extern const struct tool image_list_tool;

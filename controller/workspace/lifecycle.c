@@ -1,16 +1,16 @@
 #include "controller/workspace/lifecycle.h"
 
-#include "controller/background.h"
-#include "controller/gateway/attachment.h"
-#include "controller/git/clone.h"
-#include "controller/git/mirror.h"
-#include "controller/ports/exposed.h"
-#include "controller/settings.h"
-#include "controller/workspace/ceilings.h"
+#include "controller/base/background.h"
+#include "controller/base/settings.h"
+#include "controller/features/gateway/attachment.h"
+#include "controller/features/git/clone.h"
+#include "controller/features/git/mirror.h"
+#include "controller/features/ports/exposed.h"
+#include "controller/workspace/limits.h"
 #include "controller/workspace/reconcile.h"
 #include "controller/workspace/runtime.h"
 #include "controller/workspace/storage.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 /* Also what keeps an agent that dies at every connection from making the controller spin. */
 #define REJOIN_PAUSE_MS 1000
@@ -178,7 +178,7 @@ static struct record next_generation(const struct record *current, const struct 
         record_set(&next.profile, how->profile);
     if (how->move)
         record_set(&next.engine_id, NULL);
-    ceilings_renew(&next);
+    limits_renew(&next);
     return next;
 }
 

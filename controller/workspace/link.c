@@ -1,11 +1,11 @@
 #include "controller/workspace/link.h"
 
-#include "controller/settings.h"
+#include "controller/base/settings.h"
 #include "controller/workspace/authorities.h"
-#include "controller/workspace/inward.h"
 #include "controller/workspace/lifecycle.h"
-#include "lib/log.h"
-#include "lib/version.h"
+#include "controller/workspace/outward.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
 
 #define HELLO_TIMEOUT_MS (90 * 1000)
 #define OPENING_TIMEOUT_MS (90 * 1000)
@@ -58,7 +58,7 @@ int link_open(struct workspace *workspace, const struct record *record, struct e
     if (r < 0)
         return r;
     link->generation = record->generation;
-    link->channel = channel_new(link->transport, CHANNEL_DIALER, inward_serve, workspace);
+    link->channel = channel_new(link->transport, CHANNEL_DIALER, outward_serve, workspace);
     fiber_start(&link->runner, run_link, workspace);
 
     r = say_hello(workspace, buf_slice(&authorities), err);
@@ -67,7 +67,7 @@ int link_open(struct workspace *workspace, const struct record *record, struct e
         return error_sys(err, r ?: ECONNRESET, "its agent did not answer");
     }
     link->up = true;
-    inward_start_companions(workspace);
+    outward_start_companions(workspace);
     return 0;
 }
 

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "controller/workspace/record.h"
-#include "lib/channel.h"
-#include "lib/rpc.h"
+#include "controller/base/record.h"
+#include "lib/channel/channel.h"
+#include "lib/mcp/rpc.h"
 
 /* A job's id begins with this many characters of its workspace's. */
 #define JOB_PREFIX_LEN 8

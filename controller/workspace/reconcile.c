@@ -1,10 +1,10 @@
 #include "controller/workspace/reconcile.h"
 
-#include "controller/background.h"
-#include "controller/git/mirror.h"
-#include "controller/settings.h"
+#include "controller/base/background.h"
+#include "controller/base/settings.h"
+#include "controller/features/git/mirror.h"
 #include "controller/workspace/lifecycle.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #define JOINS_AT_ONCE 8
 #define FIRST_RETRY_MS 1000

@@ -1,7 +1,7 @@
 /* Bringing the engine into line with the records, after the controller or the engine was away. */
 #pragma once
 
-#include "controller/workspace/record.h"
+#include "controller/base/record.h"
 
 /*
  * Run at start-up. Settles changes that were cut short, removes this controller's runtimes that no

@@ -1,8 +1,8 @@
 #include "controller/workspace/runtime.h"
 
-#include "controller/gateway/attachment.h"
-#include "controller/settings.h"
-#include "controller/workspace/ceilings.h"
+#include "controller/base/settings.h"
+#include "controller/features/gateway/attachment.h"
+#include "controller/workspace/limits.h"
 #include "controller/workspace/storage.h"
 
 static int save(struct workspace *workspace, int64_t state, enum unsettled unsettled,
@@ -97,7 +97,7 @@ static int renew_record(struct record *record, struct error *err)
 {
     AUTO_RECORD struct record next = record_copy(record);
 
-    ceilings_renew(&next);
+    limits_renew(&next);
     int r = streq(next.profile, record->profile) ? 0 : storage_chown(&next, err);
     if (r == 0)
         record_assign(record, &next);

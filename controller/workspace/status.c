@@ -1,14 +1,14 @@
 #include "controller/workspace/status.h"
 
-#include "controller/gateway/mode.h"
-#include "controller/host_job.h"
-#include "controller/ports/exposed.h"
-#include "controller/settings.h"
+#include "controller/base/settings.h"
+#include "controller/features/gateway/mode.h"
+#include "controller/features/ports/exposed.h"
+#include "controller/serve/host_job.h"
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/storage.h"
-#include "lib/fs.h"
-#include "lib/units.h"
+#include "lib/base/fs.h"
+#include "lib/base/units.h"
 
 #define AGENT_STATUS_TIMEOUT_MS (15 * 1000)
 #define AGENT_STATUS_MAX (256 * KIB)
@@ -97,7 +97,7 @@ static void describe_stopped(const struct workspace *workspace, cJSON *status)
                     json_get(status, "problem") ? "" : " Any call that needs it starts it.");
 }
 
-void status_describe(struct workspace *workspace, const struct caller *caller, cJSON *status)
+void status_describe(struct workspace *workspace, const struct principal *caller, cJSON *status)
 {
     AUTO_JSON cJSON *inside = NULL;
     struct error err;
@@ -143,7 +143,7 @@ static const char *listed_status(const struct workspace *workspace, const struct
     return runtimes && streq(workspace->record.backend, settings.backend) ? "missing" : "unknown";
 }
 
-cJSON *status_list(const struct caller *caller, bool with_destroyed)
+cJSON *status_list(const struct principal *caller, bool with_destroyed)
 {
     AUTO_FREE struct runtime *runtimes = NULL;
     cJSON *list = cJSON_CreateArray();

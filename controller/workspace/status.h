@@ -4,10 +4,10 @@
 #include "controller/workspace/workspace.h"
 
 /* Adds all that workspace_status reports. */
-void status_describe(struct workspace *workspace, const struct caller *caller, cJSON *status);
+void status_describe(struct workspace *workspace, const struct principal *caller, cJSON *status);
 
 /* The entries of workspace_list. */
-cJSON *status_list(const struct caller *caller, bool with_destroyed);
+cJSON *status_list(const struct principal *caller, bool with_destroyed);
 
 /* Returns how many, or an error if the agent does not say. */
 int status_running_jobs(struct workspace *workspace, struct error *err);

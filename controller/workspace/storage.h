@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controller/workspace/record.h"
+#include "controller/base/record.h"
 
 /* Fails with -ENODATA if any is missing, and says which, where it should be, and what to do. */
 int storage_check(const struct record *record, struct error *err);

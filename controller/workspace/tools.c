@@ -1,11 +1,11 @@
 #include "controller/workspace/tools.h"
 
 #include "controller/audit/audit.h"
-#include "controller/gateway/mode.h"
-#include "controller/git/clone.h"
-#include "controller/settings.h"
-#include "controller/workspace/ceilings.h"
+#include "controller/base/settings.h"
+#include "controller/features/gateway/mode.h"
+#include "controller/features/git/clone.h"
 #include "controller/workspace/lifecycle.h"
+#include "controller/workspace/limits.h"
 #include "controller/workspace/status.h"
 #include "controller/workspace/storage.h"
 
@@ -52,7 +52,7 @@ static int find_or_add(const struct call *call, struct record *wanted, struct wo
 
 static int run_create(struct call *call, struct error *err)
 {
-    const struct caller *caller = caller_of(call->request);
+    const struct principal *caller = principal_of(call->request);
     const char *confined = *caller->confined_to ? caller->confined_to : NULL;
     const char *url = arg_string(call, "repository_url"), *branch = arg_string(call, "branch");
     AUTO_FREE char *usual = url ? workspace_name_for_repository(url, branch) : NULL;
@@ -65,7 +65,7 @@ static int run_create(struct call *call, struct error *err)
     AUTO_RECORD struct record wanted = workspace_default_record(name);
     wanted.made_by_owner = caller->is_owner;
     int r = clone_plan(&wanted, url, branch, err);
-    r = r ?: workspace_check_name(name, err) ?: ceilings_apply(&wanted, call->args, err);
+    r = r ?: workspace_check_name(name, err) ?: limits_apply(&wanted, call->args, err);
     if (r == 0)
         r = gateway_choose_mode(&wanted, json_get(call->args, "static_mcp"), err);
     if (r == 0)
@@ -108,7 +108,7 @@ const struct tool workspace_create_tool = {
 
 static int run_list(struct call *call, UNUSED struct error *err)
 {
-    call_set_result(call, status_list(caller_of(call->request), false));
+    call_set_result(call, status_list(principal_of(call->request), false));
     return 0;
 }
 
@@ -129,7 +129,7 @@ static int run_status(struct call *call, struct error *err)
     if (r == 0 && workspace->untried)
         r = workspace_wake(workspace, call->request, err);
     if (r == 0)
-        status_describe(workspace, caller_of(call->request), call->result);
+        status_describe(workspace, principal_of(call->request), call->result);
     return r;
 }
 
@@ -147,7 +147,7 @@ const struct tool workspace_status_tool = {
 static int check_enabled(const struct call *call, bool enabled, const char *setting,
                          struct error *err)
 {
-    if (enabled || caller_of(call->request)->is_owner)
+    if (enabled || principal_of(call->request)->is_owner)
         return 0;
     return error_set(err, EPERM, "the owner has turned %s off (%s)", call->tool->name, setting);
 }
@@ -160,11 +160,11 @@ static int run_recreate(struct call *call, struct error *err)
     int r = check_enabled(call, settings.enable_recreate, "ENABLE_RUNTIME_RECREATE", err)
                 ?: workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
     if (r == 0 && how.image)
-        r = ceilings_check_image(how.image, err);
+        r = limits_check_image(how.image, err);
     if (r == 0 && !arg_bool(call, "force"))
         r = status_check_no_jobs(workspace, "pass force=true", err);
     if (r == 0 && (r = workspace_recreate(workspace, &how, call->request, err)) == 0)
-        status_describe(workspace, caller_of(call->request), call->result);
+        status_describe(workspace, principal_of(call->request), call->result);
     return r;
 }
 

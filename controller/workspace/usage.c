@@ -1,7 +1,7 @@
 #include "controller/workspace/usage.h"
 #include "controller/workspace/status.h"
 
-#include "controller/ports/exposed.h"
+#include "controller/features/ports/exposed.h"
 #include "controller/workspace/lifecycle.h"
 
 #define PATIENCE_SECONDS 3

@@ -1,9 +1,9 @@
 #include "controller/workspace/workspace.h"
 
 #include "controller/audit/audit.h"
-#include "controller/settings.h"
-#include "controller/workspace/scratch.h"
-#include "lib/log.h"
+#include "controller/base/settings.h"
+#include "controller/features/scratch/scratch.h"
+#include "lib/base/log.h"
 
 #include <ctype.h>
 
@@ -210,7 +210,7 @@ bool workspace_answers_to(const struct workspace *workspace, const char *id_or_n
            strcasecmp(workspace->record.id, id_or_name) == 0;
 }
 
-bool workspace_is_visible_to(const struct workspace *workspace, const struct caller *caller)
+bool workspace_is_visible_to(const struct workspace *workspace, const struct principal *caller)
 {
     return !*caller->confined_to || workspace_answers_to(workspace, caller->confined_to);
 }
@@ -252,7 +252,7 @@ static int add_default(const char *name, struct workspace **workspace, struct er
     return r;
 }
 
-static int resolve_confined(const struct caller *caller, const char *id_or_name,
+static int resolve_confined(const struct principal *caller, const char *id_or_name,
                             enum workspace_default fallback, struct workspace **workspace,
                             struct error *err)
 {
@@ -270,7 +270,7 @@ static int resolve_confined(const struct caller *caller, const char *id_or_name,
     return 0;
 }
 
-int workspace_resolve(const struct caller *caller, const char *id_or_name,
+int workspace_resolve(const struct principal *caller, const char *id_or_name,
                       enum workspace_default fallback, struct workspace **workspace,
                       struct error *err)
 {
@@ -301,8 +301,8 @@ int workspace_resolve(const struct caller *caller, const char *id_or_name,
 int workspace_of_call(const struct call *call, enum workspace_default fallback,
                       struct workspace **workspace, struct error *err)
 {
-    int r = workspace_resolve(caller_of(call->request), arg_string(call, "workspace_id"), fallback,
-                              workspace, err);
+    int r = workspace_resolve(principal_of(call->request), arg_string(call, "workspace_id"),
+                              fallback, workspace, err);
 
     if (r == 0)
         audit_started(call->request, &(*workspace)->record);

@@ -6,11 +6,11 @@
  */
 #pragma once
 
+#include "controller/auth/principal.h"
 #include "controller/backend/backend.h"
-#include "controller/caller.h"
-#include "controller/git/activity.h"
+#include "controller/features/git/activity.h"
 #include "controller/workspace/link.h"
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 
 #define DEFAULT_WORKSPACE "default"
 #define SCRATCH_WORKSPACE "scratch"
@@ -20,7 +20,7 @@
 #define OUT_OF_MEMORY_NOTICE                                                                       \
     "The workstation ran out of memory, and the kernel ended all of it, with every job."
 
-struct waking;
+struct wake;
 
 struct workspace {
     struct record record;
@@ -29,7 +29,7 @@ struct workspace {
     struct git_activity git;
 
     struct fiber_lock lifecycle; /* held while its runtime is being changed */
-    struct waking *waking;       /* the start that callers are waiting for */
+    struct wake *waking;         /* the start that callers are waiting for */
     bool untried;                /* new: if its first start fails, it is forgotten */
     bool begun;                  /* the back end has been asked to make or start it */
     bool ran_out_of_memory;      /* that is why its runtime is not running */
@@ -80,7 +80,7 @@ bool workspace_answers_to(const struct workspace *workspace, const char *id_or_n
 
 /* Not destroyed, and neither a sandbox nor the trial. */
 bool workspace_is_kept(const struct workspace *workspace);
-bool workspace_is_visible_to(const struct workspace *workspace, const struct caller *caller);
+bool workspace_is_visible_to(const struct workspace *workspace, const struct principal *caller);
 
 /* By id or name, among those not destroyed. Takes no reference. */
 struct workspace *workspace_find(const char *id_or_name);
@@ -91,7 +91,7 @@ enum workspace_default {
 };
 
 /* The workspace that a caller means by `id_or_name`, which may be NULL. */
-int workspace_resolve(const struct caller *caller, const char *id_or_name,
+int workspace_resolve(const struct principal *caller, const char *id_or_name,
                       enum workspace_default fallback, struct workspace **workspace,
                       struct error *err);
 

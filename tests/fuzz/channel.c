@@ -2,7 +2,7 @@
  * A channel whose peer sends the input. This side echoes the peer's streams and opens one of its
  * own. The first byte chooses its role, and whether it has more to send than a window holds.
  */
-#include "lib/channel.h"
+#include "lib/channel/channel.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define WINDOW (256 * KIB)

@@ -1,7 +1,7 @@
 /* What a Docker engine sends: the answer to an exec with its frames, or the events of a pull. */
-#include "controller/backend/engine.h"
-#include "controller/backend/docker_image.h"
-#include "controller/backend/engine_frames.h"
+#include "controller/backend/docker/engine.h"
+#include "controller/backend/docker/docker_image.h"
+#include "controller/backend/docker/engine_frames.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define HEADER_SIZE 8

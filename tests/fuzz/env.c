@@ -1,8 +1,8 @@
 /* Env files. The input is one, and also a value to put in one. */
-#include "controller/env_file.h"
-#include "controller/settings_file.h"
-#include "controller/settings_value.h"
-#include "lib/utf8.h"
+#include "controller/base/env_file.h"
+#include "controller/base/settings_file.h"
+#include "controller/base/settings_value.h"
+#include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* NULL if it is refused. */

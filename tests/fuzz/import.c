@@ -1,9 +1,9 @@
 /* A server in an MCP client's file, on its way to a spec; or, if it is not JSON, one argument. */
-#include "controller/cli/mcp.h"
-#include "controller/cli/mcp_variables.h"
-#include "controller/gateway/spec.h"
-#include "controller/gateway/values.h"
-#include "lib/utf8.h"
+#include "controller/features/gateway/cli/mcp.h"
+#include "controller/features/gateway/cli/mcp_variables.h"
+#include "controller/features/gateway/spec.h"
+#include "controller/features/gateway/values.h"
+#include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define INPUT_MAX (4 * KIB)

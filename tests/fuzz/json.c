@@ -1,5 +1,5 @@
 /* The strict check against SQLite's, and the look-ups in text against cJSON's tree. */
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Lines of MCP: as a server's input, with a tool that has every type of argument, and as a reply.
  */
-#include "lib/rpc.h"
-#include "lib/tool.h"
+#include "lib/mcp/rpc.h"
+#include "lib/mcp/tool.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define MESSAGE_MAX 600

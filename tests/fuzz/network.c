@@ -1,13 +1,13 @@
 /* The smaller parsers of what a peer sends. The first byte chooses one. */
-#include "controller/audit/mask.h"
-#include "controller/gateway/events.h"
-#include "controller/gateway/oauth.h"
-#include "controller/gateway/repair.h"
-#include "controller/gateway/url.h"
-#include "controller/git/url.h"
-#include "controller/http/access.h"
-#include "lib/attach.h"
-#include "lib/utf8.h"
+#include "controller/auth/access.h"
+#include "controller/base/mask.h"
+#include "controller/features/gateway/events.h"
+#include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/repair.h"
+#include "controller/features/gateway/url.h"
+#include "controller/features/git/url.h"
+#include "lib/base/utf8.h"
+#include "lib/protocol/attach.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define EVENT_MAX 256

@@ -1,8 +1,8 @@
 /* What is made of a program's output. The first byte chooses the source and the sizes. */
-#include "lib/output.h"
+#include "lib/base/output.h"
 #include "agent/exec/terminal.h"
-#include "lib/escape.h"
-#include "lib/utf8.h"
+#include "lib/base/escape.h"
+#include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define EARLIER "earlier\ntext"

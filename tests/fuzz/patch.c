@@ -2,7 +2,7 @@
 #include "agent/files/patch.h"
 #include "agent/files/edit.h"
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* Applies the changes for each file that the patch names to `text`, and joins the results. */

@@ -1,5 +1,5 @@
 /* Whether a file holds a secret. The input is its path, and then its content. */
-#include "lib/secret_file.h"
+#include "lib/base/secret_file.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define KEY "\n-----BEGIN PRIVATE KEY-----\nAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA\n"

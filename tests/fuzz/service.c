@@ -1,6 +1,6 @@
 /* Service files. The input is one, and also the fields of a definition: command, cwd, env. */
 #include "agent/services/definition.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* NULL if it is refused. */

@@ -1,10 +1,10 @@
 /* The smaller parsers of what a person or a model types. The first byte chooses one. */
 #include "agent/files/pattern.h"
 #include "agent/provision/package_list.h"
-#include "controller/gateway/jsonc.h"
-#include "controller/gateway/spec.h"
-#include "lib/filename.h"
-#include "lib/units.h"
+#include "controller/features/gateway/jsonc.h"
+#include "controller/features/gateway/spec.h"
+#include "lib/base/units.h"
+#include "lib/json/filename.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #include <fnmatch.h>

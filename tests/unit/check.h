@@ -1,7 +1,7 @@
 /* cmocka, with what it needs before it, and assertions on Berth's own types. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/base/buf.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/json.h"
-#include "lib/stream.h"
+#include "lib/io/stream.h"
+#include "lib/json/json.h"
 
 void fuzz(struct slice input);
 
@@ -30,7 +30,7 @@ struct slice fuzz_take_field(struct slice *input);
 
 bool fuzz_has_any(struct slice bytes, const char *characters);
 
-/* By PCRE2's judgement, since lib/utf8.c is under test. */
+/* By PCRE2's judgement, since lib/base/utf8.c is under test. */
 bool fuzz_is_utf8(struct slice bytes);
 
 /* Whether they print alike, which unlike cJSON_Compare takes linear time. */

@@ -1,5 +1,5 @@
 /* Runs a target on each file in tests/fuzz/seeds/TARGET, as one test each. Needs no libFuzzer. */
-#include "lib/fs.h"
+#include "lib/base/fs.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/check.h"
 

@@ -2,7 +2,7 @@
 
 #include "agent/files/patch.h"
 #include "agent/files/text.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 #include "tests/unit/check.h"
 
 #define ROUNDS 4000

@@ -1,7 +1,7 @@
 #include "agent/exec/job_log.h"
 
 #include "agent/exec/excerpt.h"
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 #include "tests/unit/check.h"
 
 #define AUTO_LOG CLEANUP(job_log_free)

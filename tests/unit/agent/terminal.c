@@ -1,6 +1,6 @@
 #include "agent/exec/terminal.h"
 
-#include "lib/utf8.h"
+#include "lib/base/utf8.h"
 #include "tests/unit/check.h"
 
 #define ROWS 5

@@ -1,4 +1,4 @@
-#include "controller/env_file.h"
+#include "controller/base/env_file.h"
 #include "tests/unit/check.h"
 
 /* Leaves the values as JSON, or the error, in err->message. */

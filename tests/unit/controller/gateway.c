@@ -1,9 +1,9 @@
-#include "controller/gateway/address.h"
-#include "controller/gateway/credential.h"
-#include "controller/gateway/jsonc.h"
-#include "controller/gateway/oauth.h"
-#include "controller/gateway/repair.h"
-#include "controller/gateway/url.h"
+#include "controller/features/gateway/address.h"
+#include "controller/features/gateway/credential.h"
+#include "controller/features/gateway/jsonc.h"
+#include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/repair.h"
+#include "controller/features/gateway/url.h"
 #include "tests/unit/check.h"
 
 /* These are only classified. Nothing is sent to any of them. */

@@ -1,6 +1,6 @@
-#include "controller/git/remote.h"
-#include "controller/git/token.h"
-#include "controller/settings.h"
+#include "controller/base/settings.h"
+#include "controller/features/git/remote.h"
+#include "controller/features/git/token.h"
 #include "tests/unit/check.h"
 
 enum outcome {

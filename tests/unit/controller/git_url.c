@@ -1,4 +1,4 @@
-#include "controller/git/url.h"
+#include "controller/features/git/url.h"
 
 #include "tests/unit/check.h"
 

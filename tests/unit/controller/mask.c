@@ -1,4 +1,4 @@
-#include "controller/audit/mask.h"
+#include "controller/base/mask.h"
 #include "tests/unit/check.h"
 
 static void mask(struct buf *printed, struct slice json)

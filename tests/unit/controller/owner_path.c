@@ -1,6 +1,6 @@
-#include "controller/transfer/owner_path.h"
+#include "controller/copy/owner_path.h"
 
-#include "controller/settings.h"
+#include "controller/base/settings.h"
 #include "tests/unit/check.h"
 
 static void assert_gives(char *(*translate)(const char *), const char *path, const char *expected)

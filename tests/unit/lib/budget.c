@@ -1,4 +1,4 @@
-#include "lib/budget.h"
+#include "lib/io/budget.h"
 
 #include "tests/unit/check.h"
 

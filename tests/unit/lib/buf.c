@@ -1,5 +1,5 @@
-#include "lib/units.h"
-#include "lib/utf8.h"
+#include "lib/base/units.h"
+#include "lib/base/utf8.h"
 #include "tests/unit/check.h"
 
 TEST(an_append_past_the_limit_adds_nothing_and_sticks)

@@ -1,5 +1,5 @@
 /* Channels, and through them fibers and streams. Results are checked once the loop has ended. */
-#include "lib/channel.h"
+#include "lib/channel/channel.h"
 #include "tests/unit/check.h"
 
 #include <sys/socket.h>

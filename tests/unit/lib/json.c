@@ -1,4 +1,4 @@
-#include "lib/json.h"
+#include "lib/json/json.h"
 #include "tests/unit/check.h"
 
 TEST(what_cjson_would_let_through_is_refused)

@@ -1,7 +1,7 @@
-#include "lib/output.h"
+#include "lib/base/output.h"
 
-#include "lib/escape.h"
-#include "lib/utf8.h"
+#include "lib/base/escape.h"
+#include "lib/base/utf8.h"
 #include "tests/unit/check.h"
 
 #define RANDOM_ROUNDS 20000

@@ -1,4 +1,4 @@
-#include "lib/secret_file.h"
+#include "lib/base/secret_file.h"
 
 #include "tests/unit/check.h"
 

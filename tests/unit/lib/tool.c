@@ -1,4 +1,4 @@
-#include "lib/tool.h"
+#include "lib/mcp/tool.h"
 #include "tests/unit/check.h"
 
 static const struct param *const params =

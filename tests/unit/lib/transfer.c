@@ -1,7 +1,7 @@
 /* A receiver against senders that no real agent would be. */
-#include "lib/transfer.h"
+#include "lib/archive/transfer.h"
 
-#include "lib/packer.h"
+#include "lib/archive/packer.h"
 #include "tests/unit/check.h"
 
 #include <ftw.h>

@@ -1,0 +1,148 @@
+#include "agent/picture/picture.h"
+
+#include "agent/exec/process.h"
+#include "agent/picture/format.h"
+#include "lib/base/fs.h"
+
+#include <inttypes.h>
+
+/* Claude Desktop takes a result of 1 MB. This much, as base64, leaves room for the text. */
+#define REPLY_PICTURE_BYTES_MAX ((size_t)700 * 1000)
+#define FIGURE_BYTES_MIN ((size_t)16 * 1000)
+#define SCALE_TIMEOUT_MS 40000
+
+struct fitted {
+    struct buf output;
+    cJSON *facts;
+    struct slice bytes;
+};
+
+static void fitted_free(struct fitted *fitted)
+{
+    buf_free(&fitted->output);
+    cJSON_Delete(fitted->facts);
+}
+
+bool picture_is_one(struct slice start)
+{
+    return picture_format_of(start) != PICTURE_NONE;
+}
+
+static int check_end(const struct job *job, struct error *err)
+{
+    if (job->cause == JOB_OUT_OF_MEMORY)
+        return error_set(err, ENOMEM, "its pixels do not fit in the workstation's memory");
+    if (job->cause == JOB_TIMED_OUT)
+        return error_set(err, ETIMEDOUT, "it takes too long to read");
+    if (job->exit_code)
+        return error_set(err, EIO, "berth-picture ended with status %d", job->exit_code);
+    return 0;
+}
+
+/* One at a time, since each may take four bytes of memory for every pixel. */
+static int run_program(struct slice picture, size_t bytes_max, struct buf *out, struct error *err)
+{
+    static struct fiber_lock running;
+
+    int r = fiber_lock(&running);
+    if (r < 0)
+        return error_sys(err, r, "it was not looked at");
+    AUTO(fiber_unlock) UNUSED struct fiber_lock *held = &running;
+
+    AUTO_FREE char *folder = fs_own_folder();
+    if (!folder)
+        return error_errno(err, "cannot find the agent's own folder");
+    AUTO_CLOSE int input = fd_holding(picture), output = fd_holding(SLICE_NONE);
+    if (input < 0 || output < 0)
+        return error_sys(err, MIN(input, output), "cannot hand it to berth-picture");
+
+    AUTO_FREE char *program = xasprintf("%s/berth-picture", folder);
+    AUTO_FREE char *limit = xasprintf("%zu", bytes_max);
+    AUTO_JOB struct job *job = NULL;
+    struct process_spec spec = {.kind = JOB_PRIVATE,
+                                .argv = (const char *const[]){program, limit, NULL},
+                                .envp = (char *const[]){NULL},
+                                .cwd = "/",
+                                .timeout_ms = SCALE_TIMEOUT_MS,
+                                .fds = {input, output}};
+    r = process_run(&spec, &job, err) ?: check_end(job, err);
+    if (r < 0)
+        return r;
+    r = lseek(output, 0, SEEK_SET) < 0 ? -errno : fd_read_all(output, out);
+    return r < 0 ? error_sys(err, r, "cannot read berth-picture's answer") : 0;
+}
+
+static int add_fitted(struct call *call, struct slice picture, size_t bytes_max,
+                      struct fitted *fitted, struct error *err)
+{
+    struct slice line = SLICE_NONE;
+
+    int r = run_program(picture, bytes_max, &fitted->output, err);
+    if (r < 0)
+        return r;
+    fitted->bytes = buf_slice(&fitted->output);
+    slice_split(&fitted->bytes, '\n', &line);
+    r = json_parse(line, &fitted->facts, err);
+    if (r < 0)
+        return r;
+    if (!picture_is_one(fitted->bytes))
+        return error_set(err, EBADMSG, "%s",
+                         json_get_string(fitted->facts, "error") ?: "berth-picture gave none");
+    call_add_image(call, picture_mime_type(picture_format_of(fitted->bytes)), fitted->bytes);
+    return 0;
+}
+
+int picture_show(struct call *call, struct slice bytes, struct error *err)
+{
+    CLEANUP(fitted_free) struct fitted fitted = {0};
+    const cJSON *fact;
+
+    int r = add_fitted(call, bytes, REPLY_PICTURE_BYTES_MAX, &fitted, err);
+    if (r < 0)
+        return error_set(err, r,
+                         "the picture cannot be shown: %s; make it again, or pass "
+                         "encoding=\"base64\" for its bytes",
+                         err->message);
+    json_set_string(call->result, "mimeType", picture_mime_type(picture_format_of(bytes)));
+    cJSON_ArrayForEach(fact, fitted.facts)
+        json_set(call->result, fact->string, cJSON_Duplicate(fact, false));
+    return 0;
+}
+
+static void show_figure(struct call *call, struct slice figure, size_t number, size_t bytes_max,
+                        struct buf *notes)
+{
+    CLEANUP(fitted_free) struct fitted fitted = {0};
+    struct error err;
+
+    if (add_fitted(call, figure, bytes_max, &fitted, &err) < 0)
+        buf_printf(notes, "Figure %zu cannot be shown: %s.\n", number, err.message);
+    else if (json_get(fitted.facts, "shownWidth"))
+        buf_printf(notes,
+                   "Figure %zu has %" PRId64 "x%" PRId64 " pixels, and is shown at %" PRId64
+                   "x%" PRId64 ".\n",
+                   number, json_get_int(fitted.facts, "width", 0),
+                   json_get_int(fitted.facts, "height", 0),
+                   json_get_int(fitted.facts, "shownWidth", 0),
+                   json_get_int(fitted.facts, "shownHeight", 0));
+}
+
+/* All that it needs, if all figures fit together; else a part in proportion to its size. */
+static size_t share_of(size_t len, size_t total, size_t count)
+{
+    if (total <= REPLY_PICTURE_BYTES_MAX)
+        return len + (REPLY_PICTURE_BYTES_MAX - total) / count;
+    return FIGURE_BYTES_MIN + (REPLY_PICTURE_BYTES_MAX - count * FIGURE_BYTES_MIN) * len / total;
+}
+
+void picture_show_figures(struct call *call, const struct buf *figures, size_t count,
+                          struct buf *notes)
+{
+    size_t total = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total += figures[i].len;
+    for (size_t i = 0; i < count; i++)
+        show_figure(call, buf_slice(&figures[i]), i + 1, share_of(figures[i].len, total, count),
+                    notes);
+}

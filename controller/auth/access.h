@@ -1,0 +1,18 @@
+/* Who may use the HTTP endpoint: the token, and the checks against DNS rebinding. */
+#pragma once
+
+#include "lib/base/buf.h"
+
+/* BERTH_TOKEN, else <data>/token, which is made on first start. */
+int access_load_token(struct error *err);
+const char *access_token(void);
+
+/* `target` is the request line's, and `authorization` that header's value or SLICE_NONE. */
+bool access_has_token(struct slice target, struct slice authorization);
+
+/* Whether it is the token, or BERTH_METRICS_TOKEN. */
+bool access_opens_metrics(struct slice authorization);
+
+/* Each takes a header's value. A browser on another site's page fails both. */
+bool access_allows_host(struct slice host);
+bool access_allows_origin(struct slice origin);

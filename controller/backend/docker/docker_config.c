@@ -1,0 +1,137 @@
+#include "controller/backend/docker/docker_config.h"
+
+#include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_direct.h"
+#include "controller/backend/docker/docker_image.h"
+#include "controller/backend/docker/docker_proxy.h"
+#include "controller/backend/docker/docker_storage.h"
+#include "controller/backend/docker/engine.h"
+#include "controller/base/settings.h"
+
+#include <ctype.h>
+
+/* Docker's 64 MB is too little for a browser. Only what is used counts against the memory limit. */
+#define SHARED_MEMORY_SIZE (2 * GIB)
+#define HOSTNAME_MAX 63
+
+static void add_variable(cJSON *env, const char *name, const char *value)
+{
+    AUTO_FREE char *assignment = xasprintf("%s=%s", name, value);
+
+    json_append_string(env, assignment);
+}
+
+static void set_hostname(cJSON *config, const char *name)
+{
+    char hostname[HOSTNAME_MAX + 1] = "";
+
+    for (size_t i = 0; name[i] && i < HOSTNAME_MAX; i++)
+        hostname[i] = isalnum((unsigned char)name[i]) ? name[i] : '-';
+    json_set_string(config, "Hostname", hostname);
+}
+
+/* Whatever the image says of its entry point, user, health check and stop signal is overridden. */
+static void describe_process(cJSON *config, const struct record *record)
+{
+    cJSON *env = cJSON_AddArrayToObject(config, "Env");
+
+    json_set_string(config, "Image", record->image);
+    set_hostname(config, record->name);
+    json_append_string(cJSON_AddArrayToObject(config, "Entrypoint"), BUNDLE_INIT);
+    cJSON_AddArrayToObject(config, "Cmd");
+    json_set_string(config, "WorkingDir", "/workspace");
+    json_set_string(config, "StopSignal", "SIGTERM");
+    json_set_int(config, "StopTimeout", RUNTIME_STOP_SECONDS);
+    json_set_raw(config, "Healthcheck", slice_of("{\"Test\":[\"NONE\"]}"));
+    add_variable(env, "HOME", "/home/agent");
+    add_variable(env, "BERTH_PROFILE", record->profile);
+    add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
+    if (!streq(record->network, "none"))
+        docker_proxy_add(env);
+}
+
+static void describe_limits(cJSON *host, const struct record *record)
+{
+    json_set_int(host, "Memory", record->memory);
+    json_set_int(host, "MemorySwap", record->memory);
+    json_set_int(host, "NanoCpus", record->millicpus * 1000 * 1000);
+    json_set_int(host, "PidsLimit", settings.pids);
+    json_set_int(host, "ShmSize", SHARED_MEMORY_SIZE);
+    json_set_raw(
+        host, "LogConfig",
+        slice_of("{\"Type\":\"json-file\",\"Config\":{\"max-size\":\"4m\",\"max-file\":\"2\"}}"));
+}
+
+static void make_privileged(cJSON *config, cJSON *host, const struct record *record)
+{
+    json_set_bool(host, "Privileged", record_is_privileged(record));
+    json_set_string(config, "User", "0:0");
+    json_set_string(cJSON_AddObjectToObject(host, "Tmpfs"), "/run", "exec,mode=755");
+}
+
+static void make_hardened(cJSON *config, cJSON *host, const struct record *record, bool own_image)
+{
+    struct docker_user user = docker_storage_user(record);
+    AUTO_FREE char *owned = xasprintf("exec,mode=755,uid=%u,gid=%u", user.uid, user.gid);
+    cJSON *tmpfs = cJSON_AddObjectToObject(host, "Tmpfs");
+
+    json_set_format(config, "User", "%u:%u", user.uid, user.gid);
+    json_set_bool(host, "ReadonlyRootfs", true);
+    json_append_string(cJSON_AddArrayToObject(host, "CapDrop"), "ALL");
+    json_append_string(cJSON_AddArrayToObject(host, "SecurityOpt"), "no-new-privileges");
+    json_set_string(tmpfs, "/run", owned);
+    json_set_string(tmpfs, "/tmp", "exec,mode=1777");
+    json_set_string(tmpfs, "/var/tmp", "exec,mode=1777");
+    if (record_is_sandbox(record)) {
+        json_set_string(tmpfs, "/workspace", owned);
+        json_set_string(tmpfs, "/home/agent", owned);
+    }
+    if (!own_image) /* in ours it is a link into the home folder */
+        json_set_string(tmpfs, "/output", owned);
+}
+
+static int mount_bundle(cJSON *mounts, struct error *err)
+{
+    AUTO_FREE char *volume = NULL;
+
+    int r = docker_image_bundle_volume(&volume, err);
+    if (r == 0)
+        json_set_bool(docker_add_mount(mounts, "volume", volume, BUNDLE_DIR), "ReadOnly", true);
+    return r;
+}
+
+int docker_config_make(const struct record *record, const struct rpc_progress *progress,
+                       cJSON **config, struct error *err)
+{
+    AUTO_JSON cJSON *made = cJSON_CreateObject();
+    cJSON *host = cJSON_AddObjectToObject(made, "HostConfig");
+    cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
+    struct docker_image image = {0};
+    struct engine_info engine = {0};
+
+    int r = engine_info(&engine, err) ?: docker_image_get(record->image, progress, &image, err);
+    if (r == 0 && !record_is_sandbox(record))
+        r = docker_storage_mount(record, mounts, err);
+    if (r == 0 && !image.has_bundle)
+        r = mount_bundle(mounts, err);
+    if (r == 0)
+        r = docker_direct_mount(record, &engine, mounts, err);
+    if (r < 0)
+        return r;
+
+    describe_process(made, record);
+    describe_limits(host, record);
+    json_set_bool(host, "Init", false);
+    json_set_bool(host, "AutoRemove", record->leased);
+    json_set_string(host, "NetworkMode", streq(record->network, "none") ? "none" : DOCKER_NETWORK);
+    if (engine.cgroup_v2)
+        json_set_string(host, "CgroupnsMode", "private");
+    if (record->runtime)
+        json_set_string(host, "Runtime", record->runtime);
+    if (record_is_hardened(record))
+        make_hardened(made, host, record, image.has_bundle);
+    else
+        make_privileged(made, host, record);
+    *config = TAKE_PTR(made);
+    return 0;
+}

@@ -1,0 +1,101 @@
+#include "controller/backend/docker/docker_container.h"
+
+#include "controller/backend/docker/docker_image.h"
+#include "controller/backend/docker/engine.h"
+
+#define NAMED_ID_DIGITS 13 /* the first two groups of a UUID */
+
+char *docker_container_name(const char *workspace_id, int64_t generation)
+{
+    return xasprintf("berth-%.*s-%lld", NAMED_ID_DIGITS, workspace_id, (long long)generation);
+}
+
+int docker_container_create(const char *workspace_id, int64_t generation, cJSON *config,
+                            struct error *err)
+{
+    AUTO_FREE char *name = docker_container_name(workspace_id, generation);
+    AUTO_FREE char *path = xasprintf("/containers/create?name=%s", name);
+
+    backend_label(cJSON_AddObjectToObject(config, "Labels"), workspace_id, generation);
+    return engine_call("POST", path, config, NULL, err);
+}
+
+int docker_container_call(const char *method, const char *workspace_id, int64_t generation,
+                          const char *action, const cJSON *body, cJSON **reply, struct error *err)
+{
+    AUTO_FREE char *name = docker_container_name(workspace_id, generation);
+    AUTO_FREE char *escaped = http_escape(name);
+    AUTO_FREE char *path = xasprintf("/containers/%s%s", escaped, action);
+
+    return engine_call(method, path, body, reply, err);
+}
+
+int docker_container_remove(const char *workspace_id, int64_t generation, struct error *err)
+{
+    /* v=true takes only the anonymous volumes that an image declares, never the named ones. */
+    int r = docker_container_call("DELETE", workspace_id, generation, "?force=true&v=true", NULL,
+                                  NULL, err);
+    if (r == -EEXIST) /* someone else is removing it */
+        r = docker_container_call("POST", workspace_id, generation, "/wait?condition=removed", NULL,
+                                  NULL, err);
+    return r == -ENOENT ? 0 : r;
+}
+
+cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, const char *target)
+{
+    cJSON *mount = json_append_object(mounts);
+
+    json_set_string(mount, "Type", type);
+    json_set_string(mount, "Source", source);
+    json_set_string(mount, "Target", target);
+    return mount;
+}
+
+static int run_to_end(const char *id, const char *program, struct error *err)
+{
+    AUTO_FREE char *name = docker_container_name(id, 0);
+    AUTO_FREE char *path = xasprintf("/containers/%s/wait", name);
+    AUTO_RESPONSE struct http_response response = {0};
+    AUTO_BUF struct buf outcome = {0};
+
+    int r = docker_container_call("POST", id, 0, "/start", NULL, NULL, err)
+                ?: engine_open("POST", path, NULL, &response, err)
+                       ?: http_read_body(&response, &outcome, err);
+    if (r < 0)
+        return r;
+    struct slice code = json_member(buf_slice(&outcome), "StatusCode");
+    if (!slice_is(code, "0"))
+        return error_set(err, EIO, "%s ended with status %.*s", program, SLICE_ARG(code));
+    return 0;
+}
+
+int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error *err)
+{
+    AUTO_JSON cJSON *config = cJSON_CreateObject();
+    cJSON *host = cJSON_AddObjectToObject(config, "HostConfig");
+    struct docker_image own;
+    char id[NAMED_ID_DIGITS + 1];
+
+    int r = docker_image_own(&own, err);
+    if (r < 0)
+        return r;
+    json_set_string(config, "Image", own.id);
+    json_set_string(config, "User", "0:0");
+    for (size_t i = 0; argv && argv[i]; i++)
+        json_append_string(json_get(config, "Entrypoint")
+                               ?: cJSON_AddArrayToObject(config, "Entrypoint"),
+                           argv[i]);
+    json_set_string(host, "NetworkMode", "none");
+    json_set(host, "Mounts", cJSON_Duplicate(mounts, true));
+
+    /* It belongs to no workspace, so if this controller dies, the next one removes it. */
+    random_hex(id, sizeof(id));
+    r = docker_container_create(id, 0, config, err);
+    if (r == 0 && argv)
+        r = run_to_end(id, argv[0], err);
+
+    struct error ignored;
+    SCOPED_SHIELD();
+    docker_container_remove(id, 0, &ignored);
+    return r;
+}

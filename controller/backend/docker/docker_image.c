@@ -1,0 +1,156 @@
+#include "controller/backend/docker/docker_image.h"
+
+#include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/engine.h"
+#include "controller/base/settings.h"
+#include "lib/base/units.h"
+
+#define PULL_LINE_MAX (64 * KIB)
+#define PULL_SILENCE_MS (10 * 60 * 1000)
+#define PULL_REPORT_INTERVAL_MS 1000
+#define VOLUME_HASH_DIGITS 16
+
+static int inspect(const char *name, struct docker_image *image, struct error *err)
+{
+    AUTO_FREE char *escaped = http_escape(name), *path = xasprintf("/images/%s/json", escaped);
+    AUTO_JSON cJSON *details = NULL;
+
+    int r = engine_call("GET", path, NULL, &details, err);
+    if (r < 0)
+        return r;
+
+    const cJSON *entrypoint = json_get(json_get(details, "Config"), "Entrypoint");
+    *image = (struct docker_image){
+        .has_bundle = streq(json_as_string(cJSON_GetArrayItem(entrypoint, 0)), BUNDLE_INIT)};
+    slice_copy(slice_of(json_get_string(details, "Id")), image->id, sizeof(image->id));
+    return 0;
+}
+
+static void report_pull(const char *name, const cJSON *event, const struct rpc_progress *progress)
+{
+    const cJSON *detail = json_get(event, "progressDetail");
+    int64_t total = json_get_int(detail, "total", 0);
+    char done_text[UNITS_TEXT_SIZE], total_text[UNITS_TEXT_SIZE];
+    AUTO_BUF struct buf message = {0};
+
+    buf_printf(&message, "Pulling %s: %s", name, json_get_string(event, "status") ?: "");
+    if (total > 0)
+        buf_printf(&message, " %s of %s",
+                   units_format_size(json_get_int(detail, "current", 0), done_text),
+                   units_format_size(total, total_text));
+    progress->report(buf_string(&message), progress->context);
+}
+
+int docker_image_follow_pull(const char *name, struct stream *events,
+                             const struct rpc_progress *progress, struct error *err)
+{
+    AUTO_BUF struct buf line = BUF_LIMITED(PULL_LINE_MAX);
+
+    for (int64_t next_report = 0;;) {
+        AUTO_JSON cJSON *event = NULL;
+        SCOPED_TIMEOUT(PULL_SILENCE_MS);
+
+        int r = stream_read_line(events, &line);
+        if (r <= 0)
+            return r < 0 ? error_sys(err, r, "the pull was cut short") : 0;
+        if (json_parse(buf_slice(&line), &event, err) < 0)
+            continue;
+
+        const char *failure = json_get_string(json_get(event, "errorDetail"), "message")
+                                  ?: json_get_string(event, "error");
+        if (failure)
+            return error_set(err, EREMOTE, "%s", failure);
+        if (progress && now_ms() >= next_report) {
+            report_pull(name, event, progress);
+            next_report = now_ms() + PULL_REPORT_INTERVAL_MS;
+        }
+    }
+}
+
+static int pull(const char *name, const struct rpc_progress *progress, struct error *err)
+{
+    /* With no tag, the engine would pull every one. */
+    bool tagged = backend_image_has_tag(name);
+    AUTO_FREE char *escaped = http_escape(name);
+    AUTO_FREE char *path =
+        xasprintf("/images/create?fromImage=%s%s", escaped, tagged ? "" : "&tag=latest");
+    AUTO_RESPONSE struct http_response response = {0};
+
+    int r = engine_open("POST", path, NULL, &response, err)
+                ?: docker_image_follow_pull(name, response.body, progress, err);
+    if (r < 0 && r != -EHOSTDOWN)
+        return error_set(err, r == -ENOENT ? -EREMOTE : r,
+                         "cannot pull the image %s (%s); check its name, pick one from image_list, "
+                         "or ask the owner to `docker pull` it",
+                         name, err->message);
+    return r;
+}
+
+static int not_built(const char *name, struct error *err)
+{
+    return error_set(
+        err, ENOPKG,
+        "the image %s has not been built; the owner must run `berth setup`, or set BERTH_IMAGE",
+        name);
+}
+
+int docker_image_get(const char *name, const struct rpc_progress *progress,
+                     struct docker_image *image, struct error *err)
+{
+    int r = inspect(name, image, err);
+    if (r != -ENOENT)
+        return r;
+
+    if (backend_image_is_local(name))
+        return not_built(name, err);
+    return pull(name, progress, err) ?: inspect(name, image, err);
+}
+
+int docker_image_own(struct docker_image *image, struct error *err)
+{
+    int r = inspect(settings.image, image, err);
+
+    if (r == -ENOENT || (r == 0 && !image->has_bundle))
+        r = inspect(DEFAULT_IMAGE, image, err);
+    return r == -ENOENT || (r == 0 && !image->has_bundle) ? not_built(DEFAULT_IMAGE, err) : r;
+}
+
+int docker_image_bundle_volume(char **volume, struct error *err)
+{
+    static struct fiber_lock filling;
+    struct docker_image own;
+
+    int r = docker_image_own(&own, err);
+    if (r < 0)
+        return r;
+    const char *hash = skip_prefix(own.id, "sha256:") ?: own.id;
+    AUTO_FREE char *name = xasprintf("berth-bundle-%.*s", VOLUME_HASH_DIGITS, hash);
+
+    /* The engine fills an empty volume from the image as it creates a container that mounts it. */
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+    docker_add_mount(mounts, "volume", name, BUNDLE_DIR);
+    if ((r = fiber_lock(&filling)) < 0)
+        return error_sys(err, r, "cannot prepare %s", name);
+    r = docker_run_chore(NULL, mounts, err);
+    fiber_unlock(&filling);
+    if (r == 0)
+        *volume = TAKE_PTR(name);
+    return r;
+}
+
+int docker_image_list(cJSON *images, struct error *err)
+{
+    AUTO_JSON cJSON *found = NULL;
+    const cJSON *image, *tag;
+
+    int r = engine_call("GET", "/images/json", NULL, &found, err);
+    cJSON_ArrayForEach(image, found) {
+        cJSON_ArrayForEach(tag, json_get(image, "RepoTags")) {
+            cJSON *entry = json_append_object(images);
+
+            json_set_string(entry, "name", json_as_string(tag));
+            json_set_int(entry, "bytes", json_get_int(image, "Size", 0));
+        }
+    }
+    return r;
+}

@@ -1,0 +1,84 @@
+#include "controller/backend/docker/docker_proxy.h"
+
+#include "controller/audit/audit.h"
+#include "controller/backend/docker/engine_dial.h"
+#include "controller/base/settings.h"
+#include "lib/protocol/proxy.h"
+
+/* The Docker CLI reads a key in any letter case, and takes an empty value for none. */
+static const char *value_of(const cJSON *proxies, const char *key)
+{
+    const cJSON *member;
+
+    cJSON_ArrayForEach(member, proxies)
+        if (slice_is_any_case(slice_of(member->string), key) &&
+            slice_of(json_as_string(member)).len)
+            return json_as_string(member);
+    return NULL;
+}
+
+static void offer(cJSON *env, const char *name, const char *value)
+{
+    AUTO_FREE char *prefix = xasprintf("%s=", name), *assignment = xasprintf("%s%s", prefix, value);
+    const cJSON *given;
+
+    cJSON_ArrayForEach(given, env)
+        if (skip_prefix(json_as_string(given) ?: "", prefix))
+            return;
+    json_append_string(env, assignment);
+}
+
+/* No proxy can reach the container's own loopback, where its servers and the MCP gateway are. */
+static char *with_loopback(const char *exempt)
+{
+    static const char *const loopback[] = {"localhost", "127.0.0.1", "::1"};
+    AUTO_BUF struct buf list = {0};
+
+    buf_puts(&list, exempt ?: "");
+    for (size_t i = 0; i < ARRAY_SIZE(loopback); i++)
+        if (!settings_list_has(exempt ?: "", loopback[i]))
+            buf_printf(&list, "%s%s", list.len ? "," : "", loopback[i]);
+    return xstrdup(buf_string(&list));
+}
+
+void docker_proxy_add(cJSON *env)
+{
+    AUTO_JSON cJSON *proxies = engine_proxies();
+    bool any = false;
+
+    for (size_t i = 0; i < PROXY_SETTINGS; i++) {
+        const struct proxy_setting *setting = &proxy_settings[i];
+        const char *given = value_of(proxies, setting->key);
+        AUTO_FREE char *value =
+            any && i == PROXY_EXEMPTIONS ? with_loopback(given) : xstrdup(given);
+
+        if (!value)
+            continue;
+        offer(env, setting->upper_case, value);
+        offer(env, setting->lower_case, value);
+        any = true;
+    }
+}
+
+static void hide_password(const char *address)
+{
+    const char *scheme = strstr(address, "://"), *at = strrchr(address, '@');
+    const char *user = scheme ? scheme + strlen("://") : address;
+
+    if (!at || at < user)
+        return;
+    AUTO_FREE char *credentials = slice_to_string(SLICE(user, (size_t)(at - user)));
+    const char *colon = strchr(credentials, ':');
+    audit_add_secret(credentials);
+    if (colon)
+        audit_add_secret(colon + 1);
+}
+
+void docker_proxy_hide_credentials(void)
+{
+    AUTO_JSON cJSON *proxies = engine_proxies();
+    const cJSON *member;
+
+    cJSON_ArrayForEach(member, proxies)
+        hide_password(json_as_string(member) ?: "");
+}

@@ -1,0 +1,10 @@
+/* The proxies in the Docker CLI's config.json, which `docker run` gives to every container. */
+#pragma once
+
+#include "lib/json/json.h"
+
+/* Appends them to an array of NAME=value, in both letter cases. A name that is there stays. */
+void docker_proxy_add(cJSON *env);
+
+/* Keeps their passwords out of the audit trail, whatever a command prints. */
+void docker_proxy_hide_credentials(void);

@@ -1,0 +1,272 @@
+#include "controller/backend/docker/docker_storage.h"
+
+#include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/engine.h"
+#include "controller/base/settings.h"
+#include "lib/base/fs.h"
+
+#include <sys/stat.h>
+
+#define IMAGE_USER 1000
+#define PROBE_DIGITS 16
+
+static const struct folder {
+    const char *name, *target;
+    bool hardened; /* a hardened workstation has it too */
+} folders[] = {
+    {"repo", "/workspace", true},
+    {"home", "/home/agent", true},
+    {"docker", "/var/lib/docker", false},
+};
+
+static bool is_bind(const struct record *record)
+{
+    return streq(record->storage, "bind");
+}
+
+struct docker_user docker_storage_user(const struct record *record)
+{
+    if (is_bind(record) && getuid() != 0)
+        return (struct docker_user){getuid(), getgid()};
+    return (struct docker_user){IMAGE_USER, IMAGE_USER};
+}
+
+/* `data_dir` is the data folder as the controller sees it, or as the engine does. */
+static char *bind_path(const struct record *record, const char *data_dir, const char *name)
+{
+    if (record->folder)
+        return xasprintf("%s/%s", record->folder, name);
+    return xasprintf("%s/workspaces/%s/%s", data_dir, record->id, name);
+}
+
+static char *source_of(const struct record *record, const struct folder *folder)
+{
+    if (is_bind(record))
+        return bind_path(record, settings.host_data_dir ?: settings.data_dir, folder->name);
+    return xasprintf("berth-%s-%s", record->id, folder->name);
+}
+
+static bool is_used(const struct record *record, const struct folder *folder)
+{
+    return folder->hardened || !record_is_hardened(record);
+}
+
+static void add_mounts(const struct record *record, bool all, cJSON *mounts)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *source = source_of(record, &folders[i]);
+
+        if (!all && !is_used(record, &folders[i]))
+            continue;
+        /* An empty volume would otherwise be filled from the image, unlike a bind mount. */
+        cJSON *mount = docker_add_mount(mounts, record->storage, source, folders[i].target);
+        if (!is_bind(record))
+            json_set_bool(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy", true);
+    }
+}
+
+/*
+ * A wrong HOST_DATA_DIR may exist and even hold an old copy, which would be mounted without a word.
+ * Only the right one has a folder that was made just now, and the engine refuses a missing source.
+ */
+static int check_host_data_dir(struct error *err)
+{
+    static bool proven;
+    char name[PROBE_DIGITS + 1];
+
+    if (proven || !settings.host_data_dir)
+        return 0;
+    random_hex(name, sizeof(name));
+
+    AUTO_FREE char *ours = xasprintf("%s/probe-%s", settings.data_dir, name);
+    AUTO_FREE char *theirs = xasprintf("%s/probe-%s", settings.host_data_dir, name);
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+
+    docker_add_mount(mounts, "bind", theirs, "/probe");
+    int r = fs_mkdirs(ours, 0700, err) ?: docker_run_chore(NULL, mounts, err);
+    rmdir(ours);
+    if (r < 0 && strstr(err->message, theirs))
+        return error_set(err, r,
+                         "on the engine's machine, %s is not Berth's data folder; the owner must "
+                         "set HOST_DATA_DIR to that folder's path there, or BERTH_STORAGE=volume",
+                         settings.host_data_dir);
+    proven = r == 0;
+    return r;
+}
+
+static int check_engine_sees_folders(const struct record *record, struct error *err)
+{
+    return is_bind(record) && !record->folder ? check_host_data_dir(err) : 0;
+}
+
+int docker_storage_mount(const struct record *record, cJSON *mounts, struct error *err)
+{
+    add_mounts(record, false, mounts);
+    return check_engine_sees_folders(record, err);
+}
+
+static int find_folder(const char *path, struct error *err)
+{
+    struct stat st;
+
+    if (stat(path, &st) == 0)
+        return S_ISDIR(st.st_mode) ? 0 : -ENOENT;
+    return errno == ENOTDIR ? -ENOENT : error_errno(err, "cannot look for %s", path);
+}
+
+static int call_volume(const char *method, const char *name, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("/volumes/%s", name);
+
+    return engine_call(method, path, NULL, NULL, err);
+}
+
+int docker_storage_find(const struct record *record, struct buf *missing, struct error *err)
+{
+    for (const struct folder *folder = folders; folder < folders + ARRAY_SIZE(folders); folder++) {
+        if (!is_used(record, folder))
+            continue;
+
+        AUTO_FREE char *place = is_bind(record) ? bind_path(record, settings.data_dir, folder->name)
+                                                : source_of(record, folder);
+        int r = is_bind(record) ? find_folder(place, err) : call_volume("GET", place, err);
+        if (r == -ENOENT)
+            buf_printf(missing, "%s%s should be the %s %s", missing->len ? ", and " : "",
+                       folder->target, is_bind(record) ? "folder" : "Docker volume", place);
+        else if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int make_folders(const struct record *record, struct error *err)
+{
+    struct docker_user user = docker_storage_user(record);
+
+    int r = check_engine_sees_folders(record, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *path = bind_path(record, settings.data_dir, folders[i].name);
+
+        if (access(path, F_OK) == 0)
+            continue;
+        if ((r = fs_mkdirs(path, 0755, err)) < 0)
+            return r;
+        if (chmod(path, 0755) < 0 ||
+            (record_is_hardened(record) && chown(path, user.uid, user.gid) < 0))
+            return error_errno(err, "cannot prepare %s", path);
+    }
+    return 0;
+}
+
+/* The engine leaves a volume that exists as it is. */
+static int make_volumes(const struct record *record, struct error *err)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *name = source_of(record, &folders[i]);
+        AUTO_JSON cJSON *volume = cJSON_CreateObject();
+
+        json_set_string(volume, "Name", name);
+        r = engine_call("POST", "/volumes/create", volume, NULL, err);
+    }
+    return r == 0 && record_is_hardened(record) ? docker_storage_chown(record, err) : r;
+}
+
+int docker_storage_make(const struct record *record, struct error *err)
+{
+    return is_bind(record) ? make_folders(record, err) : make_volumes(record, err);
+}
+
+/*
+ * chown runs in a container that has only these folders, without what the host has mounted below
+ * them, and follows no link. Root can write to any file, so the way back changes only the home
+ * folder, where programs such as ssh refuse another user's files.
+ */
+int docker_storage_chown(const struct record *record, struct error *err)
+{
+    struct docker_user user = docker_storage_user(record);
+    AUTO_FREE char *owner = xasprintf("%u:%u", user.uid, user.gid);
+    const char *repo = folders[0].target, *home = folders[1].target;
+    const char *to_user[] = {"chown", "-RPh", owner, repo, home, NULL};
+    const char *to_root[] = {"chown", "-RPh", "--from", owner, "0:0", home, NULL};
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+    cJSON *mount;
+
+    int r = docker_storage_mount(record, mounts, err);
+    cJSON_ArrayForEach(mount, mounts)
+        if (is_bind(record))
+            json_set_bool(cJSON_AddObjectToObject(mount, "BindOptions"), "NonRecursive", true);
+    return r ?: docker_run_chore(record_is_hardened(record) ? to_user : to_root, mounts, err);
+}
+
+static int remove_volumes(const struct record *record, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *name = source_of(record, &folders[i]);
+
+        int r = call_volume("DELETE", name, err);
+        if (r < 0 && r != -ENOENT)
+            return r;
+    }
+    return 0;
+}
+
+/* Succeeds only if they hold nothing. */
+static int remove_folders(const struct record *record, struct error *err)
+{
+    AUTO_FREE char *parent = bind_path(record, settings.data_dir, "");
+
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *path = bind_path(record, settings.data_dir, folders[i].name);
+
+        if (rmdir(path) < 0 && errno != ENOENT)
+            return error_errno(err, "cannot remove %s", path);
+    }
+    rmdir(parent); /* an adopted one keeps the other product's own files */
+    return 0;
+}
+
+int docker_storage_erase(const struct record *record, struct error *err)
+{
+    if (streq(record->storage, "volume"))
+        return remove_volumes(record, err);
+    if (!is_bind(record) || remove_folders(record, err) == 0)
+        return 0;
+
+    /* The files belong to any user, and the controller never looks into a workspace anyway. */
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+    const char *empty_them[] = {"find",
+                                folders[0].target,
+                                folders[1].target,
+                                folders[2].target,
+                                "-mindepth",
+                                "1",
+                                "-delete",
+                                NULL};
+    add_mounts(record, true, mounts);
+    return make_folders(record, err)
+               ?: docker_run_chore(empty_them, mounts, err) ?: remove_folders(record, err);
+}
+
+int docker_storage_copy_logins(const struct record *record, const char *folder, struct error *err)
+{
+    static const char script[] =
+        "cd /logins && for entry in * .[!.]*; do"
+        "  [ -e \"$entry\" ] || continue;"
+        "  case $entry in"
+        "    aws | azure | kube | docker) target=.$entry ;;"
+        "    gcloud | gh) target=.config/$entry ;;"
+        "    *) target=$entry ;;"
+        "  esac;"
+        "  mkdir -p /home/agent/.config &&"
+        "  cp -aT --update=none -- \"$entry\" \"/home/agent/$target\" || exit;"
+        "done";
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+
+    json_set_bool(docker_add_mount(mounts, "bind", folder, "/logins"), "ReadOnly", true);
+    return docker_storage_mount(record, mounts, err)
+               ?: docker_run_chore((const char *[]){"sh", "-c", script, NULL}, mounts, err);
+}

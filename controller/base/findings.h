@@ -1,0 +1,25 @@
+/*
+ * What `berth doctor` reports: a JSON array of {check, outcome, detail, fix}. The outcome is "ok",
+ * "warning" (Berth works, but less well), "failed" or "skipped"; the middle two have a fix.
+ */
+#pragma once
+
+#include "lib/json/json.h"
+
+void found_ok(cJSON *findings, const char *check, const char *format, ...) PRINTF(3);
+void found_warning(cJSON *findings, const char *check, const char *fix, const char *format, ...)
+    PRINTF(4);
+void found_failure(cJSON *findings, const char *check, const char *fix, const char *format, ...)
+    PRINTF(4);
+
+/* A failure from an error of the form "cause; fix". `fix` serves if it names none. */
+void found_error(cJSON *findings, const char *check, const char *fix, const struct error *err);
+
+/* Says that the checks which need `what` were not run. */
+void found_skipped(cJSON *findings, const char *what);
+
+/* Judges the room that is left in `where`. */
+void found_free_space(cJSON *findings, const char *check, const char *fix, const char *where,
+                      int64_t bytes);
+
+int findings_count(const cJSON *findings, const char *outcome);

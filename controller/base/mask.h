@@ -1,0 +1,20 @@
+/* Makes values fit to be recorded: bounded in size, and with secrets masked. */
+#pragma once
+
+#include "lib/json/json.h"
+
+/* Appends `text` with each known secret, and any password in a URL, replaced. */
+void mask_append(struct buf *out, struct slice text);
+
+/* A masked string of about `max` bytes at most. One that is cut keeps both ends. */
+cJSON *mask_text(struct slice text, size_t max);
+
+/* A masked copy of checked JSON text. Members with names like TOKEN or PASSWORD lose their value.
+ */
+cJSON *mask_json(struct slice value);
+
+/* Stars out one secret, which may be NULL, where it stands: for what a server has repeated. */
+void mask_overwrite(struct buf *text, const char *secret);
+
+void mask_add_secret(const char *secret);
+void mask_forget_secrets(void);

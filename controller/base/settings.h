@@ -1,0 +1,129 @@
+/*
+ * The owner's settings: from flags, else the environment, else the env file, else the default.
+ * One table in settings_table.c lists them all. Those marked SETTING_LIVE follow the env
+ * file while the controller runs; a text that was replaced stays valid.
+ */
+#pragma once
+
+#include "lib/cli/cli.h"
+
+#define DEFAULT_IMAGE "berth-workstation"
+
+/* Text is NULL when unset. Lists are separated by commas: see settings_list_has. */
+struct settings {
+    char *data_dir, *host_data_dir, *output_dir, *input_dir;
+    char *host, *token, *metrics_token, *allowed_hosts, *tools;
+    int64_t port, max_transfer;
+    char *expose_hosts, *port_range, *published_on;
+    char *host_output_dir, *host_input_dir, *compose_project;
+
+    char *backend, *docker_host;
+    char *image, *allowed_images, *profile, *network, *storage, *runtime, *storage_driver;
+    int64_t memory, millicpus, pids;
+    int64_t max_active;   /* 0 for no limit */
+    int64_t idle_stop_ms; /* 0 for never */
+    bool enable_destroy, enable_recreate;
+
+    char *kubeconfig, *kube_context, *kube_namespace, *kube_storage_class;
+    int64_t kube_storage_size, kube_memory_request, kube_millicpus_request, kube_start_timeout_ms;
+
+    char *scratch_image, *scratch_network;
+    int64_t scratch_memory, scratch_millicpus, session_idle_ms;
+
+    int64_t audit_retention_ms; /* 0 for no limit of age */
+    int64_t audit_max_rows;
+
+    char *git_hosts, *git_token_host, *git_repos, *git_branches, *ca_file;
+    int64_t git_max_push;
+    bool enable_git_push;
+
+    char *static_mcp, *secret_store;
+    bool mcp_prefix_names;
+
+    char *env_file; /* the one in force, which need not exist */
+};
+
+extern struct settings settings;
+
+enum setting_kind {
+    SETTING_TEXT,
+    SETTING_LIST, /* with commas */
+    SETTING_PATH, /* made absolute; ~ is the home folder */
+    SETTING_BOOL,
+    SETTING_INT,
+    SETTING_CPUS,      /* in thousandths */
+    SETTING_BYTES,     /* a size whose name gives its unit */
+    SETTING_SIZE,      /* one that needs a unit */
+    SETTING_DURATION,  /* in milliseconds; "never" is 0, and a plain number is seconds */
+    SETTING_PERIOD,    /* one that needs a unit */
+    SETTING_RETENTION, /* one after which something is deleted */
+};
+
+enum setting_flags {
+    SETTING_SECRET = 1,       /* never shown */
+    SETTING_FOR_AGENT = 2,    /* sent to each agent, so a workstation can read it */
+    SETTING_RELOADED = 4,     /* read afresh with settings_reload, so a client's may differ */
+    SETTING_LIVE = 8,         /* an edit applies with no restart */
+    SETTING_AT_CREATION = 16, /* but only to workstations that are made or recreated later */
+};
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best */
+struct setting {
+    const char *name;
+    enum setting_kind kind;
+    void *field; /* of struct settings; NULL if only the agent uses the value */
+    const char *fallback;
+    const char *help;
+    const char *option;     /* its command-line flag */
+    const char *alias;      /* another product's name for it */
+    const char *file_alias; /* one too common to trust in the environment */
+    const char *const *choices;
+    int64_t min, max;
+    unsigned flags;
+};
+
+extern const struct setting settings_table[]; /* ends with a zeroed entry */
+
+#define FOR_EACH_SETTING(setting)                                                                  \
+    for (const struct setting *(setting) = settings_table; (setting)->name; (setting)++)
+
+/* The flags that set settings, for the program's descriptor. */
+const struct cli_option *settings_options(void);
+
+/* -SETTINGS_EFILE is a mistake in the env file. All else is loaded, to find a controller by. */
+#define SETTINGS_EFILE EBADMSG
+int settings_load(const struct cli *cli, struct error *err);
+
+/* Appends the env file. Only one that was named must exist. */
+int settings_read_file(struct buf *text, struct error *err);
+
+/* These give normal forms (see settings_value.h), or NULL. A setting that a flag or the environment
+ * gave has no default. */
+const char *settings_value(const struct setting *setting);
+const char *settings_default(const struct setting *setting);
+const char *settings_given_outside_file(const struct setting *setting);
+
+/* By name: all that flags and the environment gave, and all that the env file did when loaded. */
+const cJSON *settings_outside_file(void);
+const cJSON *settings_from_file(void);
+
+/* Puts a value in force. NULL is the default. */
+void settings_set(const struct setting *setting, const char *normal);
+
+/* Adds what a client tells the controller of its own settings, for settings_admit. With
+ * `insist`, it would rather be refused than have others. */
+void settings_add_to_session(cJSON *session, bool insist);
+
+cJSON *settings_for_agent(void);
+
+/* The table, with the values in force. Secrets show only that they are set. */
+cJSON *settings_describe(void);
+
+/* A setting as the env file has it now, else as it was at the start. The caller frees *value. */
+int settings_reload(const char *name, char **value, struct error *err);
+
+/* Whether any entry of a comma-separated list of shell patterns matches, ignoring case. */
+bool settings_list_has(const char *list, const char *name);
+
+/* `name` inside the data folder, for the caller to free. */
+char *settings_data_path(const char *name);

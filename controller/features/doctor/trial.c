@@ -1,0 +1,237 @@
+/* What only a real workstation can show. It has the storage and the limits of any other. */
+#include "controller/base/settings.h"
+#include "controller/features/doctor/doctor.h"
+#include "controller/workspace/lifecycle.h"
+#include "controller/workspace/status.h"
+#include "lib/base/version.h"
+
+#include <linux/capability.h>
+
+#define COMMAND_SECONDS 90
+#define COMMAND_GRACE_MS 15000
+#define ANSWER_MAX 1024
+
+#define FIX_PRIVILEGES                                                                             \
+    "allow privileged containers on the engine, or set BERTH_PROFILE=hardened, which has no root " \
+    "and no Docker"
+
+static int remove_trial(struct error *err)
+{
+    AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
+    int r = 0;
+    SCOPED_SHIELD();
+
+    for (struct workspace **each = all; *each && r == 0; each++) {
+        if (!streq((*each)->record.name, TRIAL_WORKSPACE))
+            continue;
+        if ((*each)->record.state != WORKSPACE_DESTROYED)
+            r = workspace_destroy(*each, err);
+        r = r ?: workspace_erase(*each, err);
+    }
+    return r;
+}
+
+static int start_trial(const char *profile, struct mcp_request *request, struct workspace **trial,
+                       struct error *err)
+{
+    struct record record = workspace_default_record(TRIAL_WORKSPACE);
+
+    record_set(&record.profile, profile);
+    AUTO_WORKSPACE struct workspace *made = workspace_add(&record);
+    int r = workspace_wake(made, request, err);
+    if (r == 0)
+        *trial = TAKE_PTR(made);
+    return r;
+}
+
+/* If a hardened one starts where this did not, privilege is what the engine refuses. */
+static void explain_failure(cJSON *findings, const struct error *why)
+{
+    AUTO_WORKSPACE struct workspace *hardened = NULL;
+
+    if (!streq(settings.profile, "hardened") &&
+        start_trial("hardened", NULL, &hardened, &(struct error){""}) == 0)
+        found_failure(findings, "privileges", FIX_PRIVILEGES, "only a hardened one starts: %s",
+                      why->message);
+    else
+        found_failure(findings, "workstation",
+                      "mend what that names; the engine's own log may say more", "%s",
+                      why->message);
+    found_skipped(findings, "a workstation");
+}
+
+/* The trimmed output of a command that must succeed. */
+static int ask(struct workspace *trial, const char *command, char answer[ANSWER_MAX],
+               struct error *err)
+{
+    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *run = NULL;
+    SCOPED_TIMEOUT(COMMAND_SECONDS * 1000 + COMMAND_GRACE_MS);
+
+    json_set_string(arguments, "command", command);
+    json_set_int(arguments, "wait_seconds", COMMAND_SECONDS);
+    int r = link_call_tool(trial, "workspace_exec", arguments, NULL, &run, err);
+    if (r < 0)
+        return r;
+
+    bool failed = json_get_int(run, "exitCode", -1) != 0;
+    struct slice text = slice_trim(slice_of(json_get_string(run, failed ? "stderr" : "stdout")));
+    slice_copy(slice_head(text, ANSWER_MAX - 1), answer, ANSWER_MAX);
+    return failed ? error_set(err, EIO, "%s", *answer ? answer : "the command did not succeed") : 0;
+}
+
+static void check_files(cJSON *findings, struct workspace *trial, int64_t start_ms)
+{
+    char answer[ANSWER_MAX];
+    struct error err;
+
+    if (ask(trial, "for f in /workspace/f /home/agent/f; do echo >$f && rm $f || exit; done",
+            answer, &err) < 0)
+        found_failure(findings, "workstation",
+                      "set BERTH_STORAGE=volume, or move BERTH_DATA_DIR to a local disk",
+                      "it cannot write to its folders: %s", err.message);
+    else
+        found_ok(findings, "workstation", "a new one started in %lld ms, with %s storage",
+                 (long long)start_ms, trial->record.storage);
+}
+
+static void check_version(cJSON *findings, const cJSON *account)
+{
+    const char *version = json_get_string(account, "agentVersion") ?: "unknown";
+
+    if (streq(version, BERTH_VERSION))
+        found_ok(findings, "image version", "%s", version);
+    else
+        found_warning(
+            findings, "image version", "run `berth setup`, then `berth workspace upgrade`",
+            "its agent is %.*s, and the controller " BERTH_VERSION, SLICE_ARG(slice_of(version)));
+}
+
+static void check_disk(cJSON *findings, struct workspace *trial, const cJSON *account)
+{
+    int64_t files = json_get_int(json_get(account, "disk"), "freeBytes", 0), system = INT64_MAX;
+    char answer[ANSWER_MAX];
+
+    /* An image with no stat(1) is judged by /workspace alone. */
+    if (ask(trial, "echo $(($(stat -f -c '%a * %S' /)))", answer, &(struct error){""}) == 0)
+        slice_to_int(slice_of(answer), 1, INT64_MAX, &system);
+    found_free_space(findings, "inner disk",
+                     "make room with `berth workspace prune` and `docker image prune`, or enlarge "
+                     "the engine's disk",
+                     system < files ? "a workstation's system" : "/workspace", MIN(files, system));
+}
+
+static bool check_privileges(cJSON *findings, struct workspace *trial)
+{
+    char answer[ANSWER_MAX];
+
+    int r = ask(trial, "while read -r k v; do [ $k != CapEff: ] || echo $v; done </proc/$$/status",
+                answer, &(struct error){""});
+    bool has_them = r == 0 && strtoull(answer, NULL, 16) & (1ULL << CAP_SYS_ADMIN);
+    if (has_them)
+        found_ok(findings, "privileges", "the engine starts privileged containers");
+    else
+        found_failure(findings, "privileges", FIX_PRIVILEGES,
+                      "the engine started the container, but without CAP_SYS_ADMIN");
+    return has_them;
+}
+
+static void check_init(cJSON *findings, const cJSON *account)
+{
+    static const struct {
+        const char *part, *check, *well, *fix;
+    } parts[] = {
+        {"cgroups", "inner cgroups", "each job gets its own, and the agent keeps a reserve",
+         "give the engine's containers writable cgroups with the memory and pids controllers; "
+         "until then a job that takes all memory can take the agent with it"},
+        {"guard", "guard",
+         "the host's modules, clock, swap and disks are out of reach of accidents",
+         "take BERTH_GUARD out of the image, or use a runtime that allows seccomp and mounts"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        const char *reason = NULL;
+        const cJSON *entry;
+
+        cJSON_ArrayForEach(entry, json_get(account, "degraded"))
+            if (streq(json_get_string(entry, "part"), parts[i].part))
+                reason = json_get_string(entry, "reason") ?: "unknown";
+        if (reason)
+            found_warning(findings, parts[i].check, parts[i].fix, "%.*s",
+                          SLICE_ARG(slice_of(reason)));
+        else
+            found_ok(findings, parts[i].check, "%s", parts[i].well);
+    }
+}
+
+static void check_docker(cJSON *findings, struct workspace *trial, const cJSON *account)
+{
+    const cJSON *docker = json_get(account, "docker");
+    char driver[ANSWER_MAX];
+    struct error err;
+
+    if (streq(json_get_string(docker, "state"), "absent")) {
+        found_warning(findings, "inner docker", "unset BERTH_IMAGE, if you want Docker inside",
+                      "%s has no dockerd", settings.image);
+    } else if (ask(trial, "docker version >/dev/null && docker info --format '{{.Driver}}'", driver,
+                   &err) == 0) {
+        found_ok(findings, "inner docker", "starts, with the storage driver %s", driver);
+    } else {
+        found_failure(findings, "inner docker",
+                      strstr(err.message, "iptables")
+                          ? "on the engine's machine, run `sudo modprobe -a nf_tables nft_compat "
+                            "nft_chain_nat`, and see that the image has iptables"
+                          : "overlay2 needs ext4 or xfs: set BERTH_STORAGE=volume, or "
+                            "INNER_DOCKER_STORAGE_DRIVER=vfs, which works anywhere but is slow",
+                      "%s", err.message);
+    }
+}
+
+static void examine(cJSON *findings, struct mcp_request *request)
+{
+    AUTO_WORKSPACE struct workspace *trial = NULL;
+    AUTO_JSON cJSON *account = NULL;
+    int64_t began = now_ms();
+    struct error err;
+
+    mcp_progress(request, "Trying a workstation");
+    if (start_trial(settings.profile, request, &trial, &err) != 0) {
+        explain_failure(findings, &err);
+        return;
+    }
+    check_files(findings, trial, now_ms() - began);
+    {
+        SCOPED_TIMEOUT(COMMAND_GRACE_MS);
+        /* Without an account, the checks below say what they lack. */
+        status_ask(trial, STATUS_BRIEF, &account, &err);
+    }
+    check_version(findings, account);
+    check_disk(findings, trial, account);
+    if (record_is_hardened(&trial->record)) {
+        found_ok(findings, "privileges", "the hardened profile needs none");
+    } else if (check_privileges(findings, trial)) {
+        check_init(findings, account);
+        check_docker(findings, trial, account);
+    } else {
+        found_skipped(findings, "privileges");
+    }
+}
+
+void doctor_check_trial(cJSON *findings, struct mcp_request *request)
+{
+    static struct fiber_lock trying;
+    struct error err;
+
+    if (fiber_lock(&trying) < 0)
+        return;
+
+    /* A controller that was killed during a trial has left it behind. */
+    int r = remove_trial(&err);
+    if (r == 0) {
+        examine(findings, request);
+        r = remove_trial(&err);
+    }
+    fiber_unlock(&trying);
+    if (r < 0)
+        found_failure(findings, "clean-up", "run `berth doctor` again once that is mended",
+                      "cannot remove the trial workspace: %s", err.message);
+}

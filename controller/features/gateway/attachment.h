@@ -1,0 +1,85 @@
+/*
+ * A workspace's permission to use a server, and the upstream that serves it and no other workspace.
+ * The upstream starts on first use, and again on the use after it has died.
+ */
+#pragma once
+
+#include "controller/base/record.h"
+#include "controller/features/gateway/listing.h"
+
+struct attachment_list {
+    struct listing listing; /* the last good one, so names hold still while the server is down */
+    char *problem;          /* why the latest attempt failed, or NULL */
+    bool fresh, loading;
+    bool missed; /* a client has gone without it */
+    int64_t asked_at;
+};
+
+/* Whoever keeps one across a wait holds a reference. */
+struct attachment {
+    char *workspace_id;
+    struct registration *registration;
+    bool loaded;   /* if not, it only keeps `config` until it is; or it has been detached */
+    bool by_owner; /* if not, it serves only while consent.h lets an assistant attach the server */
+    cJSON *tools;  /* patterns for the only tools allowed, or NULL */
+    cJSON *config;
+
+    struct upstream *upstream;
+    unsigned starts; /* since a call last had a reply */
+    struct attachment_list lists[LISTING_KINDS];
+
+    unsigned references;
+    TAILQ_ENTRY(attachment) entry;
+};
+
+TAILQ_HEAD(attachment_queue, attachment);
+extern struct attachment_queue attachments; /* of all workspaces */
+
+#define ATTACHMENTS_OF(attachment, id)                                                             \
+    TAILQ_FOREACH(attachment, &attachments, entry)                                                 \
+        if ((attachment)->loaded && streq((attachment)->workspace_id, id))
+
+int attachments_load(struct error *err);
+void attachments_unload(void);
+
+struct attachment *attachment_ref(struct attachment *attachment);
+void attachment_unref(struct attachment *attachment);
+DEFINE_AUTO(struct attachment *, attachment_unref)
+#define AUTO_ATTACHMENT AUTO(attachment_unref)
+
+/* Loaded or not. Takes no reference. */
+struct attachment *attachment_find(const char *workspace_id, const char *server);
+
+/* What is NULL or false here stays as it was. A JSON null for `tools` lifts the limit. */
+struct attachment_change {
+    bool load, by_owner;
+    const cJSON *tools;
+    const cJSON *config; /* merged into what is there */
+};
+
+int attachment_change(const char *workspace_id, const char *server,
+                      const struct attachment_change *change, struct error *err);
+
+/* Both return once calls in flight have failed and no process is left. */
+int attachment_detach(const char *workspace_id, const char *server, struct error *err);
+int attachments_revoke(const char *server, struct error *err);
+
+/* Attaches the static servers of a new workspace, all of which must be registered. */
+int attachments_seed(const struct record *record, struct error *err);
+
+/* Stops a workspace's upstreams, along with the workspace. */
+void attachments_rest(const char *workspace_id);
+
+/* A server's credentials have changed. */
+void attachments_renew(const struct registration *registration);
+
+/* The owner's consent to a server has changed. What lacks it stops at once, and waits for it. */
+void attachments_review(const struct registration *registration);
+bool attachment_lacks_consent(const struct attachment *attachment);
+
+/* An upstream that is ready, with a reference. */
+int attachment_connect(struct attachment *attachment, struct upstream **upstream,
+                       struct error *err);
+
+/* As upstream_call, with the server's name in the error. */
+int attachment_call(struct attachment *attachment, struct upstream_call *call, struct error *err);

@@ -1,0 +1,32 @@
+/*
+ * All that a workspace's servers offer, under one set of names. A name stays as it is, unless two
+ * servers share it or the owner has asked for prefixes; SERVER__NAME always works in a call.
+ */
+#pragma once
+
+#include "controller/features/gateway/attachment.h"
+
+/* How long a list waits for a slow server, after which it goes without; and how long a call does.
+ */
+#define CATALOG_LIST_PATIENCE_MS (10 * 1000)
+#define CATALOG_CALL_PATIENCE_MS (40 * 1000)
+
+/* Brings the lists up to date, all at once: of every server, or of the one named. */
+void catalog_refresh(const char *workspace_id, const char *server, enum listing_kind kind,
+                     int64_t patience_ms);
+
+void catalog_stop(void);
+
+/* What an entry is listed as. Like every entry, it lasts until the next wait. */
+const char *catalog_name(const struct attachment *attachment, enum listing_kind kind,
+                         const struct listing_entry *entry);
+
+/* Finds a tool or a prompt, and gives a reference to its attachment. -ENOENT if there is none. */
+int catalog_resolve(const char *workspace_id, enum listing_kind kind, const char *name,
+                    struct attachment **attachment, const struct listing_entry **entry,
+                    struct error *err);
+
+/* References to the servers that might have a resource, best first and ending with NULL. */
+struct attachment **catalog_holders(const char *workspace_id, const char *uri);
+void catalog_release(struct attachment **holders);
+DEFINE_AUTO(struct attachment **, catalog_release)

@@ -1,0 +1,78 @@
+/* `berth mcp` and `berth secret`, and what their verbs share. */
+#pragma once
+
+#include "lib/cli/cli.h"
+
+extern const struct cli_verb mcp_verb, secret_verb, mcp_add_verb, mcp_auth_verb, mcp_import_verb;
+
+#define MCP_OPTION_YES                                                                             \
+    {                                                                                              \
+        "yes", NULL, "register a command without asking, and ask nothing else", 'y'                \
+    }
+#define MCP_OPTION_DYNAMIC                                                                         \
+    {                                                                                              \
+        "dynamic", NULL, "let assistants, and programs in any workspace, attach it", 0             \
+    }
+#define MCP_OPTION_ANY_ADDRESS                                                                     \
+    {                                                                                              \
+        "skip-ssrf-check", NULL, "allow a private or loopback address", 0                          \
+    }
+
+/* Calls one of the owner's tools with `name`, which may be NULL, as its only argument. */
+int mcp_call_named(const struct cli *cli, const char *tool, const char *name, cJSON **result,
+                   struct error *err);
+
+/* Calls one of the owner's methods that are not tools. */
+int mcp_call_method(const struct cli *cli, const char *method, const cJSON *params, cJSON **result,
+                    struct error *err);
+
+/* A server on its way to being registered. */
+struct mcp_draft {
+    cJSON *spec, *values; /* see gateway/spec.h and gateway/values.h */
+    const char *folder;   /* where its relative paths begin, if not here */
+    bool read_shell;      /* a file has asked for some of the owner's variables */
+};
+
+struct mcp_draft mcp_draft_new(void);
+void mcp_draft_free(struct mcp_draft *draft);
+#define AUTO_DRAFT CLEANUP(mcp_draft_free)
+
+/* The object or array of that name in a spec, which is added if it is missing. */
+cJSON *mcp_spec_map(cJSON *spec, const char *key);
+cJSON *mcp_spec_arguments(cJSON *spec);
+
+/* For the caller to free. */
+char *mcp_absolute_path(const char *folder, const char *path);
+
+/* Takes the values out of its spec, resolves its command, has the owner confirm, and registers. */
+int mcp_register(const struct cli *cli, const char *name, const struct mcp_draft *draft,
+                 cJSON **server, struct error *err);
+
+/* Whether there is a terminal, and no --yes. */
+bool mcp_may_ask(const struct cli *cli);
+
+/* Whether assistants may attach a server. The second asks, if it may and the answer matters. */
+int mcp_set_dynamic(const struct cli *cli, const char *name, bool dynamic, cJSON **server,
+                    struct error *err);
+int mcp_offer_dynamic(const struct cli *cli, const char *name, struct error *err);
+
+/* Takes the owner through OAuth; with `if_needed`, only if the server asks for it. */
+int mcp_authorize(const struct cli *cli, const cJSON *server, bool if_needed, struct error *err);
+
+/* Fills a spec from one server in a client's file, which lies in `folder`. */
+#define MCP_ESKIPPED EALREADY /* it is not to be imported, and that is no failure */
+struct mcp_variables;
+int mcp_read_entry(const cJSON *entry, const char *folder, struct mcp_variables *variables,
+                   cJSON *spec, struct error *err);
+
+/*
+ * Fills a spec from the OCI package of a server.json, given by its URL or its path. `inputs` gets
+ * {description, secret} for each placeholder, and mcp_ask_for_inputs settles those still in use.
+ */
+int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, cJSON *inputs,
+                      struct error *err);
+int mcp_ask_for_inputs(const struct cli *cli, const cJSON *inputs, const struct mcp_draft *draft,
+                       struct error *err);
+
+/* Asks on the terminal, or with no terminal reads all of standard input. */
+int secret_read(const char *prompt, bool hidden, struct buf *answer, struct error *err);

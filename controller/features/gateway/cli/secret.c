@@ -1,0 +1,128 @@
+/* `berth secret`. A value is never an argument, which the shell's history and `ps` would show. */
+#include "controller/client/client.h"
+#include "controller/features/gateway/cli/mcp.h"
+#include "controller/features/gateway/secrets.h"
+#include "lib/base/fs.h"
+#include "lib/base/utf8.h"
+#include "lib/cli/table.h"
+
+#include <stdio.h>
+#include <termios.h>
+
+#define CONTROL_C '\003'
+
+/* While echo is off, ^C ends the line instead of the process, so that echo always comes back. */
+static int read_from_terminal(const char *prompt, bool hidden, struct buf *answer)
+{
+    struct termios usual, quiet;
+    char c = '\0';
+
+    if (tcgetattr(STDIN_FILENO, &usual) < 0)
+        return -errno;
+    quiet = usual;
+    quiet.c_lflag &= ~(tcflag_t)(ECHO | ISIG);
+    quiet.c_lflag |= ECHONL;
+    quiet.c_cc[VEOL] = CONTROL_C;
+    tcsetattr(STDIN_FILENO, TCSANOW, hidden ? &quiet : &usual);
+    fputs(prompt, stderr);
+    while (read(STDIN_FILENO, &c, 1) == 1 && c != '\n' && c != CONTROL_C)
+        buf_putc(answer, c);
+    tcsetattr(STDIN_FILENO, TCSANOW, &usual);
+    return c == CONTROL_C ? -ECANCELED : 0;
+}
+
+int secret_read(const char *prompt, bool hidden, struct buf *answer, struct error *err)
+{
+    int r = isatty(STDIN_FILENO) ? read_from_terminal(prompt, hidden, answer)
+                                 : fd_read_all(STDIN_FILENO, answer);
+
+    return buf_check(answer, "the value", err) ?: r < 0 ? error_sys(err, r, "nothing was read") : 0;
+}
+
+static int secret_set(const struct cli *cli, const char *name, const char *value, cJSON **result,
+                      struct error *err)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject();
+
+    json_set_string(params, "name", name);
+    json_set_string(params, "value", value);
+    return mcp_call_method(cli, "berth/secret", params, result, err);
+}
+
+static int run_set(const struct cli *cli, struct error *err)
+{
+    AUTO_BUF struct buf typed = BUF_LIMITED(SECRET_VALUE_MAX);
+    AUTO_JSON cJSON *result = NULL;
+    const char *name = cli->operands[0];
+
+    int r = secret_read("Value (not shown): ", true, &typed, err);
+    if (r < 0)
+        return r;
+    struct slice text = buf_slice(&typed);
+    slice_eat(&text, UTF8_BOM);
+    if (!utf8_is_text(text))
+        return error_set(err, EINVAL, "a secret must be UTF-8 text");
+
+    AUTO_FREE char *value = slice_to_string(slice_trim(text));
+    if ((r = secret_set(cli, name, value, &result, err)) < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(result, err);
+    return cli_printf(err, "Stored %s in the %s, for %s.\n", name,
+                      streq(json_get_string(result, "store"), "file") ? "data folder" : "keyring",
+                      json_get_string(result, "endpoint")
+                          ?: "the next server to be registered under that name");
+}
+
+static const struct cli_verb set_verb = {
+    .name = "set",
+    .operands = "mcp:SERVER:KEY",
+    .summary = "Store a secret, from a prompt or from standard input. It applies at once.",
+    .example = "berth secret set mcp:acme:api-key",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_set,
+};
+
+static int run_list(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *secrets = NULL;
+
+    return client_call_tool(cli, "secret_list", NULL, &secrets, err)
+               ?: table_print_or_json(
+                      cli, secrets,
+                      TABLE_COLUMNS({"NAME", "name"}, {"STORE", "store"}, {"BOUND TO", "endpoint"}),
+                      err);
+}
+
+static const struct cli_verb list_verb = {
+    .name = "ls",
+    .alias = "list",
+    .summary = "List the secrets, without their values.",
+    .example = "berth secret ls",
+    .run = run_list,
+};
+
+static int run_remove(const struct cli *cli, struct error *err)
+{
+    return mcp_call_named(cli, "secret_remove", cli->operands[0], NULL, err)
+               ?: cli_option(cli, "json") ? cli_printf(err, "{}\n")
+                                          : cli_printf(err, "Removed %s.\n", cli->operands[0]);
+}
+
+static const struct cli_verb remove_verb = {
+    .name = "rm",
+    .alias = "remove",
+    .operands = "mcp:SERVER:KEY",
+    .summary = "Remove a secret.",
+    .example = "berth secret rm mcp:acme:api-key",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_remove,
+};
+
+const struct cli_verb secret_verb = {
+    .name = "secret",
+    .summary = "Keep the credentials of MCP servers, on this machine only.",
+    .example = "berth secret set mcp:acme:api-key",
+    .options = CLI_OPTIONS(CLI_OPTION_JSON),
+    .verbs = CLI_VERBS(&set_verb, &list_verb, &remove_verb),
+};

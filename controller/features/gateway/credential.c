@@ -1,0 +1,188 @@
+#include "controller/features/gateway/credential.h"
+
+#include "controller/base/settings.h"
+
+#include <ctype.h>
+
+/* Patterns for one word of a name. */
+#define CREDENTIAL_WORDS                                                                           \
+    "*token,*secret,*password,*passwd,*passphrase,*apikey,*accesskey,*secretkey,*privatekey,"      \
+    "credential,credentials,creds,authorization,auth,authentication,cookie,bearer,jwt,key,pass,"   \
+    "dbpass,pgpass,pwd,pw,pat,sig,signature"
+#define DESCRIBING_WORDS                                                                           \
+    "file,path,dir,mode,type,method,name,limit,url,uri,endpoint,provider,header,user,username,"    \
+    "domain,host,port,region,scope,scopes,issuer,audience,flow,strategy,version,prefix,"           \
+    "ttl,expiry,timeout,seconds,ms,size,length,count"
+
+#define SWITCHES "true,false,yes,no,on,off,none,0,1"
+#define SCHEMES "bearer,basic,token"
+#define KEY_PREFIXES "sk-*,sk_*,gh[pousr]_*,github_pat_*,glpat-*,xox[abprs]-*,hf_*,AKIA*,AIza*"
+#define UUID "????????[-]????[-]????[-]????[-]????????????"
+
+#define WORD_CHARACTERS LETTERS_AND_DIGITS "_-.+"
+#define WORD_END " \t\r\n\"'"
+#define MATCHED_MAX 256 /* how much of a word is compared with a pattern */
+#define PREFIXED_KEY_MIN 16
+#define RANDOM_RUN_MIN 16
+#define USERINFO_MAX (4 * KIB)
+
+static bool matches(const char *patterns, struct slice word)
+{
+    char text[MATCHED_MAX + 1];
+
+    return slice_copy(slice_head(word, MATCHED_MAX), text, sizeof(text)) &&
+           settings_list_has(patterns, text);
+}
+
+/* The start of `text`, for as long as it has only those characters, or has none of them. */
+static struct slice head_while(struct slice text, const char *characters, bool among)
+{
+    size_t len = 0;
+
+    while (len < text.len && text.data[len] && !!strchr(characters, text.data[len]) == among)
+        len++;
+    return slice_head(text, len);
+}
+
+/* Takes a word from the end of a name such as DB_PASS2, x-api-key or accessKey. */
+static struct slice take_last_word(struct slice *name)
+{
+    const unsigned char *c = (const unsigned char *)name->data;
+
+    while (name->len && !isalpha(c[name->len - 1]))
+        name->len--;
+    struct slice whole = *name;
+    while (name->len && isalpha(c[name->len - 1]))
+        if (--name->len && isupper(c[name->len]) && islower(c[name->len - 1]))
+            break;
+    return slice_skip(whole, name->len);
+}
+
+static bool is_path(struct slice text)
+{
+    return slice_starts_with(text, "/") || slice_starts_with(text, "./") ||
+           slice_starts_with(text, "~/");
+}
+
+/* A key in base64 may begin with a slash too, so a path must exist. */
+static bool is_harmless(struct slice value)
+{
+    AUTO_FREE char *path = is_path(value) ? slice_to_string(value) : NULL;
+
+    return !value.len || matches(SWITCHES, value) || (path && access(path, F_OK) == 0);
+}
+
+/* Names and versions change from letters to digits once, or have dashes and dots between. */
+static bool looks_random(struct slice word)
+{
+    const unsigned char *c = (const unsigned char *)word.data;
+    size_t run = 0, changes = 0;
+
+    for (size_t i = 0; i < word.len; i++) {
+        run = isalnum(c[i]) ? run + 1 : 0;
+        changes = run > 1 ? changes + (!isdigit(c[i]) != !isdigit(c[i - 1])) : 0;
+        if (run >= RANDOM_RUN_MIN && changes > 1)
+            return true;
+    }
+    return word.len >= PREFIXED_KEY_MIN && matches(KEY_PREFIXES "," UUID, word);
+}
+
+bool credential_is_named(struct slice name, struct slice value)
+{
+    return !slice_starts_with(name, "--no-") && matches(CREDENTIAL_WORDS, take_last_word(&name)) &&
+           !is_harmless(value);
+}
+
+bool credential_is_likely(struct slice name, struct slice value)
+{
+    struct slice last = take_last_word(&name);
+    bool hinted = matches(CREDENTIAL_WORDS, last);
+    struct credential found;
+
+    while (name.len && !hinted && !matches(DESCRIBING_WORDS, last))
+        hinted = matches(CREDENTIAL_WORDS, take_last_word(&name));
+    if (hinted)
+        return !is_harmless(value);
+    if (!credential_find(value, 0, &found))
+        return false;
+    /* An id is random too, and an assistant needs to see it. */
+    return !slice_is_any_case(last, "id") || found.value.len < value.len;
+}
+
+struct slice credential_skip_scheme(struct slice value)
+{
+    struct slice scheme = head_while(value, " ", false);
+
+    return scheme.len < value.len && matches(SCHEMES, scheme) ? slice_skip(value, scheme.len + 1)
+                                                              : value;
+}
+
+/* `rest` follows "://". People paste passwords with a slash in them, which is not a port's end. */
+static struct slice find_password(struct slice rest)
+{
+    struct slice url = head_while(slice_head(rest, USERINFO_MAX), WORD_END, false);
+    struct slice user = head_while(url, ":/?#[", false), after = slice_skip(url, user.len);
+
+    if (!slice_eat(&after, ":"))
+        return SLICE_NONE;
+    struct slice authority = head_while(after, "/?#", false);
+    const char *at = memrchr(authority.data, '@', authority.len);
+    if (!at && head_while(authority, "0123456789", true).len < authority.len)
+        at = memrchr(after.data, '@', after.len);
+    return slice_head(after, at ? (size_t)(at - after.data) : 0);
+}
+
+/* `rest` follows `name`. If that begins the text, the value may be all that is left. */
+static struct slice find_assigned(struct slice name, struct slice rest, bool is_first)
+{
+    bool is_option = slice_starts_with(name, "-"), is_json = slice_eat(&rest, "\"");
+
+    if (!slice_eat(&rest, "=") && !slice_eat(&rest, ": ") &&
+        !((is_first || is_json) && !slice_starts_with(rest, "://") && slice_eat(&rest, ":")) &&
+        !(is_option && !slice_starts_with(rest, " -") && slice_eat(&rest, " ")))
+        return SLICE_NONE;
+    rest = slice_skip(rest, head_while(rest, " ", true).len);
+
+    const char *quote = slice_eat(&rest, "\"") ? "\"" : slice_eat(&rest, "'") ? "'" : NULL;
+    rest = credential_skip_scheme(rest);
+    if (!quote && is_first && (is_option || !memchr(rest.data, ' ', rest.len)))
+        return rest;
+    return head_while(rest, quote ?: WORD_END "&;,", false);
+}
+
+static bool find_at_word(struct slice text, size_t at, struct slice word, struct credential *found)
+{
+    struct slice before = slice_head(text, at), name = word;
+
+    if (matches(CREDENTIAL_WORDS, take_last_word(&name))) {
+        *found =
+            (struct credential){word, find_assigned(word, slice_skip(text, at + word.len), !at)};
+        if (credential_is_named(word, found->value))
+            return true;
+    }
+    /* A digest or a commit says what will run, which the owner must see. */
+    *found = (struct credential){slice_of("key"), word};
+    return looks_random(word) && !is_path(text) && !slice_ends_with(before, "@") &&
+           !slice_ends_with(before, "sha256:");
+}
+
+bool credential_find(struct slice text, size_t from, struct credential *found)
+{
+    for (size_t at = from; at < text.len;) {
+        struct slice rest = slice_skip(text, at), word = head_while(rest, WORD_CHARACTERS, true);
+
+        if (slice_eat(&rest, "${")) {
+            at += strlen("${") + head_while(rest, WORD_CHARACTERS, true).len;
+            continue;
+        }
+        if (slice_eat(&rest, "://")) {
+            *found = (struct credential){slice_of("password"), find_password(rest)};
+            if (found->value.len)
+                return true;
+        } else if (word.len && find_at_word(text, at, word, found)) {
+            return true;
+        }
+        at += MAX(word.len, 1);
+    }
+    return false;
+}

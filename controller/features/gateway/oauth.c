@@ -1,0 +1,303 @@
+#include "controller/features/gateway/oauth.h"
+
+#include "controller/base/mask.h"
+#include "controller/features/gateway/secrets.h"
+#include "controller/features/gateway/url.h"
+#include "lib/base/digest.h"
+#include "lib/base/units.h"
+
+#define GRANT_VERSION 1
+#define EXPIRY_MARGIN_MS (30 * 1000)
+#define LIFETIME_SECONDS_MAX (10 * 365 * 86400.0)
+
+static char *grant_name(const struct registration *registration)
+{
+    return xasprintf("oauth:%s", registration->name);
+}
+
+bool oauth_has_grant(const struct registration *registration)
+{
+    AUTO_FREE char *name = grant_name(registration);
+
+    return streq(secrets_state(name, registration->endpoint), "set");
+}
+
+const char *oauth_unsaved(const struct registration *registration)
+{
+    AUTO_FREE char *name = grant_name(registration);
+
+    return secrets_unsaved(name);
+}
+
+int oauth_load(const struct registration *registration, cJSON **grant, struct error *err)
+{
+    AUTO_FREE char *name = grant_name(registration), *text = NULL;
+
+    *grant = NULL;
+    if (!oauth_has_grant(registration))
+        return 0;
+    return secrets_get(name, registration->endpoint, &text, err)
+               ?: json_parse(slice_of(text), grant, err);
+}
+
+static int save(const struct registration *registration, cJSON *grant, struct error *err)
+{
+    AUTO_FREE char *name = grant_name(registration);
+    AUTO_BUF struct buf text = {0};
+
+    if (registration->revoked)
+        return error_set(err, ECANCELED, "the owner has removed %s", registration->name);
+    json_set_int(grant, "version", GRANT_VERSION);
+    json_print(&text, grant);
+    secrets_keep(name, registration->endpoint, buf_string(&text));
+    return 0;
+}
+
+int oauth_forget(struct registration *registration, struct error *err)
+{
+    AUTO_FREE char *name = grant_name(registration);
+    SCOPED_SHIELD();
+
+    fiber_lock(&registration->grant_lock);
+    int r = secrets_remove(name, err);
+    fiber_unlock(&registration->grant_lock);
+    return r;
+}
+
+struct fetch oauth_fetch(const struct registration *registration, const char *url)
+{
+    return (struct fetch){"GET", url, .https_only = true,
+                          .any_address = json_get_bool(registration->spec, "skipSsrfCheck", false)};
+}
+
+int oauth_provider_error(const cJSON *reply, int code, struct error *err)
+{
+    const char *description = json_get_string(reply, "error_description");
+
+    return error_set(err, code, "the provider said %.*s%s%.*s",
+                     SLICE_ARG(slice_of(json_get_string(reply, "error") ?: "nothing of use")),
+                     description ? ": " : "", SLICE_ARG(slice_of(description)));
+}
+
+/* Adds what is secret in that to `secrets`. */
+static int identify_client(const struct registration *registration, const cJSON *client,
+                           struct buf *form, struct buf *headers, cJSON *secrets, struct error *err)
+{
+    const char *id = json_get_string(client, "id") ?: "",
+               *method = json_get_string(client, "method");
+    AUTO_FREE char *name = registry_secret_name(registration->name, SPEC_CLIENT_SECRET);
+    AUTO_FREE char *secret = xstrdup(json_get_string(client, "secret"));
+
+    if (json_get(registration->spec, "clientId") &&
+        !streq(secrets_state(name, registration->endpoint), "not set") && !secret &&
+        secrets_get(name, registration->endpoint, &secret, err) < 0)
+        return -ENOKEY;
+    json_append_string(secrets, secret);
+    if (!secret || !streq(method, "client_secret_basic")) {
+        url_add_field(form, "client_id", id);
+        url_add_field(form, "client_secret", streq(method, "none") ? NULL : secret);
+        return 0;
+    }
+
+    AUTO_FREE char *user = http_escape(id), *password = http_escape(secret);
+    AUTO_FREE char *pair = xasprintf("%s:%s", user, password);
+    AUTO_BUF struct buf value = {0};
+    buf_puts(&value, "Basic ");
+    base64_append(&value, slice_of(pair));
+    json_append_string(secrets, buf_string(&value) + strlen("Basic "));
+    return fetch_add_header(headers, "Authorization", buf_slice(&value), err);
+}
+
+/* Some providers quote the token that they refuse, and their words reach a workstation. */
+static void mask_member(cJSON *reply, const char *key, const cJSON *secrets)
+{
+    AUTO_BUF struct buf words = {0};
+    const cJSON *secret;
+
+    if (json_as_bytes(&words, json_get(reply, key)) < 0)
+        return;
+    cJSON_ArrayForEach(secret, secrets) {
+        AUTO_FREE char *as_sent = http_escape(secret->valuestring);
+        mask_overwrite(&words, secret->valuestring);
+        mask_overwrite(&words, as_sent);
+    }
+    json_set_text(reply, key, buf_slice(&words));
+}
+
+static void take_tokens(cJSON *grant, const cJSON *reply)
+{
+    double seconds = json_get_number(reply, "expires_in", 0);
+    int64_t lifetime = (int64_t)(MIN(MAX(seconds, 0), LIFETIME_SECONDS_MAX) * 1000);
+
+    json_set_string(grant, "accessToken", json_get_string(reply, "access_token"));
+    if (json_get_string(reply, "refresh_token"))
+        json_set_string(grant, "refreshToken", json_get_string(reply, "refresh_token"));
+    json_set_int(grant, "expiresAt", lifetime ? wall_ms() + lifetime : 0);
+    json_set_int(grant, "margin", MIN(EXPIRY_MARGIN_MS, lifetime / 2));
+    cJSON_DeleteItemFromObjectCaseSensitive(grant, "refused");
+}
+
+int oauth_redeem(struct registration *registration, cJSON *grant, struct buf *form,
+                 struct error *err)
+{
+    struct fetch fetch = oauth_fetch(registration, json_get_string(grant, "tokenEndpoint"));
+    AUTO_BUF struct buf headers = {0};
+    AUTO_JSON cJSON *reply = NULL, *secrets = cJSON_CreateArray();
+    SCOPED_SHIELD(); /* once it is sent the old token is spent, whoever has stopped waiting */
+
+    url_add_field(form, "resource", json_get_string(grant, "resource"));
+    fetch_add_header(&headers, "Accept", slice_of("application/json"), err);
+    json_append_string(secrets, json_get_string(grant, "refreshToken"));
+    int r = identify_client(registration, json_get(grant, "client"), form, &headers, secrets, err);
+    if (r < 0)
+        return r;
+    fetch.method = "POST";
+    fetch.headers = buf_slice(&headers);
+    fetch.body = buf_slice(form);
+    int status = fetch_json(&fetch, &reply, err);
+    if (status < 0)
+        return status;
+    mask_member(reply, "error", secrets);
+    mask_member(reply, "error_description", secrets);
+
+    const char *error = json_get_string(reply, "error"),
+               *type = json_get_string(reply, "token_type");
+    bool is_final = streq(error, "invalid_grant") || streq(error, "invalid_client") ||
+                    streq(error, "unauthorized_client");
+    if (error)
+        return oauth_provider_error(reply, is_final ? EKEYREJECTED : EREMOTEIO, err);
+    if (status / 100 != 2 || !json_get_string(reply, "access_token"))
+        return error_set(err, EREMOTEIO, "the provider answered HTTP %d with no token", status);
+    if (type && strcasecmp(type, "bearer") != 0)
+        return error_set(err, EPROTO, "the provider's token is not a Bearer token");
+    take_tokens(grant, reply);
+    return save(registration, grant, err);
+}
+
+static bool has_expired(const cJSON *grant, bool with_margin)
+{
+    int64_t at = json_get_int(grant, "expiresAt", 0);
+
+    return at && wall_ms() >= at - (with_margin ? json_get_int(grant, "margin", 0) : 0);
+}
+
+static bool can_refresh(const cJSON *grant)
+{
+    return json_get_string(grant, "refreshToken") && !json_get(grant, "refused");
+}
+
+static bool is_rejected(const cJSON *grant, const char *rejected)
+{
+    return rejected && streq(rejected, json_get_string(grant, "accessToken"));
+}
+
+static bool needs_refresh(const cJSON *grant, const char *rejected)
+{
+    return can_refresh(grant) && (has_expired(grant, true) || is_rejected(grant, rejected));
+}
+
+/* Nothing is deleted: a refusal is only noted, and any other failure may pass. */
+static int refresh(struct registration *registration, cJSON *grant, struct error *err)
+{
+    AUTO_BUF struct buf form = {0};
+
+    url_add_field(&form, "grant_type", "refresh_token");
+    url_add_field(&form, "refresh_token", json_get_string(grant, "refreshToken"));
+    int r = oauth_redeem(registration, grant, &form, err);
+    if (r != -EKEYREJECTED)
+        return r < 0 ? error_wrap(err, r, "cannot refresh its authorization just now") : 0;
+    json_set_string(grant, "refused", err->message);
+    return save(registration, grant, err);
+}
+
+int oauth_token(struct registration *registration, const char *rejected, char **token,
+                struct error *err)
+{
+    AUTO_JSON cJSON *grant = NULL;
+
+    int r = oauth_load(registration, &grant, err);
+    if (r == 0 && needs_refresh(grant, rejected)) {
+        if ((r = fiber_lock(&registration->grant_lock)) < 0)
+            return error_sys(err, r, "cannot refresh its authorization");
+        cJSON_Delete(grant);
+        r = oauth_load(registration, &grant, err);
+        if (r == 0 && needs_refresh(grant, rejected))
+            r = refresh(registration, grant, err);
+        fiber_unlock(&registration->grant_lock);
+        if (grant && !rejected && !has_expired(grant, false))
+            r = 0; /* the old one is good for a little longer */
+    }
+    if (r == 0)
+        *token =
+            is_rejected(grant, rejected) ? NULL : xstrdup(json_get_string(grant, "accessToken"));
+    return r;
+}
+
+char *oauth_challenge_parameter(const char *challenge, const char *name)
+{
+    for (const char *at = challenge; at && *(at += strspn(at, " \t,"));) {
+        AUTO_BUF struct buf value = {0};
+        size_t len = strcspn(at, " \t,=");
+        bool wanted = slice_is_any_case(SLICE(at, len), name);
+
+        at += len + strspn(at + len, " \t");
+        if (*at != '=')
+            continue; /* a scheme */
+        at += 1 + strspn(at + 1, " \t");
+        bool quoted = *at == '"';
+        for (at += quoted; *at && !strchr(quoted ? "\"" : " \t,", *at); at++)
+            buf_putc(&value, *(at += quoted && *at == '\\' && at[1]));
+        at += quoted && *at;
+        if (wanted)
+            return value.len ? xstrdup(buf_string(&value)) : NULL;
+    }
+    return NULL;
+}
+
+int oauth_explain_refusal(struct registration *registration, const struct http_response *response,
+                          struct error *err)
+{
+    AUTO_FREE char *challenge = slice_to_string(http_header(response, "WWW-Authenticate"));
+    AUTO_FREE char *error = oauth_challenge_parameter(challenge, "error");
+    AUTO_FREE char *key = registry_header_credential(registration);
+    bool wants_scope = streq(error, "insufficient_scope");
+
+    if (key && !oauth_has_grant(registration))
+        return error_set(err, EACCES,
+                         "it refused its credentials (HTTP %ld); the owner must run: berth secret "
+                         "set mcp:%s:%s",
+                         response->status, registration->name, key);
+    if (response->status != 401 && !wants_scope)
+        return error_set(err, EPERM, "it answered HTTP %ld: this is forbidden", response->status);
+    free(registration->challenge);
+    registration->challenge = TAKE_PTR(challenge);
+    return error_set(err, EACCES, "%s; the owner must run: berth mcp auth %s",
+                     wants_scope ? "this needs a wider authorization"
+                                 : "its authorization is missing or has expired",
+                     registration->name);
+}
+
+cJSON *oauth_describe(struct registration *registration)
+{
+    AUTO_REGISTRATION struct registration *held = registration_ref(registration);
+    cJSON *status = cJSON_CreateObject();
+    AUTO_JSON cJSON *grant = NULL;
+    char time[UNITS_TEXT_SIZE];
+    struct error err;
+
+    if (oauth_load(held, &grant, &err) < 0 || !grant) {
+        json_set_string(status, "state", oauth_has_grant(held) ? "unreadable" : "none");
+        return status;
+    }
+    bool over = json_get(grant, "refused") || (has_expired(grant, false) && !can_refresh(grant));
+    json_set_string(status, "state", over ? "expired" : "authorized");
+    json_set_string(status, "issuer", json_get_string(grant, "issuer"));
+    json_set_string(status, "scope", json_get_string(grant, "scope"));
+    if (oauth_unsaved(held))
+        json_set_string(status, "unsaved", oauth_unsaved(held));
+    json_set_bool(status, "refreshable", can_refresh(grant));
+    if (json_get_int(grant, "expiresAt", 0))
+        json_set_string(status, "expiresAt",
+                        units_format_time(json_get_int(grant, "expiresAt", 0), time));
+    return status;
+}

@@ -1,0 +1,49 @@
+/*
+ * Using and keeping a server's OAuth grant. It is one secret, bound to the server's URL, that holds
+ * {version, issuer, tokenEndpoint, resource, scope, client, accessToken, refreshToken, expiresAt}.
+ */
+#pragma once
+
+#include "controller/features/gateway/fetch.h"
+#include "controller/features/gateway/registry.h"
+
+/*
+ * An access token, for the caller to free; or NULL if there is none. It is refreshed first if it is
+ * about to expire or is the one `rejected`. However many ask at once, one refresh is made.
+ */
+int oauth_token(struct registration *registration, const char *rejected, char **token,
+                struct error *err);
+
+/* Fails with the command that the owner must run, and keeps the challenge for that. */
+int oauth_explain_refusal(struct registration *registration, const struct http_response *response,
+                          struct error *err);
+
+/* A parameter of a Bearer challenge, for the caller to free; or NULL. */
+char *oauth_challenge_parameter(const char *challenge, const char *name);
+
+bool oauth_has_grant(const struct registration *registration);
+
+/* Why the grant is only in memory so far, or NULL. */
+const char *oauth_unsaved(const struct registration *registration);
+
+/* *grant is NULL if there is none. */
+int oauth_load(const struct registration *registration, cJSON **grant, struct error *err);
+
+/*
+ * With the grant's lock held: posts `form` to the token endpoint as the grant's client, and stores
+ * the grant with the new tokens. -EKEYREJECTED if the provider says no, as opposed to failing.
+ */
+int oauth_redeem(struct registration *registration, cJSON *grant, struct buf *form,
+                 struct error *err);
+
+/* -ENOKEY if there is none. */
+int oauth_forget(struct registration *registration, struct error *err);
+
+/* {state, issuer, scope, expiresAt, unsaved}, and no token. */
+cJSON *oauth_describe(struct registration *registration);
+
+/* A GET, under the server's address check and the rule that OAuth needs HTTPS. */
+struct fetch oauth_fetch(const struct registration *registration, const char *url);
+
+/* Puts a provider's `error` and `error_description` in words. */
+int oauth_provider_error(const cJSON *reply, int code, struct error *err);

@@ -1,0 +1,123 @@
+#include "controller/features/gateway/oauth_discovery.h"
+
+#include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/url.h"
+
+#define RESOURCE_METADATA "/.well-known/oauth-protected-resource"
+#define OAUTH_METADATA "/.well-known/oauth-authorization-server"
+#define OPENID_METADATA "/.well-known/openid-configuration"
+
+void oauth_discovery_free(struct oauth_discovery *discovery)
+{
+    free(TAKE_PTR(discovery->url));
+    cJSON_Delete(TAKE_PTR(discovery->resource));
+    cJSON_Delete(TAKE_PTR(discovery->provider));
+}
+
+/* Does nothing once there is a document. That one is not at this address is no failure. */
+static int try_document(const struct registration *registration, const char *origin,
+                        const char *first, const char *second, cJSON **document, struct error *err)
+{
+    AUTO_FREE char *address = xasprintf("%s%s%s", origin, first, second);
+    struct fetch fetch = oauth_fetch(registration, address);
+    AUTO_JSON cJSON *reply = NULL;
+
+    int status = *document ? 0 : fetch_json(&fetch, &reply, err);
+    if (status == 200)
+        *document = TAKE_PTR(reply);
+    return MIN(status, 0);
+}
+
+/* Otherwise a server could have the owner fetch it a token that is meant for another. */
+static int check_resource(const struct url *server, const cJSON *metadata, struct error *err)
+{
+    const char *claimed = json_get_string(metadata, "resource");
+    AUTO_URL struct url resource = {0};
+
+    if (url_parse(claimed, &resource, err) == 0 && streq(resource.origin, server->origin) &&
+        skip_folder(server->path, resource.path))
+        return 0;
+    return error_set(err, EPERM, "the server's metadata is for another resource, %.*s",
+                     SLICE_ARG(slice_of(claimed)));
+}
+
+static int find_resource(const struct registration *registration, const struct url *server,
+                         const char *challenge, cJSON **metadata, struct error *err)
+{
+    AUTO_FREE char *named = oauth_challenge_parameter(challenge, "resource_metadata");
+
+    int r = named ? try_document(registration, named, "", "", metadata, err) : 0;
+    if (r == 0 && *server->path)
+        r = try_document(registration, server->origin, RESOURCE_METADATA, server->path, metadata,
+                         err);
+    if (r == 0)
+        r = try_document(registration, server->origin, RESOURCE_METADATA, "", metadata, err);
+    return r < 0 || !*metadata ? r : check_resource(server, *metadata, err);
+}
+
+static bool same_but_for_slash(const char *a, const char *b)
+{
+    size_t a_len = strlen(a) - slice_ends_with(slice_of(a), "/");
+    size_t b_len = strlen(b) - slice_ends_with(slice_of(b), "/");
+
+    return slice_equal(SLICE(a, a_len), SLICE(b, b_len));
+}
+
+static int find_provider(const struct registration *registration, const char *issuer,
+                         cJSON **metadata, struct error *err)
+{
+    AUTO_URL struct url url = {0};
+
+    int r = url_parse(issuer, &url, err)
+                ?: try_document(registration, url.origin, OAUTH_METADATA, url.path, metadata, err);
+    if (r == 0)
+        r = try_document(registration, url.origin, OPENID_METADATA, url.path, metadata, err);
+    if (r == 0 && *url.path)
+        r = try_document(registration, url.origin, url.path, OPENID_METADATA, metadata, err);
+    if (r < 0)
+        return r;
+    if (!*metadata)
+        return error_set(err, ENOENT,
+                         "%s publishes no OAuth metadata; register the server with "
+                         "--oauth-authorization-server, or with a --header",
+                         issuer);
+    const char *claimed = json_get_string(*metadata, "issuer") ?: "";
+    if (!same_but_for_slash(claimed, issuer))
+        return error_set(err, EPERM, "the metadata of %s is for another issuer, %.*s", issuer,
+                         SLICE_ARG(slice_of(claimed)));
+    return 0;
+}
+
+/* The owner may name the provider by its issuer, or by the address of its metadata. */
+static int use_configured(const struct registration *registration, const char *address,
+                          cJSON **metadata, struct error *err)
+{
+    if (!strstr(address, "/.well-known/"))
+        return find_provider(registration, address, metadata, err);
+    int r = try_document(registration, address, "", "", metadata, err);
+    if (r == 0 && !json_get_string(*metadata, "issuer"))
+        return error_set(err, ENOENT, "there is no OAuth metadata at %s", address);
+    return r;
+}
+
+int oauth_discover(const struct registration *registration, const char *challenge,
+                   struct oauth_discovery *discovery, struct error *err)
+{
+    const char *configured = json_get_string(registration->spec, "authorizationServer");
+    CLEANUP(oauth_discovery_free) struct oauth_discovery found = {0};
+    AUTO_URL struct url server = {0};
+
+    int r = registry_url(registration, &found.url, err) ?: url_parse(found.url, &server, err)
+                ?: find_resource(registration, &server, challenge, &found.resource, err);
+    if (r < 0)
+        return r;
+
+    /* A server from before there was such metadata is its own provider. */
+    const char *issuer =
+        json_as_string(cJSON_GetArrayItem(json_get(found.resource, "authorization_servers"), 0));
+    r = configured ? use_configured(registration, configured, &found.provider, err)
+                   : find_provider(registration, issuer ?: server.origin, &found.provider, err);
+    if (r == 0)
+        *discovery = TAKE_VALUE(found, (struct oauth_discovery){0});
+    return r;
+}

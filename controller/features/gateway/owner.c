@@ -1,0 +1,229 @@
+#include "controller/features/gateway/owner.h"
+
+#include "controller/features/gateway/catalog.h"
+#include "controller/features/gateway/consent.h"
+#include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/secrets.h"
+#include "controller/features/gateway/values.h"
+#include "controller/serve/tools.h"
+#include "controller/workspace/workspace.h"
+
+int gateway_start(struct error *err)
+{
+    return secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
+}
+
+void gateway_stop(void)
+{
+    attachments_unload();
+    catalog_stop();
+    upstreams_stop();
+    registry_unload();
+    secrets_unload();
+}
+
+static void describe_attachment(const struct attachment *attachment, const char *name, cJSON *entry)
+{
+    const struct upstream *upstream = attachment->upstream;
+    bool idle = !upstream || upstream->ended == -ECANCELED;
+
+    json_set_string(entry, "workspace", name);
+    json_set_string(entry, "loadedBy", attachment->by_owner ? "owner" : "assistant");
+    json_set_string(entry, "state",
+                    attachment_lacks_consent(attachment) ? "not allowed"
+                    : idle                               ? "idle"
+                    : upstream->ended                    ? "failed"
+                    : upstream->ready                    ? "running"
+                                                         : "starting");
+    if (!idle && upstream->ended)
+        json_set_string(entry, "error", upstream->why.message);
+    if (attachment->tools)
+        json_set(entry, "tools", cJSON_Duplicate(attachment->tools, true));
+    if (attachment->config && attachment->config->child)
+        json_set(entry, "config", cJSON_Duplicate(attachment->config, true));
+}
+
+/* Plain values are shown in place. Of a credential, only whether it is set. */
+static void describe_spec(const struct registration *registration, cJSON *entry)
+{
+    AUTO_JSON cJSON *keys = spec_secrets(registration->spec), *values = cJSON_CreateObject();
+    cJSON *secrets = cJSON_CreateObject();
+    const cJSON *each;
+    struct error ignored;
+
+    cJSON_ArrayForEach(each, keys) {
+        AUTO_FREE char *name = registry_secret_name(registration->name, each->string),
+                       *value = NULL;
+
+        if (registry_secret_is_plain(registration, each->string) &&
+            registry_secret_get(registration, each->string, &value, &ignored) == 0)
+            values_set(values, each->string, slice_of(value),
+                       registry_secret_is_plain(registration, each->string));
+        else
+            json_set_string(secrets, name, registry_secret_state(registration, each->string));
+    }
+    AUTO_JSON cJSON *shown = values_show(registration->spec, values);
+    AUTO_FREE char *endpoint = spec_endpoint(shown);
+    json_set_string(entry, "endpoint", endpoint);
+    cJSON_ArrayForEach(each, shown)
+        json_set(entry, each->string, cJSON_Duplicate(each, true));
+    json_set(entry, "secrets", secrets);
+}
+
+int gateway_describe_server(const char *name, cJSON *entry, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const struct attachment *attachment;
+
+    int r = registry_hold(name, &registration, err);
+    if (r < 0)
+        return r;
+    json_set_string(entry, "name", registration->name);
+    json_set_string(entry, "transport", spec_transport(registration->spec));
+    describe_spec(registration, entry);
+    json_set_bool(entry, "dynamic", registration->dynamic);
+    if (consent_needed(registration))
+        json_set_string(entry, "needsOwner", consent_needed(registration));
+    if (json_get(registration->spec, "url"))
+        json_set(entry, "oauth", oauth_describe(registration));
+
+    cJSON *list = cJSON_AddArrayToObject(entry, "attachments");
+    TAILQ_FOREACH(attachment, &attachments, entry) {
+        const struct workspace *workspace = workspace_find(attachment->workspace_id);
+
+        if (attachment->registration == registration && attachment->loaded && workspace)
+            describe_attachment(attachment, workspace->record.name, json_append_object(list));
+    }
+    return 0;
+}
+
+/* Names first, since describing a server may wait for the keyring. */
+static int run_list(struct call *call, struct error *err)
+{
+    const char *wanted = arg_string(call, "name");
+    AUTO_JSON cJSON *names = cJSON_CreateArray();
+    struct registration *registration;
+    const cJSON *name;
+
+    if (wanted && registry_find(wanted, &registration, err) < 0)
+        return -ENOENT;
+    TAILQ_FOREACH(registration, &registrations, entry)
+        if (!wanted || streq(wanted, registration->name))
+            json_append_string(names, registration->name);
+    call_set_result(call, cJSON_CreateArray());
+    cJSON_ArrayForEach(name, names) {
+        AUTO_JSON cJSON *entry = cJSON_CreateObject();
+
+        if (gateway_describe_server(name->valuestring, entry, err) == 0)
+            cJSON_AddItemToArray(call->result, TAKE_PTR(entry));
+    }
+    return 0;
+}
+
+const struct tool gateway_list_tool = {
+    .name = "mcp_list",
+    .group = OWNER_GROUP,
+    .hints = TOOL_READ_ONLY,
+    .params = PARAMS({.name = "name", .type = PARAM_STRING}),
+    .run = run_list,
+};
+
+static int run_set(struct call *call, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const char *name = arg_string(call, "name");
+
+    int r = registry_hold(name, &registration, err)
+                ?: registry_set_dynamic(registration, arg_bool(call, "dynamic"), err);
+    if (r < 0)
+        return r;
+    attachments_review(registration);
+    return gateway_describe_server(name, call->result, err);
+}
+
+const struct tool gateway_set_tool = {
+    .name = "mcp_set",
+    .group = OWNER_GROUP,
+    .params = PARAMS(PARAM_GATEWAY_NAME, {.name = "dynamic", .type = PARAM_BOOL, .required = true}),
+    .run = run_set,
+};
+
+static int find_workspace(struct call *call, struct workspace **workspace, struct error *err)
+{
+    int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, workspace, err);
+
+    if (r == 0 && record_is_sandbox(&(*workspace)->record))
+        return error_set(err, EINVAL, "a sandbox has no MCP servers; name a workspace");
+    if (r == 0)
+        json_set_string(call->result, "workspace", (*workspace)->record.name);
+    return r;
+}
+
+static int run_load(struct call *call, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    AUTO_JSON cJSON *no_limit = cJSON_CreateNull();
+    struct attachment_change change = {
+        .load = true, .by_owner = true, .tools = json_get(call->args, "tools") ?: no_limit};
+
+    return find_workspace(call, &workspace, err)
+               ?: attachment_change(workspace->record.id, arg_string(call, "name"), &change, err);
+}
+
+const struct tool gateway_load_tool = {
+    .name = "mcp_load",
+    .group = OWNER_GROUP,
+    .params =
+        PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
+    .run = run_load,
+};
+
+static int run_unload(struct call *call, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+
+    return find_workspace(call, &workspace, err)
+               ?: attachment_detach(workspace->record.id, arg_string(call, "name"), err);
+}
+
+const struct tool gateway_unload_tool = {
+    .name = "mcp_unload",
+    .group = OWNER_GROUP,
+    .params = PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID),
+    .run = run_unload,
+};
+
+/* Plain values go with their server. Credentials are harder to get again, so they stay. */
+static void remove_plain_values(const char *prefix)
+{
+    AUTO_JSON cJSON *secrets = secrets_list(prefix);
+    const cJSON *secret;
+    struct error ignored;
+
+    cJSON_ArrayForEach(secret, secrets)
+        if (secrets_is_plain(json_get_string(secret, "name")))
+            secrets_remove(json_get_string(secret, "name"), &ignored);
+}
+
+static int run_remove(struct call *call, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const char *name = arg_string(call, "name");
+    AUTO_FREE char *prefix = registry_secret_name(name, "");
+
+    int r = registry_hold(name, &registration, err) ?: attachments_revoke(name, err);
+    if (r < 0)
+        return r;
+    remove_plain_values(prefix);
+    r = oauth_forget(registration, err);
+    json_set_bool(call->result, "remote", json_get(registration->spec, "url"));
+    json_set(call->result, "secrets", secrets_list(prefix));
+    return r == -ENOKEY ? 0 : r;
+}
+
+const struct tool gateway_remove_tool = {
+    .name = "mcp_remove",
+    .group = OWNER_GROUP,
+    .params = PARAMS(PARAM_GATEWAY_NAME),
+    .run = run_remove,
+};

@@ -1,0 +1,293 @@
+#include "controller/features/gateway/secrets.h"
+
+#include "controller/base/settings.h"
+#include "controller/features/gateway/keyring.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/io/fiber.h"
+
+#define FILE_NAME "secrets.json"
+#define FILE_VERSION 1
+#define FILE_MAX (16 * MIB)
+#define RETRY_MS_MIN 500
+#define RETRY_MS_MAX (10 * 1000)
+
+static cJSON *entries; /* by name: {endpoint, plain, value}, with no value if the keyring has it */
+static cJSON *unsaved; /* by name: {endpoint, value, why}, which come before `entries` */
+static cJSON *fetched; /* by name: values that the keyring has already given */
+static struct fiber_lock changing;
+static struct fiber_group retrying;
+
+int secrets_load(struct error *err)
+{
+    AUTO_FREE char *path = settings_data_path(FILE_NAME);
+    AUTO_BUF struct buf text = BUF_LIMITED(FILE_MAX);
+    AUTO_JSON cJSON *file = NULL;
+
+    fetched = cJSON_CreateObject();
+    unsaved = cJSON_CreateObject();
+    int r = fs_read(path, &text, err);
+    if (r == -ENOENT)
+        entries = cJSON_CreateObject();
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    if (json_parse(buf_slice(&text), &file, err) < 0 ||
+        json_get_int(file, "version", 0) != FILE_VERSION ||
+        !cJSON_IsObject(json_get(file, "secrets")))
+        return error_set(err, EINVAL,
+                         "%s is damaged, or is from a later Berth; restore it or move it away",
+                         path);
+    entries = cJSON_DetachItemViaPointer(file, json_get(file, "secrets"));
+    return 0;
+}
+
+struct saving {
+    const char *path;
+    struct slice text;
+    struct error *err;
+};
+
+static int write_file(void *argument)
+{
+    const struct saving *saving = argument;
+
+    return fs_replace(saving->path, saving->text, 0600, saving->err);
+}
+
+/* Takes `changed`, which comes into force once it is on disk. */
+static int commit(cJSON *changed, struct error *err)
+{
+    AUTO_FREE char *path = settings_data_path(FILE_NAME);
+    AUTO_JSON cJSON *file = cJSON_CreateObject();
+    AUTO_BUF struct buf text = BUF_LIMITED(FILE_MAX);
+
+    json_set_int(file, "version", FILE_VERSION);
+    json_set(file, "secrets", changed);
+    json_print(&text, file);
+    int r = buf_check(&text, path, err)
+                ?: fiber_offload(write_file, &(struct saving){path, buf_slice(&text), err}, err);
+    if (r == 0) {
+        cJSON_Delete(entries);
+        entries = cJSON_DetachItemViaPointer(file, changed);
+    }
+    return r;
+}
+
+/* A change runs to its end: a refresh token that is lost half way cannot be had again. */
+#define SCOPED_CHANGE()                                                                            \
+    SCOPED_SHIELD();                                                                               \
+    fiber_lock(&changing);                                                                         \
+    AUTO(fiber_unlock) UNUSED struct fiber_lock *held_ = &changing
+
+static const cJSON *find(const char *name)
+{
+    return json_get(unsaved, name) ?: json_get(entries, name);
+}
+
+static bool is_in_keyring(const cJSON *entry)
+{
+    return entry && !json_get(entry, "value");
+}
+
+bool secrets_is_plain(const char *name)
+{
+    return json_get_bool(find(name), "plain", false);
+}
+
+const char *secrets_unsaved(const char *name)
+{
+    return json_get_string(json_get(unsaved, name), "why");
+}
+
+const char *secrets_state(const char *name, const char *endpoint)
+{
+    const cJSON *entry = find(name);
+
+    if (!entry)
+        return "not set";
+    return streq(json_get_string(entry, "endpoint"), endpoint) ? "set" : "set for another endpoint";
+}
+
+static int check_bound(const char *name, const char *endpoint, struct error *err)
+{
+    const char *state = secrets_state(name, endpoint);
+
+    if (streq(state, "set"))
+        return 0;
+    return error_set(err, ENOKEY, "the secret %s is %s; the owner must run: berth secret set %s",
+                     name, state, name);
+}
+
+static int fetch_from_keyring(const char *name, struct error *err)
+{
+    AUTO_FREE char *value = NULL;
+
+    int r = fiber_lock(&changing);
+    if (r < 0)
+        return error_sys(err, r, "cannot read the secret %s", name);
+    if (is_in_keyring(find(name)) && !json_get(fetched, name) &&
+        (r = keyring_lookup(name, &value, err)) == 0)
+        json_set_string(fetched, name, value);
+    fiber_unlock(&changing);
+    return r;
+}
+
+int secrets_get(const char *name, const char *endpoint, char **value, struct error *err)
+{
+    int r = check_bound(name, endpoint, err);
+
+    if (r == 0 && is_in_keyring(find(name)) && !json_get(fetched, name))
+        r = fetch_from_keyring(name, err) ?: check_bound(name, endpoint, err);
+    if (r == 0)
+        *value = xstrdup(json_get_string(find(name), "value")
+                             ?: json_get_string(fetched, name) ?: "");
+    return r;
+}
+
+static void clear_from_keyring(const char *name)
+{
+    struct error err;
+
+    cJSON_DeleteItemFromObjectCaseSensitive(fetched, name);
+    if (keyring_clear(name, &err) < 0)
+        log_line("an old value stays in the keyring: %s", err.message);
+}
+
+static int store(const char *name, const char *endpoint, const char *value, bool plain,
+                 struct error *err)
+{
+    bool insist = streq(settings.secret_store, "keyring");
+    bool wanted = insist || (streq(settings.secret_store, "auto") && keyring_is_likely());
+    bool was_in_keyring = is_in_keyring(json_get(entries, name));
+
+    bool in_keyring = wanted && keyring_store(name, value, err) == 0;
+    if (insist && !in_keyring)
+        return error_wrap(err, EIO, "BERTH_SECRET_STORE is keyring");
+
+    cJSON *changed = cJSON_Duplicate(entries, true), *entry = cJSON_CreateObject();
+    json_set_string(entry, "endpoint", endpoint);
+    if (plain)
+        json_set_bool(entry, "plain", true);
+    if (!in_keyring)
+        json_set_string(entry, "value", value);
+    json_set(changed, name, entry);
+    int r = commit(changed, err);
+    if (r == 0 && in_keyring)
+        json_set_string(fetched, name, value);
+    else if (r == 0 && was_in_keyring)
+        clear_from_keyring(name);
+    return r;
+}
+
+int secrets_set(const char *name, const char *endpoint, const char *value, bool plain,
+                struct error *err)
+{
+    SCOPED_CHANGE();
+
+    return store(name, endpoint, value, plain, err);
+}
+
+/* With the lock held. */
+static void save_unsaved(void)
+{
+    struct error err;
+
+    for (cJSON *entry = unsaved->child, *next; entry; entry = next) {
+        next = entry->next;
+        if (store(entry->string, json_get_string(entry, "endpoint"),
+                  json_get_string(entry, "value"), false, &err) < 0)
+            json_set_string(entry, "why", err.message);
+        else
+            cJSON_Delete(cJSON_DetachItemViaPointer(unsaved, entry));
+    }
+}
+
+static void retry_saving(UNUSED void *unused)
+{
+    for (int64_t pause = RETRY_MS_MIN; unsaved->child && fiber_sleep(pause) == 0;
+         pause = MIN(2 * pause, RETRY_MS_MAX)) {
+        SCOPED_CHANGE();
+        save_unsaved();
+    }
+}
+
+void secrets_keep(const char *name, const char *endpoint, const char *value)
+{
+    cJSON *entry = cJSON_CreateObject();
+    SCOPED_CHANGE();
+
+    json_set_string(entry, "endpoint", endpoint);
+    json_set_string(entry, "value", value);
+    json_set(unsaved, name, entry);
+    save_unsaved();
+    if (!secrets_unsaved(name))
+        return;
+    log_line("%s is kept in memory until it can be saved: %s", name, secrets_unsaved(name));
+    if (!retrying.count)
+        fiber_start(&retrying, retry_saving, NULL);
+}
+
+void secrets_unload(void)
+{
+    const cJSON *entry;
+
+    fiber_group_stop(&retrying);
+    SCOPED_CHANGE();
+    if (unsaved)
+        save_unsaved();
+    cJSON_ArrayForEach(entry, unsaved)
+        log_line("%s is lost, since it could not be saved: %s", entry->string,
+                 json_get_string(entry, "why"));
+    cJSON_Delete(TAKE_PTR(entries));
+    cJSON_Delete(TAKE_PTR(unsaved));
+    cJSON_Delete(TAKE_PTR(fetched));
+}
+
+int secrets_bind(const char *prefix, const char *endpoint, struct error *err)
+{
+    SCOPED_CHANGE();
+    AUTO_JSON cJSON *changed = cJSON_Duplicate(entries, true);
+    bool any = false;
+    cJSON *entry;
+
+    cJSON_ArrayForEach(entry, changed) {
+        if (skip_prefix(entry->string, prefix) && !json_get_string(entry, "endpoint")) {
+            json_set_string(entry, "endpoint", endpoint);
+            any = true;
+        }
+    }
+    return any ? commit(TAKE_PTR(changed), err) : 0;
+}
+
+int secrets_remove(const char *name, struct error *err)
+{
+    SCOPED_CHANGE();
+    bool was_in_keyring = is_in_keyring(json_get(entries, name));
+
+    if (!find(name))
+        return error_set(err, ENOKEY, "there is no secret %s; see `berth secret ls`", name);
+    AUTO_JSON cJSON *changed = cJSON_Duplicate(entries, true);
+    cJSON_DeleteItemFromObjectCaseSensitive(changed, name);
+    int r = json_get(entries, name) ? commit(TAKE_PTR(changed), err) : 0;
+    if (r == 0)
+        cJSON_DeleteItemFromObjectCaseSensitive(unsaved, name);
+    if (r == 0 && was_in_keyring)
+        clear_from_keyring(name);
+    return r;
+}
+
+cJSON *secrets_list(const char *prefix)
+{
+    cJSON *list = cJSON_CreateArray();
+    const cJSON *entry;
+
+    cJSON_ArrayForEach(entry, entries) {
+        if (!skip_prefix(entry->string, prefix))
+            continue;
+        cJSON *row = json_append_object(list);
+        json_set_string(row, "name", entry->string);
+        json_set_string(row, "store", json_get(entry, "value") ? "file" : "keyring");
+        json_set_string(row, "endpoint", json_get_string(entry, "endpoint"));
+    }
+    return list;
+}

@@ -1,0 +1,45 @@
+/* What lies between an upstream and the way in which its messages travel. */
+#pragma once
+
+#include "controller/features/gateway/upstream.h"
+
+struct transport {
+    /* Sets upstream->connection. `close` follows even if this fails. */
+    int (*open)(struct upstream *upstream, struct error *err);
+
+    /* Does not wait. `call` is NULL for a message that gets no reply. */
+    void (*send)(struct upstream *upstream, struct slice message, struct upstream_call *call);
+
+    /* Optional: the handshake is over. */
+    void (*established)(struct upstream *upstream);
+    void (*close)(struct upstream *upstream);
+
+    bool carries_each_call; /* so that in the modern era, dropping the carrier cancels the call */
+};
+
+extern const struct transport transport_process, transport_container, transport_http;
+
+/* A message has come: on the carrier of the call `carried`, or with 0 on a shared stream. */
+void upstream_receive(struct upstream *upstream, struct buf *message, int64_t carried);
+
+/* The call, while it is open. */
+struct upstream_call *upstream_find_call(struct upstream *upstream, int64_t id);
+void upstream_fail_call(struct upstream_call *call, int code, const char *message);
+
+/* Sends a message that gets no reply. `members` follow "jsonrpc", as JSON text. */
+void upstream_tell(struct upstream *upstream, const char *members, ...) PRINTF(2);
+
+/* Agrees on an era. -ECONNRESET from a probe means that the server died of it. */
+int upstream_probe(struct upstream *upstream, struct error *err);
+int upstream_initialize(struct upstream *upstream, struct error *err);
+
+/* In the modern era, asks to be told of changes. */
+void upstream_listen(struct upstream *upstream);
+
+/* Puts a template in the empty `out`, with its placeholders filled. */
+int upstream_fill(struct upstream *upstream, const char *template, struct buf *out,
+                  struct error *err);
+
+/* A server that repeats a credential that it was given must not get it into a workstation. */
+void upstream_note_token(struct upstream *upstream, const char *token);
+void upstream_mask(const struct upstream *upstream, struct buf *text);

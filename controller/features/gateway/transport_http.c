@@ -1,0 +1,398 @@
+/*
+ * Streamable HTTP, as a client. Each message is posted by a fiber of its own, which outlives the
+ * call for long enough to read the response to its end: that keeps the connection for the next.
+ */
+#include "controller/base/settings.h"
+#include "controller/features/gateway/events.h"
+#include "controller/features/gateway/fetch.h"
+#include "controller/features/gateway/incoming.h"
+#include "controller/features/gateway/mirror.h"
+#include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/transport.h"
+
+#define SESSION_MAX 512
+#define POSTS_MAX 1024
+#define COURTESY_MS 1000 /* for what is not needed: the rest of a response, or a goodbye */
+#define NOTIFICATION_TIMEOUT_MS (30 * 1000)
+#define PING_TIMEOUT_MS (10 * 1000)
+#define RETRY_MS 1000
+#define RETRY_MS_MAX (5 * 60 * 1000)
+#define RESUMPTIONS_MAX 5 /* in a row, with no new event */
+
+#define SESSION_REFUSALS                                                                           \
+    "*session?id*,*valid session*,*unknown session*,*session not found*,*session expired*,"        \
+    "*not initialized*"
+
+enum {
+    STATUS_BAD_REQUEST = 400,
+    STATUS_UNAUTHORIZED = 401,
+    STATUS_FORBIDDEN = 403,
+    STATUS_NOT_FOUND = 404,
+    STATUS_TOO_MANY = 429,
+    STATUS_SERVER_ERROR = 500,
+};
+
+struct http {
+    char session[SESSION_MAX];
+    struct fiber_group posts, listener;
+    bool listener_tried, forgotten;
+    struct waitq changed;
+};
+
+struct post {
+    struct upstream *upstream;
+    int64_t id; /* of its call, or 0 */
+    struct buf body, headers;
+};
+
+static int add_own_headers(struct upstream *upstream, struct buf *headers, struct error *err)
+{
+    const struct http *http = upstream->connection;
+    const cJSON *template;
+
+    int r =
+        fetch_add_header(headers, "Accept", slice_of("application/json, text/event-stream"), err);
+    if (r == 0 && *upstream->version)
+        r = fetch_add_header(headers, "MCP-Protocol-Version", slice_of(upstream->version), err);
+    if (r == 0 && *http->session)
+        r = fetch_add_header(headers, "Mcp-Session-Id", slice_of(http->session), err);
+    cJSON_ArrayForEach(template, json_get(upstream->registration->spec, "headers")) {
+        AUTO_BUF struct buf value = {0};
+
+        r = r ?: upstream_fill(upstream, json_as_string(template), &value, err)
+                     ?: fetch_add_header(headers, template->string, buf_slice(&value), err);
+    }
+    return r;
+}
+
+/* `token` may be NULL. */
+static int send_with_token(struct upstream *upstream, struct fetch fetch, const char *token,
+                           struct http_response *response, struct error *err)
+{
+    const cJSON *spec = upstream->registration->spec;
+    AUTO_BUF struct buf headers = {0}, noted = {0};
+    AUTO_FREE char *url = NULL;
+
+    /* The URL is filled a second time, unescaped, so that its secrets are masked in replies. */
+    buf_append(&headers, fetch.headers);
+    int r = registry_url(upstream->registration, &url, err)
+                ?: upstream_fill(upstream, json_get_string(spec, "url"), &noted, err)
+                       ?: add_own_headers(upstream, &headers, err);
+    if (r == 0 && token) {
+        AUTO_FREE char *bearer = xasprintf("Bearer %s", token);
+
+        upstream_note_token(upstream, token);
+        r = fetch_add_header(&headers, "Authorization", slice_of(bearer), err);
+    }
+    fetch.url = url;
+    fetch.headers = buf_slice(&headers);
+    fetch.any_address = json_get_bool(spec, "skipSsrfCheck", false);
+    fetch.https_only = token;
+    return r ?: fetch_open(&fetch, response, err);
+}
+
+/* A request that was refused for its token has not run, so it is safe to send again. */
+static int send_request(struct upstream *upstream, struct fetch fetch,
+                        struct http_response *response, struct error *err)
+{
+    struct registration *registration = upstream->registration;
+    AUTO_FREE char *token = NULL, *renewed = NULL;
+
+    int r = oauth_token(registration, NULL, &token, err)
+                ?: send_with_token(upstream, fetch, token, response, err);
+    if (r == 0 && response->status == STATUS_UNAUTHORIZED && token) {
+        r = oauth_token(registration, token, &renewed, err);
+        if (r == 0 && renewed) {
+            http_response_close(response);
+            r = send_with_token(upstream, fetch, renewed, response, err);
+        }
+    }
+    if (r < 0)
+        return r;
+    if (response->status == STATUS_UNAUTHORIZED || response->status == STATUS_FORBIDDEN)
+        return oauth_explain_refusal(registration, response, err);
+    return 0;
+}
+
+static bool is_event_stream(const struct http_response *response)
+{
+    struct slice type = http_header(response, "Content-Type");
+    const char *wanted = "text/event-stream";
+
+    return response->status / 100 == 2 &&
+           slice_is_any_case(slice_head(type, strlen(wanted)), wanted);
+}
+
+static int open_events(struct upstream *upstream, const struct events *events,
+                       struct http_response *response, struct error *err)
+{
+    AUTO_BUF struct buf headers = {0};
+
+    http_response_close(response);
+    if (*events->last_id)
+        fetch_add_header(&headers, "Last-Event-ID", slice_of(events->last_id), err);
+    int r = send_request(upstream, (struct fetch){"GET", .headers = buf_slice(&headers)}, response,
+                         err);
+    if (r == 0 && !is_event_stream(response))
+        return error_set(err, EOPNOTSUPP, "it closed the stream, and will not resume it");
+    return r;
+}
+
+/* Until the stream ends or, if it carries a call, that call is over. */
+static int relay_events(struct upstream *upstream, struct events *events, struct stream *body,
+                        int64_t id)
+{
+    AUTO_BUF struct buf data = BUF_LIMITED(UPSTREAM_MESSAGE_MAX);
+    int r = 0;
+
+    while ((!id || upstream_find_call(upstream, id)) && (r = events_read(events, body, &data)) > 0)
+        upstream_receive(upstream, &data, id);
+    return MIN(r, 0);
+}
+
+/* In the legacy era a server may close a stream early, for the client to take it up again. */
+static int follow_events(const struct post *post, struct http_response *response, struct error *err)
+{
+    struct upstream *upstream = post->upstream;
+    struct events events = {.retry_ms = RETRY_MS};
+
+    for (int fruitless = 0;;) {
+        struct events before = events;
+
+        int r = relay_events(upstream, &events, response->body, post->id);
+        if (!upstream_find_call(upstream, post->id))
+            return 0;
+        if (r == -EMSGSIZE)
+            return error_set(err, r, "it sent a message larger than the limit of %zu MiB",
+                             UPSTREAM_MESSAGE_MAX / MIB);
+        fruitless = streq(before.last_id, events.last_id) ? fruitless + 1 : 0;
+        if (upstream->modern || !*events.last_id || fruitless > RESUMPTIONS_MAX ||
+            fiber_sleep(events.retry_ms) < 0)
+            return error_set(err, ECONNRESET,
+                             "it closed the stream before replying, so the call may or may not "
+                             "have run");
+        if ((r = open_events(upstream, &events, response, err)) < 0)
+            return r;
+    }
+}
+
+/* Servers built on the SDKs' examples answer 400 to a session that they have forgotten, not 404. */
+static bool refuses_session(struct upstream *upstream)
+{
+    AUTO_RESPONSE struct http_response response = {0};
+    AUTO_BUF struct buf headers = {0}, ping = {0};
+    SCOPED_TIMEOUT(PING_TIMEOUT_MS);
+    struct error ignored;
+
+    mirror_add(&headers, "Content-Type", slice_of("application/json"));
+    buf_printf(&ping, "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"ping\"}",
+               (long long)++upstream->last_id);
+    struct fetch fetch = {"POST", .headers = buf_slice(&headers), .body = buf_slice(&ping)};
+    return send_request(upstream, fetch, &response, &ignored) == 0 &&
+           (response.status == STATUS_BAD_REQUEST || response.status == STATUS_NOT_FOUND);
+}
+
+/* A reply to the call itself that does not blame the session may come from a tool that has run. */
+static bool may_have_run(struct slice body)
+{
+    struct slice reply = slice_trim(body);
+    AUTO_BUF struct buf words = {0};
+
+    json_unquote(&words, json_member(json_member(reply, "error"), "message"));
+    return json_kind(json_member(reply, "id")) == JSON_NUMBER &&
+           !settings_list_has(SESSION_REFUSALS, buf_string(&words) ?: "");
+}
+
+static bool has_undecided_call(const struct upstream *upstream)
+{
+    const struct upstream_call *call;
+
+    LIST_FOREACH(call, &upstream->calls, entry)
+        if (call->outcome > 0 && !call->not_run)
+            return true;
+    return false;
+}
+
+/* Calls that were sent beside this one get a moment to learn that they have not run either. */
+static int end_forgotten_session(const struct post *post, struct error *err)
+{
+    struct upstream *upstream = post->upstream;
+    struct upstream_call *call = upstream_find_call(upstream, post->id);
+    struct http *http = upstream->connection;
+    SCOPED_TIMEOUT(COURTESY_MS);
+
+    http->forgotten = true;
+    if (call)
+        call->not_run = true;
+    while (has_undecided_call(upstream) && fiber_wait(&http->changed) == 0)
+        continue;
+    upstream_end(upstream, ECONNRESET,
+                 "it has forgotten the session, so the call may or may not have run");
+    return error_set(err, ESTALE, "it has forgotten the session");
+}
+
+static int read_reply(const struct post *post, struct http_response *response, struct error *err)
+{
+    AUTO_BUF struct buf body = BUF_LIMITED(UPSTREAM_MESSAGE_MAX);
+    const struct http *http = post->upstream->connection;
+    bool in_session = *http->session && *post->upstream->version;
+    long status = response->status;
+
+    if (status == STATUS_NOT_FOUND && in_session)
+        return end_forgotten_session(post, err);
+    if (is_event_stream(response))
+        return follow_events(post, response, err);
+    if (status >= STATUS_SERVER_ERROR || status == STATUS_TOO_MANY)
+        return error_set(err, EREMOTEIO, "it answered HTTP %ld; try again later", status);
+    int r = incoming_read_all(response->body, &body, err);
+    if (r < 0)
+        return r;
+    bool forgotten = status == STATUS_BAD_REQUEST && in_session &&
+                     (http->forgotten || refuses_session(post->upstream));
+    if (!forgotten || may_have_run(buf_slice(&body)))
+        upstream_receive(post->upstream, &body, post->id);
+    if (forgotten)
+        return end_forgotten_session(post, err);
+    return error_set(err, EPROTO, "it answered HTTP %ld with no MCP reply; is the URL right?",
+                     status);
+}
+
+/* Its result matters only if the call is still open afterwards. */
+static int exchange(const struct post *post, struct http_response *response, struct error *err)
+{
+    struct upstream *upstream = post->upstream;
+    struct http *http = upstream->connection;
+    struct fetch fetch = {"POST", .headers = buf_slice(&post->headers),
+                          .body = buf_slice(&post->body)};
+    SCOPED_TIMEOUT(post->id ? -1 : NOTIFICATION_TIMEOUT_MS);
+
+    int r = send_request(upstream, fetch, response, err);
+    if (r < 0 || !post->id)
+        return r;
+    if (!*upstream->version) /* only the answer to `initialize` begins a session */
+        slice_copy(http_header(response, "Mcp-Session-Id"), http->session, sizeof(http->session));
+    return read_reply(post, response, err);
+}
+
+/* The words may quote a redirect, which can repeat a secret of the URL. */
+static void fail_masked(const struct upstream *upstream, struct upstream_call *call, int code,
+                        const char *message)
+{
+    AUTO_BUF struct buf words = {0};
+
+    buf_puts(&words, message);
+    upstream_mask(upstream, &words);
+    upstream_fail_call(call, code, buf_string(&words));
+}
+
+static void run_post(void *argument)
+{
+    AUTO_FREE struct post *post = argument;
+    AUTO_RESPONSE struct http_response response = {0};
+    struct upstream_call *call = upstream_find_call(post->upstream, post->id);
+    struct error err = {""};
+
+    if (call)
+        call->carrier = fiber_self();
+    int r = call || !post->id ? exchange(post, &response, &err) : 0;
+    if ((call = upstream_find_call(post->upstream, post->id)))
+        fail_masked(post->upstream, call, r, err.message);
+    LIST_FOREACH(call, &post->upstream->calls, entry)
+        if (call->id == post->id)
+            call->carrier = NULL;
+    buf_free(&post->body);
+    buf_free(&post->headers);
+
+    SCOPED_TIMEOUT(COURTESY_MS);
+    if (response.body)
+        stream_discard(response.body);
+}
+
+static void mirror_request(struct buf *headers, const struct upstream_call *call)
+{
+    const char *key = streq(call->method, "resources/read") ? "uri" : "name";
+    AUTO_BUF struct buf name = {0};
+
+    mirror_add(headers, "Mcp-Method", slice_of(call->method));
+    if (json_unquote(&name, json_member(call->params, key)) == 0)
+        mirror_add(headers, "Mcp-Name", buf_slice(&name));
+    buf_append(headers, call->headers);
+}
+
+static void send_post(struct upstream *upstream, struct slice message, struct upstream_call *call)
+{
+    struct http *http = upstream->connection;
+
+    if (!call && http->posts.count >= POSTS_MAX)
+        return;
+    struct post *post = NEW(struct post);
+    post->upstream = upstream;
+    post->id = call ? call->id : 0;
+    buf_append(&post->body, message);
+    mirror_add(&post->headers, "Content-Type", slice_of("application/json"));
+    if (call && upstream->modern)
+        mirror_request(&post->headers, call);
+    fiber_start(&http->posts, run_post, post);
+}
+
+/* The legacy era's stream for what belongs to no request. A server need not have one. */
+static void listen_for_events(void *argument)
+{
+    struct upstream *upstream = argument;
+    struct http *http = upstream->connection;
+    AUTO_RESPONSE struct http_response response = {0};
+    struct events events = {.retry_ms = RETRY_MS};
+    struct error err;
+
+    for (int64_t pause = RETRY_MS;; pause = MIN(2 * pause, RETRY_MS_MAX)) {
+        int r = open_events(upstream, &events, &response, &err);
+
+        http->listener_tried = true;
+        fiber_wake(&http->changed);
+        if (r == 0) {
+            relay_events(upstream, &events, response.body, 0);
+            pause = MAX(events.retry_ms, RETRY_MS);
+        }
+        if (r == -EOPNOTSUPP || r == -EACCES || fiber_sleep(pause) < 0)
+            return;
+    }
+}
+
+/* No call may overtake notifications/initialized, or be asked a question before we listen. */
+static void established(struct upstream *upstream)
+{
+    struct http *http = upstream->connection;
+
+    if (upstream->modern || fiber_group_wait(&http->posts, 0) < 0)
+        return;
+    SCOPED_TIMEOUT(COURTESY_MS);
+    fiber_start(&http->listener, listen_for_events, upstream);
+    while (!http->listener_tried && fiber_wait(&http->changed) == 0)
+        continue;
+}
+
+static int open_http(struct upstream *upstream, UNUSED struct error *err)
+{
+    upstream->connection = NEW(struct http);
+    return 0;
+}
+
+static void close_http(struct upstream *upstream)
+{
+    struct http *http = upstream->connection;
+    AUTO_RESPONSE struct http_response response = {0};
+    struct error ignored;
+
+    if (!http)
+        return;
+    fiber_group_stop(&http->listener);
+    fiber_group_stop(&http->posts);
+    if (*http->session && !http->forgotten) {
+        SCOPED_TIMEOUT(COURTESY_MS);
+        send_request(upstream, (struct fetch){.method = "DELETE"}, &response, &ignored);
+    }
+    free(TAKE_PTR(upstream->connection));
+}
+
+const struct transport transport_http = {open_http, send_post, established, close_http,
+                                         .carries_each_call = true};

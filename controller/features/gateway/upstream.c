@@ -1,0 +1,280 @@
+/* An upstream's life, and its calls. */
+#include "controller/features/gateway/rewrite.h"
+#include "controller/features/gateway/transport.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
+
+#define CALLS_MAX 64 /* so that one that hangs cannot take all of a workstation's connections */
+#define START_TIMEOUT_MS (5 * 60 * 1000) /* it may be pulling an image or installing itself */
+#define LARGE_CALLS_BYTES_MAX (64 * MIB)
+#define CALL_OPEN 1
+
+static struct fiber_group lives;
+
+/* Of every upstream. A call that does not fit is refused, since it would hold its bytes to wait. */
+static size_t large_calls_bytes;
+
+struct upstream *upstream_ref(struct upstream *upstream)
+{
+    upstream->references++;
+    return upstream;
+}
+
+void upstream_unref(struct upstream *upstream)
+{
+    if (!upstream || --upstream->references)
+        return;
+    registration_unref(upstream->registration);
+    cJSON_Delete(upstream->config);
+    cJSON_Delete(upstream->secrets_used);
+    cJSON_Delete(upstream->tokens_used);
+    cJSON_Delete(upstream->watched);
+    buf_free(&upstream->capabilities);
+    free(upstream);
+}
+
+void upstream_fail_call(struct upstream_call *call, int code, const char *message)
+{
+    if (call->outcome == CALL_OPEN)
+        call->outcome = error_set(call->err, code, "%s", message);
+    fiber_wake(&call->settled);
+}
+
+void upstream_end(struct upstream *upstream, int code, const char *format, ...)
+{
+    struct upstream_call *call;
+    va_list args;
+
+    if (!upstream || upstream->ended)
+        return;
+    va_start(args, format);
+    AUTO_FREE char *why = xvasprintf(format, args);
+    va_end(args);
+
+    upstream->ended = error_set(&upstream->why, code, "%s", why);
+    upstream->ended_at = now_ms();
+    upstream->listener = NULL;
+    LIST_FOREACH(call, &upstream->calls, entry)
+        upstream_fail_call(call, call->not_run ? ESTALE : code, why);
+    fiber_wake(&upstream->changed);
+    if (upstream->life)
+        fiber_cancel(upstream->life);
+}
+
+static int establish(struct upstream *upstream, struct error *err)
+{
+    const struct transport *transport = upstream->transport;
+    SCOPED_TIMEOUT(START_TIMEOUT_MS);
+
+    int r = transport->open(upstream, err) ?: upstream_probe(upstream, err);
+    if (r == -ECONNRESET && !transport->carries_each_call) {
+        transport->close(upstream);
+        r = transport->open(upstream, err);
+    }
+    if (r == 0 && !upstream->modern)
+        r = upstream_initialize(upstream, err);
+    if (r == 0 && transport->established)
+        transport->established(upstream);
+    return r;
+}
+
+static void live(void *argument)
+{
+    AUTO_UPSTREAM struct upstream *upstream = argument;
+    struct error err;
+
+    upstream->life = fiber_self();
+    int r = upstream->ended ?: establish(upstream, &err);
+    if (r < 0 && !upstream->ended) {
+        log_line("cannot connect to the MCP server %s: %s", upstream->registration->name,
+                 err.message);
+        upstream_end(upstream, r, "%s", err.message);
+    }
+    upstream->ready = r == 0;
+    upstream_listen(upstream);
+    fiber_wake(&upstream->changed);
+    while (!upstream->ended && fiber_wait(&upstream->changed) == 0)
+        continue;
+    upstream_end(upstream, ECANCELED, "the controller is stopping");
+
+    SCOPED_SHIELD();
+    fiber_group_stop(&upstream->listening);
+    upstream->transport->close(upstream);
+    upstream->life = NULL;
+    upstream->closed = true;
+    fiber_wake(&upstream->changed);
+}
+
+struct upstream *upstream_start(struct registration *registration, const cJSON *config,
+                                upstream_listener *listener, void *context)
+{
+    struct upstream *upstream = NEW(struct upstream);
+    const cJSON *spec = registration->spec;
+
+    upstream->registration = registration_ref(registration);
+    upstream->config = cJSON_Duplicate(config, true);
+    upstream->listener = listener;
+    upstream->context = context;
+    upstream->secrets_used = cJSON_CreateObject();
+    upstream->tokens_used = cJSON_CreateObject();
+    upstream->watched = cJSON_CreateObject();
+    upstream->transport = json_get(spec, "url")     ? &transport_http
+                          : json_get(spec, "image") ? &transport_container
+                                                    : &transport_process;
+    random_hex(upstream->nonce, sizeof(upstream->nonce));
+    fiber_start(&lives, live, upstream_ref(upstream));
+    return upstream_ref(upstream);
+}
+
+int upstream_wait_ready(struct upstream *upstream, struct error *err)
+{
+    while (!upstream->ready && !upstream->ended) {
+        int r = fiber_wait(&upstream->changed);
+        if (r < 0)
+            return error_sys(err, r, "it is still starting");
+    }
+    return upstream->ended ? error_set(err, upstream->ended, "%s", upstream->why.message) : 0;
+}
+
+void upstream_wait_closed(struct upstream *upstream)
+{
+    SCOPED_SHIELD();
+
+    while (upstream && !upstream->closed)
+        fiber_wait(&upstream->changed);
+}
+
+void upstreams_stop(void)
+{
+    fiber_group_stop(&lives);
+}
+
+struct slice upstream_capability(const struct upstream *upstream, const char *name)
+{
+    return json_member(buf_slice(&upstream->capabilities), name);
+}
+
+void upstream_tell(struct upstream *upstream, const char *members, ...)
+{
+    va_list args;
+
+    va_start(args, members);
+    AUTO_FREE char *rest = xvasprintf(members, args);
+    va_end(args);
+    AUTO_FREE char *message = xasprintf("{\"jsonrpc\":\"2.0\",%s}", rest);
+    if (upstream->connection && !upstream->ended)
+        upstream->transport->send(upstream, slice_of(message), NULL);
+}
+
+/* The client's own _meta goes along, except for what describes the hop between it and us. */
+static void format_meta(struct buf *out, const struct upstream *upstream,
+                        const struct upstream_call *call, struct slice id)
+{
+    const struct mcp_request *client = call->client;
+    struct slice theirs = json_member(call->params, "_meta");
+    struct slice capabilities = json_member(theirs, MCP_META("clientCapabilities"));
+
+    buf_putc(out, '{');
+    rewrite_copy(out, theirs,
+                 REWRITE_EXCEPT("progressToken", MCP_META("protocolVersion"),
+                                MCP_META("clientInfo"), MCP_META("clientCapabilities")));
+    if (mcp_wants_progress(client))
+        rewrite_add(out, "progressToken", id);
+    if (upstream->modern) {
+        rewrite_add(out, MCP_META("protocolVersion"), slice_of("\"" MCP_MODERN_VERSION "\""));
+        rewrite_add(out, MCP_META("clientInfo"),
+                    slice_of("{\"name\":\"berth\",\"version\":\"" BERTH_VERSION "\"}"));
+        rewrite_add(out, MCP_META("clientCapabilities"),
+                    client && client->modern && capabilities.len ? capabilities : slice_of("{}"));
+    }
+    buf_putc(out, '}');
+}
+
+static int format_request(struct buf *out, const struct upstream *upstream,
+                          const struct upstream_call *call)
+{
+    AUTO_BUF struct buf id = {0}, meta = {0};
+
+    buf_printf(&id, "%lld", (long long)call->id);
+    format_meta(&meta, upstream, call, buf_slice(&id));
+    buf_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"method\":\"%s\",\"params\":", buf_string(&id),
+               call->method);
+    rewrite_set(out, call->params, "_meta", meta.len > 2 ? buf_slice(&meta) : SLICE_NONE);
+    return buf_putc(out, '}');
+}
+
+static void give_up(struct upstream *upstream, struct upstream_call *call)
+{
+    if (call->carrier)
+        fiber_cancel(call->carrier);
+    if (upstream->ready && !(upstream->modern && upstream->transport->carries_each_call))
+        upstream_tell(upstream,
+                      "\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":%lld}",
+                      (long long)call->id);
+}
+
+int upstream_call(struct upstream *upstream, struct upstream_call *call, struct error *err)
+{
+    size_t counted = call->params.len > UPSTREAM_MESSAGE_SMALL ? call->params.len : 0;
+    AUTO_BUF struct buf request = {0};
+
+    if (upstream->ended)
+        return error_set(err, upstream->ended, "%s", upstream->why.message);
+    if (upstream->call_count >= CALLS_MAX)
+        return error_set(err, EBUSY, "it has %d calls in flight; let some finish", CALLS_MAX);
+    if (large_calls_bytes + counted > LARGE_CALLS_BYTES_MAX)
+        return error_set(err, EBUSY, "%zu MiB of large calls are in flight; let some finish",
+                         large_calls_bytes / MIB);
+
+    upstream_call_release(call);
+    call->id = ++upstream->last_id;
+    call->outcome = CALL_OPEN;
+    call->not_run = false;
+    call->carrier = NULL;
+    call->err = err;
+    LIST_INSERT_HEAD(&upstream->calls, call, entry);
+    upstream->call_count++;
+    large_calls_bytes += counted;
+
+    int r = format_request(&request, upstream, call);
+    if (r == 0)
+        upstream->transport->send(upstream, buf_slice(&request), call);
+    buf_free(&request);
+    while (r == 0 && call->outcome == CALL_OPEN)
+        r = fiber_wait(&call->settled);
+    LIST_REMOVE(call, entry);
+    upstream->call_count--;
+    large_calls_bytes -= counted;
+    if (call->outcome != CALL_OPEN)
+        return call->outcome;
+    give_up(upstream, call);
+    return error_sys(err, r, "no reply came");
+}
+
+int upstream_ask(struct upstream *upstream, struct upstream_call *call, struct error *err)
+{
+    AUTO_BUF struct buf words = {0};
+
+    int r = upstream_call(upstream, call, err);
+    if (r < 0 || call->result.len)
+        return r;
+    json_unquote(&words, json_member(call->error, "message"));
+    return error_set(err, EREMOTE, "it refused %s: %.*s", call->method,
+                     SLICE_ARG(buf_slice(&words)));
+}
+
+void upstream_call_release(struct upstream_call *call)
+{
+    buf_free(&call->reply);
+    call->result = call->error = SLICE_NONE;
+}
+
+struct upstream_call *upstream_find_call(struct upstream *upstream, int64_t id)
+{
+    struct upstream_call *call;
+
+    LIST_FOREACH(call, &upstream->calls, entry)
+        if (call->id == id && call->outcome == CALL_OPEN)
+            break;
+    return call;
+}

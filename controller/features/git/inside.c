@@ -1,0 +1,67 @@
+#include "controller/features/git/inside.h"
+
+#include "lib/base/output.h"
+
+#include <stdio.h>
+
+#define CUT_MARK " [the rest is left out]"
+#define STEP_TIMEOUT_MS ((int64_t)2 * 3600 * 1000)
+#define REPLY_MAX (256 * KIB)
+#define COMPLAINT_MAX 1200
+
+void inside_step_free(struct inside_step *step)
+{
+    free(TAKE_PTR(step->output));
+    free(TAKE_PTR(step->errors));
+}
+
+static void format_params(const struct inside_step *step, struct buf *out)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject();
+
+    json_set_string(params, "step", step->name);
+    json_set_string(params, "url", step->url->text);
+    json_set_string(params, "origin", step->url->origin);
+    json_set_string(params, "host", step->url->host);
+    json_set_string(params, "branch", step->branch);
+    json_set_string(params, "commit", step->commit);
+    json_set_string(params, "format", step->object_format);
+    json_set_int(cJSON_AddObjectToObject(params, "_meta"), "progressToken", 1);
+    json_print(out, params);
+}
+
+int inside_run(struct workspace *workspace, struct inside_step *step, struct error *err)
+{
+    AUTO_BUF struct buf params = {0}, reply = BUF_LIMITED(REPLY_MAX);
+    AUTO_JSON cJSON *run = NULL;
+    SCOPED_TIMEOUT(STEP_TIMEOUT_MS);
+
+    format_params(step, &params);
+    int r =
+        link_call_text(workspace, "berth/git/step", buf_slice(&params), step->progress, &reply, err)
+            ?: json_parse(buf_slice(&reply), &run, err);
+    if (r < 0)
+        return r;
+    step->exit_code = json_get_int(run, "exitCode", 1);
+    step->output = slice_to_string(slice_trim(slice_of(json_get_string(run, "stdout") ?: "")));
+    step->errors = xstrdup(json_get_string(run, "stderr") ?: "");
+    return 0;
+}
+
+int inside_run_checked(struct workspace *workspace, struct inside_step *step, struct error *err)
+{
+    int r = inside_run(workspace, step, err);
+    if (r < 0 || step->exit_code == 0)
+        return r;
+
+    struct slice complaint = slice_trim(output_tail(slice_of(step->errors), COMPLAINT_MAX));
+    return error_set(err, EIO, "%.*s", (int)complaint.len, complaint.data);
+}
+
+void inside_copy_warning(struct slice output, char warning[GIT_WARNING_MAX])
+{
+    struct slice kept = slice_head(output, GIT_WARNING_MAX - sizeof(CUT_MARK));
+
+    snprintf(warning, GIT_WARNING_MAX, "%.*s%s", (int)kept.len, kept.data ?: "",
+             kept.len < output.len ? CUT_MARK : "");
+}

@@ -1,0 +1,259 @@
+#include "controller/features/git/remote.h"
+
+#include "controller/audit/audit.h"
+#include "controller/base/http_client.h"
+#include "controller/base/mask.h"
+#include "controller/base/settings.h"
+#include "controller/features/git/token.h"
+
+#define GITHUB "github.com"
+#define PROBE_TIMEOUT_MS (30 * 1000)
+#define CAPABILITY_LINE_MAX KIB
+#define SHA256_CAPABILITY "object-format=sha256"
+#define ADVERTISEMENT "/info/refs?service=git-upload-pack"
+
+static bool host_is_in(const char *list, const struct git_url *url)
+{
+    AUTO_FREE char *with_port = xasprintf("%s:%d", url->host, url->is_plain ? 80 : 443);
+
+    return settings_list_has(list, url->host) ||
+           (!strchr(url->host, ':') && settings_list_has(list, with_port));
+}
+
+/* A pattern that begins with ! excludes. With none that includes, all else is included. */
+static bool patterns_allow(const char *list, const char *name, const char *other_name)
+{
+    bool has_including = false, included = false;
+    struct slice entry;
+
+    for (struct slice rest = slice_of(list); slice_split(&rest, ',', &entry);) {
+        entry = slice_trim(entry);
+        bool excludes = slice_eat(&entry, "!");
+        AUTO_FREE char *pattern = slice_to_string(entry);
+        bool matches = settings_list_has(pattern, name) || settings_list_has(pattern, other_name);
+
+        if (excludes && matches)
+            return false;
+        has_including |= !excludes && entry.len;
+        included |= matches;
+    }
+    return included || !has_including;
+}
+
+static bool repository_is_listed(const struct git_url *url)
+{
+    AUTO_FREE char *with_host = xasprintf("%s/%s", url->host, url->repository);
+
+    return patterns_allow(settings.git_repos, url->repository, with_host);
+}
+
+/* Gives the first of the allowed hosts other than GitHub, and returns how many there are. */
+static size_t other_hosts(char **first)
+{
+    struct slice host;
+    size_t count = 0;
+
+    for (struct slice rest = slice_of(settings.git_hosts); slice_split(&rest, ',', &host);) {
+        host = slice_trim(host);
+        if (host.len && !slice_is_any_case(host, GITHUB) &&
+            !slice_is_any_case(host, GITHUB ":443") && count++ == 0)
+            *first = slice_to_string(host);
+    }
+    return count;
+}
+
+/*
+ * Where GitHub is not allowed at all, the token can only be meant for the owner's own host. But
+ * many shells carry a GITHUB_TOKEN, so one in GitHub's format leaves this machine for no other
+ * host unless the owner has named it. Another provider's is never meant for GitHub.
+ */
+static bool token_belongs_to(const char *token, const struct git_url *url)
+{
+    enum git_provider provider = git_token_provider(token);
+    bool github_allowed = host_is_in(settings.git_hosts, &(struct git_url){.host = GITHUB});
+    AUTO_FREE char *own_host = NULL;
+    size_t others = other_hosts(&own_host);
+
+    if (settings.git_token_host)
+        return host_is_in(settings.git_token_host, url);
+    if (github_allowed && (provider == GIT_PROVIDER_GITHUB || provider == GIT_PROVIDER_UNKNOWN))
+        return streq(url->host, GITHUB);
+    if (!own_host || strchr(own_host, '*') || (github_allowed && others > 1))
+        return false;
+    return host_is_in(own_host, url) && (url->is_loopback || provider != GIT_PROVIDER_GITHUB);
+}
+
+static const char *why_withheld(const char *token, const struct git_url *url)
+{
+    if (!token)
+        return "If it is private, the owner must set GITHUB_TOKEN in berth.env.";
+    if (!token_belongs_to(token, url))
+        return "The owner's token was not sent: it belongs to another host "
+               "(BERTH_GIT_TOKEN_HOST).";
+    if (!repository_is_listed(url))
+        return "The owner's token was not sent: this repository is not in BERTH_GIT_REPOS.";
+    return NULL;
+}
+
+/* Each goes into a header as it is. */
+static int read_login(const char *name, const char *forbidden, char **value, struct error *err)
+{
+    int r = settings_reload(name, value, err);
+
+    if (r == 0 && *value && strpbrk(*value, forbidden))
+        return error_set(err, EINVAL, "%s has a %s in it; the owner must correct that in berth.env",
+                         name, strpbrk(*value, "\r\n") ? "line break" : "colon");
+    return r;
+}
+
+/* The header's value, less its scheme. */
+static const char *credentials_of(const struct git_remote *remote)
+{
+    return remote->authorization ? strchr(remote->authorization, ' ') + 1 : NULL;
+}
+
+int git_remote_open(const struct git_url *url, struct git_remote *remote, struct error *err)
+{
+    AUTO_FREE char *token = NULL, *user = NULL;
+
+    if (!host_is_in(settings.git_hosts, url))
+        return error_set(err, EPERM,
+                         "%s is not an allowed git host (%s); the owner can add it to "
+                         "ALLOWED_GIT_HOSTS",
+                         url->host, settings.git_hosts);
+    int r = read_login("GITHUB_TOKEN", "\r\n", &token, err)
+                ?: read_login("BERTH_GIT_USER", "\r\n:", &user, err);
+    if (r < 0)
+        return r;
+
+    if (token)
+        audit_add_secret(token);
+    *remote = (struct git_remote){.url = *url, .withheld = why_withheld(token, url)};
+    if (remote->withheld)
+        return 0;
+    remote->authorization = git_token_authorization(token, user, url);
+    remote->token = TAKE_PTR(token);
+    audit_add_secret(credentials_of(remote));
+    return 0;
+}
+
+void git_remote_close(struct git_remote *remote)
+{
+    free(TAKE_PTR(remote->token));
+    free(TAKE_PTR(remote->authorization));
+}
+
+int git_remote_check_push(const struct git_url *url, const char *branch, struct error *err)
+{
+    if (!repository_is_listed(url))
+        return error_set(err, EPERM, "the owner allows pushes only to %s (BERTH_GIT_REPOS), not %s",
+                         settings.git_repos, url->repository);
+    if (!patterns_allow(settings.git_branches, branch, branch))
+        return error_set(err, EPERM,
+                         "the owner does not allow a push to %s (BERTH_GIT_BRANCHES is %s); use "
+                         "`git switch -c NAME` with a name that is allowed, and push that",
+                         branch, settings.git_branches);
+    return 0;
+}
+
+void git_remote_mask(const struct git_remote *remote, struct buf *text)
+{
+    mask_overwrite(text, credentials_of(remote));
+    mask_overwrite(text, remote->token);
+}
+
+const char *git_remote_advice(const struct git_remote *remote, const char *complaint)
+{
+    if (strstr(complaint, "could not read Username") || strstr(complaint, "error: 401"))
+        return remote->withheld
+                   ?: "The host refused the owner's token. The owner can replace GITHUB_TOKEN in "
+                      "berth.env, or set BERTH_GIT_USER if it needs a user name; no restart is "
+                      "needed.";
+    if (strstr(complaint, "error: 403"))
+        return remote->withheld ?: "The owner's token lacks the permission for this.";
+    if (strstr(complaint, "' not found"))
+        return remote->withheld ?: "Check the address, and that the owner's token may see it.";
+    if (strstr(complaint, "certificate"))
+        return "If the host has a private certificate authority, the owner must set "
+               "BERTH_CA_FILE.";
+    return NULL;
+}
+
+bool git_remote_was_redirected(const char *complaint)
+{
+    return strstr(complaint, "The requested URL returned error: 30");
+}
+
+static void configure_probe(CURL *curl, void *context)
+{
+    const struct git_remote *remote = context;
+
+    if (remote->url.is_loopback)
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    if (settings.ca_file)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_file);
+}
+
+/* Git's first request, for what git does not pass on of the answer. */
+static int probe(struct git_remote *remote, struct http_response *response, struct error *err)
+{
+    AUTO_FREE char *url = xasprintf("%s" ADVERTISEMENT, remote->url.text);
+    AUTO_FREE char *login =
+        remote->token ? xasprintf("Authorization: %s", remote->authorization) : NULL;
+    const char *const headers[] = {"User-Agent: git/2", "Git-Protocol: version=2", login, NULL};
+
+    return http_open(&(struct http_request){"GET", url, headers, .configure = configure_probe,
+                                            .context = remote},
+                     response, err);
+}
+
+int git_remote_uses_sha256(struct git_remote *remote, struct error *err)
+{
+    AUTO_RESPONSE struct http_response response = {0};
+    AUTO_BUF struct buf line = BUF_LIMITED(CAPABILITY_LINE_MAX);
+    SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
+
+    int r = probe(remote, &response, err);
+    if (r < 0)
+        return r;
+    if (response.status != 200)
+        return error_set(err, EIO, "the host answered %ld; try again", response.status);
+    while ((r = stream_read_line(response.body, &line)) > 0)
+        if (line.len && memmem(line.data, line.len, SHA256_CAPABILITY, strlen(SHA256_CAPABILITY)))
+            return 1;
+    return r < 0 ? error_sys(err, r, "cannot read the host's answer") : 0;
+}
+
+static int ask_where(struct git_remote *remote, struct git_url *target, struct error *err)
+{
+    AUTO_RESPONSE struct http_response response = {0};
+    AUTO_BUF struct buf address = {0};
+    SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
+
+    int r = probe(remote, &response, err);
+    if (r < 0)
+        return r;
+    struct slice location = slice_trim(http_header(&response, "Location"));
+    if (!slice_ends_with(location, ADVERTISEMENT))
+        return error_set(err, EINVAL,
+                         "it leads to no repository, perhaps to a page for signing in");
+    buf_puts(&address, *location.data == '/' ? remote->url.origin : "");
+    buf_append(&address, slice_head(location, location.len - strlen(ADVERTISEMENT)));
+    git_remote_mask(remote, &address);
+    return git_url_parse(buf_string(&address), target, err);
+}
+
+int git_remote_follow(struct git_remote *remote, struct error *err)
+{
+    struct git_remote next = {0};
+    struct git_url target = {0};
+
+    int r = ask_where(remote, &target, err);
+    if (r == 0 && target.is_loopback && !remote->url.is_loopback)
+        r = error_set(err, EPERM, "it leads to this machine");
+    if (r < 0 || (r = git_remote_open(&target, &next, err)) < 0)
+        return error_wrap(err, r, "cannot follow the redirect from %s", remote->url.text);
+    git_remote_close(remote);
+    *remote = next;
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* What the form of the owner's token tells: whose it is, and how its host wants it presented. */
+#pragma once
+
+#include "controller/features/git/url.h"
+
+enum git_provider {
+    GIT_PROVIDER_UNKNOWN,
+    GIT_PROVIDER_GITHUB,
+    GIT_PROVIDER_GITLAB,
+    GIT_PROVIDER_BITBUCKET,
+};
+
+enum git_provider git_token_provider(const char *token);
+
+/*
+ * The value of the Authorization header, for the caller to free. `user` is the owner's choice of a
+ * user name, or NULL.
+ */
+char *git_token_authorization(const char *token, const char *user, const struct git_url *url);

@@ -1,0 +1,160 @@
+#include "controller/features/git/tools.h"
+
+#include "controller/base/settings.h"
+#include "controller/features/git/inside.h"
+#include "controller/features/git/mirror.h"
+#include "controller/features/git/push.h"
+#include "controller/features/git/result.h"
+#include "controller/serve/tools.h"
+#include "controller/workspace/lifecycle.h"
+#include "controller/workspace/status.h"
+
+#define PARAM_REMOTE                                                                               \
+    {                                                                                              \
+        "remote", PARAM_STRING, .description = "Only origin."                                      \
+    }
+
+static int find_remote(struct call *call, struct workspace **workspace, struct git_url *url,
+                       struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *found = NULL;
+
+    if (!streq(arg_string(call, "remote") ?: "origin", "origin"))
+        return error_set(err, EPERM,
+                         "remote must be origin, the repository that the workspace was made from");
+    return workspace_of_call(call, WORKSPACE_MUST_EXIST, &found, err)
+               ?: mirror_recorded_url(found, url, err)
+                      ?: workspace_wake_for_call(call, workspace, err);
+}
+
+/* The mirror has just been updated, with progress, and with any failure in our own words. */
+static int fetch_inside(struct workspace *workspace, struct inside_step *step, struct error *err)
+{
+    workspace->git.just_fetched++;
+    int r = inside_run(workspace, step, err);
+    workspace->git.just_fetched--;
+    return r;
+}
+
+static int run_fetch(struct call *call, struct error *err)
+{
+    struct rpc_progress progress = {mcp_relay_progress, call->request};
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    AUTO_MIRROR struct mirror mirror = {0};
+    int64_t started_at = now_ms();
+    struct git_url url;
+    AUTO_STEP struct inside_step step = {"fetch", &url, arg_string(call, "branch"),
+                                         .progress = &progress};
+
+    int r = step.branch ? git_check_branch(step.branch, err) : 0;
+    r = r ?: find_remote(call, &workspace, &url, err);
+    r = r ?: mirror_update(workspace, &url, &progress, &mirror, err);
+    if (r == 0 && (r = fetch_inside(workspace, &step, err)) == 0)
+        git_result_set(call, step.exit_code, slice_of(step.output), slice_of(step.errors),
+                       started_at);
+    return r;
+}
+
+const struct tool git_fetch_tool = {
+    .name = "git_fetch",
+    .group = "git",
+    .description = "Fetch from the workspace's repository, even a private one, without merging. "
+                   "Plain git fetch and git pull work too.",
+    .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
+    .params = PARAMS(PARAM_WORKSPACE_ID, PARAM_REMOTE,
+                     {"branch", PARAM_STRING, .description = "Default: all."}),
+    .run = run_fetch,
+};
+
+static int run_push(struct call *call, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    struct git_url url;
+
+    if (!settings.enable_git_push)
+        return error_set(err, EPERM,
+                         "pushing is off; the owner can set ENABLE_GIT_PUSH=true. The commits stay "
+                         "in the workspace");
+    return find_remote(call, &workspace, &url, err) ?: push_branch(call, workspace, &url, err);
+}
+
+const struct tool git_push_tool = {
+    .name = "git_push",
+    .group = "git",
+    .description = "Push a branch's commits to the workspace's repository with the owner's "
+                   "credentials, which plain git push lacks. Never forces.",
+    .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
+    .params = PARAMS(PARAM_WORKSPACE_ID, PARAM_REMOTE,
+                     {"branch", PARAM_STRING, .description = "Default: the current one."}),
+    .run = run_push,
+};
+
+/* The record in memory changes only once the stored one has. */
+static int replace_record(struct workspace *workspace, const struct record *next, struct error *err)
+{
+    int r = record_save(next, err);
+
+    if (r == 0)
+        record_assign(&workspace->record, next);
+    return r;
+}
+
+/* The old mirrors go, since having one is what lets a workstation ask for a repository. */
+static int record_remote(struct workspace *workspace, const struct mirror *mirror,
+                         const struct inside_step *step, struct error *err)
+{
+    AUTO(fiber_unlock) struct fiber_lock *held = NULL;
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
+
+    record_set(&next.repository_url, step->url->text);
+    record_set(&next.branch, next.branch ?: step->branch);
+    next.updated_at = wall_ms();
+    int r = mirror_lock(workspace, &held, err) ?: mirrors_erase(next.id, mirror->path, err);
+    return r ?: replace_record(workspace, &next, err);
+}
+
+/* One lock covers the record and the repository, so that neither is left with another's remote. */
+static int change_remote(struct workspace *workspace, const struct mirror *mirror,
+                         struct inside_step *step, struct error *err)
+{
+    AUTO(fiber_unlock) struct fiber_lock *held = NULL;
+
+    int r = workspace_lock_running(workspace, &held, err);
+    if (r < 0)
+        return r;
+
+    AUTO_RECORD struct record before = record_copy(&workspace->record);
+    r = record_remote(workspace, mirror, step, err) ?: inside_run_checked(workspace, step, err);
+    if (step->exit_code == INSIDE_UNSUITED)
+        return replace_record(workspace, &before, err) ?: r;
+    return r;
+}
+
+static int run_set_remote(struct call *call, struct error *err)
+{
+    struct rpc_progress progress = {mcp_relay_progress, call->request};
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    AUTO_MIRROR struct mirror mirror = {0};
+    AUTO_FREE char *branch = NULL;
+    struct git_url url;
+    AUTO_STEP struct inside_step step = {"set-remote", &url, .progress = &progress};
+
+    int r = git_url_parse(arg_string(call, "url"), &url, err)
+                ?: workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
+    r = r ?: workspace_wake(workspace, call->request, err);
+    r = r ?: mirror_update(workspace, &url, &progress, &mirror, err);
+    r = r ?: mirror_default_branch(&mirror, &branch, err);
+    r = r ?: mirror_object_format(mirror.path, &step.object_format, err);
+    step.branch = branch;
+    if (r == 0 && (r = change_remote(workspace, &mirror, &step, err)) == 0)
+        status_describe(workspace, principal_of(call->request), call->result);
+    return r;
+}
+
+const struct tool admin_set_remote_tool = {
+    .name = "admin_set_remote",
+    .group = OWNER_GROUP,
+    .params = PARAMS({"workspace_id", PARAM_STRING, .required = true},
+                     {"url", PARAM_STRING, .required = true}),
+    .run = run_set_remote,
+};

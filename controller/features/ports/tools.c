@@ -1,0 +1,123 @@
+#include "controller/features/ports/tools.h"
+
+#include "controller/features/ports/exposed.h"
+#include "controller/serve/tools.h"
+#include "controller/workspace/lifecycle.h"
+
+#define PROBE_TIMEOUT_MS (15 * 1000)
+
+#define PORT_NUMBER .type = PARAM_INT, .min = 1, .max = UINT16_MAX
+#define PARAMS_PLACE                                                                               \
+    {"host", PARAM_STRING, .description = "Default 127.0.0.1."},                                   \
+    {                                                                                              \
+        "host_port", .type = PARAM_INT, .max = UINT16_MAX,                                         \
+                     .description = "Default: the same number if free."                            \
+    }
+
+/* Also finds an agent that is too old to carry connections. */
+static int ask_if_listening(struct workspace *workspace, uint16_t port, struct error *err)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject(), *answer = NULL;
+    SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
+
+    json_set_int(params, "port", port);
+    return link_call(workspace, "berth/listening", params, &answer, err)
+               ?: json_get_bool(answer, "listening", false);
+}
+
+static int expose(struct call *call, const char *port_argument, struct error *err)
+{
+    struct exposure wanted = {(uint16_t)arg_int(call, port_argument, 0), arg_string(call, "host"),
+                              (uint16_t)arg_int(call, "host_port", 0)};
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+
+    int listening = workspace_wake_for_call(call, &workspace, err)
+                        ?: ask_if_listening(workspace, wanted.port, err);
+    int r = listening < 0 ? listening : exposed_open(workspace, &wanted, call->result, err);
+    if (r == 0 && !listening)
+        json_set_format(call->result, "note",
+                        "Nothing listens on port %u yet. A nested container must publish it (-p).",
+                        wanted.port);
+    return r;
+}
+
+static int run_expose(struct call *call, struct error *err)
+{
+    return expose(call, "port", err);
+}
+
+const struct tool port_expose_tool = {
+    .name = "port_expose",
+    .group = "ports",
+    .description = "Make a TCP port reachable from the user's machine: a dev server (even on "
+                   "127.0.0.1), a database, a container's published port. Lasts until port_close.",
+    .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
+    .params = PARAMS(PARAM_WORKSPACE_ID, {"port", PORT_NUMBER, .required = true}, PARAMS_PLACE),
+    .run = run_expose,
+};
+
+static int run_sandbox_expose(struct call *call, struct error *err)
+{
+    json_set_string(call->args, "workspace_id", arg_string(call, "sandbox_id"));
+    json_set_string(call->result, "sandboxId", arg_string(call, "sandbox_id"));
+    json_set_int(call->result, "sandboxPort", arg_int(call, "sandbox_port", 0));
+    return expose(call, "sandbox_port", err);
+}
+
+/* port_expose, as chat2sbx names it. */
+const struct tool sandbox_expose_tool = {
+    .name = "sandbox_expose",
+    .group = "ports",
+    .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
+    .unlisted = true,
+    .params = PARAMS(PARAM_WORKSPACE_ID, {"sandbox_id", PARAM_STRING, .required = true},
+                     {"sandbox_port", PORT_NUMBER, .required = true}, PARAMS_PLACE),
+    .run = run_sandbox_expose,
+};
+
+static int run_close(struct call *call, struct error *err)
+{
+    uint16_t port = (uint16_t)arg_int(call, "port", 0);
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+
+    int closed = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err)
+                     ?: exposed_close(workspace, port, err);
+    if (closed < 0)
+        return closed;
+    json_set_int(call->result, "port", port);
+    json_set_bool(call->result, "closed", closed);
+    if (!closed) {
+        json_set_string(call->result, "note", "That port was not exposed. These are:");
+        json_set(call->result, "ports", exposed_list(workspace));
+    }
+    return 0;
+}
+
+const struct tool port_close_tool = {
+    .name = "port_close",
+    .group = "ports",
+    .description = "Stop exposing a port, ending its connections. The server keeps running.",
+    .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
+    .params = PARAMS(PARAM_WORKSPACE_ID, {"port", PORT_NUMBER, .required = true}),
+    .run = run_close,
+};
+
+static int run_list(struct call *call, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+
+    int r = arg_given(call, "workspace_id")
+                ? workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err)
+                : 0;
+    if (r == 0)
+        call_set_result(call, exposed_list(workspace));
+    return r;
+}
+
+const struct tool admin_ports_tool = {
+    .name = "admin_ports",
+    .group = OWNER_GROUP,
+    .hints = TOOL_READ_ONLY,
+    .params = PARAMS(PARAM_WORKSPACE_ID),
+    .run = run_list,
+};

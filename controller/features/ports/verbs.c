@@ -1,0 +1,86 @@
+/* `berth ports`. */
+#include "controller/cli/verbs.h"
+#include "controller/client/client.h"
+#include "lib/cli/table.h"
+
+/* Calls port_expose or port_close for the port that `option` names. */
+static int change(const struct cli *cli, const char *tool, const char *option, cJSON **result,
+                  struct error *err)
+{
+    AUTO_JSON cJSON *arguments = client_arguments(cli);
+
+    json_set(arguments, "port", cJSON_DetachItemFromObjectCaseSensitive(arguments, option));
+    json_set_string(arguments, "workspace_id", cli->operands[0]);
+    return client_call_tool(cli, tool, arguments, result, err);
+}
+
+static int expose(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *result = NULL;
+
+    int r = change(cli, "port_expose", "expose", &result, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(result, err);
+    return cli_printf(err, "%s\n", json_get_string(result, "url"));
+}
+
+static int close_port(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *result = NULL;
+
+    int r = change(cli, "port_close", "close", &result, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(result, err);
+    if (!json_get_bool(result, "closed", false))
+        return error_set(err, ENOENT, "port %s is not exposed; `berth ports` lists those that are",
+                         cli_option(cli, "close"));
+    return cli_printf(err, "Closed.\n");
+}
+
+static int list(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *ports = NULL;
+    const cJSON *port;
+    bool problems = false;
+
+    json_set_string(arguments, "workspace_id", cli->operands[0]);
+    int r = client_call_tool(cli, "admin_ports", arguments, &ports, err);
+    if (r < 0)
+        return r;
+    if (!ports->child && !cli_option(cli, "json"))
+        return cli_printf(err, "No port is exposed.\n");
+    cJSON_ArrayForEach(port, ports)
+        problems |= json_get(port, "problem") != NULL;
+
+    const struct table_column *columns = TABLE_COLUMNS(
+        {"WORKSPACE", "workspace"}, {"PORT", "port"}, {"HOST", "host"}, {"HOST PORT", "hostPort"},
+        {"CONNECTIONS", "connections"}, {"PROBLEM", problems ? "problem" : NULL});
+    return table_print_or_json(cli, ports, cli->operand_count ? columns + 1 : columns, err);
+}
+
+static int run_ports(const struct cli *cli, struct error *err)
+{
+    bool exposing = cli_option(cli, "expose"), closing = cli_option(cli, "close");
+
+    if (exposing && closing)
+        return error_set(err, CLI_EUSAGE, "give --expose or --close, not both");
+    if (!exposing && (cli_option(cli, "host") || cli_option(cli, "host-port")))
+        return error_set(err, CLI_EUSAGE, "--host and --host-port go with --expose");
+    if (exposing)
+        return expose(cli, err);
+    return closing ? close_port(cli, err) : list(cli, err);
+}
+
+const struct cli_verb ports_verb = {
+    .name = "ports",
+    .operands = "[WORKSPACE]",
+    .summary = "List, expose or close the ports that lead into workstations.",
+    .example = "berth ports shop --expose 5432 --host-port 15432",
+    .options = CLI_OPTIONS({"expose", "PORT", "expose this port of the workstation", 0},
+                           {"host", "ADDRESS", "on this address, if not 127.0.0.1", 0},
+                           {"host-port", "PORT", "on this port, if not the same number", 0},
+                           {"close", "PORT", "stop exposing this port of the workstation", 0},
+                           CLI_OPTION_JSON),
+    .max_operands = 1,
+    .run = run_ports,
+};

@@ -1,0 +1,204 @@
+#include "controller/features/scratch/scratch.h"
+
+#include "controller/base/settings.h"
+#include "controller/copy/handover.h"
+#include "controller/workspace/lifecycle.h"
+#include "lib/base/log.h"
+
+#define SANDBOX_IMAGE "berth-sandbox:latest"
+#define CODE_GROUP "code"
+
+/* With the call's own wait, this stays short of the minute after which clients give up. */
+#define HANDOVER_PATIENCE_MS 10000
+#define WHOLE_HANDOVER_TIMEOUT_MS ((int64_t)15 * 60 * 1000)
+
+#define NOTICE_LOST "so its code sessions and files are gone; this ran in a new one."
+
+/* What the first reply from the next sandbox must say; NULL until there has been one. */
+static const char *loss;
+
+/* The agent tells of each file only once, so after a failure it takes a whole copy. */
+static bool handover_failed;
+
+bool scratch_is(const struct workspace *workspace)
+{
+    return streq(workspace->record.name, SCRATCH_WORKSPACE);
+}
+
+/* A client that is confined to a workspace shares nothing with others, so not this either. */
+const char *scratch_implied_by(const struct tool *tool, const struct principal *caller)
+{
+    return streq(tool->group, CODE_GROUP) && !*caller->confined_to ? SCRATCH_WORKSPACE : NULL;
+}
+
+static const char *choose_image(void)
+{
+    const struct backend *backend = backend_named(settings.backend);
+    AUTO_JSON cJSON *images = cJSON_CreateArray();
+    const cJSON *image;
+    struct error ignored; /* starting the sandbox meets the same failure, and reports it */
+
+    if (!settings.scratch_image)
+        backend->list_images(images, &ignored);
+    cJSON_ArrayForEach(image, images)
+        if (streq(json_get_string(image, "name"), SANDBOX_IMAGE))
+            return SANDBOX_IMAGE;
+    return settings.scratch_image ?: settings.image;
+}
+
+/* The settings for workstations are ceilings here too. */
+static struct workspace *add(const char *image)
+{
+    struct record record = workspace_default_record(SCRATCH_WORKSPACE);
+
+    record_set(&record.image, image);
+    record_set(&record.profile, "hardened");
+    record_set(&record.storage, "none");
+    if (streq(settings.scratch_network, "none"))
+        record_set(&record.network, "none");
+    handover_failed = false;
+    record.image_pinned = true;
+    record.memory = MIN(record.memory, settings.scratch_memory);
+    record.millicpus = MIN(record.millicpus, settings.scratch_millicpus);
+    return workspace_add(&record);
+}
+
+int scratch_resolve(enum workspace_default fallback, struct workspace **workspace,
+                    struct error *err)
+{
+    bool may_make = fallback == WORKSPACE_MAKE_DEFAULT;
+    const char *image = may_make && !workspace_find(SCRATCH_WORKSPACE) ? choose_image() : NULL;
+
+    /* Choosing waits, and another call may have made it meanwhile. */
+    struct workspace *found = workspace_find(SCRATCH_WORKSPACE);
+    if (!found && !image)
+        return error_set(err, ENOENT, "the scratch sandbox is not running; execute_code starts it");
+    *workspace = found ? workspace_ref(found) : add(image);
+    return 0;
+}
+
+char *scratch_take_notice(struct workspace *workspace)
+{
+    AUTO_FREE char *of_its_start = TAKE_PTR(workspace->notice);
+    const char *earlier = TAKE_VALUE(loss, "The scratch sandbox had ended, " NOTICE_LOST);
+
+    return of_its_start ? xstrdup(earlier) : NULL;
+}
+
+static int export_fresh(struct workspace *workspace, struct transfer_report *report,
+                        struct error *err)
+{
+    AUTO_JSON cJSON *fresh = NULL;
+    SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
+
+    int r = link_call(workspace, "berth/output", NULL, &fresh, err);
+    if (r == -EOPNOTSUPP) /* an agent too old to have sessions */
+        return 0;
+    return r ?: handover_export_changes(workspace, fresh, report, err);
+}
+
+static void describe(const struct transfer_report *report, struct buf *text)
+{
+    int64_t unlisted = report->file_count - cJSON_GetArraySize(report->files);
+    const cJSON *entry;
+
+    if (report->file_count)
+        buf_puts(text, "Handed over to the user:\n");
+    cJSON_ArrayForEach(entry, report->files)
+        buf_printf(text, "%s\n", json_as_string(entry));
+    if (unlisted > 0)
+        buf_printf(text, "and %lld more\n", (long long)unlisted);
+    cJSON_ArrayForEach(entry, report->skipped)
+        buf_printf(text, "Left out %s: %s\n", json_get_string(entry, "path") ?: "",
+                   json_get_string(entry, "reason") ?: "");
+    unlisted = report->skipped_count - cJSON_GetArraySize(report->skipped);
+    if (unlisted > 0)
+        buf_printf(text, "and %lld more were left out\n", (long long)unlisted);
+}
+
+static void add_block(struct buf *result, struct slice text)
+{
+    struct slice whole = buf_slice(result), content = json_member(whole, "content");
+    size_t end = (size_t)(content.data - whole.data) + content.len - 1;
+    AUTO_BUF struct buf longer = {0};
+    struct slice first;
+
+    buf_append(&longer, slice_head(whole, end));
+    buf_printf(&longer,
+               "%s{\"type\":\"text\",\"text\":", json_next(&content, NULL, &first) ? "," : "");
+    json_quote(&longer, text);
+    buf_putc(&longer, '}');
+    if (buf_append(&longer, slice_skip(whole, end)) == 0) {
+        buf_clear(result);
+        buf_append(result, buf_slice(&longer));
+    }
+}
+
+void scratch_hand_over(struct workspace *workspace, struct mcp_request *request)
+{
+    AUTO_TRANSFER_REPORT struct transfer_report report = {0};
+    AUTO_BUF struct buf text = {0};
+    struct error err;
+    SCOPED_SHIELD(); /* the agent tells of each file only once */
+
+    int r = export_fresh(workspace, &report, &err);
+    handover_failed |= r < 0;
+    describe(&report, &text);
+    if (r < 0)
+        buf_printf(&text,
+                   "Not all of /output was handed over (%s); use file_export with workspace_id "
+                   "\"scratch\".",
+                   err.message);
+    if (text.len)
+        add_block(&request->result, slice_trim(buf_slice(&text)));
+}
+
+static int hand_over_the_rest(struct workspace *workspace, struct error *err)
+{
+    AUTO_TRANSFER_REPORT struct transfer_report report = {0};
+
+    int r = workspace_join(workspace, err);
+    if (r == -ESRCH || r == -ENOENT) /* it has ended, and its files with it */
+        return 0;
+    if (r == 0 && handover_failed) {
+        SCOPED_TIMEOUT(WHOLE_HANDOVER_TIMEOUT_MS);
+        r = handover_export(workspace, HANDOVER_OUTPUT, SCRATCH_WORKSPACE, NULL, &report, err);
+    } else if (r == 0) {
+        r = export_fresh(workspace, &report, err);
+    }
+    handover_failed = r < 0;
+    return r < 0 ? error_wrap(err, r, "cannot hand over the scratch sandbox's last files") : 0;
+}
+
+int scratch_expire(struct workspace *workspace, struct error *err)
+{
+    int r = hand_over_the_rest(workspace, err);
+
+    if (r < 0)
+        return r;
+    loss = "The scratch sandbox expired after going unused, " NOTICE_LOST;
+    return workspace_destroy(workspace, err);
+}
+
+static void try_last_handover(struct workspace *workspace)
+{
+    struct error err;
+    SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
+
+    if (hand_over_the_rest(workspace, &err) < 0)
+        log_line("%s", err.message);
+}
+
+void scratch_close(void)
+{
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    struct error err;
+    SCOPED_SHIELD();
+    SCOPED_TIMEOUT(2 * HANDOVER_PATIENCE_MS);
+
+    if (scratch_resolve(WORKSPACE_MUST_EXIST, &workspace, &err) < 0)
+        return;
+    try_last_handover(workspace);
+    if (workspace_destroy(workspace, &err) < 0)
+        log_line("cannot remove the scratch sandbox: %s", err.message);
+}

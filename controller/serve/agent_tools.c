@@ -1,0 +1,43 @@
+#include "controller/serve/agent_tools.h"
+
+#include <assert.h>
+
+/* What `berth-agent tools` printed during the build. */
+__asm__(".pushsection .rodata\n"
+        "agent_tools_json: .incbin \"agent-tools.json\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char agent_tools_json[] __attribute__((visibility("hidden")));
+
+static struct agent_tool describe(const cJSON *entry)
+{
+    const cJSON *definition = json_get(entry, "tool");
+    const cJSON *properties = json_get(json_get(definition, "inputSchema"), "properties");
+    bool read_only = json_get_bool(json_get(definition, "annotations"), "readOnlyHint", false);
+
+    return (struct agent_tool){
+        .tool = {.name = json_get_string(definition, "name"),
+                 .group = json_get_string(entry, "group"),
+                 .hints = read_only ? TOOL_READ_ONLY : 0,
+                 .unlisted = json_get_bool(entry, "unlisted", false)},
+        .definition = definition,
+        .takes_job = json_get(properties, "job_id") != NULL,
+    };
+}
+
+const struct agent_tool *agent_tools(void)
+{
+    static struct agent_tool *tools;
+    static cJSON *catalog;
+    const cJSON *entry;
+    size_t count = 0;
+
+    if (tools)
+        return tools;
+    json_parse(slice_of(agent_tools_json), &catalog, &(struct error){""});
+    assert(catalog);
+    tools = xcalloc((size_t)cJSON_GetArraySize(catalog) + 1, sizeof(*tools));
+    cJSON_ArrayForEach(entry, catalog)
+        tools[count++] = describe(entry);
+    return tools;
+}

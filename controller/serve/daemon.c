@@ -1,0 +1,206 @@
+#include "controller/serve/daemon.h"
+
+#include "controller/audit/journal.h"
+#include "controller/auth/access.h"
+#include "controller/backend/docker/engine.h"
+#include "controller/base/background.h"
+#include "controller/base/data_dir.h"
+#include "controller/base/database.h"
+#include "controller/base/environment.h"
+#include "controller/base/settings.h"
+#include "controller/features/gateway/owner.h"
+#include "controller/features/ports/exposed.h"
+#include "controller/features/scratch/scratch.h"
+#include "controller/serve/host_job.h"
+#include "controller/serve/http_server.h"
+#include "controller/serve/server.h"
+#include "controller/serve/tools.h"
+#include "controller/workspace/boundary.h"
+#include "controller/workspace/reconcile.h"
+#include "controller/workspace/status.h"
+#include "controller/workspace/usage.h"
+#include "lib/base/log.h"
+#include "lib/base/temporary.h"
+#include "lib/base/version.h"
+#include "lib/io/net.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define PRIVATE_CONNECTIONS_MAX 1024
+
+static int private_socket = -1;
+static struct fiber_group private_server;
+
+static void serve_private_socket(UNUSED void *unused)
+{
+    net_serve(private_socket, PRIVATE_CONNECTIONS_MAX, server_serve_private, NULL);
+}
+
+static int start_private_socket(struct error *err)
+{
+    if ((private_socket = data_dir_listen(err)) < 0)
+        return private_socket;
+    fiber_start(&private_server, serve_private_socket, NULL);
+    return 0;
+}
+
+static void stop_private_socket(void)
+{
+    fiber_group_stop(&private_server);
+    fd_close(&private_socket);
+}
+
+static void close_clients(void)
+{
+    engine_close();
+    http_client_close();
+}
+
+static int start_temporary_files(UNUSED struct error *err)
+{
+    AUTO_FREE char *notes = settings_data_path("temporary");
+
+    temporary_start(notes);
+    return 0;
+}
+
+static int start_background(UNUSED struct error *err)
+{
+    background_start(reconcile_runtimes, NULL);
+    return 0;
+}
+
+static void stop_background(void)
+{
+    scratch_close();
+    background_stop();
+    workspaces_unload();
+    background_stop(); /* what the links started meanwhile */
+    host_jobs_forget();
+}
+
+/* Started from the top and stopped from the bottom. A part is stopped even if its start failed. */
+static const struct part {
+    int (*start)(struct error *err);
+    void (*stop)(void);
+} parts[] = {
+    {tools_check_settings, close_clients},
+    {start_temporary_files, NULL},
+    {database_open, database_close},
+    {journal_open, journal_close},
+    {gateway_start, gateway_stop},
+    {workspaces_load, stop_background},
+    {http_server_start, http_server_stop},
+    {exposed_load, exposed_unload},
+    {start_private_socket, stop_private_socket},
+    {start_background, NULL},
+};
+
+static void report_start(const struct cli *cli, int result, const struct error *err)
+{
+    struct error full;
+
+    if (cli_option(cli, "detached")) {
+        dprintf(DAEMON_READY_FD, "%s\n", result < 0 ? err->message : "");
+        close(DAEMON_READY_FD);
+    }
+    if (result == 0) {
+        AUTO_FREE char *url = http_server_url();
+        log_line("serving %s from %s; `berth status` shows the token", url, settings.data_dir);
+    }
+    if (result == 0 && data_dir_check_room(&full) < 0)
+        log_line("%s", full.message);
+}
+
+/* Whoever started it may have lowered these for a program of another kind. */
+static void raise_limits(void)
+{
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_FSIZE,
+                                    RLIMIT_CPU,    RLIMIT_AS,    RLIMIT_DATA};
+    struct rlimit limit;
+
+    for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+        if (getrlimit(resources[i], &limit) == 0) {
+            limit.rlim_cur = limit.rlim_max;
+            setrlimit(resources[i], &limit);
+        }
+    }
+}
+
+/* Whether an MCP client or systemd started it, and not the owner's shell. */
+static bool is_unattended(const struct cli *cli)
+{
+    AUTO_FREE char *pid = xasprintf("%d", getpid());
+
+    return cli_option(cli, "unattended") || streq(getenv("SYSTEMD_EXEC_PID"), pid);
+}
+
+static int set_up_environment(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *given = environment_describe();
+
+    environment_take_proxy(settings_from_file());
+    if (!is_unattended(cli)) {
+        environment_remember(given);
+        return 0;
+    }
+    environment_recall();
+    return settings.docker_host || !getenv("DOCKER_HOST") ? 0 : settings_load(cli, err);
+}
+
+static int run_serve(const struct cli *cli, struct error *err)
+{
+    size_t started = 0;
+
+    raise_limits();
+    AUTO_CLOSE int lock = settings_load(cli, err) ?: data_dir_prepare(err) ?: data_dir_lock_daemon(err);
+    int r = MIN(lock, 0) ?: set_up_environment(cli, err);
+    while (r == 0 && started < ARRAY_SIZE(parts))
+        r = parts[started++].start(err);
+    report_start(cli, r, err);
+
+    if (r == 0)
+        fiber_wait_signal((const int[]){SIGTERM, SIGINT, SIGHUP, 0});
+    while (started--)
+        if (parts[started].stop)
+            parts[started].stop();
+    return r;
+}
+
+const struct cli_verb daemon_serve_verb = {
+    .name = "serve",
+    .summary = "Run the controller in the foreground.\n"
+               "Other commands start it in the background when it is not running.",
+    .example = "berth serve --port 18788",
+    .options = CLI_OPTIONS({.name = "detached"}, {.name = "unattended"}),
+    .run = run_serve,
+};
+
+static int run_status(struct call *call, UNUSED struct error *err)
+{
+    AUTO_FREE char *url = http_server_url(), *boundary = boundary_describe(NULL);
+
+    json_set_bool(call->result, "running", true);
+    json_set_int(call->result, "pid", getpid());
+    json_set_string(call->result, "version", BERTH_VERSION);
+    json_set_string(call->result, "dataDir", settings.data_dir);
+    json_set_format(call->result, "url", "%s/%s", url, access_token());
+    json_set_string(call->result, "endpoint", url);
+    json_set_string(call->result, "token", access_token());
+    json_set_string(call->result, "boundary", boundary);
+    json_set(call->result, "workspaces", status_list(principal_of(call->request), false));
+    if (arg_bool(call, "usage"))
+        usage_add(json_get(call->result, "workspaces"));
+    return 0;
+}
+
+const struct tool controller_status_tool = {
+    .name = "controller_status",
+    .group = OWNER_GROUP,
+    .hints = TOOL_READ_ONLY,
+    .params = PARAMS({.name = "usage", .type = PARAM_BOOL}),
+    .run = run_status,
+};

@@ -1,0 +1,226 @@
+#include "controller/serve/host_job.h"
+
+#include "controller/audit/audit.h"
+#include "controller/base/background.h"
+
+#include <stdio.h>
+
+#define ID_PREFIX "host-"
+#define EPOCH_DIGITS 6
+#define RUNNING_MAX 256
+#define FINISHED_KEPT_MAX 128
+#define PROGRESS_MAX 1024
+
+struct host_job {
+    TAILQ_ENTRY(host_job) entry;
+    char id[48];
+    const struct tool *tool;
+
+    /* The job's own copy of the request, which the tool answers. */
+    struct principal caller;
+    struct buf params;
+    struct mcp_exchange exchange;
+    struct mcp_request request;
+
+    int64_t started_at;
+    bool done;
+    bool kept; /* its id may be known to someone */
+    unsigned waiters;
+    char progress[PROGRESS_MAX];
+    struct waitq changed;
+};
+
+static TAILQ_HEAD(, host_job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
+
+static void forget(struct host_job *job)
+{
+    TAILQ_REMOVE(&jobs, job, entry);
+    buf_free(&job->params);
+    buf_free(&job->request.result);
+    buf_free(&job->request.error_data);
+    free(job);
+}
+
+/* Keeps the newest `kept` of the finished ones, and returns how many are running. */
+static size_t evict(size_t kept)
+{
+    struct host_job *job, *next;
+    size_t finished = 0, running = 0;
+
+    TAILQ_FOREACH_SAFE(job, &jobs, entry, next) {
+        running += !job->done;
+        if (job->done && !job->waiters && (!job->kept || ++finished > kept))
+            forget(job);
+    }
+    return running;
+}
+
+void host_jobs_forget(void)
+{
+    evict(0);
+}
+
+static void note_progress(struct mcp_exchange *exchange, struct slice notification)
+{
+    struct host_job *job = CONTAINER_OF(exchange, struct host_job, exchange);
+    struct slice message = json_member(json_member(notification, "params"), "message");
+
+    if (json_copy_string(message, job->progress, sizeof(job->progress)))
+        fiber_wake(&job->changed);
+}
+
+static void run_job(void *argument)
+{
+    struct host_job *job = argument;
+
+    job->request.fiber = fiber_self();
+    audit_started(&job->request, NULL);
+    tool_run(job->tool, &job->request);
+    audit_end(&job->request, NULL);
+    job->done = true;
+    fiber_wake(&job->changed);
+}
+
+static struct host_job *job_new(const struct tool *tool, const struct mcp_request *request)
+{
+    static char epoch[EPOCH_DIGITS + 1];
+    static unsigned long long count;
+    struct host_job *job = NEW(struct host_job);
+
+    if (!*epoch)
+        random_hex(epoch, sizeof(epoch));
+    snprintf(job->id, sizeof(job->id), ID_PREFIX "%s-%llu", epoch, ++count);
+    job->tool = tool;
+    job->started_at = wall_ms();
+    job->caller = *principal_of(request);
+    buf_append(&job->params, request->params);
+    job->exchange = (struct mcp_exchange){.context = &job->caller, .notify = note_progress};
+    job->request = (struct mcp_request){.exchange = &job->exchange,
+                                        .params = buf_slice(&job->params),
+                                        .meta = slice_of("{\"progressToken\":1}"),
+                                        .result = BUF_LIMITED(MCP_MESSAGE_MAX)};
+    TAILQ_INSERT_HEAD(&jobs, job, entry);
+    return job;
+}
+
+static cJSON *describe_run(const char *id, bool running, int64_t duration_ms, const char *errors)
+{
+    cJSON *run = cJSON_CreateObject();
+
+    cJSON_AddNullToObject(run, "exitCode");
+    json_set_bool(run, "timedOut", false);
+    json_set_string(run, "stdout", "");
+    json_set_string(run, "stderr", errors);
+    json_set_int(run, "durationMs", duration_ms);
+    json_set_bool(run, "running", running);
+    json_set_string(run, "jobId", id);
+    return run;
+}
+
+void host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request)
+{
+    AUTO_JSON cJSON *run = describe_run(job_id, false, 0, "");
+
+    json_set_string(run, "cause", "lost");
+    json_set_string(run, "notice", why);
+    tool_reply(request, run);
+}
+
+/* Negative `ms` waits for the end. */
+static void await(struct host_job *job, struct mcp_request *request, int64_t ms)
+{
+    SCOPED_TIMEOUT(ms);
+
+    job->waiters++;
+    while (!job->done && fiber_wait(&job->changed) == 0)
+        if (!job->done)
+            mcp_progress(request, "%s", job->progress);
+    job->waiters--;
+
+    if (job->done) {
+        buf_append(&request->result, buf_slice(&job->request.result));
+        return;
+    }
+    AUTO_JSON cJSON *run = describe_run(job->id, true, wall_ms() - job->started_at, job->progress);
+    json_set_format(run, "notice", "%s is still at work. job_wait returns its result.",
+                    job->tool->name);
+    tool_reply(request, run);
+    job->kept = true;
+}
+
+void host_job_run(const struct tool *tool, struct mcp_request *request)
+{
+    if (evict(FINISHED_KEPT_MAX) >= RUNNING_MAX) {
+        tool_refuse(request, "too many calls are at work in the controller; let some finish");
+        return;
+    }
+
+    struct host_job *job = job_new(tool, request);
+    job->request.attachment = TAKE_PTR(request->attachment);
+    background_start(run_job, job);
+    await(job, request, job->caller.is_owner ? -1 : TOOL_WAIT_SECONDS * 1000);
+    if (job->done && !job->kept && !job->waiters)
+        forget(job);
+}
+
+const char *host_job_id(const struct call *call)
+{
+    struct host_job *job = CONTAINER_OF(call->request, struct host_job, request);
+
+    job->kept = true;
+    return job->id;
+}
+
+bool host_job_owns_id(const char *job_id)
+{
+    return skip_prefix(job_id, ID_PREFIX);
+}
+
+/* Ids can be guessed, and the result of one of the owner's tools may hold the token. */
+static bool is_visible_to(const struct host_job *job, const struct principal *caller)
+{
+    if (job->caller.is_owner && !caller->is_owner)
+        return false;
+    return !*caller->confined_to || streq(caller->confined_to, job->caller.confined_to);
+}
+
+void host_job_answer(const char *tool_name, const char *job_id, struct mcp_request *request)
+{
+    struct slice arguments = json_member(request->params, "arguments");
+    struct host_job *job;
+
+    TAILQ_FOREACH(job, &jobs, entry)
+        if (streq(job->id, job_id) && is_visible_to(job, principal_of(request)))
+            break;
+    if (!job) {
+        host_job_answer_lost(job_id,
+                             "The controller has restarted or forgotten this job. "
+                             "workspace_status shows how far it got.",
+                             request);
+        return;
+    }
+    if (streq(tool_name, "job_input")) {
+        tool_refuse(request, "this job runs in the controller and takes no input");
+        return;
+    }
+    if (streq(tool_name, "job_stop") && !job->done && job->request.fiber)
+        fiber_cancel(job->request.fiber);
+
+    double seconds = tool_peek_number(arguments, "wait_seconds", TOOL_WAIT_SECONDS);
+    await(job, request, (int64_t)(MIN(seconds, TOOL_WAIT_SECONDS_MAX) * 1000));
+}
+
+void host_jobs_describe(const struct principal *caller, cJSON *status)
+{
+    const struct host_job *job;
+
+    TAILQ_FOREACH(job, &jobs, entry) {
+        if (job->done || !job->kept || !is_visible_to(job, caller))
+            continue;
+        cJSON *entry = json_append_object(json_get(status, "controllerJobs")
+                                              ?: cJSON_AddArrayToObject(status, "controllerJobs"));
+        json_set_string(entry, "jobId", job->id);
+        json_set_string(entry, "tool", job->tool->name);
+        json_set_string(entry, "progress", job->progress);
+    }
+}

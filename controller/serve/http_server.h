@@ -1,0 +1,15 @@
+/* The controller's HTTP listener: /healthz, and MCP at /mcp or /mcp/<token>. */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Returns a socket that listens where the settings say. */
+int http_server_listen(struct error *err);
+
+int http_server_start(struct error *err);
+void http_server_stop(void);
+
+uint16_t http_server_port(void);
+
+/* Where a client on this machine reaches MCP, without the token. For the caller to free. */
+char *http_server_url(void);

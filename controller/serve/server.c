@@ -1,0 +1,101 @@
+#include "controller/serve/server.h"
+
+#include "controller/auth/principal.h"
+#include "controller/base/data_dir.h"
+#include "controller/base/environment.h"
+#include "controller/base/settings_live.h"
+#include "controller/features/gateway/owner.h"
+#include "controller/serve/router.h"
+#include "controller/serve/tools.h"
+
+#define SESSION_MESSAGE_MAX (2 * MIB)
+#define CAPABILITIES "{\"tools\":{}}"
+
+const struct mcp_server assistant_server = {
+    .name = "berth",
+    .instructions =
+        "Berth gives you three places to work. To compute, analyse data, plot or try a snippet, "
+        "use execute_code: variables last between calls, in an offline scratch sandbox. For one "
+        "command in a throwaway container of any image, use task_run. Both hand the user whatever "
+        "is written to /output. For a project, or anything that needs root, packages, Docker or a "
+        "server, use a workstation (workspace_exec and the file tools): /workspace and the home "
+        "folder are still there in later chats, so begin with workspace_list and "
+        "workspace_status. A reply that is still running names a job: call job_wait rather than "
+        "starting the work again.",
+    .capabilities = CAPABILITIES,
+    .budgeted = true,
+    .methods =
+        (const struct mcp_method[]){
+            {"tools/list", tools_list, MCP_CACHEABLE},
+            {"tools/call", tools_call, 0},
+            {0},
+        },
+};
+
+static const struct mcp_server owner_server = {
+    .name = "berth",
+    .capabilities = CAPABILITIES,
+    .budgeted = true,
+    .methods =
+        (const struct mcp_method[]){
+            {"tools/call", tools_call, 0},
+            {"berth/register", gateway_handle_register, 0},
+            {"berth/secret", gateway_handle_secret, 0},
+            {"berth/authorize", gateway_handle_authorize, 0},
+            {"berth/open", router_open_stream, MCP_TAKES_STREAM},
+            {0},
+        },
+};
+
+/* The result is an object of lines for the client to show. */
+static int admit(const cJSON *session, struct buf *result, struct error *err)
+{
+    AUTO_JSON cJSON *notices = cJSON_CreateObject();
+    struct error problem;
+
+    int r = settings_admit(session, notices, err);
+    if (r < 0)
+        return r;
+    environment_offer(json_get(session, "environment"), json_get_bool(session, "owner", false),
+                      notices);
+    if (tools_check_settings(&problem) < 0)
+        json_set_string(notices, "tools", problem.message);
+    if (data_dir_check_room(&problem) < 0)
+        json_set_string(notices, "disk", problem.message);
+    json_print(result, notices);
+    return 0;
+}
+
+static int handle_session(struct mcp_request *request, struct error *err)
+{
+    AUTO_JSON cJSON *params = NULL;
+    struct stream *stream;
+
+    int r = json_parse(request->params, &params, err) ?: admit(params, &request->result, err);
+    if (r < 0)
+        return r;
+
+    bool is_owner = json_get_bool(params, "owner", false);
+    struct principal caller = {.via = is_owner ? "cli" : "stdio", .is_owner = is_owner};
+    if (!slice_copy(slice_of(json_get_string(params, "workspace")), caller.confined_to,
+                    sizeof(caller.confined_to)))
+        return error_set(err, EINVAL, "no workspace has a name that long");
+    if ((r = mcp_accept(request, &stream, err)) == 0)
+        mcp_serve_lines(stream, is_owner ? &owner_server : &assistant_server, &caller);
+    return r;
+}
+
+void server_serve_private(struct stream *stream, UNUSED void *unused)
+{
+    static const struct mcp_method methods[] = {
+        {"berth/session", handle_session, MCP_TAKES_STREAM},
+        {0},
+    };
+    static const struct mcp_server doorway = {.name = "berth",
+                                              .capabilities = "{}",
+                                              .methods = methods,
+                                              .message_max = SESSION_MESSAGE_MAX,
+                                              .streams_only = true};
+
+    mcp_serve_lines(stream, &doorway, NULL);
+}

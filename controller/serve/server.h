@@ -1,0 +1,16 @@
+/* The controller as an MCP server, and its private socket. */
+#pragma once
+
+#include "lib/mcp/mcp.h"
+
+/* What an assistant is served, over HTTP or through `berth stdio`. Its context is a struct
+ * principal.
+ */
+extern const struct mcp_server assistant_server;
+
+/*
+ * Serves a connection to the private socket, which only the owner's processes can make. It begins
+ * with berth/session, which says whether the owner or an assistant will be speaking. Fits
+ * net_serve.
+ */
+void server_serve_private(struct stream *stream, void *unused);
