@@ -29,7 +29,7 @@ endif
 INIT_PACKAGES := libcap libseccomp libnl-route-3.0
 AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8 zlib
 PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
-CONTROLLER_PACKAGES := libcjson nettle libevent libcurl sqlite3 libarchive libcrypto
+CONTROLLER_PACKAGES := libcjson nettle libevent libcurl sqlite3 libarchive
 TEST_PACKAGES := cmocka
 PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(PICTURE_PACKAGES) $(CONTROLLER_PACKAGES) \
 	$(TEST_PACKAGES)
@@ -54,7 +54,7 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
 PROGRAMS := $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
-.PHONY: all bundle image up down test test-vm test-kubernetes test-clients test-install soak fuzz \
+.PHONY: all bundle image up down test test-core test-vm test-kubernetes test-clients test-install soak fuzz \
 	bench lint tidy format docs install uninstall deb clean help
 all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
@@ -88,10 +88,17 @@ $(OUT)/berth-picture: $(OUT)/obj/agent/picture/main.o $(OUT)/agent.a $(OUT)/lib.
 # The controller lists the agent's tools with no workstation running, from the agent's own table.
 $(OUT)/agent-tools.json: $(OUT)/berth-agent
 	@$< tools >$@
-$(OUT)/obj/controller/agent_tools.o: $(OUT)/agent-tools.json
-$(OUT)/obj/controller/agent_tools.o: private CPPFLAGS += -Wa,-I$(OUT)
+$(OUT)/obj/controller/serve/agent_tools.o: $(OUT)/agent-tools.json
+$(OUT)/obj/controller/serve/agent_tools.o: private CPPFLAGS += -Wa,-I$(OUT)
 
 $(OUT)/berth: $(OUT)/obj/controller/main.o $(OUT)/controller.a $(OUT)/lib.a
+	@echo "  LINK  $@"
+	@$(LINK) -pie -o $@ $^ $(call libs,$(CONTROLLER_PACKAGES))
+
+# The controller with no features, and none of their code.
+CORE := $(filter-out $(OUT)/obj/controller/features%,$(call objects,controller))
+$(OUT)/core/berth: $(CORE) $(OUT)/obj/tests/core/no_features.o $(OUT)/lib.a
+	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -pie -o $@ $^ $(call libs,$(CONTROLLER_PACKAGES))
 
@@ -156,6 +163,9 @@ down: ## Stop what `make up` started, and keep the work
 
 test: ## Run the unit and end-to-end tests (T=WORD: the files whose path has WORD)
 	@tools/test $(or $(T),tests/unit tests/fuzz tests/e2e)
+
+test-core: ## Build the controller with no features, and run the core's tests on that
+	@tools/test --core
 
 test-vm: ## Run the tests that need an emulated machine
 	@tools/test tests/vm

@@ -3,6 +3,7 @@
 #include "lib/io/net.h"
 #include "lib/mcp/rpc.h"
 #include "lib/protocol/attach.h"
+#include "lib/protocol/call.h"
 #include "lib/protocol/control.h"
 
 #define RELAY_PATIENCE_MS 60000

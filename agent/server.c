@@ -14,10 +14,10 @@
 #include "agent/tools.h"
 #include "lib/base/digest.h"
 #include "lib/base/log.h"
-#include "lib/base/version.h"
 #include "lib/channel/channel.h"
 #include "lib/io/net.h"
 #include "lib/protocol/call_back.h"
+#include "lib/protocol/handshake.h"
 
 #define TOKEN_LINE_MAX 1024
 #define TOKEN_TIMEOUT_MS 10000
@@ -29,14 +29,14 @@ static int handle_hello(struct mcp_request *request, struct error *err)
     AUTO_JSON cJSON *params = NULL, *result = cJSON_CreateObject();
 
     int r = json_parse(request->params, &params, err)
-                ?: settings_from_controller(json_get(params, "settings"), err);
+                ?: handshake_check(params, HANDSHAKE_CONTROLLER, &(int){0}, err);
+    r = r ?: settings_from_controller(json_get(params, "settings"), err);
     if (r < 0)
         return r;
     if (request->exchange->context)
         controller = request->exchange->context;
     authorities_trust(json_get_string(params, "authorities"));
-    json_set_int(result, "protocol", AGENT_PROTOCOL_VERSION);
-    json_set_string(result, "version", BERTH_VERSION);
+    handshake_describe(result);
     json_print(&request->result, result);
     return 0;
 }

@@ -64,7 +64,12 @@ cJSON *tools_catalog(void)
 
         json_set_string(entry, "group", (*tool)->group);
         json_set_bool(entry, "unlisted", (*tool)->unlisted);
+        json_set_int(entry, "since", (*tool)->since);
         json_set(entry, "tool", tool_describe(*tool, true));
+        cJSON *newer = cJSON_AddObjectToObject(entry, "newerParams");
+        for (const struct param *param = (*tool)->params; param && param->name; param++)
+            if (param->since)
+                json_set_int(newer, param->name, param->since);
     }
     return catalog;
 }

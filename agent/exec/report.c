@@ -6,6 +6,7 @@
 #include "agent/exec/wait.h"
 #include "agent/settings.h"
 #include "lib/base/escape.h"
+#include "lib/protocol/job_result.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -40,59 +41,49 @@ void report_set_command(cJSON *entry, const char *command)
     json_set_text(entry, "command", buf_slice(&shown));
 }
 
-static void add_cause(cJSON *run, const struct job *job)
+/* For the caller to free. */
+static char *name_cause(const struct job *job)
 {
     static const char *const names[] = {[JOB_OUT_OF_MEMORY] = "out_of_memory",
                                         [JOB_TIMED_OUT] = "timeout",
                                         [JOB_STOPPED] = "stopped"};
 
-    if (job->cause == JOB_SIGNALED && sigabbrev_np(job->signal))
-        json_set_format(run, "cause", "signal:SIG%s", sigabbrev_np(job->signal));
-    else if (job->cause == JOB_SIGNALED)
-        json_set_format(run, "cause", "signal:%d", job->signal);
-    else if (job->cause != JOB_EXITED)
-        json_set_string(run, "cause", names[job->cause]);
+    if (job->cause != JOB_SIGNALED)
+        return xstrdup(names[job->cause]);
+    return sigabbrev_np(job->signal) ? xasprintf("signal:SIG%s", sigabbrev_np(job->signal))
+                                     : xasprintf("signal:%d", job->signal);
 }
 
-static void add_outcome(cJSON *run, const struct job *job)
+/* `texts` has one for each stream, or is NULL. */
+static void write_result(cJSON *run, const struct job *job, const struct buf *texts)
 {
-    json_set(run, "exitCode",
-             job->running ? cJSON_CreateNull() : cJSON_CreateNumber(job->exit_code));
-    json_set_bool(run, "timedOut", job->cause == JOB_TIMED_OUT);
-}
-
-static void add_progress(cJSON *run, const struct job *job)
-{
+    AUTO_FREE char *cause = name_cause(job);
     char id[JOB_ID_SIZE];
+    struct job_result result = {
+        .id = job->kind == JOB_PRIVATE ? NULL : job_id(job, id),
+        .running = job->running,
+        .exit_code = job->exit_code,
+        .duration_ms = (job->running ? now_ms() : job->ended_ms) - job->started_ms,
+        .cause = cause,
+    };
 
-    json_set_int(run, "durationMs", (job->running ? now_ms() : job->ended_ms) - job->started_ms);
-    json_set_bool(run, "running", job->running);
-    if (job->kind != JOB_PRIVATE)
-        json_set_string(run, "jobId", job_id(job, id));
-    add_cause(run, job);
+    for (enum job_stream stream = 0; texts && stream < JOB_STREAMS; stream++)
+        result.output[stream] = buf_slice(&texts[stream]);
+    job_result_write(&result, run);
 }
 
 cJSON *report_state(const struct job *job)
 {
     cJSON *run = cJSON_CreateObject();
 
-    add_outcome(run, job);
-    add_progress(run, job);
+    write_result(run, job, NULL);
     return run;
 }
 
 cJSON *report_lost(const char *id, const char *why)
 {
-    cJSON *run = cJSON_CreateObject();
+    cJSON *run = job_result_lost(id);
 
-    json_set(run, "exitCode", cJSON_CreateNull());
-    json_set_bool(run, "timedOut", false);
-    json_set_string(run, "stdout", "");
-    json_set_string(run, "stderr", "");
-    json_set_int(run, "durationMs", 0);
-    json_set_bool(run, "running", false);
-    json_set_string(run, "jobId", id);
-    json_set_string(run, "cause", "lost");
     json_set_string(run, "note", why);
     return run;
 }
@@ -163,26 +154,25 @@ static cJSON *report_output(struct job *job, size_t max_bytes, bool with_head)
 {
     const uint64_t from[JOB_STREAMS] = {job->reported[JOB_STDOUT], job->reported[JOB_STDERR]};
     struct excerpt excerpts[JOB_STREAMS] = {0};
+    struct buf texts[JOB_STREAMS] = {0};
     ssize_t cut_at[JOB_STREAMS];
     cJSON *run = cJSON_CreateObject();
 
-    add_outcome(run, job);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
         take_unreported(job, stream, max_bytes, &excerpts[stream]);
 
     /* Each stream has half of the room, and whatever the other leaves of its own half. */
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++) {
         size_t share = max_bytes - MIN(excerpt_size(&excerpts[!stream]), (max_bytes + stream) / 2);
-        AUTO_BUF struct buf text = {0};
 
-        cut_at[stream] = excerpt_format(&excerpts[stream], share, with_head, &text);
-        json_set_text(run, report_stream_names[stream], buf_slice(&text));
+        cut_at[stream] = excerpt_format(&excerpts[stream], share, with_head, &texts[stream]);
     }
-    add_progress(run, job);
+    write_result(run, job, texts);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++) {
         if (cut_at[stream] >= 0)
             explain_cut(run, job, stream, from[stream] + (uint64_t)cut_at[stream]);
         excerpt_free(&excerpts[stream]);
+        buf_free(&texts[stream]);
     }
     return run;
 }
@@ -198,8 +188,7 @@ static cJSON *report(struct job *job, size_t max_bytes, bool with_head)
         run = report_output(job, max_bytes, with_head);
     } else {
         run = cJSON_Duplicate(job->result, true);
-        add_outcome(run, job);
-        add_progress(run, job);
+        write_result(run, job, NULL);
     }
     if (job->terminal)
         terminal_describe(job->terminal, run);

@@ -4,6 +4,7 @@
 #include "agent/files/text.h"
 #include "agent/settings.h"
 #include "lib/base/utf8.h"
+#include "lib/protocol/job_result.h"
 
 /* What a diff of old/x and new/x may be meant for: x, new/x or old/x. */
 enum tree {
@@ -279,12 +280,9 @@ static int apply_patch(struct call *call, struct error *err)
         plan_prune(&patching.plan);
 
     /* Clients of Cloud Sandbox expect the fields of a command. */
-    json_set_int(call->result, "exitCode", 0);
-    json_set_bool(call->result, "timedOut", false);
-    json_set_text(call->result, "stdout", buf_slice(&patching.summary));
-    json_set_string(call->result, "stderr", "");
-    json_set_int(call->result, "durationMs", now_ms() - started);
-    json_set_bool(call->result, "running", false);
+    job_result_write(&(struct job_result){.duration_ms = now_ms() - started,
+                                          .output = {buf_slice(&patching.summary), slice_of("")}},
+                     call->result);
     json_set(call->result, "paths", TAKE_PTR(paths));
     report_notes(call, &patching.notes);
     return 0;

@@ -12,7 +12,8 @@
 
 #define PARAM_CHARSET                                                                              \
     {                                                                                              \
-        .name = "charset", .type = PARAM_STRING, .description = "If not Unicode, as Shift_JIS."    \
+        .name = "charset", .type = PARAM_STRING, .since = 2,                                       \
+        .description = "If not Unicode, as Shift_JIS."                                             \
     }
 
 enum text_kind {

@@ -2,6 +2,7 @@
 
 #include "agent/client.h"
 #include "lib/base/fs.h"
+#include "lib/mcp/rpc.h"
 
 #include <paths.h>
 #include <signal.h>

@@ -129,9 +129,9 @@ const struct tool git_commit_tool = {
     .name = "git_commit",
     .group = "git",
     .description = "Stage every change and commit. Leaves out new .env files and keys.",
-    .params =
-        PARAMS(PARAM_WORKSPACE_ID, {"message", .type = PARAM_STRING, .required = true},
-               {"paths", PARAM_STRINGS, .description = "Only these, even a key."},
-               {"staged", PARAM_BOOL, .description = "Only what is staged."}, PARAM_REPOSITORY),
+    .params = PARAMS(PARAM_WORKSPACE_ID, {"message", .type = PARAM_STRING, .required = true},
+                     {"paths", PARAM_STRINGS, .since = 2, .description = "Only these, even a key."},
+                     {"staged", PARAM_BOOL, .since = 2, .description = "Only what is staged."},
+                     PARAM_REPOSITORY),
     .run = run_commit,
 };

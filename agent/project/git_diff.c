@@ -94,9 +94,9 @@ const struct tool git_diff_tool = {
     .group = "git",
     .description = "Show changes that are not staged, and name untracked files.",
     .hints = TOOL_READ_ONLY | TOOL_IDEMPOTENT,
-    .params = PARAMS(PARAM_WORKSPACE_ID,
-                     {"staged", PARAM_BOOL, .description = "Show the staged ones instead."},
-                     {"base", PARAM_STRING, .description = "A branch or commit to compare with."},
-                     {"path", .type = PARAM_STRING}, PARAM_REPOSITORY),
+    .params = PARAMS(
+        PARAM_WORKSPACE_ID, {"staged", PARAM_BOOL, .description = "Show the staged ones instead."},
+        {"base", PARAM_STRING, .since = 2, .description = "A branch or commit to compare with."},
+        {"path", .type = PARAM_STRING}, PARAM_REPOSITORY),
     .run = run_diff,
 };

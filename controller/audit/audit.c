@@ -10,11 +10,6 @@
 #define WORD_MAX 256
 #define STRANGER_INTERVAL_MS 1000
 
-void audit_add_secret(const char *secret)
-{
-    mask_add_secret(secret);
-}
-
 static void set_time(cJSON *entry, const char *key, int64_t ms)
 {
     char text[UNITS_TEXT_SIZE];

@@ -10,9 +10,6 @@
 #include "controller/base/record.h"
 #include "lib/mcp/tool.h"
 
-/* From now on, `secret` is masked wherever it would be recorded. Very short ones are ignored. */
-void audit_add_secret(const char *secret);
-
 /* Only `who` and `action` are required. */
 struct audit_event {
     const char *who;    /* a caller's `via`, or "workstation" */

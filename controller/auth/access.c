@@ -12,17 +12,23 @@
 /* The characters that stand for themselves in a URL's path and in a header. */
 #define TOKEN_CHARACTERS LETTERS_AND_DIGITS "-._~+=/"
 
-static char token[TOKEN_MAX + 1], metrics_token[TOKEN_MAX + 1];
+static char token[TOKEN_MAX + 1];
 
-static int adopt(char *into, struct slice text, const char *source, struct error *err)
+int access_check_token(struct slice text, const char *source, const char *fix, struct error *err)
 {
-    if (text.len < TOKEN_MIN || !slice_copy(text, into, TOKEN_MAX + 1) ||
-        strspn(into, TOKEN_CHARACTERS) != text.len)
+    char copy[TOKEN_MAX + 1];
+
+    if (text.len < TOKEN_MIN || !slice_copy(text, copy, sizeof(copy)) ||
+        strspn(copy, TOKEN_CHARACTERS) != text.len)
         return error_set(err, EINVAL, "%s must be %d to %d letters, digits or -._~+=/; %s", source,
-                         TOKEN_MIN, TOKEN_MAX,
-                         into == token ? "remove it, and Berth makes a token"
-                                       : "make one with `openssl rand -hex 24`");
+                         TOKEN_MIN, TOKEN_MAX, fix);
     return 0;
+}
+
+static int adopt(struct slice text, const char *source, struct error *err)
+{
+    slice_copy(text, token, sizeof(token));
+    return access_check_token(text, source, "remove it, and Berth makes a token", err);
 }
 
 int access_load_token(struct error *err)
@@ -30,14 +36,11 @@ int access_load_token(struct error *err)
     AUTO_FREE char *path = settings_data_path("token");
     AUTO_BUF struct buf stored = BUF_LIMITED(2 * TOKEN_MAX);
 
-    if (settings.metrics_token &&
-        adopt(metrics_token, slice_of(settings.metrics_token), "BERTH_METRICS_TOKEN", err) < 0)
-        return -EINVAL;
     if (settings.token)
-        return adopt(token, slice_of(settings.token), "BERTH_TOKEN", err);
+        return adopt(slice_of(settings.token), "BERTH_TOKEN", err);
     int r = fs_read(path, &stored, err);
     if (r != -ENOENT)
-        return r ?: adopt(token, slice_trim(buf_slice(&stored)), path, err);
+        return r ?: adopt(slice_trim(buf_slice(&stored)), path, err);
 
     random_hex(token, MADE_TOKEN_DIGITS + 1);
     buf_printf(&stored, "%s\n", token);
@@ -49,7 +52,7 @@ const char *access_token(void)
     return token;
 }
 
-static bool bears(struct slice authorization, const char *secret)
+bool access_bears(struct slice authorization, const char *secret)
 {
     struct slice scheme = SLICE_NONE;
 
@@ -65,12 +68,7 @@ bool access_has_token(struct slice target, struct slice authorization)
     slice_split(&target, '?', &path);
     if (slice_eat(&path, "/mcp/") && path.len)
         return digest_equal_secret(path, slice_of(token));
-    return bears(authorization, token);
-}
-
-bool access_opens_metrics(struct slice authorization)
-{
-    return bears(authorization, token) || (*metrics_token && bears(authorization, metrics_token));
+    return access_bears(authorization, token);
 }
 
 bool access_allows_host(struct slice host)

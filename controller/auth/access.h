@@ -10,8 +10,9 @@ const char *access_token(void);
 /* `target` is the request line's, and `authorization` that header's value or SLICE_NONE. */
 bool access_has_token(struct slice target, struct slice authorization);
 
-/* Whether it is the token, or BERTH_METRICS_TOKEN. */
-bool access_opens_metrics(struct slice authorization);
+/* For a feature with a token of its own. `source` and `fix` are for the message. */
+int access_check_token(struct slice text, const char *source, const char *fix, struct error *err);
+bool access_bears(struct slice authorization, const char *secret);
 
 /* Each takes a header's value. A browser on another site's page fails both. */
 bool access_allows_host(struct slice host);

@@ -130,7 +130,7 @@ pid_t data_dir_daemon_pid(void)
 
 void data_dir_prefer_running(void)
 {
-    const struct setting *setting = &settings_table[0];
+    const struct setting *setting = settings_table();
     const char *named = json_get_string(settings_from_file(), setting->name);
     const char *usual = settings_default(setting);
 

@@ -5,6 +5,12 @@
 
 #include <sys/types.h>
 
+/*
+ * With --detached, the daemon writes one line to this descriptor and closes it: an empty one when
+ * it is serving, or why it cannot start.
+ */
+#define DAEMON_READY_FD 3
+
 /* Makes it if need be, and keeps other users out of it. */
 int data_dir_prepare(struct error *err);
 

@@ -1,6 +1,7 @@
 #include "controller/base/database.h"
 
 #include "controller/base/data_dir.h"
+#include "controller/base/feature.h"
 #include "controller/base/settings.h"
 
 static const char *const migrations[] = {
@@ -14,21 +15,37 @@ static const char *const migrations[] = {
     "  storage TEXT, folder TEXT, storage_driver TEXT, endpoint TEXT, endpoint_token TEXT,"
     "  repository_url TEXT, branch TEXT, static_mcp TEXT,"
     "  created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL)",
-    "CREATE TABLE ports ("
-    "  workspace_id TEXT NOT NULL, port INTEGER NOT NULL,"
-    "  host TEXT NOT NULL, host_port INTEGER NOT NULL, PRIMARY KEY (workspace_id, port))",
+    "", /* this and the next empty one are features' own first migrations */
     "ALTER TABLE workspaces ADD COLUMN cloning INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE workspaces ADD COLUMN runtime TEXT",
-    "CREATE TABLE mcp_servers (name TEXT PRIMARY KEY, spec TEXT NOT NULL);"
-    "CREATE TABLE mcp_attachments ("
-    "  workspace_id TEXT NOT NULL, server TEXT NOT NULL, loaded INTEGER NOT NULL,"
-    "  tools TEXT, config TEXT, PRIMARY KEY (workspace_id, server))",
+    "",
     "ALTER TABLE workspaces ADD COLUMN unsettled INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE workspaces RENAME COLUMN cloning TO filling;"
+    "ALTER TABLE workspaces RENAME COLUMN unsettled TO pending;"
+    "CREATE TABLE features (name TEXT PRIMARY KEY, version INTEGER NOT NULL)",
     NULL,
 };
 
 static struct store *store;
 static char instance[32];
+
+/* One transaction, so that a kill leaves the feature's tables wholly old or wholly new. */
+static int migrate(const struct feature *feature, const char *path, struct error *err)
+{
+    AUTO_JSON cJSON *key = cJSON_CreateObject(), *rows = NULL;
+    AUTO_BUF struct buf script = {0};
+
+    json_set_string(key, "name", feature->name);
+    int r = database_query("SELECT version FROM features WHERE name = :name", key, &rows, err);
+    if (r < 0)
+        return r;
+    int latest = store_plan_migration(path, feature->migrations,
+                                      json_get_int(rows->child, "version", 0), &script, err);
+    if (latest < 0 || !script.len)
+        return MIN(latest, 0);
+    buf_printf(&script, "INSERT OR REPLACE INTO features VALUES (:name, %d)", latest);
+    return database_query(buf_string(&script), key, NULL, err);
+}
 
 int database_open(struct error *err)
 {
@@ -37,6 +54,9 @@ int database_open(struct error *err)
 
     int r = store_open(path, migrations, &store, err)
                 ?: database_query("SELECT instance FROM controller", NULL, &rows, err);
+    FOR_EACH_FEATURE(feature)
+        if (r == 0 && feature->migrations)
+            r = migrate(feature, path, err);
     if (r < 0)
         return r;
     data_dir_fill_reserve();
@@ -57,6 +77,14 @@ int database_query(const char *sql, const cJSON *params, cJSON **rows, struct er
     while (r == -ENOSPC && skip_prefix(sql, "DELETE ") && data_dir_spend_reserve())
         r = store_query(store, sql, params, rows, err);
     return r;
+}
+
+int database_query_by_id(const char *sql, const char *id, struct error *err)
+{
+    AUTO_JSON cJSON *key = cJSON_CreateObject();
+
+    json_set_string(key, "id", id);
+    return database_query(sql, key, NULL, err);
 }
 
 const char *database_instance(void)

@@ -16,5 +16,6 @@ cJSON *mask_json(struct slice value);
 /* Stars out one secret, which may be NULL, where it stands: for what a server has repeated. */
 void mask_overwrite(struct buf *text, const char *secret);
 
+/* From now on, `secret` is masked wherever it would be recorded. Very short ones are ignored. */
 void mask_add_secret(const char *secret);
 void mask_forget_secrets(void);

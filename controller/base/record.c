@@ -2,30 +2,28 @@
 
 #include "controller/base/database.h"
 
+const char *const workspace_state_names[] = {"stopped", "running", "destroyed", NULL};
+const char *const profile_names[] = {"workstation", "hardened", NULL};
+const char *const network_names[] = {"bridge", "none", NULL};
+const char *const storage_names[] = {"none", "bind", "volume", "claim", NULL};
+
 /* A column has the name of its field. */
-#define COLUMN(field)                                                                              \
-    {                                                                                              \
-#field, offsetof(struct record, field),                                                    \
-            __builtin_types_compatible_p(__typeof__(((struct record *)0)->field), char *)          \
-    }
+#define FIELD(field) #field, offsetof(struct record, field)
 
 static const struct column {
     const char *name;
     size_t offset;
-    bool is_text;
-} columns[] = {
-    COLUMN(id),         COLUMN(name),           COLUMN(state),          COLUMN(backend),
-    COLUMN(engine_id),  COLUMN(generation),     COLUMN(image),          COLUMN(profile),
-    COLUMN(network),    COLUMN(memory),         COLUMN(millicpus),      COLUMN(storage),
-    COLUMN(folder),     COLUMN(storage_driver), COLUMN(endpoint),       COLUMN(endpoint_token),
-    COLUMN(branch),     COLUMN(static_mcp),     COLUMN(repository_url), COLUMN(created_at),
-    COLUMN(updated_at), COLUMN(image_pinned),   COLUMN(cloning),        COLUMN(runtime),
-    COLUMN(unsettled),
-};
+} texts[] = {{FIELD(id)},       {FIELD(name)},          {FIELD(backend)}, {FIELD(engine_id)},
+             {FIELD(image)},    {FIELD(runtime)},       {FIELD(folder)},  {FIELD(storage_driver)},
+             {FIELD(endpoint)}, {FIELD(endpoint_token)}},
+  numbers[] = {{FIELD(generation)},
+               {FIELD(memory)},
+               {FIELD(millicpus)},
+               {FIELD(created_at)},
+               {FIELD(updated_at)}};
 
-#define FOR_EACH_COLUMN(column)                                                                    \
-    for (const struct column *(column) = columns; (column) < columns + ARRAY_SIZE(columns);        \
-         (column)++)
+#define FOR_EACH_COLUMN(column, list)                                                              \
+    for (const struct column *(column) = (list); (column) < (list) + ARRAY_SIZE(list); (column)++)
 
 static char **text_field(const struct record *record, const struct column *column)
 {
@@ -37,22 +35,25 @@ static int64_t *number_field(const struct record *record, const struct column *c
     return (void *)((char *)record + column->offset);
 }
 
-const char *const workspace_state_names[] = {"stopped", "running", "destroyed"};
+unsigned record_choice(const char *const *names, const char *name, unsigned fallback)
+{
+    for (unsigned i = 0; names[i]; i++)
+        if (streq(names[i], name))
+            return i;
+    return fallback;
+}
 
 void record_free(struct record *record)
 {
-    FOR_EACH_COLUMN(column)
-        if (column->is_text)
-            record_set(text_field(record, column), NULL);
+    FOR_EACH_COLUMN(column, texts)
+        record_set(text_field(record, column), NULL);
 }
 
 struct record record_copy(const struct record *record)
 {
-    struct record copy = *record;
+    struct record copy = {0};
 
-    FOR_EACH_COLUMN(column)
-        if (column->is_text)
-            *text_field(&copy, column) = xstrdup(*text_field(record, column));
+    record_assign(&copy, record);
     return copy;
 }
 
@@ -68,50 +69,75 @@ void record_set(char **field, const char *text)
 
 void record_assign(struct record *to, const struct record *from)
 {
-    FOR_EACH_COLUMN(column) {
-        if (column->is_text)
-            record_set(text_field(to, column), *text_field(from, column));
-        else
-            *number_field(to, column) = *number_field(from, column);
+    struct record old = *to;
+
+    *to = *from;
+    FOR_EACH_COLUMN(column, texts) {
+        record_set(text_field(&old, column), *text_field(from, column));
+        *text_field(to, column) = *text_field(&old, column);
     }
 }
 
-enum workspace_state record_state(const struct record *record)
+bool record_answers_to(const struct record *record, const char *id_or_name)
 {
-    return (uint64_t)record->state < WORKSPACE_STATES ? (enum workspace_state)record->state
-                                                      : WORKSPACE_DESTROYED;
-}
-
-bool record_is_sandbox(const struct record *record)
-{
-    return streq(record->storage, "none");
-}
-
-bool record_is_hardened(const struct record *record)
-{
-    return streq(record->profile, "hardened");
+    return strcasecmp(record->name, id_or_name) == 0 || strcasecmp(record->id, id_or_name) == 0;
 }
 
 /* Sysbox gives a container all that Docker needs inside, and is weakened by the flag. */
 bool record_is_privileged(const struct record *record)
 {
-    return !record_is_hardened(record) && !(record->runtime && strstr(record->runtime, "sysbox"));
+    return record->profile == PROFILE_WORKSTATION &&
+           !(record->runtime && strstr(record->runtime, "sysbox"));
+}
+
+static cJSON *to_row(const struct record *record)
+{
+    cJSON *row = cJSON_CreateObject();
+
+    FOR_EACH_COLUMN(column, texts)
+        json_set_string(row, column->name, *text_field(record, column));
+    FOR_EACH_COLUMN(column, numbers)
+        json_set_int(row, column->name, *number_field(record, column));
+    json_set_int(row, "state", record->state);
+    json_set_int(row, "pending", record->pending);
+    json_set_int(row, "filling", record->filling);
+    json_set_int(row, "image_pinned", record->image_pinned);
+    json_set_string(row, "profile", profile_names[record->profile]);
+    json_set_string(row, "network", network_names[record->network]);
+    json_set_string(row, "storage", storage_names[record->storage]);
+    return row;
+}
+
+/* What a damaged row leaves in doubt is taken for the strictest. */
+static struct record from_row(const cJSON *row)
+{
+    struct record record = {
+        .kind = json_get_string(row, "endpoint") ? KIND_ATTACHED : KIND_WORKSPACE,
+        .state = (unsigned)MIN((uint64_t)json_get_int(row, "state", 0), WORKSPACE_DESTROYED),
+        .pending = (unsigned)json_get_int(row, "pending", 0),
+        .filling = json_get_int(row, "filling", 0),
+        .image_pinned = json_get_int(row, "image_pinned", 0),
+        .profile = record_choice(profile_names, json_get_string(row, "profile"), PROFILE_HARDENED),
+        .network = record_choice(network_names, json_get_string(row, "network"), NETWORK_NONE),
+        .storage = record_choice(storage_names, json_get_string(row, "storage"), STORAGE_NONE),
+    };
+
+    FOR_EACH_COLUMN(column, texts)
+        *text_field(&record, column) = xstrdup(json_get_string(row, column->name));
+    FOR_EACH_COLUMN(column, numbers)
+        *number_field(&record, column) = json_get_int(row, column->name, 0);
+    return record;
 }
 
 int record_save(const struct record *record, struct error *err)
 {
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
+    AUTO_JSON cJSON *row = to_row(record);
     AUTO_BUF struct buf names = {0}, values = {0};
+    const cJSON *column;
 
-    if (record_is_sandbox(record))
-        return 0;
-    FOR_EACH_COLUMN(column) {
-        buf_printf(&names, "%s%s", names.len ? ", " : "", column->name);
-        buf_printf(&values, "%s:%s", values.len ? ", " : "", column->name);
-        if (column->is_text)
-            json_set_string(row, column->name, *text_field(record, column));
-        else
-            json_set_int(row, column->name, *number_field(record, column));
+    cJSON_ArrayForEach(column, row) {
+        buf_printf(&names, "%s%s", names.len ? ", " : "", column->string);
+        buf_printf(&values, "%s:%s", values.len ? ", " : "", column->string);
     }
 
     /* Not INSERT OR REPLACE, which would delete the rows that refer to this one. */
@@ -123,29 +149,18 @@ int record_save(const struct record *record, struct error *err)
 
 int record_delete(const struct record *record, struct error *err)
 {
-    AUTO_JSON cJSON *key = cJSON_CreateObject();
-
-    if (record_is_sandbox(record))
-        return 0;
-    json_set_string(key, "id", record->id);
-    return database_query("DELETE FROM workspaces WHERE id = :id", key, NULL, err);
+    return database_query_by_id("DELETE FROM workspaces WHERE id = :id", record->id, err);
 }
 
-int record_load_all(void (*take)(struct record *record), struct error *err)
+int record_load_all(void (*take)(const struct record *record), struct error *err)
 {
     AUTO_JSON cJSON *rows = NULL;
     const cJSON *row;
 
     int r = database_query("SELECT * FROM workspaces ORDER BY created_at", NULL, &rows, err);
     cJSON_ArrayForEach(row, rows) {
-        struct record record = {0};
+        AUTO_RECORD struct record record = from_row(row);
 
-        FOR_EACH_COLUMN(column) {
-            if (column->is_text)
-                *text_field(&record, column) = xstrdup(json_get_string(row, column->name));
-            else
-                *number_field(&record, column) = json_get_int(row, column->name, 0);
-        }
         take(&record);
     }
     return r;

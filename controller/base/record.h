@@ -10,40 +10,69 @@ enum workspace_state {
     WORKSPACE_DESTROYED = 2, /* its files remain until they are pruned */
 };
 
-/* These too. */
-enum unsettled {
-    SETTLED = 0,
-    UNSETTLED_RUNTIME = 1, /* it is being changed, and `state` is what it is to become */
-    UNSETTLED_NEW = 2,     /* the same, at a first start: the storage may not be there yet */
+/* These too. A runtime that is pending is being changed, and `state` is what it is to become. */
+enum pending {
+    PENDING_NOTHING = 0,
+    PENDING_RUNTIME = 1,
+    PENDING_STORAGE = 2, /* at a first start, when the storage may not be there yet either */
+};
+
+enum kind {
+    KIND_WORKSPACE,
+    KIND_SANDBOX,  /* it keeps nothing, has no row, and is forgotten when the controller ends */
+    KIND_ATTACHED, /* a machine that Berth did not make */
+};
+
+/* The next three are stored by name. The first two go from the most permissive to the least. */
+enum profile {
+    PROFILE_WORKSTATION,
+    PROFILE_HARDENED,
+};
+
+enum network {
+    NETWORK_BRIDGE,
+    NETWORK_NONE,
+};
+
+enum storage {
+    STORAGE_NONE, /* or not yet chosen by the back end */
+    STORAGE_BIND,
+    STORAGE_VOLUME,
+    STORAGE_CLAIM,
 };
 
 #define WORKSPACE_STATES 3
-extern const char *const workspace_state_names[WORKSPACE_STATES];
+#define WORKSPACE_NAME_MAX 64
+extern const char *const workspace_state_names[],
+    *const profile_names[], *const network_names[], *const storage_names[];
 
-/* It owns its strings, of which only id, name, backend, profile and network are never NULL. */
+/* The place of `name` in such a list, or `fallback` if it is NULL or not there. */
+unsigned record_choice(const char *const *names, const char *name, unsigned fallback);
+
+/* It owns its strings, of which only id, name and backend are never NULL. */
 struct record {
     char *id, *name;
-    int64_t state;
-    int64_t unsettled;
+    enum kind kind;
+    enum workspace_state state;
+    enum pending pending;
+    bool filling; /* a feature has yet to put its first files there, so no call may run in it */
+    bool leased;  /* a sandbox that is to vanish when it stops: see agent/lease.h */
 
     char *backend, *engine_id;
     int64_t generation; /* counts runtimes, so that a new one can be tried beside the old */
-    char *image, *profile, *network;
-    char *runtime;        /* BERTH_RUNTIME as it was when this generation was made */
-    int64_t image_pinned; /* it was asked for by name, so it does not follow BERTH_IMAGE */
+    char *image;
+    bool image_pinned; /* it was asked for by name, so it does not follow BERTH_IMAGE */
+    char *runtime;     /* BERTH_RUNTIME as it was when this generation was made */
+    enum profile profile;
+    enum network network;
     int64_t memory, millicpus;
 
-    char *storage; /* "bind", "volume", "claim", or "none" for a sandbox that keeps nothing */
-    char *folder;  /* for bind storage that lies outside the data folder */
+    enum storage storage;
+    char *folder; /* for bind storage that lies outside the data folder */
     char *storage_driver;
     char *endpoint, *endpoint_token;
 
-    char *repository_url, *branch, *static_mcp;
-    int64_t cloning; /* its repository is not yet whole, so no call may run in it */
     int64_t created_at, updated_at;
-
-    bool leased;        /* a sandbox that is to vanish when it stops: see agent/lease.h */
-    bool made_by_owner; /* while it is being made: the owner asked for it, not an assistant */
 };
 
 void record_free(struct record *record);
@@ -52,24 +81,20 @@ void record_free(struct record *record);
 struct record record_copy(const struct record *record);
 
 /*
- * Replace one of a record's strings, or every stored field, with a copy. A string that stays the
+ * Replace one of a record's strings, or every field, with a copy. A string that stays the
  * same stays where it is, so a workspace's id may be held across a wait.
  */
 void record_set(char **field, const char *text);
 void record_assign(struct record *to, const struct record *from);
 
-/* A state that only a later Berth knows counts as destroyed. */
-enum workspace_state record_state(const struct record *record);
-
-/* A sandbox has no row, and is forgotten when the controller ends. */
-bool record_is_sandbox(const struct record *record);
-bool record_is_hardened(const struct record *record);
+bool record_answers_to(const struct record *record, const char *id_or_name);
 
 /* Whether its container is given every privilege. */
 bool record_is_privileged(const struct record *record);
 
+/* For workspace_update and the life cycle alone. */
 int record_save(const struct record *record, struct error *err);
 int record_delete(const struct record *record, struct error *err);
 
 /* Hands each stored record, oldest first, to `take`. */
-int record_load_all(void (*take)(struct record *record), struct error *err);
+int record_load_all(void (*take)(const struct record *record), struct error *err);

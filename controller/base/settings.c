@@ -5,11 +5,8 @@
 #include "controller/base/settings_value.h"
 #include "lib/base/fs.h"
 
-#include <assert.h>
 #include <fnmatch.h>
 #include <limits.h>
-
-#define SETTINGS_MAX 96
 
 struct settings settings;
 
@@ -32,7 +29,6 @@ const struct cli_option *settings_options(void)
     FOR_EACH_SETTING(setting) {
         const char *value = setting->kind == SETTING_PATH ? "PATH" : "VALUE";
 
-        assert(setting - settings_table < SETTINGS_MAX);
         if (setting->option)
             options[count++] = (struct cli_option){setting->option, value, setting->help, 0};
     }
@@ -77,7 +73,7 @@ static int load_outside_file(const struct cli *cli, struct error *err)
 {
     int r = check_environment(err);
 
-    for (const struct setting *setting = settings_table; setting->name && r == 0; setting++) {
+    for (const struct setting *setting = settings_table(); setting->name && r == 0; setting++) {
         const char *text = setting->option ? nonempty(cli_option(cli, setting->option)) : NULL;
 
         text = text ?: from_environment(setting->name) ?: from_environment(setting->alias);
@@ -89,7 +85,7 @@ static int load_outside_file(const struct cli *cli, struct error *err)
 
 static int find_file(const struct cli *cli, struct error *err)
 {
-    const struct setting *data_dir = &settings_table[0];
+    const struct setting *data_dir = settings_table();
     const char *named = cli_option(cli, "env-file");
 
     free(TAKE_PTR(settings.env_file));
@@ -140,13 +136,13 @@ void settings_set(const struct setting *setting, const char *normal)
 
     kept = kept ?: cJSON_CreateArray();
     cJSON_AddItemToArray(kept, copy);
-    in_force[setting - settings_table] = copy->valuestring;
+    in_force[setting - settings_table()] = copy->valuestring;
     setting_store(setting, copy->valuestring);
 }
 
 const char *settings_value(const struct setting *setting)
 {
-    return in_force[setting - settings_table];
+    return in_force[setting - settings_table()];
 }
 
 const char *settings_default(const struct setting *setting)

@@ -1,44 +1,34 @@
 /*
  * The owner's settings: from flags, else the environment, else the env file, else the default.
- * One table in settings_table.c lists them all. Those marked SETTING_LIVE follow the env
- * file while the controller runs; a text that was replaced stays valid.
+ * The core's are in settings_table.c, and a feature has its own. Those marked SETTING_LIVE follow
+ * the env file while the controller runs; a text that was replaced stays valid.
  */
 #pragma once
 
 #include "lib/cli/cli.h"
 
+#define SETTINGS_MAX 128
 #define DEFAULT_IMAGE "berth-workstation"
 
 /* Text is NULL when unset. Lists are separated by commas: see settings_list_has. */
 struct settings {
     char *data_dir, *host_data_dir, *output_dir, *input_dir;
-    char *host, *token, *metrics_token, *allowed_hosts, *tools;
+    char *host, *token, *allowed_hosts, *tools;
     int64_t port, max_transfer;
-    char *expose_hosts, *port_range, *published_on;
-    char *host_output_dir, *host_input_dir, *compose_project;
+    char *published_on, *ca_file, *host_output_dir, *host_input_dir, *compose_project;
 
     char *backend, *docker_host;
     char *image, *allowed_images, *profile, *network, *storage, *runtime, *storage_driver;
     int64_t memory, millicpus, pids;
     int64_t max_active;   /* 0 for no limit */
     int64_t idle_stop_ms; /* 0 for never */
-    bool enable_destroy, enable_recreate;
 
     char *kubeconfig, *kube_context, *kube_namespace, *kube_storage_class;
     int64_t kube_storage_size, kube_memory_request, kube_millicpus_request, kube_start_timeout_ms;
 
-    char *scratch_image, *scratch_network;
-    int64_t scratch_memory, scratch_millicpus, session_idle_ms;
-
+    int64_t session_idle_ms;
     int64_t audit_retention_ms; /* 0 for no limit of age */
     int64_t audit_max_rows;
-
-    char *git_hosts, *git_token_host, *git_repos, *git_branches, *ca_file;
-    int64_t git_max_push;
-    bool enable_git_push;
-
-    char *static_mcp, *secret_store;
-    bool mcp_prefix_names;
 
     char *env_file; /* the one in force, which need not exist */
 };
@@ -71,7 +61,7 @@ enum setting_flags {
 struct setting {
     const char *name;
     enum setting_kind kind;
-    void *field; /* of struct settings; NULL if only the agent uses the value */
+    void *field; /* where its value goes; NULL if it is only asked for by name */
     const char *fallback;
     const char *help;
     const char *option;     /* its command-line flag */
@@ -82,10 +72,11 @@ struct setting {
     unsigned flags;
 };
 
-extern const struct setting settings_table[]; /* ends with a zeroed entry */
+/* The core's and then each feature's, ending with a zeroed entry. */
+const struct setting *settings_table(void);
 
 #define FOR_EACH_SETTING(setting)                                                                  \
-    for (const struct setting *(setting) = settings_table; (setting)->name; (setting)++)
+    for (const struct setting *(setting) = settings_table(); (setting)->name; (setting)++)
 
 /* The flags that set settings, for the program's descriptor. */
 const struct cli_option *settings_options(void);

@@ -143,7 +143,7 @@ void settings_refresh(void)
 static int check_same(const cJSON *theirs, struct error *err)
 {
     /* The data folder is left out: reaching this controller shows that it is the same one. */
-    for (const struct setting *setting = &settings_table[1]; setting->name; setting++) {
+    for (const struct setting *setting = settings_table() + 1; setting->name; setting++) {
         const char *wanted = json_get_string(theirs, setting->name);
         bool secret = setting->flags & SETTING_SECRET;
 

@@ -1,9 +1,10 @@
-/* Every setting. The reference page is generated from this table. */
+/* The core's settings. The reference page is generated from these and the features'. */
+#include "controller/base/feature.h"
+#include "controller/base/record.h"
 #include "controller/base/settings.h"
-#include "lib/mcp/tool.h"
 
 /* clang-format off */
-const struct setting settings_table[] = {
+static const struct setting core_settings[] = {
     /* First, since the default env file lies in it. */
     {"BERTH_DATA_DIR", SETTING_PATH, &settings.data_dir, "~/.local/share/berth",
      "the folder for records and workspaces", .option = "data-dir", .alias = "MCP_DATA_DIR"},
@@ -27,16 +28,10 @@ const struct setting settings_table[] = {
     {"BERTH_TOKEN", SETTING_TEXT, &settings.token,
      .help = "what HTTP clients must present; made on first start if unset",
      .alias = "MCP_PATH_SECRET", .flags = SETTING_SECRET},
-    {"BERTH_METRICS_TOKEN", SETTING_TEXT, &settings.metrics_token,
-     .help = "a second token, which opens only /metrics", .flags = SETTING_SECRET},
     {"ALLOWED_HOSTS", SETTING_LIST, &settings.allowed_hosts,
      .help = "names accepted in Host and Origin, besides the loopback ones", .flags = SETTING_LIVE},
     {"BERTH_TOOLS", SETTING_LIST, &settings.tools, "all", .help = "the groups of tools to offer",
      .flags = SETTING_LIVE},
-    {"BERTH_EXPOSE_HOSTS", SETTING_LIST, &settings.expose_hosts,
-     .help = "patterns for the addresses on which ports may be exposed, besides loopback"},
-    {"BERTH_PORT_RANGE", SETTING_TEXT, &settings.port_range, "any",
-     .help = "the host ports on which ports may be exposed, such as 20000-20099"},
     {"BERTH_PUBLISHED_ON", SETTING_TEXT, &settings.published_on,
      .help = "for a controller in a container: the address on which Docker publishes its ports"},
     {"BERTH_COMPOSE_PROJECT", SETTING_TEXT, &settings.compose_project,
@@ -53,10 +48,10 @@ const struct setting settings_table[] = {
      .help = "patterns for the other images that may be asked for", .flags = SETTING_LIVE},
     {"BERTH_PROFILE", SETTING_TEXT, &settings.profile, "workstation",
      "the most permissive profile allowed", .alias = "SANDBOX_MODE",
-     .choices = CHOICES("workstation", "hardened"), .flags = SETTING_LIVE | SETTING_AT_CREATION},
+     .choices = profile_names, .flags = SETTING_LIVE | SETTING_AT_CREATION},
     {"BERTH_NETWORK", SETTING_TEXT, &settings.network, "bridge",
      "whether workstations may have a network", .alias = "SANDBOX_NETWORK",
-     .choices = CHOICES("bridge", "none"), .flags = SETTING_LIVE | SETTING_AT_CREATION},
+     .choices = network_names, .flags = SETTING_LIVE | SETTING_AT_CREATION},
     {"BERTH_STORAGE", SETTING_TEXT, &settings.storage,
      .help = "how new workspaces keep files; by default bind on a local Linux engine, else volume",
      .choices = CHOICES("bind", "volume")},
@@ -75,9 +70,9 @@ const struct setting settings_table[] = {
      .alias = "CHAT2SBX_MAX_ACTIVE_SANDBOXES", .flags = SETTING_LIVE},
     {"BERTH_IDLE_STOP", SETTING_PERIOD, &settings.idle_stop_ms, "24h",
      .help = "stop a workstation after this long unused, or never"},
-    {"ENABLE_WORKSPACE_DESTROY", SETTING_BOOL, &settings.enable_destroy, "true",
+    {"ENABLE_WORKSPACE_DESTROY", SETTING_BOOL, NULL, "true",
      .help = "whether an assistant may destroy a workspace", .flags = SETTING_LIVE},
-    {"ENABLE_RUNTIME_RECREATE", SETTING_BOOL, &settings.enable_recreate, "true",
+    {"ENABLE_RUNTIME_RECREATE", SETTING_BOOL, NULL, "true",
      .help = "whether an assistant may recreate a runtime", .flags = SETTING_LIVE},
     {"BERTH_AUDIT_RETENTION", SETTING_RETENTION, &settings.audit_retention_ms, "90d",
      .help = "drop audit entries older than this, or never"},
@@ -102,38 +97,8 @@ const struct setting settings_table[] = {
     {"BERTH_KUBE_START_TIMEOUT", SETTING_DURATION, &settings.kube_start_timeout_ms, "5m",
      "give up on a pod that has not started after this long, not counting a pull", .min = 1},
 
-    {"ENABLE_GIT_PUSH", SETTING_BOOL, &settings.enable_git_push, "false",
-     .help = "whether git_push works", .flags = SETTING_LIVE},
-    {"GITHUB_TOKEN", SETTING_TEXT,
-     .help = "for private repositories and pushes, on any git host; read from the env file at each use",
-     .flags = SETTING_SECRET | SETTING_RELOADED},
-    {"BERTH_GIT_USER", SETTING_TEXT,
-     .help = "the user name that goes with the token, if its kind does not tell; read at each use",
-     .flags = SETTING_RELOADED},
-    {"ALLOWED_GIT_HOSTS", SETTING_LIST, &settings.git_hosts, "github.com",
-     .help = "the hosts that repositories may come from, each with a port if not the usual one",
-     .flags = SETTING_LIVE},
-    {"BERTH_GIT_TOKEN_HOST", SETTING_TEXT, &settings.git_token_host,
-     .help = "the host that gets the token; github.com if that is allowed, else the first allowed",
-     .flags = SETTING_LIVE},
-    {"BERTH_GIT_REPOS", SETTING_LIST, &settings.git_repos, "*",
-     .help = "patterns for the repositories that get the token and pushes; !PATTERN excludes",
-     .flags = SETTING_LIVE},
-    {"BERTH_GIT_BRANCHES", SETTING_LIST, &settings.git_branches, "*",
-     .help = "patterns for the branches that may be pushed; !PATTERN excludes",
-     .flags = SETTING_LIVE},
-    {"BERTH_GIT_MAX_PUSH", SETTING_SIZE, &settings.git_max_push, "2g",
-     "the most that one push may take from a workstation", .min = 1, .flags = SETTING_LIVE},
     {"BERTH_CA_FILE", SETTING_PATH, &settings.ca_file,
      .help = "the certificate authorities to trust, behind a proxy or with a private git host"},
-    {"BERTH_STATIC_MCP", SETTING_LIST, &settings.static_mcp,
-     .help = "the only MCP servers of new workspaces, or none; if unset, an assistant may add any",
-     .flags = SETTING_LIVE},
-    {"BERTH_MCP_PREFIX_NAMES", SETTING_BOOL, &settings.mcp_prefix_names, "false",
-     .help = "whether every attached tool is named SERVER__TOOL, and not only those that collide"},
-    {"BERTH_SECRET_STORE", SETTING_TEXT, &settings.secret_store, "auto",
-     "where new secrets go; auto is the keyring if there is one",
-     .choices = CHOICES("auto", "keyring", "file"), .flags = SETTING_LIVE},
 
     {"GIT_AUTHOR_NAME", SETTING_TEXT, NULL, "Berth", "the author of commits made inside",
      .flags = SETTING_FOR_AGENT},
@@ -154,13 +119,18 @@ const struct setting settings_table[] = {
     {"BERTH_SESSION_IDLE", SETTING_PERIOD, &settings.session_idle_ms, "1h",
      "end a code session, and the scratch sandbox, after this long unused", .min = 1,
      .flags = SETTING_FOR_AGENT},
-    {"BERTH_SCRATCH_IMAGE", SETTING_TEXT, &settings.scratch_image,
-     .help = "the scratch sandbox's image; by default berth-sandbox if built, else BERTH_IMAGE"},
-    {"BERTH_SCRATCH_NETWORK", SETTING_TEXT, &settings.scratch_network, "none",
-     "whether the scratch sandbox has a network", .choices = CHOICES("bridge", "none")},
-    {"BERTH_SCRATCH_MEMORY", SETTING_SIZE, &settings.scratch_memory, "512m",
-     "its memory, which also holds its files", .min = 64 * MIB},
-    {"BERTH_SCRATCH_CPUS", SETTING_CPUS, &settings.scratch_millicpus, "0.5", "its CPUs", .min = 10},
     {0},
 };
 /* clang-format on */
+
+const struct setting *settings_table(void)
+{
+    static struct setting all[SETTINGS_MAX];
+
+    if (all->name)
+        return all;
+    ENTRIES_APPEND(all, core_settings);
+    FOR_EACH_FEATURE(feature)
+        ENTRIES_APPEND(all, feature->settings);
+    return all;
+}

@@ -119,33 +119,42 @@ int store_query(struct store *store, const char *sql, const cJSON *params, cJSON
     return r;
 }
 
+int store_plan_migration(const char *path, const char *const *migrations, int64_t version,
+                         struct buf *script, struct error *err)
+{
+    int latest = 0;
+
+    for (; migrations[latest]; latest++)
+        if (latest >= version)
+            buf_printf(script, "%s;\n", migrations[latest]);
+    if (version > latest)
+        return error_set(err, ENOTSUP,
+                         "%s has schema version %lld, and this Berth knows up to %d; upgrade Berth",
+                         path, (long long)version, latest);
+    return latest;
+}
+
 static int migrate(struct store *store, const char *const *migrations, struct error *err)
 {
     AUTO_JSON cJSON *rows = NULL;
     AUTO_BUF struct buf script = {0};
-    int64_t latest = 0;
 
     int r = store_query(store, "PRAGMA user_version", NULL, &rows, err);
     if (r < 0)
         return r;
-    int64_t version = json_get_int(cJSON_GetArrayItem(rows, 0), "user_version", 0);
-    for (; migrations[latest]; latest++)
-        if (latest >= version)
-            buf_printf(&script, "%s;\n", migrations[latest]);
-    if (version > latest)
-        return error_set(
-            err, ENOTSUP,
-            "%s has schema version %lld, and this Berth knows up to %lld; upgrade Berth",
-            store->path, (long long)version, (long long)latest);
+    int latest = store_plan_migration(store->path, migrations,
+                                      json_get_int(rows->child, "user_version", 0), &script, err);
+    if (latest < 0)
+        return latest;
 
     if (sqlite3_exec(
             store->db,
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON", NULL,
             NULL, NULL) != SQLITE_OK)
         return fail(store, err);
-    if (version == latest)
+    if (!script.len)
         return 0;
-    buf_printf(&script, "PRAGMA user_version = %lld", (long long)latest);
+    buf_printf(&script, "PRAGMA user_version = %d", latest);
     return store_query(store, buf_string(&script), NULL, NULL, err);
 }
 

@@ -24,3 +24,7 @@ DEFINE_AUTO(struct store *, store_close)
  */
 int store_query(struct store *store, const char *sql, const cJSON *params, cJSON **rows,
                 struct error *err);
+
+/* Appends the scripts that follow `version`, and returns the version that they make. */
+int store_plan_migration(const char *path, const char *const *migrations, int64_t version,
+                         struct buf *script, struct error *err);

@@ -86,7 +86,7 @@ static void offer_from_controller(struct completion *completion, const struct so
 
 static void offer_choices(struct completion *completion, const char *name)
 {
-    for (const struct setting *setting = settings_table; setting->name; setting++)
+    FOR_EACH_SETTING(setting)
         for (size_t i = 0; streq(setting->name, name) && setting->choices[i]; i++)
             offer(completion, slice_of(setting->choices[i]), NULL);
 }

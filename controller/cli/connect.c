@@ -47,7 +47,7 @@ static void note_secret(struct buf *notes, const char *name)
 /* The client may be the one to start the controller, and it has not this shell's environment. */
 static void carry_settings(cJSON *env, struct buf *notes)
 {
-    for (const struct setting *setting = settings_table; setting->name; setting++) {
+    FOR_EACH_SETTING(setting) {
         const char *value = settings_given_outside_file(setting);
 
         if (value && setting->flags & SETTING_SECRET)

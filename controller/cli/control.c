@@ -3,6 +3,7 @@
 #include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
 #include "controller/client/client.h"
+#include "lib/protocol/call.h"
 
 #include <signal.h>
 #include <sys/syscall.h>

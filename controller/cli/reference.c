@@ -145,7 +145,7 @@ static void put_settings(struct page *page)
         "A setting comes from a flag, else the environment, else the env file.\n"
         "An edit to the file applies at once, or the next command says that it waits for a\n"
         "restart.");
-    for (const struct setting *setting = settings_table; setting->name; setting++) {
+    FOR_EACH_SETTING(setting) {
         AUTO_BUF struct buf meaning = {0};
 
         buf_puts(&meaning, setting->help);

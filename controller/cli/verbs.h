@@ -3,7 +3,10 @@
 
 #include "lib/cli/cli.h"
 
-extern const struct cli_verb setup_verb, stdio_verb, status_verb, stop_verb, settings_verb,
-    call_verb, cp_verb, workspace_verb, audit_verb, ports_verb;
-extern const struct cli_verb exec_verb, shell_verb, logs_verb;
-extern const struct cli_verb connect_verb, doctor_verb, complete_verb, reference_verb;
+#define VERBS_MAX 48
+
+extern const struct cli_verb setup_verb, connect_verb, status_verb, stdio_verb, stop_verb,
+    exec_verb, shell_verb, logs_verb, settings_verb, call_verb, complete_verb, reference_verb;
+
+/* Call it once: it gathers the features' verbs and options. */
+const struct cli_verb *workspace_verb(void);

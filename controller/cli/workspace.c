@@ -1,56 +1,12 @@
 /* `berth workspace`. Each option becomes the tool's argument of the same name. */
+#include "controller/base/feature.h"
 #include "controller/cli/verbs.h"
-#include "controller/client/client.h"
+#include "controller/client/report.h"
 #include "lib/base/fs.h"
 #include "lib/cli/table.h"
 
 #define TOKEN_FILE_MAX 512
-
-static cJSON *with_operand(const struct cli *cli, const char *operand)
-{
-    cJSON *arguments = client_arguments(cli);
-
-    if (cli->operand_count)
-        json_set_string(arguments, operand, cli->operands[0]);
-    return arguments;
-}
-
-/* For a tool that answers with a workspace's status. */
-static int call_and_name(const struct cli *cli, const char *tool, cJSON *arguments,
-                         struct error *err)
-{
-    AUTO_JSON cJSON *owned = arguments, *status = NULL;
-
-    int r = client_call_tool(cli, tool, owned, &status, err);
-    if (r < 0 || cli_option(cli, "json"))
-        return r ?: cli_print_json(status, err);
-
-    const cJSON *workspace = json_get(status, "workspace");
-    return cli_printf(err, "%s (%s) is %s.\n", json_get_string(workspace, "name"),
-                      json_get_string(workspace, "id"), json_get_string(workspace, "state"));
-}
-
-/* For a tool that answers with a line for each workspace. Exits with 1 if any of them failed. */
-static int call_and_report(const struct cli *cli, const char *tool, cJSON *arguments,
-                           const char *if_none, struct error *err)
-{
-    AUTO_JSON cJSON *owned = arguments, *lines = NULL;
-    const cJSON *line;
-    bool failed = false;
-
-    int r = client_call_tool(cli, tool, owned, &lines, err);
-    if (r < 0)
-        return r;
-    if (!lines->child && !cli_option(cli, "json"))
-        return cli_printf(err, "%s\n", if_none);
-    cJSON_ArrayForEach(line, lines)
-        failed |= json_get(line, "error") != NULL;
-    r = table_print_or_json(cli, lines,
-                            TABLE_COLUMNS({"NAME", "name"}, {"ID", "id"}, {"OUTCOME", "outcome"},
-                                          {"WHY", failed ? "error" : NULL}),
-                            err);
-    return r ?: failed;
-}
+#define CREATE_OPTIONS_MAX 32
 
 static int run_list(const struct cli *cli, struct error *err)
 {
@@ -74,27 +30,41 @@ static const struct cli_verb list_verb = {
     .run = run_list,
 };
 
+static cJSON *option_as_list(const struct cli *cli, const char *argument)
+{
+    AUTO_FREE char *option = xstrdup(argument);
+
+    for (char *underscore = option; (underscore = strchr(underscore, '_'));)
+        *underscore = '-';
+    return client_list(cli, option);
+}
+
 static int run_create(const struct cli *cli, struct error *err)
 {
-    cJSON *arguments = with_operand(cli, "name");
+    cJSON *arguments = client_with_operand(cli, "name");
 
-    json_set(arguments, "static_mcp", client_list(cli, "static-mcp") ?: cJSON_CreateNull());
-    return call_and_name(cli, "workspace_create", arguments, err);
+    FOR_EACH_FEATURE(feature)
+        for (const struct param *param = feature->create_params; param && param->name; param++)
+            if (param->type == PARAM_STRINGS && json_get(arguments, param->name))
+                json_set(arguments, param->name, option_as_list(cli, param->name));
+    return client_call_and_name(cli, "workspace_create", arguments, err);
 }
+
+/* The features add theirs. */
+static struct cli_option create_options[CREATE_OPTIONS_MAX] = {
+    {"image", "IMAGE", "any Linux image, if not BERTH_IMAGE", 0},
+    {"profile", "PROFILE", "workstation or hardened", 0},
+    {"network", "NETWORK", "bridge or none", 0},
+    {"memory", "SIZE", "a limit below BERTH_MEMORY", 0},
+    {"cpus", "NUMBER", "a limit below BERTH_CPUS", 0},
+};
 
 static const struct cli_verb create_verb = {
     .name = "create",
     .operands = "[NAME]",
     .summary = "Create a workspace and start it.",
     .example = "berth workspace create shop --memory 2g",
-    .options = CLI_OPTIONS({"repository-url", "URL", "clone this repository into it", 0},
-                           {"branch", "BRANCH", "check this out, if not the default one", 0},
-                           {"image", "IMAGE", "any Linux image, if not BERTH_IMAGE", 0},
-                           {"profile", "PROFILE", "workstation or hardened", 0},
-                           {"network", "NETWORK", "bridge or none", 0},
-                           {"memory", "SIZE", "a limit below BERTH_MEMORY", 0},
-                           {"cpus", "NUMBER", "a limit below BERTH_CPUS", 0},
-                           {"static-mcp", "A,B", "its only MCP servers, or none", 0}),
+    .options = create_options,
     .max_operands = 1,
     .run = run_create,
 };
@@ -102,7 +72,7 @@ static const struct cli_verb create_verb = {
 static int call_and_say(const struct cli *cli, const char *tool, const char *done,
                         const char *outlook, struct error *err)
 {
-    AUTO_JSON cJSON *arguments = with_operand(cli, "workspace_id"), *result = NULL;
+    AUTO_JSON cJSON *arguments = client_with_operand(cli, "workspace_id"), *result = NULL;
 
     int r = client_call_tool(cli, tool, arguments, &result, err);
     if (r < 0 || cli_option(cli, "json"))
@@ -155,7 +125,8 @@ static const struct cli_verb destroy_verb = {
 
 static int run_restore(const struct cli *cli, struct error *err)
 {
-    return call_and_name(cli, "admin_restore", with_operand(cli, "workspace_id"), err);
+    return client_call_and_name(cli, "admin_restore", client_with_operand(cli, "workspace_id"),
+                                err);
 }
 
 static const struct cli_verb restore_verb = {
@@ -181,7 +152,8 @@ static const struct cli_verb restore_verb = {
 
 static int run_recreate(const struct cli *cli, struct error *err)
 {
-    return call_and_name(cli, "admin_recreate", with_operand(cli, "workspace_id"), err);
+    return client_call_and_name(cli, "admin_recreate", client_with_operand(cli, "workspace_id"),
+                                err);
 }
 
 static const struct cli_verb recreate_verb = {
@@ -199,8 +171,8 @@ static const struct cli_verb recreate_verb = {
 
 static int run_upgrade(const struct cli *cli, struct error *err)
 {
-    return call_and_report(cli, "admin_upgrade", client_arguments(cli),
-                           "There is nothing to upgrade.", err);
+    return client_call_and_report(cli, "admin_upgrade", client_arguments(cli),
+                                  "There is nothing to upgrade.", err);
 }
 
 static const struct cli_verb upgrade_verb = {
@@ -214,8 +186,8 @@ static const struct cli_verb upgrade_verb = {
 
 static int run_prune(const struct cli *cli, struct error *err)
 {
-    return call_and_report(cli, "admin_prune", client_arguments(cli),
-                           "No destroyed workspace is that old.", err);
+    return client_call_and_report(cli, "admin_prune", client_arguments(cli),
+                                  "No destroyed workspace is that old.", err);
 }
 
 static const struct cli_verb prune_verb = {
@@ -225,30 +197,6 @@ static const struct cli_verb prune_verb = {
     .options = CLI_OPTIONS({"older-than", "AGE", "destroyed at least this long ago (30d)", 0},
                            OPTION_DRY_RUN),
     .run = run_prune,
-};
-
-static int run_import(const struct cli *cli, struct error *err)
-{
-    AUTO_FREE char *folder = realpath(cli->operands[0], NULL);
-    if (!folder)
-        return error_errno(err, "cannot open %s", cli->operands[0]);
-
-    cJSON *arguments = client_arguments(cli);
-    json_set_string(arguments, "folder", folder);
-    return call_and_report(cli, "admin_import", arguments, "There is nothing to adopt.", err);
-}
-
-static const struct cli_verb import_verb = {
-    .name = "import",
-    .operands = "FOLDER",
-    .summary = "Adopt the workspaces in a Cloud Sandbox data folder, where they lie.\n"
-               "Stop that product and its containers first.",
-    .example = "berth workspace import ~/cloud-sandbox/data --logins",
-    .options =
-        CLI_OPTIONS({"logins", NULL, "copy its shared-auth folder into each home folder", 0}),
-    .min_operands = 1,
-    .max_operands = 1,
-    .run = run_import,
 };
 
 static int run_attach(const struct cli *cli, struct error *err)
@@ -264,7 +212,7 @@ static int run_attach(const struct cli *cli, struct error *err)
     json_set_string(arguments, "endpoint", cli->operands[0]);
     json_set_string(arguments, "name", cli_option(cli, "name") ?: "attached");
     json_set_text(arguments, "token", slice_trim(buf_slice(&token)));
-    return call_and_name(cli, "admin_attach", arguments, err);
+    return client_call_and_name(cli, "admin_attach", arguments, err);
 }
 
 static const struct cli_verb attach_verb = {
@@ -279,31 +227,24 @@ static const struct cli_verb attach_verb = {
     .run = run_attach,
 };
 
-static int run_set_remote(const struct cli *cli, struct error *err)
+const struct cli_verb *workspace_verb(void)
 {
-    cJSON *arguments = with_operand(cli, "workspace_id");
+    static const struct cli_verb *verbs[VERBS_MAX] = {
+        &list_verb,     &create_verb,  &stop_workspace_verb, &destroy_verb, &restore_verb,
+        &recreate_verb, &upgrade_verb, &prune_verb,          &attach_verb};
+    static const struct cli_option options[] = {CLI_OPTION_JSON, {0}};
+    static const struct cli_verb group = {
+        .name = "workspace",
+        .alias = "sandbox",
+        .summary = "Create, list, upgrade and remove workspaces.",
+        .example = "berth workspace list",
+        .options = options,
+        .verbs = verbs,
+    };
 
-    json_set_string(arguments, "url", cli->operands[1]);
-    return call_and_name(cli, "admin_set_remote", arguments, err);
+    FOR_EACH_FEATURE(feature) {
+        ENTRIES_APPEND(verbs, feature->workspace_verbs);
+        ENTRIES_APPEND(create_options, feature->create_options);
+    }
+    return &group;
 }
-
-static const struct cli_verb set_remote_verb = {
-    .name = "set-remote",
-    .operands = "WORKSPACE URL",
-    .summary = "Choose the repository that a workspace fetches from and pushes to.",
-    .example = "berth workspace set-remote shop https://github.com/acme/shop",
-    .min_operands = 2,
-    .max_operands = 2,
-    .run = run_set_remote,
-};
-
-const struct cli_verb workspace_verb = {
-    .name = "workspace",
-    .alias = "sandbox",
-    .summary = "Create, list, upgrade and remove workspaces.",
-    .example = "berth workspace list",
-    .options = CLI_OPTIONS(CLI_OPTION_JSON),
-    .verbs = CLI_VERBS(&list_verb, &create_verb, &stop_workspace_verb, &destroy_verb, &restore_verb,
-                       &recreate_verb, &upgrade_verb, &prune_verb, &import_verb, &attach_verb,
-                       &set_remote_verb),
-};

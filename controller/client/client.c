@@ -4,9 +4,9 @@
 #include "controller/base/environment.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
-#include "controller/serve/daemon.h"
 #include "lib/base/log.h"
 #include "lib/mcp/rpc.h"
+#include "lib/protocol/call.h"
 
 #include <fcntl.h>
 #include <stdio.h>

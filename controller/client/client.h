@@ -7,6 +7,7 @@
 
 #include "lib/cli/cli.h"
 #include "lib/io/stream.h"
+#include "lib/mcp/rpc.h"
 
 struct client_session {
     bool is_assistant;     /* speaks for an MCP client, and not for the owner */

@@ -19,8 +19,10 @@ static struct agent_tool describe(const cJSON *entry)
         .tool = {.name = json_get_string(definition, "name"),
                  .group = json_get_string(entry, "group"),
                  .hints = read_only ? TOOL_READ_ONLY : 0,
+                 .since = (int)json_get_int(entry, "since", 0),
                  .unlisted = json_get_bool(entry, "unlisted", false)},
         .definition = definition,
+        .newer_params = json_get(entry, "newerParams"),
         .takes_job = json_get(properties, "job_id") != NULL,
     };
 }

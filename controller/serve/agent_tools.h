@@ -6,8 +6,9 @@
 /* An agent's tool has no handler and no parameters here: the agent checks its arguments. */
 struct agent_tool {
     struct tool tool;
-    const cJSON *definition; /* its entry in tools/list */
-    bool takes_job;          /* routed by job_id, not by workspace_id */
+    const cJSON *definition;   /* its entry in tools/list */
+    const cJSON *newer_params; /* the `since` of each parameter that has one, by name */
+    bool takes_job;            /* routed by job_id, not by workspace_id */
 };
 
 /* Ends with an entry that has no name. */

@@ -1,27 +1,19 @@
 #include "controller/serve/daemon.h"
 
 #include "controller/audit/journal.h"
-#include "controller/auth/access.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/background.h"
 #include "controller/base/data_dir.h"
 #include "controller/base/database.h"
 #include "controller/base/environment.h"
 #include "controller/base/settings.h"
-#include "controller/features/gateway/owner.h"
-#include "controller/features/ports/exposed.h"
-#include "controller/features/scratch/scratch.h"
 #include "controller/serve/host_job.h"
 #include "controller/serve/http_server.h"
 #include "controller/serve/server.h"
 #include "controller/serve/tools.h"
-#include "controller/workspace/boundary.h"
 #include "controller/workspace/reconcile.h"
-#include "controller/workspace/status.h"
-#include "controller/workspace/usage.h"
 #include "lib/base/log.h"
 #include "lib/base/temporary.h"
-#include "lib/base/version.h"
 #include "lib/io/net.h"
 
 #include <fcntl.h>
@@ -75,11 +67,25 @@ static int start_background(UNUSED struct error *err)
 
 static void stop_background(void)
 {
-    scratch_close();
     background_stop();
     workspaces_unload();
     background_stop(); /* what the links started meanwhile */
     host_jobs_forget();
+}
+
+static int start_features(struct error *err)
+{
+    return FEATURES_ASK(start, err);
+}
+
+static void warn_features(void)
+{
+    FEATURES_TELL(stopping);
+}
+
+static void stop_features(void)
+{
+    FEATURES_TELL(stop);
 }
 
 /* Started from the top and stopped from the bottom. A part is stopped even if its start failed. */
@@ -91,10 +97,11 @@ static const struct part {
     {start_temporary_files, NULL},
     {database_open, database_close},
     {journal_open, journal_close},
-    {gateway_start, gateway_stop},
+    {NULL, stop_features},
     {workspaces_load, stop_background},
+    {http_server_open, http_server_close},
+    {start_features, warn_features},
     {http_server_start, http_server_stop},
-    {exposed_load, exposed_unload},
     {start_private_socket, stop_private_socket},
     {start_background, NULL},
 };
@@ -158,8 +165,8 @@ static int run_serve(const struct cli *cli, struct error *err)
     raise_limits();
     AUTO_CLOSE int lock = settings_load(cli, err) ?: data_dir_prepare(err) ?: data_dir_lock_daemon(err);
     int r = MIN(lock, 0) ?: set_up_environment(cli, err);
-    while (r == 0 && started < ARRAY_SIZE(parts))
-        r = parts[started++].start(err);
+    for (; r == 0 && started < ARRAY_SIZE(parts); started++)
+        r = parts[started].start ? parts[started].start(err) : 0;
     report_start(cli, r, err);
 
     if (r == 0)
@@ -177,30 +184,4 @@ const struct cli_verb daemon_serve_verb = {
     .example = "berth serve --port 18788",
     .options = CLI_OPTIONS({.name = "detached"}, {.name = "unattended"}),
     .run = run_serve,
-};
-
-static int run_status(struct call *call, UNUSED struct error *err)
-{
-    AUTO_FREE char *url = http_server_url(), *boundary = boundary_describe(NULL);
-
-    json_set_bool(call->result, "running", true);
-    json_set_int(call->result, "pid", getpid());
-    json_set_string(call->result, "version", BERTH_VERSION);
-    json_set_string(call->result, "dataDir", settings.data_dir);
-    json_set_format(call->result, "url", "%s/%s", url, access_token());
-    json_set_string(call->result, "endpoint", url);
-    json_set_string(call->result, "token", access_token());
-    json_set_string(call->result, "boundary", boundary);
-    json_set(call->result, "workspaces", status_list(principal_of(call->request), false));
-    if (arg_bool(call, "usage"))
-        usage_add(json_get(call->result, "workspaces"));
-    return 0;
-}
-
-const struct tool controller_status_tool = {
-    .name = "controller_status",
-    .group = OWNER_GROUP,
-    .hints = TOOL_READ_ONLY,
-    .params = PARAMS({.name = "usage", .type = PARAM_BOOL}),
-    .run = run_status,
 };

@@ -2,6 +2,7 @@
 
 #include "controller/audit/audit.h"
 #include "controller/base/background.h"
+#include "lib/protocol/job_result.h"
 
 #include <stdio.h>
 
@@ -17,7 +18,7 @@ struct host_job {
     const struct tool *tool;
 
     /* The job's own copy of the request, which the tool answers. */
-    struct principal caller;
+    struct principal principal;
     struct buf params;
     struct mcp_exchange exchange;
     struct mcp_request request;
@@ -92,9 +93,9 @@ static struct host_job *job_new(const struct tool *tool, const struct mcp_reques
     snprintf(job->id, sizeof(job->id), ID_PREFIX "%s-%llu", epoch, ++count);
     job->tool = tool;
     job->started_at = wall_ms();
-    job->caller = *principal_of(request);
+    job->principal = *principal_of(request);
     buf_append(&job->params, request->params);
-    job->exchange = (struct mcp_exchange){.context = &job->caller, .notify = note_progress};
+    job->exchange = (struct mcp_exchange){.context = &job->principal, .notify = note_progress};
     job->request = (struct mcp_request){.exchange = &job->exchange,
                                         .params = buf_slice(&job->params),
                                         .meta = slice_of("{\"progressToken\":1}"),
@@ -103,25 +104,10 @@ static struct host_job *job_new(const struct tool *tool, const struct mcp_reques
     return job;
 }
 
-static cJSON *describe_run(const char *id, bool running, int64_t duration_ms, const char *errors)
-{
-    cJSON *run = cJSON_CreateObject();
-
-    cJSON_AddNullToObject(run, "exitCode");
-    json_set_bool(run, "timedOut", false);
-    json_set_string(run, "stdout", "");
-    json_set_string(run, "stderr", errors);
-    json_set_int(run, "durationMs", duration_ms);
-    json_set_bool(run, "running", running);
-    json_set_string(run, "jobId", id);
-    return run;
-}
-
 void host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request)
 {
-    AUTO_JSON cJSON *run = describe_run(job_id, false, 0, "");
+    AUTO_JSON cJSON *run = job_result_lost(job_id);
 
-    json_set_string(run, "cause", "lost");
     json_set_string(run, "notice", why);
     tool_reply(request, run);
 }
@@ -141,7 +127,12 @@ static void await(struct host_job *job, struct mcp_request *request, int64_t ms)
         buf_append(&request->result, buf_slice(&job->request.result));
         return;
     }
-    AUTO_JSON cJSON *run = describe_run(job->id, true, wall_ms() - job->started_at, job->progress);
+    AUTO_JSON cJSON *run = cJSON_CreateObject();
+    job_result_write(&(struct job_result){.id = job->id,
+                                          .running = true,
+                                          .duration_ms = wall_ms() - job->started_at,
+                                          .output = {slice_of(""), slice_of(job->progress)}},
+                     run);
     json_set_format(run, "notice", "%s is still at work. job_wait returns its result.",
                     job->tool->name);
     tool_reply(request, run);
@@ -158,7 +149,7 @@ void host_job_run(const struct tool *tool, struct mcp_request *request)
     struct host_job *job = job_new(tool, request);
     job->request.attachment = TAKE_PTR(request->attachment);
     background_start(run_job, job);
-    await(job, request, job->caller.is_owner ? -1 : TOOL_WAIT_SECONDS * 1000);
+    await(job, request, principal_is_owner(request) ? -1 : TOOL_WAIT_SECONDS * 1000);
     if (job->done && !job->kept && !job->waiters)
         forget(job);
 }
@@ -176,21 +167,13 @@ bool host_job_owns_id(const char *job_id)
     return skip_prefix(job_id, ID_PREFIX);
 }
 
-/* Ids can be guessed, and the result of one of the owner's tools may hold the token. */
-static bool is_visible_to(const struct host_job *job, const struct principal *caller)
-{
-    if (job->caller.is_owner && !caller->is_owner)
-        return false;
-    return !*caller->confined_to || streq(caller->confined_to, job->caller.confined_to);
-}
-
 void host_job_answer(const char *tool_name, const char *job_id, struct mcp_request *request)
 {
     struct slice arguments = json_member(request->params, "arguments");
     struct host_job *job;
 
     TAILQ_FOREACH(job, &jobs, entry)
-        if (streq(job->id, job_id) && is_visible_to(job, principal_of(request)))
+        if (streq(job->id, job_id) && principal_sees_job_of(principal_of(request), &job->principal))
             break;
     if (!job) {
         host_job_answer_lost(job_id,
@@ -210,12 +193,12 @@ void host_job_answer(const char *tool_name, const char *job_id, struct mcp_reque
     await(job, request, (int64_t)(MIN(seconds, TOOL_WAIT_SECONDS_MAX) * 1000));
 }
 
-void host_jobs_describe(const struct principal *caller, cJSON *status)
+void host_jobs_describe(const struct principal *principal, cJSON *status)
 {
     const struct host_job *job;
 
     TAILQ_FOREACH(job, &jobs, entry) {
-        if (job->done || !job->kept || !is_visible_to(job, caller))
+        if (job->done || !job->kept || !principal_sees_job_of(principal, &job->principal))
             continue;
         cJSON *entry = json_append_object(json_get(status, "controllerJobs")
                                               ?: cJSON_AddArrayToObject(status, "controllerJobs"));

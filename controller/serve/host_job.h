@@ -24,7 +24,7 @@ void host_job_answer(const char *tool_name, const char *job_id, struct mcp_reque
 void host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request);
 
 /* Adds `controllerJobs`: those still running that no call is waiting for. */
-void host_jobs_describe(const struct principal *caller, cJSON *status);
+void host_jobs_describe(const struct principal *principal, cJSON *status);
 
 /* Frees the finished ones, once background_stop has ended the rest. */
 void host_jobs_forget(void);

@@ -3,8 +3,9 @@
 #include "controller/audit/audit.h"
 #include "controller/auth/access.h"
 #include "controller/auth/principal.h"
+#include "controller/base/feature.h"
+#include "controller/base/mask.h"
 #include "controller/base/settings.h"
-#include "controller/features/metrics/metrics.h"
 #include "controller/serve/gate.h"
 #include "controller/serve/mcp_http.h"
 #include "controller/serve/server.h"
@@ -16,9 +17,10 @@
 #define HTTP_FORBIDDEN 403
 
 static struct evhttp *http;
+static int listener = -1;
 static uint16_t port;
-static struct principal caller = {.via = "http"};
-static struct mcp_endpoint endpoint = {.server = &assistant_server, .context = &caller};
+static struct principal principal = {ROLE_ASSISTANT, .via = "http"};
+static struct mcp_endpoint endpoint = {.server = &assistant_server, .context = &principal};
 
 static void answer(struct evhttp_request *request, const char *type, struct slice body)
 {
@@ -35,18 +37,24 @@ static void turn_away(struct evhttp_request *request, int status, const char *re
     mcp_http_refuse(request, status, reason);
 }
 
-/* Any Host will do: Prometheus asks for a pod by its address, and no browser adds a token. */
-static void answer_metrics(struct evhttp_request *request)
+static const struct route *find_route(const char *path)
 {
-    AUTO_BUF struct buf text = {0};
+    FOR_EACH_FEATURE(feature)
+        for (const struct route *route = feature->routes; route && route->path; route++)
+            if (streq(route->path, path))
+                return route;
+    return NULL;
+}
 
-    if (!access_opens_metrics(mcp_http_header(request, "Authorization"))) {
-        turn_away(request, HTTP_UNAUTHORIZED,
-                  "send BERTH_METRICS_TOKEN or the token as \"Authorization: Bearer TOKEN\"");
-        return;
-    }
-    metrics_write(&text);
-    answer(request, METRICS_CONTENT_TYPE, buf_slice(&text));
+static void answer_route(struct evhttp_request *request, const struct route *route)
+{
+    AUTO_BUF struct buf body = {0};
+    struct error err;
+
+    if (route->answer(mcp_http_header(request, "Authorization"), &body, &err) < 0)
+        turn_away(request, HTTP_UNAUTHORIZED, err.message);
+    else
+        answer(request, route->content_type, buf_slice(&body));
 }
 
 static void on_request(struct evhttp_request *request, UNUSED void *unused)
@@ -58,8 +66,8 @@ static void on_request(struct evhttp_request *request, UNUSED void *unused)
     gate_note_request(request, has_token);
     if (streq(path, "/healthz")) {
         answer(request, "application/json", slice_of("{\"ok\":true}\n"));
-    } else if (streq(path, "/metrics")) {
-        answer_metrics(request);
+    } else if (find_route(path)) {
+        answer_route(request, find_route(path));
     } else if (!access_allows_host(mcp_http_header(request, "Host")) ||
                (origin.data && !access_allows_origin(origin))) {
         turn_away(request, HTTP_FORBIDDEN,
@@ -92,19 +100,26 @@ int http_server_listen(struct error *err)
     return fd;
 }
 
+int http_server_open(struct error *err)
+{
+    if ((listener = access_load_token(err) ?: http_server_listen(err)) < 0)
+        return listener;
+    mask_add_secret(access_token());
+    port = net_local_port(listener);
+    return 0;
+}
+
+void http_server_close(void)
+{
+    fd_close(&listener);
+}
+
 int http_server_start(struct error *err)
 {
-    AUTO_CLOSE int fd = access_load_token(err) ?: http_server_listen(err);
-    if (fd < 0)
-        return fd;
-
-    audit_add_secret(access_token());
-    audit_add_secret(settings.metrics_token);
-    port = net_local_port(fd);
     http = evhttp_new(fiber_event_base());
-    if (!http || evhttp_accept_socket(http, fd) < 0)
+    if (!http || evhttp_accept_socket(http, listener) < 0)
         return error_sys(err, ENOMEM, "cannot start the HTTP server");
-    fd = -1;
+    listener = -1;
     evhttp_set_gencb(http, on_request, NULL);
     evhttp_set_default_content_type(http, NULL);
     evhttp_set_timeout(http, HTTP_IDLE_SECONDS);

@@ -6,6 +6,9 @@
 /* Returns a socket that listens where the settings say. */
 int http_server_listen(struct error *err);
 
+/* The port is taken before the features start, and served only after. */
+int http_server_open(struct error *err);
+void http_server_close(void);
 int http_server_start(struct error *err);
 void http_server_stop(void);
 

@@ -1,7 +1,6 @@
 #include "controller/serve/router.h"
 
 #include "controller/audit/audit.h"
-#include "controller/features/scratch/scratch.h"
 #include "controller/serve/host_job.h"
 #include "controller/workspace/lifecycle.h"
 
@@ -14,7 +13,7 @@ static struct slice arguments_of(const struct mcp_request *request)
     return json_member(request->params, "arguments");
 }
 
-static int64_t patience_ms(struct slice arguments)
+static int64_t timeout_ms(struct slice arguments)
 {
     double wait = tool_peek_number(arguments, "wait_seconds", 0);
     double timeout = tool_peek_number(arguments, "timeout_seconds", 0);
@@ -26,7 +25,7 @@ static int64_t patience_ms(struct slice arguments)
 /* Reaching the agent counts towards an assistant's wait. The owner has no client that gives up. */
 static int64_t spent_ms(const struct mcp_request *request, int64_t arrived)
 {
-    return principal_of(request)->is_owner ? 0 : now_ms() - arrived;
+    return principal_is_owner(request) ? 0 : now_ms() - arrived;
 }
 
 /* Passes on only what a tool's result may hold, so that an agent cannot speak for the protocol. */
@@ -49,37 +48,45 @@ static int take_result(struct slice result, struct buf *out, struct error *err)
     return 0;
 }
 
-static int forward(struct workspace *workspace, const char *tool, struct mcp_request *request,
-                   int64_t arrived, struct error *err)
+/* The handshake has said what the agent knows, so it is sent no tool or argument beyond that. */
+static int check_version(const struct workspace *workspace, const struct agent_tool *tool,
+                         struct slice arguments, struct error *err)
+{
+    const cJSON *newer;
+
+    int r = link_require(workspace, tool->tool.since, tool->tool.name, err);
+    cJSON_ArrayForEach(newer, tool->newer_params)
+        if (r == 0 && json_member(arguments, newer->string).len)
+            r = link_require(workspace, newer->valueint, newer->string, err);
+    return r;
+}
+
+static int forward(struct workspace *workspace, const struct agent_tool *tool,
+                   struct mcp_request *request, int64_t arrived, struct error *err)
 {
     AUTO_JSON cJSON *meta = cJSON_CreateObject();
-    AUTO_FREE char *notice =
-        scratch_is(workspace) ? scratch_take_notice(workspace) : TAKE_PTR(workspace->notice);
+    AUTO_FREE char *notice = TAKE_PTR(workspace->notice);
     AUTO_BUF struct buf params = {0}, result = {0};
     struct slice arguments = arguments_of(request);
     int64_t spent = spent_ms(request, arrived);
-    SCOPED_TIMEOUT(MAX(patience_ms(arguments) - spent, SILENCE_GRACE_SECONDS * 1000));
+    SCOPED_TIMEOUT(MAX(timeout_ms(arguments) - spent, SILENCE_GRACE_SECONDS * 1000));
 
     if (spent)
         json_set_int(meta, TOOL_SPENT_KEY, spent);
     if (notice)
         json_set_string(meta, TOOL_NOTICE_KEY, notice);
-    if (scratch_is(workspace))
-        json_set_bool(meta, TOOL_FRESH_KEY, true);
+    FEATURES_TELL(calling, workspace, meta);
     if (mcp_wants_progress(request))
         json_set_int(meta, "progressToken", 1);
-    rpc_format_tool_params(&params, tool, arguments, meta->child ? meta : NULL);
+    rpc_format_tool_params(&params, tool->tool.name, arguments, meta->child ? meta : NULL);
 
-    int r = link_call_text(workspace, "tools/call", buf_slice(&params),
-                           &(struct rpc_progress){mcp_relay_progress, request}, &result, err);
-    if (r == -EREMOTE && skip_prefix(err->message, "unknown tool"))
-        return error_set(err, r,
-                         "the agent in %s is too old for %s; use workspace_recreate_runtime",
-                         workspace->record.name, tool);
+    int r =
+        check_version(workspace, tool, arguments, err)
+            ?: link_call_text(workspace, "tools/call", buf_slice(&params),
+                              &(struct rpc_progress){mcp_relay_progress, request}, &result, err);
     r = r ?: take_result(buf_slice(&result), &request->result, err);
-    if (r == 0 && scratch_is(workspace) &&
-        slice_is(json_member(buf_slice(&result), TOOL_FRESH_KEY), "true"))
-        scratch_hand_over(workspace, request);
+    if (r == 0)
+        FEATURES_TELL(called, workspace, request, buf_slice(&result));
     return r;
 }
 
@@ -100,12 +107,20 @@ static int peek_string(const struct mcp_request *request, const char *name, char
 static int wake_within_the_wait(struct workspace *workspace, struct mcp_request *request,
                                 struct error *err)
 {
-    SCOPED_TIMEOUT(principal_of(request)->is_owner ? -1 : REACH_MS_MAX);
+    SCOPED_TIMEOUT(principal_is_owner(request) ? -1 : REACH_MS_MAX);
 
     return workspace_wake(workspace, request, err);
 }
 
-static int route_by_workspace(const struct tool *tool, struct mcp_request *request,
+/* A client that is confined to a workspace shares nothing with others, so no sandbox either. */
+static const char *implied_sandbox(const struct tool *tool, const struct mcp_request *request)
+{
+    const struct named_sandbox *sandbox = workspace_named_sandbox(NULL, tool->group);
+
+    return sandbox && !*principal_of(request)->confined_to ? sandbox->name : NULL;
+}
+
+static int route_by_workspace(const struct agent_tool *tool, struct mcp_request *request,
                               struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
@@ -114,22 +129,22 @@ static int route_by_workspace(const struct tool *tool, struct mcp_request *reque
 
     int r = peek_string(request, "workspace_id", name, err)
                 ?: workspace_resolve(principal_of(request),
-                                     *name ? name : scratch_implied_by(tool, principal_of(request)),
+                                     *name ? name : implied_sandbox(&tool->tool, request),
                                      WORKSPACE_MAKE_DEFAULT, &workspace, err);
     if (r < 0)
         return r;
     audit_started(request, &workspace->record);
     return wake_within_the_wait(workspace, request, err)
-               ?: forward(workspace, tool->name, request, arrived, err);
+               ?: forward(workspace, tool, request, arrived, err);
 }
 
-static struct workspace *workspace_of_job(const char *job_id, const struct principal *caller)
+static struct workspace *workspace_of_job(const char *job_id, const struct principal *principal)
 {
     struct workspace *workspace;
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
         if (strncmp(job_id, workspace->record.id, JOB_PREFIX_LEN) == 0 &&
-            workspace_is_visible_to(workspace, caller))
+            principal_sees_workspace(principal, &workspace->record))
             return workspace_ref(workspace);
     return NULL;
 }
@@ -142,7 +157,8 @@ static int join_within_the_wait(struct workspace *workspace, int64_t spent, stru
 }
 
 /* A job ends with its workstation, so asking after one never starts a workstation. */
-static int route_by_job(const struct tool *tool, struct mcp_request *request, struct error *err)
+static int route_by_job(const struct agent_tool *tool, struct mcp_request *request,
+                        struct error *err)
 {
     int64_t arrived = now_ms();
     char job_id[MCP_NAME_MAX];
@@ -151,7 +167,7 @@ static int route_by_job(const struct tool *tool, struct mcp_request *request, st
     if (r < 0 || !*job_id)
         return r ?: error_set(err, EINVAL, "job_id is required: the jobId of an earlier result");
     if (host_job_owns_id(job_id)) {
-        host_job_answer(tool->name, job_id, request);
+        host_job_answer(tool->tool.name, job_id, request);
         return 0;
     }
 
@@ -164,9 +180,9 @@ static int route_by_job(const struct tool *tool, struct mcp_request *request, st
 
     /* Only a wait is ever asked again, since it changes nothing: it learns what became of the job.
      */
-    for (int tries = tool->hints & TOOL_READ_ONLY ? 2 : 1; tries > 0; tries--) {
+    for (int tries = tool->tool.hints & TOOL_READ_ONLY ? 2 : 1; tries > 0; tries--) {
         r = join_within_the_wait(workspace, spent_ms(request, arrived), err)
-                ?: forward(workspace, tool->name, request, arrived, err);
+                ?: forward(workspace, tool, request, arrived, err);
         if (r != -ECONNRESET)
             break;
     }
@@ -183,7 +199,7 @@ void router_forward(const struct agent_tool *tool, struct mcp_request *request)
 {
     struct error err;
 
-    if ((tool->takes_job ? route_by_job : route_by_workspace)(&tool->tool, request, &err) < 0)
+    if ((tool->takes_job ? route_by_job : route_by_workspace)(tool, request, &err) < 0)
         tool_refuse(request, err.message);
 }
 

@@ -4,11 +4,11 @@
 #include "controller/base/data_dir.h"
 #include "controller/base/environment.h"
 #include "controller/base/settings_live.h"
-#include "controller/features/gateway/owner.h"
 #include "controller/serve/router.h"
 #include "controller/serve/tools.h"
 
 #define SESSION_MESSAGE_MAX (2 * MIB)
+#define OWNER_METHODS_MAX 16
 #define CAPABILITIES "{\"tools\":{}}"
 
 const struct mcp_server assistant_server = {
@@ -32,20 +32,19 @@ const struct mcp_server assistant_server = {
         },
 };
 
-static const struct mcp_server owner_server = {
-    .name = "berth",
-    .capabilities = CAPABILITIES,
-    .budgeted = true,
-    .methods =
-        (const struct mcp_method[]){
-            {"tools/call", tools_call, 0},
-            {"berth/register", gateway_handle_register, 0},
-            {"berth/secret", gateway_handle_secret, 0},
-            {"berth/authorize", gateway_handle_authorize, 0},
-            {"berth/open", router_open_stream, MCP_TAKES_STREAM},
-            {0},
-        },
-};
+static void serve_owner(struct stream *stream, struct principal *principal)
+{
+    struct mcp_method methods[OWNER_METHODS_MAX] = {
+        {"tools/call", tools_call, 0},
+        {"berth/open", router_open_stream, MCP_TAKES_STREAM},
+    };
+    const struct mcp_server server = {
+        .name = "berth", .capabilities = CAPABILITIES, .methods = methods};
+
+    FOR_EACH_FEATURE(feature)
+        ENTRIES_APPEND(methods, feature->owner_methods);
+    mcp_serve_lines(stream, &server, principal);
+}
 
 /* The result is an object of lines for the client to show. */
 static int admit(const cJSON *session, struct buf *result, struct error *err)
@@ -76,12 +75,15 @@ static int handle_session(struct mcp_request *request, struct error *err)
         return r;
 
     bool is_owner = json_get_bool(params, "owner", false);
-    struct principal caller = {.via = is_owner ? "cli" : "stdio", .is_owner = is_owner};
-    if (!slice_copy(slice_of(json_get_string(params, "workspace")), caller.confined_to,
-                    sizeof(caller.confined_to)))
+    struct principal principal = {.via = is_owner ? "cli" : "stdio",
+                                  .role = is_owner ? ROLE_OWNER : ROLE_ASSISTANT};
+    if (!slice_copy(slice_of(json_get_string(params, "workspace")), principal.confined_to,
+                    sizeof(principal.confined_to)))
         return error_set(err, EINVAL, "no workspace has a name that long");
-    if ((r = mcp_accept(request, &stream, err)) == 0)
-        mcp_serve_lines(stream, is_owner ? &owner_server : &assistant_server, &caller);
+    if ((r = mcp_accept(request, &stream, err)) == 0 && is_owner)
+        serve_owner(stream, &principal);
+    else if (r == 0)
+        mcp_serve_lines(stream, &assistant_server, &principal);
     return r;
 }
 
@@ -91,11 +93,11 @@ void server_serve_private(struct stream *stream, UNUSED void *unused)
         {"berth/session", handle_session, MCP_TAKES_STREAM},
         {0},
     };
-    static const struct mcp_server doorway = {.name = "berth",
+    static const struct mcp_server opening = {.name = "berth",
                                               .capabilities = "{}",
                                               .methods = methods,
                                               .message_max = SESSION_MESSAGE_MAX,
                                               .streams_only = true};
 
-    mcp_serve_lines(stream, &doorway, NULL);
+    mcp_serve_lines(stream, &opening, NULL);
 }

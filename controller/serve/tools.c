@@ -3,94 +3,36 @@
 #include "controller/audit/audit.h"
 #include "controller/base/settings.h"
 #include "controller/base/settings_live.h"
-#include "controller/features/doctor/doctor.h"
-#include "controller/features/gateway/owner.h"
-#include "controller/features/gateway/tools.h"
-#include "controller/features/git/tools.h"
-#include "controller/features/history/history.h"
-#include "controller/features/metrics/metrics.h"
-#include "controller/features/ports/tools.h"
-#include "controller/features/tasks/task.h"
-#include "controller/features/transfer/tools.h"
 #include "controller/serve/agent_tools.h"
-#include "controller/serve/daemon.h"
 #include "controller/serve/host_job.h"
 #include "controller/serve/router.h"
-#include "controller/workspace/admin.h"
-#include "controller/workspace/images.h"
-#include "controller/workspace/tools.h"
-
-#include <assert.h>
+#include "controller/workspace/status.h"
 
 #define TOOLS_MAX 128
 
-/* In the order in which they are listed, before the agent's. Each stands beside its handler. */
-static const struct tool *const own_tools[] = {
-    &workspace_create_tool,
-    &workspace_list_tool,
-    &workspace_status_tool,
-    &workspace_recreate_runtime_tool,
-    &workspace_stop_tool,
-    &workspace_destroy_tool,
-    &workspace_history_tool,
-    &image_list_tool,
-    &port_expose_tool,
-    &port_close_tool,
-    &sandbox_expose_tool,
-    &file_export_tool,
-    &file_import_tool,
-    &task_run_tool,
-    &gateway_find_tool,
-    &gateway_add_tool,
-    &gateway_config_set_tool,
-    &gateway_tools_tool,
-    &gateway_exec_tool,
-    &gateway_set_tool,
-    &gateway_list_tool,
-    &gateway_load_tool,
-    &gateway_unload_tool,
-    &gateway_remove_tool,
-    &gateway_deauthorize_tool,
-    &gateway_secrets_tool,
-    &gateway_remove_secret_tool,
-    &controller_status_tool,
-    &audit_query_tool,
-    &admin_list_tool,
-    &admin_recreate_tool,
-    &admin_upgrade_tool,
-    &admin_restore_tool,
-    &admin_prune_tool,
-    &admin_attach_tool,
-    &admin_import_tool,
-    &admin_ports_tool,
-    &admin_doctor_tool,
-    &git_fetch_tool,
-    &git_push_tool,
-    &admin_set_remote_tool,
-};
-
-static bool is_offered(const struct tool *tool, const struct principal *caller)
+/* In the order in which they are listed. */
+static const struct tool *const *all_tools(void)
 {
-    if (caller->is_owner)
-        return true;
-    return !streq(tool->group, OWNER_GROUP) && (settings_list_has(settings.tools, "all") ||
-                                                settings_list_has(settings.tools, tool->group));
+    static const struct tool *tools[TOOLS_MAX];
+
+    if (*tools)
+        return tools;
+    ENTRIES_APPEND(tools, workspace_tools());
+    ENTRIES_APPEND(tools, owner_tools);
+    FOR_EACH_FEATURE(feature)
+        ENTRIES_APPEND(tools, feature->tools);
+    for (const struct agent_tool *entry = agent_tools(); entry->tool.name; entry++)
+        ENTRIES_APPEND(tools, TOOLS(&entry->tool));
+    return tools;
 }
 
-/* Fills `table` with the tools that the caller may use, and ends it with NULL. */
-static void offered_tools(const struct principal *caller, const struct tool *table[TOOLS_MAX])
+/* Fills `table` with the tools that the principal sees, and ends it with NULL. */
+static void offered_tools(const struct principal *principal, const struct tool *table[TOOLS_MAX])
 {
-    size_t count = 0;
-
-    for (size_t i = 0; i < ARRAY_SIZE(own_tools); i++)
-        if (is_offered(own_tools[i], caller))
-            table[count++] = own_tools[i];
-    for (const struct agent_tool *entry = agent_tools(); entry->tool.name; entry++) {
-        assert(count + 1 < TOOLS_MAX);
-        if (is_offered(&entry->tool, caller))
-            table[count++] = &entry->tool;
-    }
-    table[count] = NULL;
+    for (const struct tool *const *tool = all_tools(); *tool; tool++)
+        if (principal_sees_tool(principal, *tool))
+            *table++ = *tool;
+    *table = NULL;
 }
 
 /* NULL for one of the controller's own. */
@@ -143,33 +85,32 @@ int tools_call(struct mcp_request *request, struct error *err)
                                            .arguments = request->params,
                                            .error = err->message,
                                            .refused = true});
-        metrics_count_call("unknown", true, began);
+        FEATURES_TELL(call_ended, "unknown", true, began);
         return r;
     }
 
     /* The owner's own reading is left out, or following the trail would feed it. */
-    if (!streq(tool->group, OWNER_GROUP) || !(tool->hints & TOOL_READ_ONLY))
+    if (tool->access != TOOL_FOR_OWNER || !(tool->hints & TOOL_READ_ONLY))
         audit_begin(request, tool, json_member(request->params, "arguments"));
-    if (as_agent_tool(tool))
+    if (principal_check_tool(principal_of(request), tool, err) < 0)
+        tool_refuse(request, err->message);
+    else if (as_agent_tool(tool))
         forward(as_agent_tool(tool), request);
     else
         host_job_run(tool, request);
     audit_end(request, NULL);
-    metrics_count_call(tool->name, tool_has_failed(request), began);
+    FEATURES_TELL(call_ended, tool->name, tool_has_failed(request), began);
     return 0;
 }
 
 int tools_check_settings(struct error *err)
 {
     AUTO_BUF struct buf groups = {0};
-    const struct tool *table[TOOLS_MAX];
     struct slice entry;
 
     buf_puts(&groups, "all");
-    offered_tools(&(struct principal){.is_owner = true}, table);
-    for (const struct tool **tool = table; *tool; tool++)
-        if (!streq((*tool)->group, OWNER_GROUP) &&
-            !settings_list_has(buf_string(&groups), (*tool)->group))
+    for (const struct tool *const *tool = all_tools(); *tool; tool++)
+        if ((*tool)->group && !settings_list_has(buf_string(&groups), (*tool)->group))
             buf_printf(&groups, ", %s", (*tool)->group);
 
     for (struct slice rest = slice_of(settings.tools); slice_split(&rest, ',', &entry);) {
@@ -180,4 +121,10 @@ int tools_check_settings(struct error *err)
                              buf_string(&groups));
     }
     return 0;
+}
+
+void tools_reply_status(struct call *call, struct workspace *workspace)
+{
+    host_jobs_describe(principal_of(call->request), call->result);
+    status_describe(workspace, call->result);
 }

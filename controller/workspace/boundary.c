@@ -12,11 +12,11 @@
 static char *describe(const struct record *record)
 {
     bool privileged = record_is_privileged(record);
-    const char *container = privileged                   ? PRIVILEGED
-                            : record_is_hardened(record) ? HARDENED
-                                                         : UNPRIVILEGED;
+    const char *container = privileged                            ? PRIVILEGED
+                            : record->profile == PROFILE_HARDENED ? HARDENED
+                                                                  : UNPRIVILEGED;
 
-    if (record->endpoint)
+    if (record->kind == KIND_ATTACHED)
         return xstrdup("that of the attached machine, which Berth did not make");
     if (!record->runtime || settings_list_has("runc,crun,youki,nvidia", record->runtime))
         return xstrdup(container);
@@ -28,8 +28,8 @@ static char *describe(const struct record *record)
 
 char *boundary_describe(const struct record *record)
 {
-    AUTO_RECORD struct record usual = {.profile = xstrdup(settings.profile),
-                                       .runtime = xstrdup(settings.runtime)};
+    struct record usual = {.profile = record_choice(profile_names, settings.profile, 0),
+                           .runtime = settings.runtime};
 
     return describe(record ?: &usual);
 }

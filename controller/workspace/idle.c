@@ -2,7 +2,6 @@
 
 #include "controller/base/background.h"
 #include "controller/base/settings.h"
-#include "controller/features/scratch/scratch.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/status.h"
 #include "lib/base/log.h"
@@ -13,7 +12,7 @@ static void stop_idle(void *argument)
     AUTO_WORKSPACE struct workspace *workspace = argument;
     struct error err;
 
-    if ((scratch_is(workspace) ? scratch_expire : workspace_stop)(workspace, &err) < 0)
+    if ((workspace->expire ?: workspace_stop)(workspace, &err) < 0)
         log_line("cannot stop %s, which is idle: %s", workspace->record.name, err.message);
     else
         log_line("stopped %s, which was idle", workspace->record.name);
@@ -21,7 +20,7 @@ static void stop_idle(void *argument)
 
 static int64_t idle_limit(const struct workspace *workspace)
 {
-    return scratch_is(workspace) ? settings.session_idle_ms : settings.idle_stop_ms;
+    return workspace->idle_ms ?: settings.idle_stop_ms;
 }
 
 static int64_t time_left(const struct workspace *workspace)
@@ -45,7 +44,7 @@ void idle_watch(void *argument)
 {
     struct workspace *workspace = argument;
 
-    if (!idle_limit(workspace) || workspace->record.endpoint)
+    if (!idle_limit(workspace) || workspace->record.kind == KIND_ATTACHED)
         return;
     while (fiber_sleep(time_left(workspace)) == 0) {
         if (time_left(workspace) > 0)

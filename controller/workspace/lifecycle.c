@@ -2,10 +2,6 @@
 
 #include "controller/base/background.h"
 #include "controller/base/settings.h"
-#include "controller/features/gateway/attachment.h"
-#include "controller/features/git/clone.h"
-#include "controller/features/git/mirror.h"
-#include "controller/features/ports/exposed.h"
 #include "controller/workspace/limits.h"
 #include "controller/workspace/reconcile.h"
 #include "controller/workspace/runtime.h"
@@ -17,19 +13,34 @@
 
 #define AUTO_LOCKED AUTO(fiber_unlock) struct fiber_lock *
 
-static void settle(struct workspace *workspace);
+static void finish_pending(struct workspace *workspace);
 
 int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
-    int r = fiber_lock(&workspace->lifecycle);
+    int r = fiber_lock(&workspace->lock);
 
     if (r < 0)
         return error_sys(err, r, "%s is busy starting or stopping", workspace->record.name);
-    *held = &workspace->lifecycle;
-    if (workspace->record.unsettled && workspace->listed)
-        settle(workspace);
+    *held = &workspace->lock;
+    if (workspace->record.pending && workspace->listed)
+        finish_pending(workspace);
     if (workspace->record.state == WORKSPACE_DESTROYED || !workspace->listed)
         return error_set(err, ENOENT, "%s has been destroyed", workspace->record.name);
+    return 0;
+}
+
+static int erase(struct workspace *workspace, struct error *err)
+{
+    const struct record *record = &workspace->record;
+    bool has_row = workspace->stage != STAGE_PLANNED && record->kind != KIND_SANDBOX;
+
+    int r = workspace->stage == STAGE_PLANNED
+                ? 0
+                : reconcile_remove(record, err) ?: workspace->backend->erase(record, err);
+    if (r < 0 || (has_row && (r = record_delete(record, err)) < 0))
+        return r;
+    workspace_unlist(workspace);
+    FEATURES_TELL(pruned, workspace);
     return 0;
 }
 
@@ -37,22 +48,28 @@ int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct
  * Nothing of the user's can be in a workspace that never came up. If what was made for it cannot be
  * deleted now, it stays as a destroyed one, for prune.
  */
-static void forget_untried(struct workspace *workspace)
+static void forget_new(struct workspace *workspace)
 {
-    struct record *record = &workspace->record;
     struct error ignored;
     SCOPED_SHIELD();
 
-    record->state = WORKSPACE_DESTROYED;
-    mirrors_erase(record->id, NULL, &ignored);
-    bool erased = !workspace->begun || (reconcile_remove(record, &ignored)
-                                            ?: workspace->backend->erase(record, &ignored)) == 0;
-    if (erased || record_is_sandbox(record)) {
+    runtime_save_state(workspace, WORKSPACE_DESTROYED, &ignored);
+    if (erase(workspace, &ignored) < 0 && workspace->record.kind == KIND_SANDBOX)
         workspace_unlist(workspace);
-        record_delete(record, &ignored);
-    } else {
-        record_save(record, &ignored);
-    }
+}
+
+static int end_filling(struct workspace *workspace, struct error *err)
+{
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
+
+    return TAKE_VALUE(next.filling, false) ? workspace_update(workspace, &next, err) : 0;
+}
+
+static int tell_created(struct workspace *workspace, struct error *err)
+{
+    AUTO_JSON cJSON *arguments = TAKE_PTR(workspace->arguments);
+
+    return workspace->stage == STAGE_PLANNED ? FEATURES_ASK(created, workspace, arguments, err) : 0;
 }
 
 int workspace_start(struct workspace *workspace, const struct rpc_progress *progress,
@@ -60,15 +77,31 @@ int workspace_start(struct workspace *workspace, const struct rpc_progress *prog
 {
     AUTO_LOCKED held = NULL;
 
-    int r = workspace_lock(workspace, &held, err);
-    if (r == 0 && workspace->untried)
-        r = attachments_seed(&workspace->record, err);
-    r = r ?: clone_download(workspace, progress, err);
-    r = r ?: runtime_bring_up(workspace, progress, err) ?: clone_check_out(workspace, progress, err);
+    int r = workspace_lock(workspace, &held, err) ?: tell_created(workspace, err);
+    r = r ?: FEATURES_ASK(starting, workspace, progress, err);
+    r = r ?: runtime_bring_up(workspace, progress, err);
+    r = r ?: FEATURES_ASK(started, workspace, progress, err);
+    r = r ?: end_filling(workspace, err);
     if (r < 0)
         r = error_wrap(err, r, "cannot start %s", workspace->record.name);
-    if (held && TAKE_VALUE(workspace->untried, false) && r < 0)
-        forget_untried(workspace);
+    if (held && r < 0 && workspace->stage != STAGE_ESTABLISHED)
+        forget_new(workspace);
+    if (held)
+        workspace->stage = STAGE_ESTABLISHED;
+    return r;
+}
+
+int workspace_adopt(struct workspace *workspace,
+                    int (*ready_files)(const struct record *, const void *, struct error *),
+                    const void *context, struct error *err)
+{
+    AUTO_LOCKED held = NULL;
+
+    int r = workspace_lock(workspace, &held, err) ?: runtime_prepare(workspace, err);
+    r = r ?: ready_files(&workspace->record, context, err) ?: tell_created(workspace, err);
+    workspace->stage = STAGE_ESTABLISHED; /* it has files, whatever becomes of its first start */
+    if (r < 0 || (r = workspace_update(workspace, &workspace->record, err)) < 0)
+        workspace_unlist(workspace);
     return r;
 }
 
@@ -85,7 +118,8 @@ int workspace_join(struct workspace *workspace, struct error *err)
     int r = workspace_lock(workspace, &held, err);
     if (r < 0 || workspace->link.up)
         return r;
-    if (!workspace->untried && (r = runtime_inspect(workspace, &runtime, err)) < 0 && r != -ENOENT)
+    if (workspace->stage == STAGE_ESTABLISHED &&
+        (r = runtime_inspect(workspace, &runtime, err)) < 0 && r != -ENOENT)
         return r;
     r = runtime_save_state(workspace, runtime.running ? WORKSPACE_RUNNING : WORKSPACE_STOPPED, err);
     if (r < 0 || !runtime.running)
@@ -109,7 +143,7 @@ void workspace_rejoin_soon(struct workspace *workspace)
 
 static int remove_runtime(struct workspace *workspace, struct error *err)
 {
-    return exposed_close_all(workspace, err) ?: reconcile_remove(&workspace->record, err);
+    return FEATURES_ASK(destroyed, workspace, err) ?: reconcile_remove(&workspace->record, err);
 }
 
 /* After a recreation that may have given them to another profile's user. */
@@ -125,17 +159,17 @@ static void take_files_back(const struct record *record)
  * Makes the runtime what the record says, after a change that was cut short. Even one that is to
  * run is stopped first, since the engine may still be carrying out a stop that was asked of it.
  */
-static void settle(struct workspace *workspace)
+static void finish_pending(struct workspace *workspace)
 {
-    struct record *record = &workspace->record;
+    const struct record *record = &workspace->record;
     struct record next = {.id = record->id, .generation = record->generation + 1};
     struct error err;
 
-    int r = workspace->backend->prepare(record, &err) ?: workspace->backend->remove(&next, &err);
-    r = r ?: runtime_stop_with_servers(workspace, &err);
-    if (r == 0 && record->unsettled == UNSETTLED_NEW)
+    int r = runtime_prepare(workspace, &err) ?: workspace->backend->remove(&next, &err);
+    r = r ?: runtime_shut_down(workspace, &err);
+    if (r == 0 && record->pending == PENDING_STORAGE)
         r = storage_make(record, &err);
-    else if (r == 0 && record_is_hardened(record) && record->state != WORKSPACE_DESTROYED)
+    else if (r == 0 && record->profile == PROFILE_HARDENED && record->state != WORKSPACE_DESTROYED)
         take_files_back(record); /* a change of profile may have been under way */
     if (r == 0 && record->state == WORKSPACE_RUNNING)
         r = runtime_bring_up(workspace, NULL, &err);
@@ -145,7 +179,7 @@ static void settle(struct workspace *workspace)
         log_line("cannot finish the last change to %s: %s", record->name, err.message);
 }
 
-void workspace_settle(struct workspace *workspace)
+void workspace_finish_pending(struct workspace *workspace)
 {
     AUTO_LOCKED held = NULL;
 
@@ -156,7 +190,7 @@ int workspace_stop(struct workspace *workspace, struct error *err)
 {
     AUTO_LOCKED held = NULL;
 
-    if (record_is_sandbox(&workspace->record))
+    if (workspace->record.kind == KIND_SANDBOX)
         return workspace_destroy(workspace, err);
     return workspace_lock(workspace, &held, err) ?: runtime_stop_and_save(workspace, err);
 }
@@ -168,14 +202,13 @@ static struct record next_generation(const struct record *current, const struct 
     next.generation++;
     next.state = how->keep_state ? current->state : WORKSPACE_RUNNING;
     /* It is saved while it runs. */
-    next.unsettled = next.state == WORKSPACE_STOPPED ? UNSETTLED_RUNTIME : SETTLED;
+    next.pending = next.state == WORKSPACE_STOPPED ? PENDING_RUNTIME : PENDING_NOTHING;
     next.updated_at = wall_ms();
     if (how->image)
         next.image_pinned = !streq(how->image, settings.image);
     if (how->image || !next.image_pinned)
         record_set(&next.image, how->image ?: settings.image);
-    if (how->profile)
-        record_set(&next.profile, how->profile);
+    next.profile = record_choice(profile_names, how->profile, next.profile);
     if (how->move)
         record_set(&next.engine_id, NULL);
     limits_renew(&next);
@@ -205,24 +238,25 @@ static int try_generation(struct workspace *workspace, struct record *next,
     r = r ?: runtime_stop(workspace, &workspace->record, err);
 
     /* Only now, since the old runtime wrote files to the last. */
-    if (r == 0 && (record_is_hardened(next) || record_is_hardened(&workspace->record)))
+    if (r == 0 &&
+        (next->profile == PROFILE_HARDENED || workspace->record.profile == PROFILE_HARDENED))
         r = storage_chown(next, err);
     r = r ?: runtime_start(backend, next, &progress, err);
-    return r ?: runtime_open_link(workspace, next, err) ?: record_save(next, err);
+    return r ?: runtime_open_link(workspace, next, err) ?: workspace_update(workspace, next, err);
 }
 
 /* Returns what has become of the workspace, in words. */
 static const char *put_back(struct workspace *workspace, const struct record *failed)
 {
     const struct record *record = &workspace->record;
-    bool was_stopped = record->unsettled;
+    bool was_stopped = record->pending;
     struct error err;
     SCOPED_SHIELD();
 
     if (workspace->link.generation == failed->generation)
         link_close(workspace);
     int r = reconcile_remove(failed, &err);
-    if (r == 0 && was_stopped && !workspace->link.up && !streq(failed->profile, record->profile))
+    if (r == 0 && was_stopped && !workspace->link.up && failed->profile != record->profile)
         take_files_back(record);
     if (r == 0 && record->state == WORKSPACE_RUNNING)
         r = runtime_bring_up(workspace, NULL, &err);
@@ -244,6 +278,7 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
     if (r < 0)
         return r;
 
+    AUTO_RECORD struct record old = record_copy(&workspace->record);
     AUTO_RECORD struct record next = next_generation(&workspace->record, how);
     if ((r = ready_storage(workspace, &next, how->make_missing, err)) < 0)
         return r;
@@ -254,8 +289,6 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
                           outcome);
     }
 
-    AUTO_RECORD struct record old = record_copy(&workspace->record);
-    record_assign(&workspace->record, &next);
     r = reconcile_remove(&old, err);
     return r == 0 && next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : r;
 }
@@ -264,20 +297,19 @@ int workspace_destroy(struct workspace *workspace, struct error *err)
 {
     AUTO_LOCKED held = NULL;
 
-    if (workspace_abandon_clone(workspace))
+    if (workspace_abandon_filling(workspace))
         return 0;
     int r = workspace_lock(workspace, &held, err);
     if (r < 0)
         return r;
-    if (record_is_sandbox(&workspace->record)) {
+    if (workspace->record.kind == KIND_SANDBOX) {
         workspace_unlist(workspace);
         return remove_runtime(workspace, err);
     }
-    r = workspace->backend->prepare(&workspace->record, err)
-            ?: runtime_save_intent(workspace, WORKSPACE_DESTROYED, err);
+    r = runtime_prepare(workspace, err) ?: runtime_save_intent(workspace, WORKSPACE_DESTROYED, err);
     if (r < 0)
         return r;
-    runtime_stop_with_servers(workspace, err); /* if that fails, the removal ends it less gently */
+    runtime_shut_down(workspace, err); /* if that fails, the removal ends it less gently */
     return remove_runtime(workspace, err)
                ?: runtime_save_state(workspace, WORKSPACE_DESTROYED, err);
 }
@@ -298,34 +330,26 @@ int workspace_restore(struct workspace *workspace, const char *name, bool make_m
 {
     AUTO_LOCKED held = NULL;
 
-    int r = lock_destroyed(workspace, &held, err)
-                ?: ready_storage(workspace, &workspace->record, make_missing, err);
+    int r = lock_destroyed(workspace, &held, err);
     if (r < 0)
         return r;
 
     AUTO_RECORD struct record restored = record_copy(&workspace->record);
+    if ((r = ready_storage(workspace, &restored, make_missing, err)) < 0)
+        return r;
     record_set(&restored.name, name ?: restored.name);
     restored.state = WORKSPACE_STOPPED;
-    restored.unsettled = SETTLED;
+    restored.pending = PENDING_NOTHING;
     restored.updated_at = wall_ms();
     r = workspace_check_name(restored.name, err)
             ?: workspace_check_name_is_free(restored.name, err);
-    if (r == 0 && (r = record_save(&restored, err)) == 0)
-        record_assign(&workspace->record, &restored);
-    return r;
+    return r ?: workspace_update(workspace, &restored, err);
 }
 
 int workspace_erase(struct workspace *workspace, struct error *err)
 {
-    const struct backend *backend = workspace->backend;
-    struct record *record = &workspace->record;
     AUTO_LOCKED held = NULL;
 
-    int r = lock_destroyed(workspace, &held, err) ?: backend->prepare(record, err);
-    r = r ?: mirrors_erase(record->id, NULL, err);
-    if (r == 0)
-        r = backend->remove(record, err) ?: backend->erase(record, err) ?: record_delete(record, err);
-    if (r == 0)
-        workspace_unlist(workspace);
-    return r;
+    int r = lock_destroyed(workspace, &held, err) ?: runtime_prepare(workspace, err);
+    return r ?: erase(workspace, err);
 }

@@ -16,11 +16,16 @@
  */
 int workspace_wake(struct workspace *workspace, struct mcp_request *request, struct error *err);
 
-/* Ends a clone that is under way. Returns whether the workspace has gone with it. */
-bool workspace_abandon_clone(struct workspace *workspace);
+/* Ends a first start that a feature is filling. Returns whether the workspace has gone with it. */
+bool workspace_abandon_filling(struct workspace *workspace);
 
 /* workspace_of_call and workspace_wake, for a tool of the controller. Adds the result's notice. */
 int workspace_wake_for_call(struct call *call, struct workspace **workspace, struct error *err);
+
+/* Makes a planned workspace a stopped one, of files that exist; or else forgets it. */
+int workspace_adopt(struct workspace *workspace,
+                    int (*ready_files)(const struct record *, const void *, struct error *),
+                    const void *context, struct error *err);
 
 /* Brings the link up only if the runtime is running; -ESRCH if it is not. */
 int workspace_join(struct workspace *workspace, struct error *err);
@@ -41,7 +46,7 @@ int workspace_lock_running(struct workspace *workspace, struct fiber_lock **held
                            struct error *err);
 
 /* Finishes or undoes a change that was cut short, as every operation here does first. */
-void workspace_settle(struct workspace *workspace);
+void workspace_finish_pending(struct workspace *workspace);
 
 int workspace_stop(struct workspace *workspace, struct error *err);
 

@@ -31,18 +31,20 @@ int limits_check_image(const char *image, struct error *err)
                      settings.image, settings.allowed_images);
 }
 
-static int check_choice(const char *wanted, const char *ceiling, const char *strictest,
-                        const char *setting, struct error *err)
+/* `names` go from the most permissive to the least. *chosen is left as it is if none is wanted. */
+static int choose(const char *const *names, const char *wanted, const char *limit,
+                  const char *setting, unsigned *chosen, struct error *err)
 {
-    if (wanted && streq(ceiling, strictest) && !streq(wanted, strictest))
-        return error_set(err, EPERM, "the owner allows only \"%s\" (%s), not \"%s\"", strictest,
+    if (wanted && record_choice(names, wanted, 0) < record_choice(names, limit, 0))
+        return error_set(err, EPERM, "the owner allows only \"%s\" (%s), not \"%s\"", limit,
                          setting, wanted);
+    *chosen = record_choice(names, wanted, *chosen);
     return 0;
 }
 
 int limits_check_profile(const char *profile, struct error *err)
 {
-    return check_choice(profile, settings.profile, "hardened", "BERTH_PROFILE", err);
+    return choose(profile_names, profile, settings.profile, "BERTH_PROFILE", &(unsigned){0}, err);
 }
 
 static int apply_memory(struct record *record, const char *wanted, struct error *err)
@@ -85,12 +87,12 @@ int limits_apply(struct record *record, const cJSON *args, struct error *err)
         record_set(&record->image, image);
         record->image_pinned = !streq(image, settings.image);
     }
-    r = r ?: limits_check_profile(profile, err);
-    r = r ?: check_choice(network, settings.network, "none", "BERTH_NETWORK", err);
-    if (r == 0) {
-        record_set(&record->profile, profile ?: record->profile);
-        record_set(&record->network, network ?: record->network);
-    }
+    r = r
+            ?: choose(profile_names, profile, settings.profile, "BERTH_PROFILE", &record->profile,
+                      err);
+    r = r
+            ?: choose(network_names, network, settings.network, "BERTH_NETWORK", &record->network,
+                      err);
     if (r == 0)
         r = apply_memory(record, json_get_string(args, "memory"), err);
     return r ?: apply_cpus(record, json_get_number(args, "cpus", 0), err);
@@ -98,10 +100,8 @@ int limits_apply(struct record *record, const cJSON *args, struct error *err)
 
 void limits_renew(struct record *record)
 {
-    if (streq(settings.network, "none"))
-        record_set(&record->network, settings.network);
-    if (streq(settings.profile, "hardened"))
-        record_set(&record->profile, settings.profile);
+    record->network = MAX(record->network, record_choice(network_names, settings.network, 0));
+    record->profile = MAX(record->profile, record_choice(profile_names, settings.profile, 0));
     record_set(&record->runtime, settings.runtime);
     record->memory = MIN(record->memory, settings.memory);
     record->millicpus = MIN(record->millicpus, settings.millicpus);

@@ -2,13 +2,32 @@
 
 #include "controller/base/settings.h"
 #include "controller/workspace/authorities.h"
+#include "controller/workspace/idle.h"
 #include "controller/workspace/lifecycle.h"
-#include "controller/workspace/outward.h"
 #include "lib/base/log.h"
-#include "lib/base/version.h"
+#include "lib/protocol/handshake.h"
 
 #define HELLO_TIMEOUT_MS (90 * 1000)
 #define OPENING_TIMEOUT_MS (90 * 1000)
+#define OUTWARD_METHODS_MAX 16
+
+/* A stream that the agent opens begins with one small request, whose method takes it over. */
+#define OPENING_MAX (16 * KIB)
+
+/* All that a workstation can ask of the controller. Its tools are never among these. */
+static void serve_outward(struct stream *stream, void *workspace)
+{
+    struct mcp_method methods[OUTWARD_METHODS_MAX] = {0};
+    const struct mcp_server server = {.name = "berth",
+                                      .capabilities = "{}",
+                                      .methods = methods,
+                                      .message_max = OPENING_MAX,
+                                      .streams_only = true};
+
+    FOR_EACH_FEATURE(feature)
+        ENTRIES_APPEND(methods, feature->outward_methods);
+    mcp_serve_lines(stream, &server, workspace);
+}
 
 static void run_link(void *argument)
 {
@@ -23,7 +42,7 @@ static void run_link(void *argument)
     stream_close(TAKE_PTR(link->spare));
     channel_free(TAKE_PTR(link->channel));
     stream_close(TAKE_PTR(link->transport));
-    fiber_group_stop(&link->companions);
+    fiber_group_stop(&link->watchers);
     if (unexpected)
         workspace_rejoin_soon(workspace);
 }
@@ -34,15 +53,15 @@ static int say_hello(struct workspace *workspace, struct slice authorities, stru
     cJSON *shared = settings_for_agent();
     SCOPED_TIMEOUT(HELLO_TIMEOUT_MS);
 
-    json_set_int(params, "protocol", AGENT_PROTOCOL_VERSION);
-    json_set_string(params, "version", BERTH_VERSION);
+    handshake_describe(params);
     json_set_text(shared, "BERTH_JOB_PREFIX", SLICE(workspace->record.id, JOB_PREFIX_LEN));
     json_set(params, "settings", shared);
     if (authorities.len)
         json_set_text(params, "authorities", authorities);
     int r = link_call(workspace, "berth/hello", params, &answer, err);
-    workspace->link.protocol = json_get_int(answer, "protocol", 0);
-    return r;
+    if (r < 0)
+        return r == -EREMOTE ? r : error_sys(err, r, "its agent did not answer");
+    return handshake_check(answer, HANDSHAKE_AGENT, &workspace->link.protocol, err);
 }
 
 int link_open(struct workspace *workspace, const struct record *record, struct error *err)
@@ -52,22 +71,25 @@ int link_open(struct workspace *workspace, const struct record *record, struct e
 
     /* Whom a machine of someone else's trusts is theirs to say. */
     link_close(workspace);
-    int r = record->endpoint ? 0 : authorities_read(&authorities, err);
+    int r = record->kind == KIND_ATTACHED ? 0 : authorities_read(&authorities, err);
     if (r == 0)
         r = workspace->backend->connect(record, &link->transport, err);
     if (r < 0)
         return r;
     link->generation = record->generation;
-    link->channel = channel_new(link->transport, CHANNEL_DIALER, outward_serve, workspace);
+    link->channel = channel_new(link->transport, CHANNEL_DIALER, serve_outward, workspace);
     fiber_start(&link->runner, run_link, workspace);
 
     r = say_hello(workspace, buf_slice(&authorities), err);
     if (r < 0 || !link->channel) {
         link_close(workspace);
-        return error_sys(err, r ?: ECONNRESET, "its agent did not answer");
+        return r ?: error_sys(err, ECONNRESET, "its agent did not answer");
     }
     link->up = true;
-    outward_start_companions(workspace);
+    fiber_start(&link->watchers, idle_watch, workspace);
+    FOR_EACH_FEATURE(feature)
+        if (feature->watch)
+            fiber_start(&link->watchers, feature->watch, workspace);
     return 0;
 }
 
@@ -126,14 +148,21 @@ static int put_in_words(const struct workspace *workspace, int r, struct error *
                          "goes on, use workspace_stop",
                          name);
     case -EOPNOTSUPP:
-        return error_set(
-            err, r, "the agent in %s is too old for this; use workspace_recreate_runtime", name);
     case -EPROTO:
     case -EMSGSIZE:
         return error_wrap(err, r, "the agent in %s is misbehaving", name);
     default:
         return r;
     }
+}
+
+int link_require(const struct workspace *workspace, int since, const char *what, struct error *err)
+{
+    if (workspace->link.protocol >= since)
+        return 0;
+    return error_set(err, ENOTSUP,
+                     "the agent in %s is too old for %s; use workspace_recreate_runtime",
+                     workspace->record.name, what);
 }
 
 /* Closing the stream is also what cancels a request that is still running. */

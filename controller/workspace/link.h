@@ -16,16 +16,19 @@ struct workspace;
 struct link {
     bool up;
     int64_t generation; /* of the runtime at the other end */
-    int64_t protocol;   /* the agent's, which may be older than the controller's */
+    int protocol;       /* the agent's, which may be older than the controller's */
     struct stream *transport;
     struct channel *channel;
     struct stream *spare; /* an idle conversation, so that a call need not open and close one */
-    struct fiber_group runner, companions;
+    struct fiber_group runner, watchers;
 };
 
 /* Connects to the runtime that `record` describes, and exchanges versions and settings. */
 int link_open(struct workspace *workspace, const struct record *record, struct error *err);
 void link_close(struct workspace *workspace);
+
+/* Fails, naming `what`, unless the agent speaks that version of the protocol or a later one. */
+int link_require(const struct workspace *workspace, int since, const char *what, struct error *err);
 
 /* As rpc_call_text and its kin. A failure other than the agent's own refusal is put in words. */
 int link_call_text(struct workspace *workspace, const char *method, struct slice params,

@@ -2,7 +2,6 @@
 
 #include "controller/base/background.h"
 #include "controller/base/settings.h"
-#include "controller/features/git/mirror.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
 
@@ -21,11 +20,11 @@ static int remove_if_stray(const struct backend *backend, const struct record *s
         return backend->remove(stray, err);
 
     /* Calls are being served already, and one of them may be trying this very generation. */
-    int r = fiber_lock(&owner->lifecycle);
+    int r = fiber_lock(&owner->lock);
     if (r < 0)
         return error_sys(err, r, "%s is busy", owner->record.name);
     r = owner->record.generation == stray->generation ? 0 : backend->remove(stray, err);
-    fiber_unlock(&owner->lifecycle);
+    fiber_unlock(&owner->lock);
     return r;
 }
 
@@ -77,7 +76,7 @@ static void join(void *argument)
     struct workspace *workspace = argument;
     struct error ignored; /* the next call meets the same failure, and reports it */
 
-    if (workspace->record.cloning)
+    if (workspace->record.filling)
         workspace_wake(workspace, NULL, &ignored);
     else
         workspace_join(workspace, &ignored);
@@ -90,13 +89,12 @@ static void take_up_workspaces(void)
 
     /* Before the sweep, which would kill a runtime that is being destroyed in good order. */
     for (size_t i = 0; all[i]; i++)
-        if (all[i]->record.unsettled)
-            workspace_settle(all[i]);
+        if (all[i]->record.pending)
+            workspace_finish_pending(all[i]);
     sweep();
-    mirrors_sweep();
 
     for (size_t i = 0; all[i] && fiber_group_wait(&joins, JOINS_AT_ONCE - 1) == 0; i++)
-        if (all[i]->record.state == WORKSPACE_RUNNING || all[i]->record.cloning)
+        if (all[i]->record.state == WORKSPACE_RUNNING || all[i]->record.filling)
             fiber_start(&joins, join, all[i]);
     fiber_group_wait(&joins, 0);
 }

@@ -1,37 +1,35 @@
 #include "controller/workspace/runtime.h"
 
 #include "controller/base/settings.h"
-#include "controller/features/gateway/attachment.h"
 #include "controller/workspace/limits.h"
 #include "controller/workspace/storage.h"
 
-static int save(struct workspace *workspace, int64_t state, enum unsettled unsettled,
+static int save(struct workspace *workspace, enum workspace_state state, enum pending pending,
                 struct error *err)
 {
-    struct record *record = &workspace->record;
-    int64_t previous = record->state, was_unsettled = record->unsettled;
-
-    if (previous == state && !was_unsettled && !unsettled)
+    if (workspace->record.state == state && !workspace->record.pending && !pending)
         return 0;
-    record->state = state;
-    record->unsettled = unsettled;
-    record->updated_at = wall_ms();
-    int r = record_save(record, err);
-    if (r < 0) {
-        record->state = previous;
-        record->unsettled = was_unsettled;
-    }
-    return r;
+
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
+    next.state = state;
+    next.pending = pending;
+    next.updated_at = wall_ms();
+    return workspace_update(workspace, &next, err);
 }
 
-int runtime_save_intent(struct workspace *workspace, int64_t state, struct error *err)
+int runtime_save_intent(struct workspace *workspace, enum workspace_state state, struct error *err)
 {
-    return save(workspace, state, UNSETTLED_RUNTIME, err);
+    return save(workspace, state, PENDING_RUNTIME, err);
 }
 
-int runtime_save_state(struct workspace *workspace, int64_t state, struct error *err)
+int runtime_save_state(struct workspace *workspace, enum workspace_state state, struct error *err)
 {
-    return save(workspace, state, SETTLED, err);
+    return save(workspace, state, PENDING_NOTHING, err);
+}
+
+static bool counts_as_active(const struct workspace *workspace)
+{
+    return workspace_is_kept(workspace) && workspace->record.kind == KIND_WORKSPACE;
 }
 
 int runtime_check_capacity(const struct workspace *starting, struct error *err)
@@ -40,11 +38,11 @@ int runtime_check_capacity(const struct workspace *starting, struct error *err)
     const struct workspace *other;
     int64_t active = 0;
 
-    if (!settings.max_active || !workspace_is_kept(starting) || starting->record.endpoint)
+    if (!settings.max_active || !counts_as_active(starting))
         return 0;
     TAILQ_FOREACH(other, &workspaces, entry)
         if (other != starting && other->record.state == WORKSPACE_RUNNING &&
-            workspace_is_kept(other) && !other->record.endpoint)
+            counts_as_active(other))
             buf_printf(&names, "%s%s", active++ ? ", " : "", other->record.name);
     if (active < settings.max_active)
         return 0;
@@ -74,34 +72,41 @@ int runtime_open_link(struct workspace *workspace, const struct record *record, 
     return r;
 }
 
+int runtime_prepare(struct workspace *workspace, struct error *err)
+{
+    const struct record *record = &workspace->record;
+    AUTO_RECORD struct record next = record_copy(record);
+
+    int r = workspace->backend->prepare(&next, err);
+    if (r < 0 || (streq(next.engine_id, record->engine_id) && next.storage == record->storage &&
+                  next.millicpus == record->millicpus))
+        return r;
+    return workspace_update(workspace, &next, err);
+}
+
 int runtime_inspect(struct workspace *workspace, struct runtime *runtime, struct error *err)
 {
-    const struct backend *backend = workspace->backend;
+    int r = runtime_prepare(workspace, err)
+                ?: workspace->backend->inspect(&workspace->record, runtime, err);
 
-    int r = backend->prepare(&workspace->record, err)
-                ?: backend->inspect(&workspace->record, runtime, err);
     workspace->ran_out_of_memory = r == 0 && runtime->ran_out_of_memory;
     return r;
 }
 
 static int make_first_storage(struct workspace *workspace, struct error *err)
 {
-    int r = save(workspace, WORKSPACE_RUNNING, UNSETTLED_NEW, err);
-
-    workspace->begun |= r == 0;
-    return r ?: storage_make(&workspace->record, err);
+    return save(workspace, WORKSPACE_RUNNING, PENDING_STORAGE, err)
+               ?: storage_make(&workspace->record, err);
 }
 
 /* A runtime that is made again follows the settings of today, which may be stricter. */
-static int renew_record(struct record *record, struct error *err)
+static int renew_record(struct workspace *workspace, struct error *err)
 {
-    AUTO_RECORD struct record next = record_copy(record);
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
 
     limits_renew(&next);
-    int r = streq(next.profile, record->profile) ? 0 : storage_chown(&next, err);
-    if (r == 0)
-        record_assign(record, &next);
-    return r;
+    int r = next.profile == workspace->record.profile ? 0 : storage_chown(&next, err);
+    return r ?: workspace_update(workspace, &next, err);
 }
 
 static int reuse_storage(struct workspace *workspace, bool missing, struct error *err)
@@ -109,7 +114,7 @@ static int reuse_storage(struct workspace *workspace, bool missing, struct error
     int r = storage_check(&workspace->record, err);
 
     if (r == 0 && missing)
-        r = renew_record(&workspace->record, err);
+        r = renew_record(workspace, err);
     return r ?: runtime_save_intent(workspace, WORKSPACE_RUNNING, err);
 }
 
@@ -117,12 +122,12 @@ static int make_and_start(struct workspace *workspace, bool missing,
                           const struct rpc_progress *progress, struct error *err)
 {
     const struct backend *backend = workspace->backend;
-    struct record *record = &workspace->record;
+    const struct record *record = &workspace->record;
 
     int r = runtime_check_capacity(workspace, err);
     if (r == 0)
-        r = workspace->untried ? make_first_storage(workspace, err)
-                               : reuse_storage(workspace, missing, err);
+        r = workspace->stage == STAGE_ESTABLISHED ? reuse_storage(workspace, missing, err)
+                                                  : make_first_storage(workspace, err);
     if (r == 0 && missing)
         r = backend->create(record, progress, err);
     if (r == 0)
@@ -136,7 +141,7 @@ static int make_and_start(struct workspace *workspace, bool missing,
 static void note_start(struct workspace *workspace, bool missing)
 {
     const char *what =
-        workspace->untried ? "was created"
+        workspace->stage != STAGE_ESTABLISHED ? "was created"
         : missing ? "had no runtime, so a new one was made; /workspace and the home folder are "
                     "kept, and other files and earlier jobs are gone"
                   : "was stopped and has been started; earlier jobs are gone";
@@ -163,7 +168,7 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
                         : make_and_start(workspace, missing, progress, err);
     if (r == 0)
         r = runtime_open_link(workspace, &workspace->record, err);
-    if (r == 0 && !runtime.running && !workspace->record.endpoint)
+    if (r == 0 && !runtime.running && workspace->record.kind != KIND_ATTACHED)
         note_start(workspace, missing);
     return r;
 }
@@ -176,17 +181,16 @@ int runtime_stop(struct workspace *workspace, const struct record *record, struc
     return r;
 }
 
-int runtime_stop_with_servers(struct workspace *workspace, struct error *err)
+int runtime_shut_down(struct workspace *workspace, struct error *err)
 {
-    int r = workspace->backend->prepare(&workspace->record, err)
-                ?: runtime_stop(workspace, &workspace->record, err);
+    int r = runtime_prepare(workspace, err) ?: runtime_stop(workspace, &workspace->record, err);
 
-    attachments_rest(workspace->record.id); /* only now can the workstation not start them again */
+    FEATURES_TELL(stopped, workspace); /* only now can the workstation ask nothing more of them */
     return r;
 }
 
 int runtime_stop_and_save(struct workspace *workspace, struct error *err)
 {
-    return runtime_stop_with_servers(workspace, err)
+    return runtime_shut_down(workspace, err)
                ?: runtime_save_state(workspace, WORKSPACE_STOPPED, err);
 }

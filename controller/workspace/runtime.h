@@ -7,11 +7,14 @@
 #include "controller/workspace/workspace.h"
 
 /* What the runtime is to become, recorded before it is touched; and then, what it has become. */
-int runtime_save_intent(struct workspace *workspace, int64_t state, struct error *err);
-int runtime_save_state(struct workspace *workspace, int64_t state, struct error *err);
+int runtime_save_intent(struct workspace *workspace, enum workspace_state state, struct error *err);
+int runtime_save_state(struct workspace *workspace, enum workspace_state state, struct error *err);
 
 /* That BERTH_MAX_ACTIVE leaves room for it. */
 int runtime_check_capacity(const struct workspace *starting, struct error *err);
+
+/* The back end's `prepare`, for the workspace's own record. */
+int runtime_prepare(struct workspace *workspace, struct error *err);
 
 int runtime_inspect(struct workspace *workspace, struct runtime *runtime, struct error *err);
 int runtime_start(const struct backend *backend, const struct record *record,
@@ -25,6 +28,6 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
 /* The link stays open meanwhile, so that calls in flight hear how their jobs ended. */
 int runtime_stop(struct workspace *workspace, const struct record *record, struct error *err);
 
-/* These also end the MCP servers that run for it. */
-int runtime_stop_with_servers(struct workspace *workspace, struct error *err);
+/* These also tell the features. */
+int runtime_shut_down(struct workspace *workspace, struct error *err);
 int runtime_stop_and_save(struct workspace *workspace, struct error *err);

@@ -1,9 +1,6 @@
 #include "controller/workspace/status.h"
 
 #include "controller/base/settings.h"
-#include "controller/features/gateway/mode.h"
-#include "controller/features/ports/exposed.h"
-#include "controller/serve/host_job.h"
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/storage.h"
@@ -15,16 +12,16 @@
 #define STATUS_MEMBERS_MAX 64
 #define INSTRUCTIONS_MAX (32 * KIB)
 
-static cJSON *describe_record(const struct record *record)
+static cJSON *describe_record(const struct workspace *workspace)
 {
+    const struct record *record = &workspace->record;
     cJSON *entry = cJSON_CreateObject();
     char when[UNITS_TEXT_SIZE];
 
     json_set_string(entry, "id", record->id);
     json_set_string(entry, "name", record->name);
-    json_set_string(entry, "repository_url", record->repository_url);
-    json_set_string(entry, "branch", record->branch);
-    json_set_string(entry, "state", workspace_state_names[record_state(record)]);
+    FEATURES_TELL(describe, workspace, VIEW_RECORD, entry);
+    json_set_string(entry, "state", workspace_state_names[record->state]);
     json_set_string(entry, "image", record->image);
     json_set_string(entry, "created_at", units_format_time(record->created_at, when));
     json_set_string(entry, "updated_at", units_format_time(record->updated_at, when));
@@ -37,13 +34,13 @@ static void add_limits(cJSON *entry, const struct record *record)
     char size[UNITS_TEXT_SIZE];
 
     json_set_string(entry, "boundary", boundary);
-    if (record->endpoint) {
+    if (record->kind == KIND_ATTACHED) {
         json_set_string(entry, "endpoint", record->endpoint);
         return;
     }
-    json_set_string(entry, "profile", record->profile);
-    json_set_string(entry, "network", record->network);
-    json_set_string(entry, "storage", record->storage);
+    json_set_string(entry, "profile", profile_names[record->profile]);
+    json_set_string(entry, "network", network_names[record->network]);
+    json_set_string(entry, "storage", storage_names[record->storage]);
     json_set_string(entry, "memory", units_format_size(record->memory, size));
     cJSON_AddNumberToObject(entry, "cpus", (double)record->millicpus / 1000);
 }
@@ -97,14 +94,14 @@ static void describe_stopped(const struct workspace *workspace, cJSON *status)
                     json_get(status, "problem") ? "" : " Any call that needs it starts it.");
 }
 
-void status_describe(struct workspace *workspace, const struct principal *caller, cJSON *status)
+void status_describe(struct workspace *workspace, cJSON *status)
 {
     AUTO_JSON cJSON *inside = NULL;
     struct error err;
 
     int r = workspace_join(workspace, &err) ?: status_ask(workspace, STATUS_WHOLE, &inside, &err);
     cJSON *container = describe_container(workspace);
-    cJSON *entry = describe_record(&workspace->record);
+    cJSON *entry = describe_record(workspace);
     add_limits(entry, &workspace->record);
     json_set(status, "workspace", entry);
     json_set(status, "container", container);
@@ -114,10 +111,8 @@ void status_describe(struct workspace *workspace, const struct principal *caller
         json_set_string(status, "problem", err.message);
     if (r != -ESRCH)
         storage_report_missing(&workspace->record, status, "problem");
-    json_set(status, "ports", exposed_list(workspace));
-    gateway_describe(&workspace->record, status);
+    FEATURES_TELL(describe, workspace, VIEW_STATUS, status);
     add_instructions(status);
-    host_jobs_describe(caller, status);
 
     /* The agent may add to what the controller says, but not speak in its place or the owner's. */
     for (cJSON *member; inside && (member = cJSON_DetachItemFromArray(inside, 0));) {
@@ -143,7 +138,7 @@ static const char *listed_status(const struct workspace *workspace, const struct
     return runtimes && streq(workspace->record.backend, settings.backend) ? "missing" : "unknown";
 }
 
-cJSON *status_list(const struct principal *caller, bool with_destroyed)
+cJSON *status_list(const struct principal *principal, bool with_destroyed)
 {
     AUTO_FREE struct runtime *runtimes = NULL;
     cJSON *list = cJSON_CreateArray();
@@ -154,10 +149,10 @@ cJSON *status_list(const struct principal *caller, bool with_destroyed)
     TAILQ_FOREACH(workspace, &workspaces, entry) {
         bool destroyed = workspace->record.state == WORKSPACE_DESTROYED;
 
-        if (!workspace_is_visible_to(workspace, caller) ||
+        if (!principal_sees_workspace(principal, &workspace->record) ||
             !(workspace_is_kept(workspace) || (destroyed && with_destroyed)))
             continue;
-        cJSON *entry = describe_record(&workspace->record);
+        cJSON *entry = describe_record(workspace);
         json_set_string(entry, "container_status", listed_status(workspace, runtimes, count));
         cJSON_AddItemToArray(list, entry);
     }

@@ -3,11 +3,11 @@
 
 #include "controller/workspace/workspace.h"
 
-/* Adds all that workspace_status reports. */
-void status_describe(struct workspace *workspace, const struct principal *caller, cJSON *status);
+/* Adds what workspace_status reports of it. */
+void status_describe(struct workspace *workspace, cJSON *status);
 
 /* The entries of workspace_list. */
-cJSON *status_list(const struct principal *caller, bool with_destroyed);
+cJSON *status_list(const struct principal *principal, bool with_destroyed);
 
 /* Returns how many, or an error if the agent does not say. */
 int status_running_jobs(struct workspace *workspace, struct error *err);

@@ -10,9 +10,9 @@ static int find_missing(const struct record *record, struct buf *missing, struct
     const struct backend *backend = backend_named(record->backend);
     AUTO_RECORD struct record copy = record_copy(record);
 
-    if (!copy.storage || record_is_sandbox(&copy))
+    if (copy.storage == STORAGE_NONE)
         return 0;
-    int r = streq(copy.storage, "bind") ? 0 : backend->prepare(&copy, err);
+    int r = copy.storage == STORAGE_BIND ? 0 : backend->prepare(&copy, err);
     return r ?: backend->find_storage(&copy, missing, err);
 }
 
@@ -44,17 +44,18 @@ void storage_report_missing(const struct record *record, cJSON *reply, const cha
 
 int storage_make(const struct record *record, struct error *err)
 {
-    return record_is_sandbox(record) ? 0
-                                     : backend_named(record->backend)->make_storage(record, err);
+    return record->kind == KIND_SANDBOX ? 0
+                                        : backend_named(record->backend)->make_storage(record, err);
 }
 
 int storage_chown(const struct record *record, struct error *err)
 {
-    int r =
-        record_is_sandbox(record) ? 0 : backend_named(record->backend)->chown_storage(record, err);
+    int r = record->kind == KIND_SANDBOX
+                ? 0
+                : backend_named(record->backend)->chown_storage(record, err);
 
     if (r < 0)
         return error_wrap(err, r, "cannot give its files to the user of the %s profile",
-                          record->profile);
+                          profile_names[record->profile]);
     return 0;
 }

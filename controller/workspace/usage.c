@@ -1,7 +1,6 @@
 #include "controller/workspace/usage.h"
 #include "controller/workspace/status.h"
 
-#include "controller/features/ports/exposed.h"
 #include "controller/workspace/lifecycle.h"
 
 #define PATIENCE_SECONDS 3
@@ -104,7 +103,7 @@ void usage_add(cJSON *list)
             each++;
         if (!*each)
             continue;
-        json_set(entry, "ports", exposed_list(*each));
+        FEATURES_TELL(describe, *each, VIEW_USAGE, entry);
         if (!streq(json_get_string(entry, "container_status"), "running"))
             continue;
 

@@ -16,63 +16,63 @@ struct wake {
 
 static void relay_to_waiters(const char *message, void *context)
 {
-    struct wake *waking = context;
+    struct wake *wake = context;
 
-    slice_copy(slice_head(slice_of(message), PROGRESS_MAX - 1), waking->progress, PROGRESS_MAX);
-    fiber_wake(&waking->changed);
+    slice_copy(slice_head(slice_of(message), PROGRESS_MAX - 1), wake->progress, PROGRESS_MAX);
+    fiber_wake(&wake->changed);
 }
 
-static void wake_release(struct wake *waking)
+static void wake_release(struct wake *wake)
 {
-    if (--waking->waiters == 0)
-        free(waking);
+    if (--wake->waiters == 0)
+        free(wake);
 }
 DEFINE_AUTO(struct wake *, wake_release)
 
 static void run_wake(void *argument)
 {
     AUTO_WORKSPACE struct workspace *workspace = argument;
-    AUTO(wake_release) struct wake *waking = workspace->waking;
-    struct rpc_progress progress = {relay_to_waiters, waking};
+    AUTO(wake_release) struct wake *wake = workspace->wake;
+    struct rpc_progress progress = {relay_to_waiters, wake};
 
-    waking->fiber = fiber_self();
-    waking->result = workspace_start(workspace, &progress, &waking->err);
-    workspace->waking = NULL;
-    waking->done = true;
-    fiber_wake(&waking->changed);
+    wake->fiber = fiber_self();
+    wake->result = workspace_start(workspace, &progress, &wake->err);
+    workspace->wake = NULL;
+    wake->done = true;
+    fiber_wake(&wake->changed);
 }
 
 int workspace_wake(struct workspace *workspace, struct mcp_request *request, struct error *err)
 {
-    if (workspace->link.up && !workspace->lifecycle.held && !workspace->record.cloning)
+    if (workspace->link.up && !workspace->lock.held && !workspace->record.filling)
         return 0;
-    if (!workspace->waking) {
-        workspace->waking = NEW(struct wake);
-        workspace->waking->waiters = 1;
+    if (!workspace->wake) {
+        workspace->wake = NEW(struct wake);
+        workspace->wake->waiters = 1;
         background_start(run_wake, workspace_ref(workspace));
     }
 
-    AUTO(wake_release) struct wake *waking = workspace->waking;
-    waking->waiters++;
-    while (!waking->done) {
-        int r = fiber_wait(&waking->changed);
+    AUTO(wake_release) struct wake *wake = workspace->wake;
+    wake->waiters++;
+    while (!wake->done) {
+        int r = fiber_wait(&wake->changed);
         if (r < 0)
             return error_set(err, r, "%s is still starting, so nothing was run; call again. %s",
-                             workspace->record.name, waking->progress);
-        if (!waking->done)
-            mcp_progress(request, "%s", waking->progress);
+                             workspace->record.name, wake->progress);
+        if (!wake->done)
+            mcp_progress(request, "%s", wake->progress);
     }
-    *err = waking->err;
-    return waking->result;
+    *err = wake->err;
+    return wake->result;
 }
 
-bool workspace_abandon_clone(struct workspace *workspace)
+bool workspace_abandon_filling(struct workspace *workspace)
 {
-    if (!workspace->record.cloning || !workspace->waking || !workspace->waking->fiber)
+    if (!workspace->record.filling || !workspace->wake || !workspace->wake->fiber)
         return false;
 
     SCOPED_SHIELD();
-    fiber_cancel(workspace->waking->fiber);
+    fiber_cancel(workspace->wake->fiber);
     workspace_wake(workspace, NULL, &(struct error){""});
     return !workspace->listed;
 }

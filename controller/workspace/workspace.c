@@ -2,9 +2,9 @@
 
 #include "controller/audit/audit.h"
 #include "controller/base/settings.h"
-#include "controller/features/scratch/scratch.h"
 #include "lib/base/log.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 #define UUID_LEN 36
@@ -12,28 +12,51 @@
 
 struct workspace_list workspaces = TAILQ_HEAD_INITIALIZER(workspaces);
 
-static struct workspace *enlist(struct record *record)
+static struct workspace *enlist(const struct record *record, enum stage stage)
 {
     struct workspace *workspace = NEW(struct workspace);
 
-    workspace->record = TAKE_VALUE(*record, (struct record){0});
-    workspace->backend = backend_named(workspace->record.backend);
+    record_assign((struct record *)&workspace->record, record);
+    workspace->backend = backend_named(record->backend);
+    workspace->stage = stage;
     workspace->last_used = now_ms();
     workspace->listed = true;
+    for (size_t i = 0; features[i]; i++)
+        workspace->parts[i] = features[i]->part_size ? xcalloc(1, features[i]->part_size) : NULL;
     TAILQ_INSERT_TAIL(&workspaces, workspace, entry);
     return workspace;
 }
 
-static void load_one(struct record *record)
+void *workspace_part(const struct workspace *workspace, const struct feature *feature)
 {
-    if (backend_named(record->backend)) {
-        struct workspace *workspace = enlist(record);
+    size_t i = 0;
 
-        workspace->untried = workspace->begun = workspace->record.cloning;
-        return;
-    }
-    log_line("leaving %s alone: this Berth has no \"%s\" back end", record->name, record->backend);
-    record_free(record);
+    while (features[i] != feature)
+        i++;
+    return workspace->parts[i];
+}
+
+int workspace_update(struct workspace *workspace, const struct record *next, struct error *err)
+{
+    bool is_made = workspace->stage != STAGE_PLANNED || next->state == WORKSPACE_RUNNING;
+
+    assert(workspace->lock.held);
+    int r = is_made && next->kind != KIND_SANDBOX ? record_save(next, err) : 0;
+    if (r < 0)
+        return r;
+    record_assign((struct record *)&workspace->record, next);
+    if (is_made)
+        workspace->stage = MAX(workspace->stage, STAGE_FIRST_START);
+    return 0;
+}
+
+static void load_one(const struct record *record)
+{
+    if (backend_named(record->backend))
+        enlist(record, record->filling ? STAGE_FIRST_START : STAGE_ESTABLISHED);
+    else
+        log_line("leaving %s alone: this Berth has no \"%s\" back end", record->name,
+                 record->backend);
 }
 
 int workspaces_load(struct error *err)
@@ -68,7 +91,13 @@ static void let_go(struct workspace *workspace)
 {
     if (--workspace->users || workspace->listed)
         return;
-    record_free(&workspace->record);
+    for (size_t i = 0; features[i]; i++) {
+        if (features[i]->free_part)
+            features[i]->free_part(workspace->parts[i]);
+        free(workspace->parts[i]);
+    }
+    record_free((struct record *)&workspace->record);
+    cJSON_Delete(workspace->arguments);
     free(workspace->notice);
     free(workspace);
 }
@@ -119,23 +148,21 @@ struct record workspace_default_record(const char *name)
                            .backend = xstrdup(settings.backend),
                            .generation = 1,
                            .image = xstrdup(settings.image),
-                           .profile = xstrdup(settings.profile),
-                           .network = xstrdup(settings.network),
+                           .profile = record_choice(profile_names, settings.profile, 0),
+                           .network = record_choice(network_names, settings.network, 0),
                            .runtime = xstrdup(settings.runtime),
                            .memory = settings.memory,
                            .millicpus = settings.millicpus,
                            .storage_driver = xstrdup(settings.storage_driver),
-                           .static_mcp = xstrdup(settings.static_mcp),
                            .created_at = now,
                            .updated_at = now};
 }
 
 struct workspace *workspace_add(struct record *record)
 {
-    struct workspace *workspace = enlist(record);
+    AUTO_RECORD struct record taken = TAKE_VALUE(*record, (struct record){0});
 
-    workspace->untried = true;
-    return workspace_ref(workspace);
+    return workspace_ref(enlist(&taken, STAGE_PLANNED));
 }
 
 void workspace_unlist(struct workspace *workspace)
@@ -155,21 +182,35 @@ static bool fits_in_name(char c, size_t position)
     return isalnum((unsigned char)c) || (position && c && strchr("._-", c));
 }
 
-char *workspace_name_for_repository(const char *url, const char *branch)
+char *workspace_name_from(const char *words)
 {
     AUTO_BUF struct buf name = BUF_LIMITED(WORKSPACE_NAME_MAX);
-    struct slice rest = slice_of(url), part, last = SLICE_NONE;
 
-    while (slice_split(&rest, '/', &part))
-        last = part.len ? part : last;
-    if (slice_ends_with(last, ".git"))
-        last.len -= strlen(".git");
-
-    AUTO_FREE char *words = xasprintf("%.*s%s%s", SLICE_ARG(last), branch ? "-" : "", branch ?: "");
     for (const char *c = words; *c; c++)
         if (fits_in_name(*c, name.len) || (name.len && !slice_ends_with(buf_slice(&name), "-")))
             buf_putc(&name, (char)(fits_in_name(*c, name.len) ? *c : '-'));
-    return xstrdup(name.len ? buf_string(&name) : "repository");
+    return name.len ? xstrdup(buf_string(&name)) : NULL;
+}
+
+char *workspace_suggest_name(const cJSON *arguments)
+{
+    char *name = NULL;
+
+    FOR_EACH_FEATURE(feature)
+        if (!name && feature->suggest_name)
+            name = feature->suggest_name(arguments);
+    return name;
+}
+
+const struct named_sandbox *workspace_named_sandbox(const char *name, const char *group)
+{
+    FOR_EACH_FEATURE(feature) {
+        const struct named_sandbox *sandbox = feature->sandbox;
+
+        if (sandbox && (name ? strcasecmp(name, sandbox->name) == 0 : streq(group, sandbox->group)))
+            return sandbox;
+    }
+    return NULL;
 }
 
 int workspace_check_name_is_free(const char *name, struct error *err)
@@ -178,6 +219,15 @@ int workspace_check_name_is_free(const char *name, struct error *err)
         return error_set(err, EEXIST, "another workspace is called %s; choose a name with --name",
                          name);
     return 0;
+}
+
+int workspace_refuse_different(const struct workspace *existing, const char *argument,
+                               struct error *err)
+{
+    return error_set(err, EEXIST,
+                     "the workspace %s exists with a different %s; leave that out to use it as "
+                     "it is, or choose another name",
+                     existing->record.name, argument);
 }
 
 int workspace_check_name(const char *name, struct error *err)
@@ -191,7 +241,7 @@ int workspace_check_name(const char *name, struct error *err)
                          "\"%.*s\" cannot name a workspace; use up to %d letters, digits, dots, "
                          "dashes and underscores, starting with a letter or digit",
                          SLICE_ARG(slice_of(name)), WORKSPACE_NAME_MAX);
-    if (strcasecmp(name, SCRATCH_WORKSPACE) == 0 || workspace_is_uuid(name))
+    if (workspace_named_sandbox(name, NULL) || workspace_is_uuid(name))
         return error_set(err, EINVAL, "the name \"%s\" is reserved; choose another", name);
     return 0;
 }
@@ -200,19 +250,18 @@ bool workspace_is_kept(const struct workspace *workspace)
 {
     const struct record *record = &workspace->record;
 
-    return record->state != WORKSPACE_DESTROYED && !record_is_sandbox(record) &&
-           !streq(record->name, TRIAL_WORKSPACE);
+    return record->state != WORKSPACE_DESTROYED && record->kind != KIND_SANDBOX &&
+           !strchr(record->name, HIDDEN_MARK);
 }
 
-bool workspace_answers_to(const struct workspace *workspace, const char *id_or_name)
+struct workspace *workspace_by_id(const char *id)
 {
-    return strcasecmp(workspace->record.name, id_or_name) == 0 ||
-           strcasecmp(workspace->record.id, id_or_name) == 0;
-}
+    struct workspace *workspace;
 
-bool workspace_is_visible_to(const struct workspace *workspace, const struct principal *caller)
-{
-    return !*caller->confined_to || workspace_answers_to(workspace, caller->confined_to);
+    TAILQ_FOREACH(workspace, &workspaces, entry)
+        if (streq(workspace->record.id, id))
+            break;
+    return workspace;
 }
 
 struct workspace *workspace_find(const char *id_or_name)
@@ -221,7 +270,7 @@ struct workspace *workspace_find(const char *id_or_name)
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
         if (workspace->record.state != WORKSPACE_DESTROYED &&
-            workspace_answers_to(workspace, id_or_name))
+            record_answers_to(&workspace->record, id_or_name))
             return workspace;
     return NULL;
 }
@@ -252,38 +301,38 @@ static int add_default(const char *name, struct workspace **workspace, struct er
     return r;
 }
 
-static int resolve_confined(const struct principal *caller, const char *id_or_name,
+static int resolve_confined(const struct principal *principal, const char *id_or_name,
                             enum workspace_default fallback, struct workspace **workspace,
                             struct error *err)
 {
-    struct workspace *own = workspace_find(caller->confined_to);
+    struct workspace *own = workspace_find(principal->confined_to);
 
-    if (id_or_name && !streq(id_or_name, caller->confined_to) &&
-        !(own && workspace_answers_to(own, id_or_name)))
-        return error_set(err, EPERM, "this client may use only the workspace %s",
-                         caller->confined_to);
+    if (id_or_name && !streq(id_or_name, principal->confined_to) &&
+        !(own && record_answers_to(&own->record, id_or_name)))
+        return principal_refuse_workspace(principal, err);
     if (!own && fallback == WORKSPACE_MUST_EXIST)
-        return error_set(err, ENOENT, "the workspace %s does not exist", caller->confined_to);
+        return error_set(err, ENOENT, "the workspace %s does not exist", principal->confined_to);
     if (!own)
-        return add_default(caller->confined_to, workspace, err);
+        return add_default(principal->confined_to, workspace, err);
     *workspace = workspace_ref(own);
     return 0;
 }
 
-int workspace_resolve(const struct principal *caller, const char *id_or_name,
+int workspace_resolve(const struct principal *principal, const char *id_or_name,
                       enum workspace_default fallback, struct workspace **workspace,
                       struct error *err)
 {
     AUTO_BUF struct buf names = BUF_LIMITED(NAMES_SHOWN_MAX);
 
-    if (*caller->confined_to)
-        return resolve_confined(caller, id_or_name, fallback, workspace, err);
-    if (id_or_name && strcasecmp(id_or_name, SCRATCH_WORKSPACE) == 0)
-        return scratch_resolve(fallback, workspace, err);
+    if (*principal->confined_to)
+        return resolve_confined(principal, id_or_name, fallback, workspace, err);
+    const struct named_sandbox *sandbox = workspace_named_sandbox(id_or_name, NULL);
+    if (sandbox)
+        return sandbox->find(fallback == WORKSPACE_MAKE_DEFAULT, workspace, err);
 
     struct workspace *found = id_or_name ? workspace_find(id_or_name) : NULL;
     size_t count = found ? 1 : survey(&names, &found);
-    if (id_or_name && !(found && workspace_answers_to(found, id_or_name)))
+    if (id_or_name && !(found && record_answers_to(&found->record, id_or_name)))
         return error_set(
             err, ENOENT, "there is no workspace \"%.*s\"; %s%s", SLICE_ARG(slice_of(id_or_name)),
             count ? "choose from: " : "make it with workspace_create", buf_string(&names));

@@ -8,32 +8,38 @@
 
 #include "controller/auth/principal.h"
 #include "controller/backend/backend.h"
-#include "controller/features/git/activity.h"
+#include "controller/base/feature.h"
 #include "controller/workspace/link.h"
 #include "lib/mcp/tool.h"
 
 #define DEFAULT_WORKSPACE "default"
-#define SCRATCH_WORKSPACE "scratch"
-#define TRIAL_WORKSPACE                                                                            \
-    "doctor+trial" /* `berth doctor` makes it, under a name that none can take */
+#define HIDDEN_MARK '+' /* in a name that nobody can give */
 
 #define OUT_OF_MEMORY_NOTICE                                                                       \
     "The workstation ran out of memory, and the kernel ended all of it, with every job."
 
-struct wake;
+enum stage {
+    STAGE_PLANNED,     /* nothing is stored or made for it yet */
+    STAGE_FIRST_START, /* if this start fails, the workspace is forgotten */
+    STAGE_ESTABLISHED,
+};
 
 struct workspace {
-    struct record record;
+    const struct record record; /* only workspace_update changes it */
     const struct backend *backend;
     struct link link;
-    struct git_activity git;
 
-    struct fiber_lock lifecycle; /* held while its runtime is being changed */
-    struct wake *waking;         /* the start that callers are waiting for */
-    bool untried;                /* new: if its first start fails, it is forgotten */
-    bool begun;                  /* the back end has been asked to make or start it */
-    bool ran_out_of_memory;      /* that is why its runtime is not running */
-    char *notice;                /* for the next reply: that it had to be started */
+    struct fiber_lock lock; /* held while its record or its runtime is being changed */
+    struct wake *wake;      /* the start that callers are waiting for */
+    enum stage stage;
+    cJSON *arguments;       /* of its creation, if any, until the features have had them */
+    char *notice;           /* for the next reply: that it had to be started */
+    bool ran_out_of_memory; /* that is why its runtime ended */
+    void *parts[FEATURES_MAX];
+
+    /* Optional, in place of BERTH_IDLE_STOP and workspace_stop. */
+    int64_t idle_ms;
+    int (*expire)(struct workspace *workspace, struct error *err);
 
     unsigned users;
     int64_t last_used;
@@ -65,22 +71,35 @@ DEFINE_AUTO(struct workspace *, workspace_unref)
 /* A record with a new id and the owner's defaults. */
 struct record workspace_default_record(const char *name);
 
-/* Takes the record and lists it, untried. Nothing is stored or made until it is woken. */
+/* Takes the record and lists it. Nothing is stored or made until it is woken. */
 struct workspace *workspace_add(struct record *record);
 void workspace_unlist(struct workspace *workspace);
+
+/* The one way in which a record changes: on disk, and then in memory. The lock must be held. */
+int workspace_update(struct workspace *workspace, const struct record *next, struct error *err);
+
+/* A feature's own state in a workspace, of its part_size. */
+void *workspace_part(const struct workspace *workspace, const struct feature *feature);
 
 int workspace_check_name(const char *name, struct error *err);
 int workspace_check_name_is_free(const char *name, struct error *err);
 bool workspace_is_uuid(const char *text);
 
-/* Such as "shop-main", for the caller to free. `branch` may be NULL. */
-char *workspace_name_for_repository(const char *url, const char *branch);
+/* For a workspace_create whose `argument` does not match the workspace that has its name. */
+int workspace_refuse_different(const struct workspace *existing, const char *argument,
+                               struct error *err);
 
-bool workspace_answers_to(const struct workspace *workspace, const char *id_or_name);
+/* Makes a name of any words, for the caller to free; NULL if none of their letters will do. */
+char *workspace_name_from(const char *words);
 
-/* Not destroyed, and neither a sandbox nor the trial. */
+/* What a feature would call a workspace made with these arguments, for the caller to free. */
+char *workspace_suggest_name(const cJSON *arguments);
+
+/* Not destroyed, no sandbox, and not hidden. */
 bool workspace_is_kept(const struct workspace *workspace);
-bool workspace_is_visible_to(const struct workspace *workspace, const struct principal *caller);
+
+/* By id, destroyed or not. Takes no reference. */
+struct workspace *workspace_by_id(const char *id);
 
 /* By id or name, among those not destroyed. Takes no reference. */
 struct workspace *workspace_find(const char *id_or_name);
@@ -90,8 +109,11 @@ enum workspace_default {
     WORKSPACE_MAKE_DEFAULT, /* if none is named and none exists */
 };
 
+/* The sandbox that has this name, or in which tools of this group run; or NULL. */
+const struct named_sandbox *workspace_named_sandbox(const char *name, const char *group);
+
 /* The workspace that a caller means by `id_or_name`, which may be NULL. */
-int workspace_resolve(const struct principal *caller, const char *id_or_name,
+int workspace_resolve(const struct principal *principal, const char *id_or_name,
                       enum workspace_default fallback, struct workspace **workspace,
                       struct error *err);
 

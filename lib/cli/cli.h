@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/mcp/rpc.h"
+#include "lib/json/json.h"
 
 #define CLI_OPTIONS_MAX 96
 #define CLI_DEPTH_MAX 4 /* verbs within groups, counting the program */
@@ -68,10 +68,3 @@ const char *cli_option(const struct cli *cli, const char *name);
 int cli_print(struct slice text, struct error *err);
 int cli_printf(struct error *err, const char *format, ...) PRINTF(2);
 int cli_print_json(const cJSON *value, struct error *err);
-
-/* Shows progress on standard error; NULL if that is not a terminal. */
-const struct rpc_progress *cli_progress(void);
-
-/* `call TOOL [JSON]` on a stream to an MCP server. JSON given as "-" is read from standard input.
- */
-int cli_call_tool(const struct cli *cli, struct stream *server, struct error *err);

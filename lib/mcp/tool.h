@@ -49,6 +49,7 @@ struct param {
     const char *const *choices; /* the strings allowed */
     double min, max;            /* the range allowed; a max of 0 means none */
     const struct param *fields;
+    int since; /* as for a tool */
 };
 
 #define PARAMS(...) ((const struct param[]){__VA_ARGS__, {0}})
@@ -68,6 +69,13 @@ enum tool_hints {
     TOOL_OPEN_WORLD = 8,
 };
 
+/* Who sees a tool and may call it, where a controller stands in front. */
+enum tool_access {
+    TOOL_FOR_ASSISTANTS, /* and for the owner, as every tool is */
+    TOOL_FOR_OWNER,
+    TOOL_FOR_WORKSTATIONS_TOO,
+};
+
 struct call;
 
 struct tool {
@@ -75,7 +83,10 @@ struct tool {
     const char *group; /* the owner enables tools by group */
     const char *description;
     unsigned hints;
-    bool unlisted; /* answers, but is left out of tools/list */
+    enum tool_access access;
+    const char *enabled_by; /* a setting without which only the owner may call it */
+    int since;              /* the first version of the agent's protocol to have it, if not 1 */
+    bool unlisted;          /* answers, but is left out of tools/list */
     const struct param *params;
     int (*run)(struct call *call, struct error *err);
 };

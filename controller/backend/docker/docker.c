@@ -37,8 +37,9 @@ static int docker_prepare(struct record *record, struct error *err)
                          "--move %s`",
                          record->name, record->engine_id, record->name);
     record_set(&record->engine_id, engine.id);
-    if (!record->storage)
-        record_set(&record->storage, settings.storage ?: engine.shares_files ? "bind" : "volume");
+    if (record->kind == KIND_WORKSPACE && record->storage == STORAGE_NONE)
+        record->storage = record_choice(storage_names, settings.storage,
+                                        engine.shares_files ? STORAGE_BIND : STORAGE_VOLUME);
     record->millicpus = MIN(record->millicpus, engine.cpus * 1000);
     return 0;
 }
@@ -60,7 +61,7 @@ static int ensure_network(const struct record *record, struct error *err)
     static struct fiber_lock creating;
     AUTO_JSON cJSON *network = NULL;
 
-    if (streq(record->network, "none"))
+    if (record->network == NETWORK_NONE)
         return 0;
     int r = fiber_lock(&creating);
     if (r < 0)
@@ -117,7 +118,7 @@ static int start_container(const struct record *record, struct error *err)
 {
     int r = container_call("POST", record, "/start", NULL, NULL, err);
 
-    if (r < 0 && !streq(record->network, "none") && strstr(err->message, "network ") &&
+    if (r < 0 && record->network != NETWORK_NONE && strstr(err->message, "network ") &&
         strstr(err->message, " not found"))
         r = rejoin_network(record, err)
                 ?: container_call("POST", record, "/start", NULL, NULL, err);

@@ -44,9 +44,9 @@ static void describe_process(cJSON *config, const struct record *record)
     json_set_int(config, "StopTimeout", RUNTIME_STOP_SECONDS);
     json_set_raw(config, "Healthcheck", slice_of("{\"Test\":[\"NONE\"]}"));
     add_variable(env, "HOME", "/home/agent");
-    add_variable(env, "BERTH_PROFILE", record->profile);
+    add_variable(env, "BERTH_PROFILE", profile_names[record->profile]);
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
-    if (!streq(record->network, "none"))
+    if (record->network != NETWORK_NONE)
         docker_proxy_add(env);
 }
 
@@ -82,7 +82,7 @@ static void make_hardened(cJSON *config, cJSON *host, const struct record *recor
     json_set_string(tmpfs, "/run", owned);
     json_set_string(tmpfs, "/tmp", "exec,mode=1777");
     json_set_string(tmpfs, "/var/tmp", "exec,mode=1777");
-    if (record_is_sandbox(record)) {
+    if (record->kind == KIND_SANDBOX) {
         json_set_string(tmpfs, "/workspace", owned);
         json_set_string(tmpfs, "/home/agent", owned);
     }
@@ -110,7 +110,7 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
     struct engine_info engine = {0};
 
     int r = engine_info(&engine, err) ?: docker_image_get(record->image, progress, &image, err);
-    if (r == 0 && !record_is_sandbox(record))
+    if (r == 0 && record->kind != KIND_SANDBOX)
         r = docker_storage_mount(record, mounts, err);
     if (r == 0 && !image.has_bundle)
         r = mount_bundle(mounts, err);
@@ -123,12 +123,12 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
     describe_limits(host, record);
     json_set_bool(host, "Init", false);
     json_set_bool(host, "AutoRemove", record->leased);
-    json_set_string(host, "NetworkMode", streq(record->network, "none") ? "none" : DOCKER_NETWORK);
+    json_set_string(host, "NetworkMode", record->network == NETWORK_NONE ? "none" : DOCKER_NETWORK);
     if (engine.cgroup_v2)
         json_set_string(host, "CgroupnsMode", "private");
     if (record->runtime)
         json_set_string(host, "Runtime", record->runtime);
-    if (record_is_hardened(record))
+    if (record->profile == PROFILE_HARDENED)
         make_hardened(made, host, record, image.has_bundle);
     else
         make_privileged(made, host, record);

@@ -36,9 +36,10 @@ int docker_direct_mend(const struct record *record, struct error *err)
 /* Another runtime may have a kernel of its own, and a task is gone before the saving would tell. */
 static bool would_serve(const struct record *record, const struct engine_info *engine)
 {
-    const char *storage = record_is_sandbox(record) ? settings.storage : record->storage;
+    enum storage storage =
+        record->storage ?: record_choice(storage_names, settings.storage, STORAGE_BIND);
 
-    return engine->shares_files && !streq(storage, "volume") && !record->runtime && !record->leased;
+    return engine->shares_files && storage != STORAGE_VOLUME && !record->runtime && !record->leased;
 }
 
 int docker_direct_mount(const struct record *record, const struct engine_info *engine,

@@ -1,7 +1,7 @@
 #include "controller/backend/docker/docker_proxy.h"
 
-#include "controller/audit/audit.h"
 #include "controller/backend/docker/engine_dial.h"
+#include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "lib/protocol/proxy.h"
 
@@ -69,9 +69,9 @@ static void hide_password(const char *address)
         return;
     AUTO_FREE char *credentials = slice_to_string(SLICE(user, (size_t)(at - user)));
     const char *colon = strchr(credentials, ':');
-    audit_add_secret(credentials);
+    mask_add_secret(credentials);
     if (colon)
-        audit_add_secret(colon + 1);
+        mask_add_secret(colon + 1);
 }
 
 void docker_proxy_hide_credentials(void)

@@ -21,7 +21,7 @@ static const struct folder {
 
 static bool is_bind(const struct record *record)
 {
-    return streq(record->storage, "bind");
+    return record->storage == STORAGE_BIND;
 }
 
 struct docker_user docker_storage_user(const struct record *record)
@@ -48,7 +48,7 @@ static char *source_of(const struct record *record, const struct folder *folder)
 
 static bool is_used(const struct record *record, const struct folder *folder)
 {
-    return folder->hardened || !record_is_hardened(record);
+    return folder->hardened || record->profile != PROFILE_HARDENED;
 }
 
 static void add_mounts(const struct record *record, bool all, cJSON *mounts)
@@ -59,7 +59,8 @@ static void add_mounts(const struct record *record, bool all, cJSON *mounts)
         if (!all && !is_used(record, &folders[i]))
             continue;
         /* An empty volume would otherwise be filled from the image, unlike a bind mount. */
-        cJSON *mount = docker_add_mount(mounts, record->storage, source, folders[i].target);
+        cJSON *mount =
+            docker_add_mount(mounts, storage_names[record->storage], source, folders[i].target);
         if (!is_bind(record))
             json_set_bool(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy", true);
     }
@@ -154,7 +155,7 @@ static int make_folders(const struct record *record, struct error *err)
         if ((r = fs_mkdirs(path, 0755, err)) < 0)
             return r;
         if (chmod(path, 0755) < 0 ||
-            (record_is_hardened(record) && chown(path, user.uid, user.gid) < 0))
+            (record->profile == PROFILE_HARDENED && chown(path, user.uid, user.gid) < 0))
             return error_errno(err, "cannot prepare %s", path);
     }
     return 0;
@@ -172,7 +173,7 @@ static int make_volumes(const struct record *record, struct error *err)
         json_set_string(volume, "Name", name);
         r = engine_call("POST", "/volumes/create", volume, NULL, err);
     }
-    return r == 0 && record_is_hardened(record) ? docker_storage_chown(record, err) : r;
+    return r == 0 && record->profile == PROFILE_HARDENED ? docker_storage_chown(record, err) : r;
 }
 
 int docker_storage_make(const struct record *record, struct error *err)
@@ -199,7 +200,9 @@ int docker_storage_chown(const struct record *record, struct error *err)
     cJSON_ArrayForEach(mount, mounts)
         if (is_bind(record))
             json_set_bool(cJSON_AddObjectToObject(mount, "BindOptions"), "NonRecursive", true);
-    return r ?: docker_run_chore(record_is_hardened(record) ? to_user : to_root, mounts, err);
+    return r
+               ?: docker_run_chore(record->profile == PROFILE_HARDENED ? to_user : to_root, mounts,
+                                   err);
 }
 
 static int remove_volumes(const struct record *record, struct error *err)
@@ -231,7 +234,7 @@ static int remove_folders(const struct record *record, struct error *err)
 
 int docker_storage_erase(const struct record *record, struct error *err)
 {
-    if (streq(record->storage, "volume"))
+    if (record->storage == STORAGE_VOLUME)
         return remove_volumes(record, err);
     if (!is_bind(record) || remove_folders(record, err) == 0)
         return 0;

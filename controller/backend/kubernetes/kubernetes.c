@@ -30,8 +30,8 @@ static int kubernetes_prepare(struct record *record, struct error *err)
                          "claim has been restored here, run `berth workspace recreate --move %s`",
                          record->name, record->name);
     record_set(&record->engine_id, cluster->id);
-    if (!record->storage)
-        record_set(&record->storage, "claim");
+    if (record->kind == KIND_WORKSPACE)
+        record->storage = STORAGE_CLAIM;
     return 0;
 }
 
@@ -72,7 +72,7 @@ static void kubernetes_await_end(const struct record *record)
     SCOPED_TIMEOUT(END_REPORT_TIMEOUT_MS);
 
     /* kubelet has the kernel kill a container as one, and this one cannot limit its jobs apart. */
-    if (record_is_hardened(record))
+    if (record->profile == PROFILE_HARDENED)
         pod_await_over(record->id, &(struct error){""});
 }
 
@@ -131,9 +131,9 @@ static int try_image(const struct record *next, const struct rpc_progress *progr
     /* It belongs to no workspace, so if this controller dies, the next one removes it. */
     random_hex(id, sizeof(id));
     record_set(&trial.id, id);
-    record_set(&trial.profile, "hardened");
-    record_set(&trial.storage, "none");
-    record_set(&trial.network, "none");
+    trial.profile = PROFILE_HARDENED;
+    trial.kind = KIND_SANDBOX;
+    trial.network = NETWORK_NONE;
     trial.memory = TRIAL_MEMORY;
     int r = kubernetes_start(&trial, err) ?: pod_await_running(id, progress, err);
 

@@ -91,7 +91,7 @@ int kubernetes_server_start(const struct image_server *server, struct stream **s
     AUTO_RECORD struct record record = {.id = xstrdup(server->id),
                                         .name = xstrdup("mcp-server"),
                                         .image = xstrdup(server->image),
-                                        .network = xstrdup("bridge"),
+                                        .network = NETWORK_BRIDGE,
                                         .memory = settings.memory,
                                         .millicpus = settings.millicpus};
 

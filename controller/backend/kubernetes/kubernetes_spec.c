@@ -83,7 +83,7 @@ cJSON *kubernetes_spec_pod(const struct record *record, cJSON **container)
     cJSON *pod = kubernetes_spec_object("Pod", record), *spec = member(pod, "spec");
     cJSON *labels = json_get(json_get(pod, "metadata"), "labels");
 
-    json_set_string(labels, LABEL_NETWORK, record->network);
+    json_set_string(labels, LABEL_NETWORK, network_names[record->network]);
     json_set_string(spec, "restartPolicy", "Never");
     json_set_int(spec, "terminationGracePeriodSeconds", RUNTIME_STOP_SECONDS);
     json_set_bool(spec, "automountServiceAccountToken", false);
@@ -140,7 +140,7 @@ static void add_files_volume(cJSON *spec, const struct record *record)
     cJSON *volume = append_named(spec, "volumes", FILES);
     AUTO_FREE char *claim = pod_name(record->id);
 
-    if (record_is_sandbox(record))
+    if (record->kind == KIND_SANDBOX)
         json_set_string(member(volume, "emptyDir"), "medium", "Memory");
     else
         json_set_string(member(volume, "persistentVolumeClaim"), "claimName", claim);
@@ -151,7 +151,7 @@ static void add_files(cJSON *spec, cJSON *container, const struct record *record
     add_files_volume(spec, record);
     add_folder(container, "repo", "/workspace");
     add_folder(container, "home", "/home/agent");
-    if (!record_is_hardened(record))
+    if (record->profile != PROFILE_HARDENED)
         add_folder(container, "docker", "/var/lib/docker");
 }
 
@@ -207,7 +207,7 @@ static void add_preparation(cJSON *spec, const struct record *record, bool own_i
     set_script(container, script);
     if (!own_image)
         add_mount(container, BUNDLE, "/" BUNDLE);
-    if (record_is_hardened(record))
+    if (record->profile == PROFILE_HARDENED)
         restrict_container(container);
 }
 
@@ -220,13 +220,13 @@ cJSON *kubernetes_spec_chown(const struct record *record)
     AUTO_RECORD struct record chore = record_copy(record);
     AUTO_FREE char *script =
         xasprintf("cd /" FILES " && mkdir -p repo home && user=%d && %s", HARDENED_USER,
-                  record_is_hardened(record)
+                  record->profile == PROFILE_HARDENED
                       ? "chown -RPh $user:$user repo home && chgrp $user . && chmod g+rwxs ."
                       : "chown -RPh --from $user 0:0 home");
     cJSON *container;
 
     record_set(&chore.image, settings.image);
-    record_set(&chore.network, "none");
+    chore.network = NETWORK_NONE;
     chore.generation = 0;
     cJSON *pod = kubernetes_spec_pod(&chore, &container), *spec = json_get(pod, "spec");
     json_set_int(member(spec, "securityContext"), "runAsUser", 0);
@@ -240,14 +240,14 @@ cJSON *kubernetes_spec_workstation(const struct record *record)
     cJSON *container, *pod = kubernetes_spec_pod(record, &container);
     cJSON *spec = json_get(pod, "spec"), *security = member(spec, "securityContext");
     bool own_image = !record->image_pinned || streq(record->image, settings.image);
-    bool hardened = record_is_hardened(record);
+    bool hardened = record->profile == PROFILE_HARDENED;
 
     set_hostname(spec, record->name);
     json_append_string(cJSON_AddArrayToObject(container, "command"), BUNDLE_INIT);
     json_set_string(container, "workingDir", "/workspace");
     json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
     add_variable(container, "HOME", "/home/agent");
-    add_variable(container, "BERTH_PROFILE", record->profile);
+    add_variable(container, "BERTH_PROFILE", profile_names[record->profile]);
     add_variable(container, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
     json_set_int(security, "runAsUser", hardened ? HARDENED_USER : 0);
     json_set_int(security, "runAsGroup", hardened ? HARDENED_USER : 0);

@@ -64,7 +64,7 @@ int kubernetes_storage_chown(const struct record *record, struct error *err)
     AUTO_JSON cJSON *pod = kubernetes_spec_chown(record);
 
     int r = end_any_pod(record, err) ?: kubectl_call("create", "pods", pod, NULL, err);
-    if (r == -EACCES && record_is_hardened(record))
+    if (r == -EACCES && record->profile == PROFILE_HARDENED)
         return 0; /* the namespace admits no root, which leaves the work to the pod's fsGroup */
     if (r < 0)
         return r;
@@ -77,7 +77,7 @@ int kubernetes_storage_chown(const struct record *record, struct error *err)
 
 int kubernetes_storage_erase(const struct record *record, struct error *err)
 {
-    int r = record_is_sandbox(record) ? 0 : call_claim("delete", record, NULL, err);
+    int r = record->kind == KIND_SANDBOX ? 0 : call_claim("delete", record, NULL, err);
 
     return r == -ENOENT ? 0 : r;
 }

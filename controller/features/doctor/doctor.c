@@ -1,9 +1,9 @@
 #include "controller/features/doctor/doctor.h"
 
 #include "controller/backend/kubernetes/kubernetes_check.h"
+#include "controller/base/feature.h"
 #include "controller/base/settings.h"
 #include "controller/serve/http_server.h"
-#include "controller/serve/tools.h"
 #include "controller/workspace/status.h"
 #include "controller/workspace/usage.h"
 #include "lib/base/version.h"
@@ -25,10 +25,10 @@ static void check_port(cJSON *findings)
                       host, http_server_port());
 }
 
-static void check_agents(cJSON *findings, const struct principal *caller)
+static void check_agents(cJSON *findings, const struct principal *principal)
 {
     AUTO_BUF struct buf silent = BUF_LIMITED(NAMES_MAX), outdated = BUF_LIMITED(NAMES_MAX);
-    AUTO_JSON cJSON *list = status_list(caller, false);
+    AUTO_JSON cJSON *list = status_list(principal, false);
     const cJSON *entry;
     int running = 0;
 
@@ -77,6 +77,7 @@ static int run_doctor(struct call *call, UNUSED struct error *err)
 
     call_set_result(call, findings);
     check_port(findings);
+    FEATURES_TELL(check, findings);
     const char *lacking =
         streq(settings.backend, "docker") ? doctor_check_engine(findings) : check_cluster(findings);
     if (lacking) {
@@ -88,8 +89,14 @@ static int run_doctor(struct call *call, UNUSED struct error *err)
     return 0;
 }
 
-const struct tool admin_doctor_tool = {
+static const struct tool admin_doctor_tool = {
     .name = "admin_doctor",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .run = run_doctor,
+};
+
+const struct feature doctor_feature = {
+    .name = "doctor",
+    .tools = TOOLS(&admin_doctor_tool),
+    .verbs = CLI_VERBS(&doctor_verb),
 };

@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "controller/base/feature.h"
 #include "controller/base/findings.h"
-#include "lib/mcp/tool.h"
 
-extern const struct tool admin_doctor_tool;
+extern const struct cli_verb doctor_verb;
 
 /* What the Docker engine says of itself. Returns what a workstation would lack, or NULL. */
 const char *doctor_check_engine(cJSON *findings);

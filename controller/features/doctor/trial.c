@@ -7,6 +7,7 @@
 
 #include <linux/capability.h>
 
+#define TRIAL_WORKSPACE "doctor+trial" /* with HIDDEN_MARK */
 #define COMMAND_SECONDS 90
 #define COMMAND_GRACE_MS 15000
 #define ANSWER_MAX 1024
@@ -36,7 +37,7 @@ static int start_trial(const char *profile, struct mcp_request *request, struct 
 {
     struct record record = workspace_default_record(TRIAL_WORKSPACE);
 
-    record_set(&record.profile, profile);
+    record.profile = record_choice(profile_names, profile, 0);
     AUTO_WORKSPACE struct workspace *made = workspace_add(&record);
     int r = workspace_wake(made, request, err);
     if (r == 0)
@@ -91,7 +92,7 @@ static void check_files(cJSON *findings, struct workspace *trial, int64_t start_
                       "it cannot write to its folders: %s", err.message);
     else
         found_ok(findings, "workstation", "a new one started in %lld ms, with %s storage",
-                 (long long)start_ms, trial->record.storage);
+                 (long long)start_ms, storage_names[trial->record.storage]);
 }
 
 static void check_version(cJSON *findings, const cJSON *account)
@@ -206,7 +207,7 @@ static void examine(cJSON *findings, struct mcp_request *request)
     }
     check_version(findings, account);
     check_disk(findings, trial, account);
-    if (record_is_hardened(&trial->record)) {
+    if (trial->record.profile == PROFILE_HARDENED) {
         found_ok(findings, "privileges", "the hardened profile needs none");
     } else if (check_privileges(findings, trial)) {
         check_init(findings, account);

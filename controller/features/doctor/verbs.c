@@ -1,11 +1,11 @@
 /* `berth doctor`: the checks that must work with no controller, and the report of them all. */
-#include "controller/cli/verbs.h"
 #include "controller/base/data_dir.h"
 #include "controller/base/environment.h"
 #include "controller/base/findings.h"
 #include "controller/base/settings.h"
 #include "controller/base/shell_word.h"
 #include "controller/client/client.h"
+#include "controller/features/doctor/doctor.h"
 #include "controller/serve/http_server.h"
 #include "lib/base/utf8.h"
 #include "lib/base/version.h"

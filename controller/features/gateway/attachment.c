@@ -2,7 +2,6 @@
 
 #include "controller/base/database.h"
 #include "controller/features/gateway/consent.h"
-#include "controller/features/gateway/mode.h"
 #include "controller/features/gateway/notices.h"
 
 #define FREE_STARTS 2
@@ -267,24 +266,7 @@ int attachments_revoke(const char *server, struct error *err)
     return 0;
 }
 
-int attachments_seed(const struct record *record, struct error *err)
-{
-    struct slice rest = slice_of(record->static_mcp), name;
-    int r = 0;
-
-    if (record_is_sandbox(record) || streq(record->static_mcp, "none"))
-        return 0;
-    while (r == 0 && slice_split(&rest, ',', &name)) {
-        AUTO_FREE char *server = slice_to_string(slice_trim(name));
-        struct attachment_change change = {.load = true,
-                                           .by_owner = gateway_is_owners_choice(record, server)};
-
-        r = attachment_change(record->id, server, &change, err);
-    }
-    return r;
-}
-
-void attachments_rest(const char *workspace_id)
+void attachments_stop(const char *workspace_id)
 {
     struct attachment *attachment;
 

@@ -64,11 +64,8 @@ int attachment_change(const char *workspace_id, const char *server,
 int attachment_detach(const char *workspace_id, const char *server, struct error *err);
 int attachments_revoke(const char *server, struct error *err);
 
-/* Attaches the static servers of a new workspace, all of which must be registered. */
-int attachments_seed(const struct record *record, struct error *err);
-
 /* Stops a workspace's upstreams, along with the workspace. */
-void attachments_rest(const char *workspace_id);
+void attachments_stop(const char *workspace_id);
 
 /* A server's credentials have changed. */
 void attachments_renew(const struct registration *registration);

@@ -1,6 +1,7 @@
 #include "controller/features/gateway/catalog.h"
 
 #include "controller/base/settings.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/notices.h"
 #include "controller/features/gateway/tools.h"
 #include "lib/base/suggest.h"
@@ -122,7 +123,8 @@ const char *catalog_name(const struct attachment *attachment, enum listing_kind 
 
     if (!listing_forms[kind].renamed)
         return entry->own;
-    if (settings.mcp_prefix_names || (kind == LISTING_TOOLS && gateway_tool_named(entry->plain)))
+    if (gateway_settings.prefix_names ||
+        (kind == LISTING_TOOLS && gateway_tool_named(entry->plain)))
         return entry->prefixed;
     ATTACHMENTS_OF(other, attachment->workspace_id) {
         const struct listing *listing = &other->lists[kind].listing;

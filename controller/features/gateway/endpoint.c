@@ -6,7 +6,6 @@
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/features/gateway/tools.h"
-#include "controller/features/metrics/metrics.h"
 #include "controller/workspace/workspace.h"
 
 #define NAME_BYTES_MAX (4 * KIB)
@@ -22,7 +21,7 @@ static const struct tool *const *own_tools(const struct mcp_request *request)
 {
     const struct workspace *workspace = workspace_find(workspace_id_of(request));
 
-    return gateway_tools_for(workspace ? &workspace->record : &(struct record){.static_mcp = ""});
+    return gateway_tools_for(workspace);
 }
 
 static void list_entries(struct buf *out, const struct attachment *attachment,
@@ -135,9 +134,9 @@ static int audited(int (*handle)(struct mcp_request *, struct error *), struct m
     audit_started(request, workspace ? &workspace->record : NULL);
     r = handle(request, err);
     audit_end(request, r < 0 ? err->message : NULL);
-    metrics_count_call(
-        action.group,
-        r < 0 || slice_is(json_member(buf_slice(&request->result), "isError"), "true"), began);
+    FEATURES_TELL(call_ended, action.group,
+                  r < 0 || slice_is(json_member(buf_slice(&request->result), "isError"), "true"),
+                  began);
     return r;
 }
 

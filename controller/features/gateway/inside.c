@@ -33,7 +33,7 @@
 
 /* One for each workspace that has used the gateway since its link came up. */
 struct door {
-    struct principal caller;
+    struct principal principal;
     struct mcp_endpoint endpoint;
     struct evhttp *http;
     char *path;
@@ -66,7 +66,7 @@ static bool take_answer(struct door *door, struct evbuffer *body)
         !(json_member(message, "result").len || json_member(message, "error").len) ||
         json_check(message, &ignored) < 0)
         return false;
-    endpoint_take_answer(door->caller.confined_to, message);
+    endpoint_take_answer(door->principal.confined_to, message);
     return true;
 }
 
@@ -113,11 +113,12 @@ static int door_open(const char *workspace_id, struct door **opened, struct erro
 {
     AUTO(door_free) struct door *door = NEW(struct door);
 
-    door->caller.via = "workstation";
-    slice_copy(slice_of(workspace_id), door->caller.confined_to, sizeof(door->caller.confined_to));
+    door->principal.via = "workstation";
+    slice_copy(slice_of(workspace_id), door->principal.confined_to,
+               sizeof(door->principal.confined_to));
     door->endpoint = (struct mcp_endpoint){
         .server = &endpoint_server,
-        .context = &door->caller,
+        .context = &door->principal,
         .ungated = true,
         .on_get = "{\"jsonrpc\":\"2.0\",\"id\":\"GET\",\"method\":\"" ENDPOINT_LISTEN_METHOD "\"}"};
     AUTO_FREE char *name = xasprintf("gateway-%.*s.sock", JOB_PREFIX_LEN, workspace_id);
@@ -145,7 +146,7 @@ static struct door *door_of(const struct workspace *workspace)
     struct door *door;
 
     LIST_FOREACH(door, &doors, entry)
-        if (streq(door->caller.confined_to, workspace->record.id))
+        if (streq(door->principal.confined_to, workspace->record.id))
             break;
     return door;
 }
@@ -236,7 +237,7 @@ int inside_handle(struct mcp_request *request, struct error *err)
     struct workspace *workspace = request->exchange->context;
     struct passage passage = {.door = door_of(workspace)};
 
-    if (record_is_sandbox(&workspace->record))
+    if (workspace->record.kind == KIND_SANDBOX)
         return error_set(err, EPERM, "a sandbox has no MCP servers");
     if (!workspace->link.up)
         return error_set(err, EAGAIN, "the controller is still connecting; try again");

@@ -1,13 +1,13 @@
 #include "controller/features/gateway/mode.h"
 
-#include "controller/base/settings.h"
+#include "controller/base/database.h"
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/consent.h"
-#include "controller/workspace/workspace.h"
+#include "controller/features/gateway/gateway.h"
 
 static bool setting_names(const char *server)
 {
-    struct slice rest = slice_of(settings.static_mcp), name;
+    struct slice rest = slice_of(gateway_settings.static_mcp), name;
 
     while (slice_split(&rest, ',', &name))
         if (slice_is(slice_trim(name), server))
@@ -15,37 +15,60 @@ static bool setting_names(const char *server)
     return false;
 }
 
-bool gateway_is_owners_choice(const struct record *record, const char *server)
+static char **servers_of(const struct workspace *workspace)
 {
-    return record->made_by_owner || setting_names(server);
+    return workspace_part(workspace, &gateway_feature);
 }
 
-/* Asking again for a workspace that exists attaches nothing. */
-static int check_choice(const struct record *record, const char *server, struct error *err)
+const char *mode_static_servers(const struct workspace *workspace)
+{
+    return *servers_of(workspace);
+}
+
+int mode_load(struct error *err)
+{
+    AUTO_JSON cJSON *rows = NULL;
+    const cJSON *row;
+
+    int r = database_query(
+        "DELETE FROM mcp_static WHERE workspace_id NOT IN (SELECT id FROM workspaces);"
+        "SELECT * FROM mcp_static",
+        NULL, &rows, err);
+    cJSON_ArrayForEach(row, rows) {
+        const struct workspace *workspace = workspace_by_id(json_get_string(row, "workspace_id"));
+
+        if (workspace)
+            record_set(servers_of(workspace), json_get_string(row, "servers"));
+    }
+    return r;
+}
+
+static int check_choice(const char *server, bool needs_consent, struct error *err)
 {
     struct registration *registration;
 
-    if (settings.static_mcp && !setting_names(server))
+    if (gateway_settings.static_mcp && !setting_names(server))
         return error_set(err, EPERM, "the owner allows only these MCP servers: %s (%s)",
-                         settings.static_mcp, "BERTH_STATIC_MCP");
+                         gateway_settings.static_mcp, "BERTH_STATIC_MCP");
     if (registry_find(server, &registration, err) < 0)
         return -ENOENT;
-    if (gateway_is_owners_choice(record, server) || workspace_find(record->name))
-        return 0;
-    return consent_check(registration, NULL, err);
+    return needs_consent && !setting_names(server) ? consent_check(registration, NULL, err) : 0;
 }
 
-int gateway_choose_mode(struct record *record, const cJSON *names, struct error *err)
+/* Asking again for a workspace that exists attaches nothing, and so needs no consent. */
+int mode_plan(cJSON *arguments, const struct workspace *existing, const struct principal *principal,
+              struct error *err)
 {
+    const cJSON *names = json_get(arguments, "static_mcp"), *name;
     bool none = cJSON_GetArraySize(names) == 1 && json_array_has(names, "none");
+    bool by_owner = principal->role == ROLE_OWNER;
     AUTO_BUF struct buf list = {0};
     struct registration *registration;
-    const cJSON *name;
 
     if (!names)
         return 0;
     cJSON_ArrayForEach(name, names) {
-        int r = none ? 0 : check_choice(record, json_as_string(name), err);
+        int r = none ? 0 : check_choice(json_as_string(name), !by_owner && !existing, err);
         if (r < 0)
             return r;
     }
@@ -53,18 +76,47 @@ int gateway_choose_mode(struct record *record, const cJSON *names, struct error 
     TAILQ_FOREACH(registration, &registrations, entry)
         if (json_array_has(names, registration->name))
             buf_printf(&list, "%s%s", list.len ? "," : "", registration->name);
-    record_set(&record->static_mcp, list.len ? buf_string(&list) : "none");
+    const char *servers = list.len ? buf_string(&list) : "none";
+    if (existing && !streq(servers, mode_static_servers(existing)))
+        return workspace_refuse_different(existing, "static_mcp", err);
+    json_set_string(arguments, "mcp_servers", servers);
+    json_set_bool(arguments, "mcp_by_owner", by_owner);
     return 0;
 }
 
-void gateway_describe(const struct record *record, cJSON *status)
+int mode_record(struct workspace *workspace, const cJSON *arguments, struct error *err)
 {
+    const char *servers = json_get_string(arguments, "mcp_servers") ?: gateway_settings.static_mcp;
+    struct slice rest = streq(servers, "none") ? SLICE_NONE : slice_of(servers), name;
+    AUTO_JSON cJSON *row = cJSON_CreateObject();
+
+    if (!servers || workspace->record.kind == KIND_SANDBOX)
+        return 0;
+    record_set(servers_of(workspace), servers);
+    json_set_string(row, "id", workspace->record.id);
+    json_set_string(row, "servers", servers);
+    int r =
+        database_query("INSERT OR REPLACE INTO mcp_static VALUES (:id, :servers)", row, NULL, err);
+    while (r == 0 && slice_split(&rest, ',', &name)) {
+        AUTO_FREE char *server = slice_to_string(slice_trim(name));
+        struct attachment_change change = {
+            .load = true,
+            .by_owner = json_get_bool(arguments, "mcp_by_owner", false) || setting_names(server)};
+
+        r = attachment_change(workspace->record.id, server, &change, err);
+    }
+    return r;
+}
+
+void mode_describe(const struct workspace *workspace, enum view view, cJSON *status)
+{
+    const struct record *record = &workspace->record;
     const struct attachment *attachment;
 
-    if (record_is_sandbox(record) || TAILQ_EMPTY(&registrations))
+    if (view != VIEW_STATUS || record->kind == KIND_SANDBOX || TAILQ_EMPTY(&registrations))
         return;
     cJSON *mcp = cJSON_AddObjectToObject(status, "mcp");
-    json_set_string(mcp, "mode", record->static_mcp ? "static" : "dynamic");
+    json_set_string(mcp, "mode", mode_static_servers(workspace) ? "static" : "dynamic");
     cJSON *names = cJSON_AddArrayToObject(mcp, "attached");
     ATTACHMENTS_OF(attachment, record->id)
         if (!attachment_lacks_consent(attachment))

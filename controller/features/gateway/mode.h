@@ -1,14 +1,14 @@
 /* A workspace's mode: its servers are fixed when it is made, or its assistant attaches them. */
 #pragma once
 
-#include "controller/base/record.h"
-#include "lib/json/json.h"
+#include "controller/workspace/workspace.h"
 
-/* Adds `mcp` to a workspace's status, if there is anything to say. */
-void gateway_describe(const struct record *record, cJSON *status);
+/* The names of its only servers, with commas, or "none"; NULL if its assistant attaches them. */
+const char *mode_static_servers(const struct workspace *workspace);
 
-/* Sets a new workspace's mode from workspace_create's `static_mcp`, which may be NULL. */
-int gateway_choose_mode(struct record *record, const cJSON *names, struct error *err);
-
-/* Whether a static server of a new workspace was named by the owner, and not by an assistant. */
-bool gateway_is_owners_choice(const struct record *record, const char *server);
+/* These are the feature's hooks. */
+int mode_load(struct error *err);
+int mode_plan(cJSON *arguments, const struct workspace *existing, const struct principal *principal,
+              struct error *err);
+int mode_record(struct workspace *workspace, const cJSON *arguments, struct error *err);
+void mode_describe(const struct workspace *workspace, enum view view, cJSON *status);

@@ -5,7 +5,6 @@
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/values.h"
-#include "controller/serve/tools.h"
 #include "controller/workspace/workspace.h"
 
 int gateway_start(struct error *err)
@@ -122,7 +121,7 @@ static int run_list(struct call *call, struct error *err)
 
 const struct tool gateway_list_tool = {
     .name = "mcp_list",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
     .params = PARAMS({.name = "name", .type = PARAM_STRING}),
     .run = run_list,
@@ -143,7 +142,7 @@ static int run_set(struct call *call, struct error *err)
 
 const struct tool gateway_set_tool = {
     .name = "mcp_set",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS(PARAM_GATEWAY_NAME, {.name = "dynamic", .type = PARAM_BOOL, .required = true}),
     .run = run_set,
 };
@@ -152,7 +151,7 @@ static int find_workspace(struct call *call, struct workspace **workspace, struc
 {
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, workspace, err);
 
-    if (r == 0 && record_is_sandbox(&(*workspace)->record))
+    if (r == 0 && (*workspace)->record.kind == KIND_SANDBOX)
         return error_set(err, EINVAL, "a sandbox has no MCP servers; name a workspace");
     if (r == 0)
         json_set_string(call->result, "workspace", (*workspace)->record.name);
@@ -172,7 +171,7 @@ static int run_load(struct call *call, struct error *err)
 
 const struct tool gateway_load_tool = {
     .name = "mcp_load",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params =
         PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
     .run = run_load,
@@ -188,7 +187,7 @@ static int run_unload(struct call *call, struct error *err)
 
 const struct tool gateway_unload_tool = {
     .name = "mcp_unload",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID),
     .run = run_unload,
 };
@@ -223,7 +222,7 @@ static int run_remove(struct call *call, struct error *err)
 
 const struct tool gateway_remove_tool = {
     .name = "mcp_remove",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS(PARAM_GATEWAY_NAME),
     .run = run_remove,
 };

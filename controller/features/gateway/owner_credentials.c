@@ -3,6 +3,7 @@
 
 #include "controller/audit/audit.h"
 #include "controller/auth/principal.h"
+#include "controller/base/mask.h"
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/oauth.h"
@@ -10,7 +11,6 @@
 #include "controller/features/gateway/rewrite.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/spec.h"
-#include "controller/serve/tools.h"
 
 static int run_deauthorize(struct call *call, struct error *err)
 {
@@ -27,7 +27,7 @@ static int run_deauthorize(struct call *call, struct error *err)
 
 const struct tool gateway_deauthorize_tool = {
     .name = "mcp_deauthorize",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS(PARAM_GATEWAY_NAME),
     .run = run_deauthorize,
 };
@@ -59,7 +59,7 @@ static int run_secrets(struct call *call, UNUSED struct error *err)
 
 const struct tool gateway_secrets_tool = {
     .name = "secret_list",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
     .run = run_secrets,
 };
@@ -92,7 +92,7 @@ static int run_remove_secret(struct call *call, struct error *err)
 
 const struct tool gateway_remove_secret_tool = {
     .name = "secret_remove",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS(PARAM_GATEWAY_NAME),
     .run = run_remove_secret,
 };
@@ -121,7 +121,7 @@ int gateway_handle_secret(struct mcp_request *request, struct error *err)
         return r;
     if (!value || !*value || strlen(value) > SECRET_VALUE_MAX)
         return error_set(err, EINVAL, "a secret is text of 1 to %zu bytes", SECRET_VALUE_MAX);
-    audit_add_secret(value);
+    mask_add_secret(value);
     r = secrets_set(name, registration ? registration->endpoint : NULL, value, false, err);
     if (record_change(request, "secret_set", name, r, err) < 0)
         return r;

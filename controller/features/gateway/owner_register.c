@@ -3,6 +3,7 @@
 
 #include "controller/audit/audit.h"
 #include "controller/auth/principal.h"
+#include "controller/base/mask.h"
 #include "controller/features/gateway/address.h"
 #include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/program.h"
@@ -29,7 +30,7 @@ static int check_values(const cJSON *values, struct error *err)
             return error_set(err, EINVAL, "%.*s must be text of at most %zu bytes",
                              SLICE_ARG(slice_of(each->string)), SECRET_VALUE_MAX);
         if (!json_get_bool(each, "plain", false))
-            audit_add_secret(value);
+            mask_add_secret(value);
     }
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "controller/features/gateway/registry.h"
 
-#include "controller/audit/audit.h"
 #include "controller/base/database.h"
+#include "controller/base/mask.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/values.h"
 #include "lib/base/suggest.h"
@@ -220,7 +220,7 @@ int registry_secret_get(const struct registration *registration, const char *key
     if (written)
         *value = xstrdup(written);
     if (r == 0 && !registry_secret_is_plain(registration, key))
-        audit_add_secret(*value);
+        mask_add_secret(*value);
     return r;
 }
 

@@ -1,6 +1,7 @@
 #include "controller/features/gateway/secrets.h"
 
 #include "controller/base/settings.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/keyring.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
@@ -156,8 +157,8 @@ static void clear_from_keyring(const char *name)
 static int store(const char *name, const char *endpoint, const char *value, bool plain,
                  struct error *err)
 {
-    bool insist = streq(settings.secret_store, "keyring");
-    bool wanted = insist || (streq(settings.secret_store, "auto") && keyring_is_likely());
+    bool insist = streq(gateway_settings.secret_store, "keyring");
+    bool wanted = insist || (streq(gateway_settings.secret_store, "auto") && keyring_is_likely());
     bool was_in_keyring = is_in_keyring(json_get(entries, name));
 
     bool in_keyring = wanted && keyring_store(name, value, err) == 0;

@@ -3,6 +3,7 @@
 #include "controller/auth/principal.h"
 #include "controller/base/settings.h"
 #include "controller/features/gateway/consent.h"
+#include "controller/features/gateway/mode.h"
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
@@ -23,9 +24,9 @@ static const struct tool *const all_tools[] = {
 };
 static const struct tool *const static_tools[] = {&gateway_tools_tool, &gateway_exec_tool, NULL};
 
-const struct tool *const *gateway_tools_for(const struct record *record)
+const struct tool *const *gateway_tools_for(const struct workspace *workspace)
 {
-    return record->static_mcp ? static_tools : all_tools;
+    return !workspace || mode_static_servers(workspace) ? static_tools : all_tools;
 }
 
 const struct tool *gateway_tool_named(const char *name)
@@ -42,13 +43,13 @@ static int find_workspace(struct call *call, struct workspace **workspace, struc
 {
     int r = workspace_of_call(call, WORKSPACE_MAKE_DEFAULT, workspace, err);
 
-    if (r == 0 && record_is_sandbox(&(*workspace)->record))
+    if (r == 0 && (*workspace)->record.kind == KIND_SANDBOX)
         return error_set(err, EPERM, "a sandbox has no MCP servers; name a workspace");
-    if (r == 0 && (*workspace)->untried && !(*workspace)->link.up)
+    if (r == 0 && (*workspace)->stage != STAGE_ESTABLISHED && !(*workspace)->link.up)
         r = workspace_wake(*workspace, call->request, err);
     if (r < 0)
         return r;
-    for (const struct tool *const *tool = gateway_tools_for(&(*workspace)->record); *tool; tool++)
+    for (const struct tool *const *tool = gateway_tools_for(*workspace); *tool; tool++)
         if (*tool == call->tool)
             return 0;
     return error_set(err, EPERM,
@@ -123,6 +124,7 @@ static int run_find(struct call *call, struct error *err)
 const struct tool gateway_find_tool = {
     .name = "mcp-find",
     .group = GROUP,
+    .access = TOOL_FOR_WORKSTATIONS_TOO,
     .description = "Search the MCP servers that the owner has registered, to attach with mcp-add.",
     .hints = TOOL_READ_ONLY | TOOL_IDEMPOTENT,
     .params = PARAMS({"query", PARAM_STRING, "Keywords, or * for all.", .required = true},
@@ -149,8 +151,7 @@ static void mark_if_cut(cJSON *object, const struct listing *listing)
 static int run_add(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
-    struct attachment_change change = {.load = true,
-                                       .by_owner = principal_of(call->request)->is_owner};
+    struct attachment_change change = {.load = true, .by_owner = principal_is_owner(call->request)};
     const char *server = arg_string(call, "name");
 
     int r = find_workspace(call, &workspace, err)
@@ -178,6 +179,7 @@ static int run_add(struct call *call, struct error *err)
 const struct tool gateway_add_tool = {
     .name = "mcp-add",
     .group = GROUP,
+    .access = TOOL_FOR_WORKSTATIONS_TOO,
     .description = "Attach a registered MCP server to the workspace, and name its tools. Programs "
                    "there also reach them at $MCP_GATEWAY_URL.",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
@@ -218,7 +220,7 @@ static int run_config_set(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     struct attachment_change change = {.config = json_get(call->args, "config"),
-                                       .by_owner = principal_of(call->request)->is_owner};
+                                       .by_owner = principal_is_owner(call->request)};
     const char *server = arg_string(call, "server");
     struct registration *registration;
 
@@ -234,6 +236,7 @@ static int run_config_set(struct call *call, struct error *err)
 const struct tool gateway_config_set_tool = {
     .name = "mcp-config-set",
     .group = GROUP,
+    .access = TOOL_FOR_WORKSTATIONS_TOO,
     .description =
         "Set the non-secret values that mcp-find lists as a server's config. Restarts it.",
     .hints = TOOL_IDEMPOTENT,
@@ -335,6 +338,7 @@ static int run_tools(struct call *call, struct error *err)
 const struct tool gateway_tools_tool = {
     .name = "mcp-tools",
     .group = GROUP,
+    .access = TOOL_FOR_WORKSTATIONS_TOO,
     .description = "List the tools of attached MCP servers, with their schemas, for mcp-exec.",
     .hints = TOOL_READ_ONLY | TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
     .params = PARAMS({.name = "server", .type = PARAM_STRING},
@@ -363,6 +367,7 @@ static int run_exec(struct call *call, struct error *err)
 const struct tool gateway_exec_tool = {
     .name = "mcp-exec",
     .group = GROUP,
+    .access = TOOL_FOR_WORKSTATIONS_TOO,
     .description = "Call a tool of an attached MCP server. The owner's credentials are added.",
     .hints = TOOL_DESTRUCTIVE | TOOL_OPEN_WORLD,
     .params = PARAMS({"name", PARAM_STRING, .required = true},

@@ -1,5 +1,4 @@
 /* Secrets on their way to a server, and keeping them from coming back. */
-#include "controller/audit/audit.h"
 #include "controller/base/mask.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/transport.h"
@@ -22,7 +21,7 @@ static void note(cJSON *used, const char *value)
 
     if (!value || !can_be_masked(value) || json_get(used, value))
         return;
-    audit_add_secret(value);
+    mask_add_secret(value);
     json_escape(&escaped, slice_of(value));
     json_set_text(used, value, buf_slice(&escaped));
 }

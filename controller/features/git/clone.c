@@ -3,8 +3,41 @@
 #include "controller/features/git/inside.h"
 #include "controller/features/git/mirror.h"
 
-int clone_plan(struct record *record, const char *url, const char *branch, struct error *err)
+/* Such as "shop-main". */
+char *clone_suggest_name(const cJSON *arguments)
 {
+    const char *branch = json_get_string(arguments, "branch");
+    struct slice rest = slice_of(json_get_string(arguments, "repository_url")), part;
+    struct slice last = SLICE_NONE;
+
+    if (!rest.data)
+        return NULL;
+    while (slice_split(&rest, '/', &part))
+        last = part.len ? part : last;
+    if (slice_ends_with(last, ".git"))
+        last.len -= strlen(".git");
+
+    AUTO_FREE char *words = xasprintf("%.*s%s%s", SLICE_ARG(last), branch ? "-" : "", branch ?: "");
+    return workspace_name_from(words) ?: xstrdup("repository");
+}
+
+static int check_same(const struct workspace *existing, const struct git_url *url,
+                      const char *branch, struct error *err)
+{
+    struct git_url recorded;
+
+    if (mirror_recorded_url(existing, &recorded, err) < 0 || !git_url_same(url, &recorded))
+        return workspace_refuse_different(existing, "repository_url", err);
+    if (branch && !streq(branch, repository_of(existing)->branch))
+        return workspace_refuse_different(existing, "branch", err);
+    return 0;
+}
+
+int clone_plan(cJSON *arguments, const struct workspace *existing,
+               UNUSED const struct principal *principal, struct error *err)
+{
+    const char *url = json_get_string(arguments, "repository_url");
+    const char *branch = json_get_string(arguments, "branch");
     AUTO_REMOTE struct git_remote remote = {0};
     struct git_url parsed;
 
@@ -13,21 +46,24 @@ int clone_plan(struct record *record, const char *url, const char *branch, struc
     if (git_url_parse(url, &parsed, err) < 0)
         return error_wrap(err, EINVAL, "repository_url");
     int r = git_remote_open(&parsed, &remote, err) ?: branch ? git_check_branch(branch, err) : 0;
-    if (r < 0)
-        return r;
-    record_set(&record->repository_url, parsed.text);
-    record_set(&record->branch, branch);
-    record->cloning = true;
+    if (r < 0 || existing)
+        return r ?: check_same(existing, &parsed, branch, err);
+    json_set_string(arguments, "repository_url", parsed.text);
+    json_set_bool(arguments, "clone", true);
     return 0;
 }
 
-bool clone_is_same_repository(const char *a, const char *b)
+/* A workspace that is adopted has a repository and no clone. */
+int clone_record(struct workspace *workspace, const cJSON *arguments, struct error *err)
 {
-    struct git_url first, second;
-    struct error ignored;
+    const char *url = json_get_string(arguments, "repository_url");
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
 
-    return git_url_parse(a, &first, &ignored) == 0 && git_url_parse(b, &second, &ignored) == 0 &&
-           git_url_same(&first, &second);
+    if (!url)
+        return 0;
+    next.filling |= json_get_bool(arguments, "clone", false);
+    return workspace_update(workspace, &next, err)
+               ?: repository_record(workspace, url, json_get_string(arguments, "branch"), err);
 }
 
 /* As with git clone, a tag will do. In an empty repository any name does. */
@@ -56,41 +92,42 @@ static int check_branch_exists(const struct mirror *mirror, const char *branch, 
 int clone_download(struct workspace *workspace, const struct rpc_progress *progress,
                    struct error *err)
 {
-    struct record *record = &workspace->record;
+    const struct repository *repository = repository_of(workspace);
+    AUTO_FREE char *usual = NULL;
     AUTO_MIRROR struct mirror mirror = {0};
     struct git_url url;
 
-    if (!record->cloning)
+    if (!workspace->record.filling)
         return 0;
     int r = mirror_recorded_url(workspace, &url, err)
                 ?: mirror_update(workspace, &url, progress, &mirror, err);
-    if (r == 0 && !record->branch)
-        r = mirror_default_branch(&mirror, &record->branch, err);
-    return r ?: check_branch_exists(&mirror, record->branch, err);
+    if (r == 0 && !repository->branch)
+        r = mirror_default_branch(&mirror, &usual, err)
+                ?: repository_record(workspace, repository->url, usual, err);
+    return r ?: check_branch_exists(&mirror, repository->branch, err);
 }
 
 int clone_check_out(struct workspace *workspace, const struct rpc_progress *progress,
                     struct error *err)
 {
-    struct record *record = &workspace->record;
+    struct repository *repository = repository_of(workspace);
     struct git_url url;
-    AUTO_STEP struct inside_step step = {"clone", &url, record->branch, .progress = progress};
+    AUTO_STEP struct inside_step step = {"clone", &url, repository->branch, .progress = progress};
 
-    if (!record->cloning)
+    if (!workspace->record.filling)
         return 0;
     int r = mirror_recorded_url(workspace, &url, err);
     if (r < 0)
         return r;
 
     AUTO_FREE char *mirror = mirror_path(workspace, &url);
-    workspace->git.just_fetched++;
+    repository->just_fetched++;
     r = mirror_object_format(mirror, &step.object_format, err)
             ?: inside_run_checked(workspace, &step, err);
-    workspace->git.just_fetched--;
+    repository->just_fetched--;
     if (r < 0)
         return error_wrap(err, r, "the clone failed");
 
-    inside_copy_warning(slice_of(step.output), workspace->git.warning);
-    record->cloning = false;
-    return record_save(record, err);
+    inside_copy_warning(slice_of(step.output), repository->warning);
+    return 0;
 }

@@ -1,8 +1,8 @@
 /* The steps that the agent takes in the workspace's own repository. See agent/git/steps.c. */
 #pragma once
 
+#include "controller/features/git/git.h"
 #include "controller/features/git/url.h"
-#include "controller/workspace/workspace.h"
 
 /* The exit code of a step that has changed nothing, since the repository does not suit the remote.
  */

@@ -37,12 +37,12 @@ int mirror_recorded_url(const struct workspace *workspace, struct git_url *url, 
 {
     const struct record *record = &workspace->record;
 
-    if (!record->repository_url)
+    if (!repository_of(workspace)->url)
         return error_set(err, ENOENT,
                          "%s was made without repository_url, so it has no remote; the owner can "
                          "run `berth workspace set-remote %s URL`",
                          record->name, record->name);
-    return git_url_parse(record->repository_url, url, err);
+    return git_url_parse(repository_of(workspace)->url, url, err);
 }
 
 static int remove_tree(void *path)
@@ -73,16 +73,6 @@ int mirrors_erase(const char *workspace_id, const char *spared, struct error *er
     return r;
 }
 
-static bool is_recorded(const char *id)
-{
-    const struct workspace *workspace;
-
-    TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (streq(workspace->record.id, id))
-            return true;
-    return false;
-}
-
 void mirrors_sweep(void)
 {
     AUTO_FREE char *root = folder_of("");
@@ -90,7 +80,7 @@ void mirrors_sweep(void)
     struct error err;
 
     for (const struct dirent *entry; folders && (entry = readdir(folders));)
-        if (workspace_is_uuid(entry->d_name) && !is_recorded(entry->d_name) &&
+        if (workspace_is_uuid(entry->d_name) && !workspace_by_id(entry->d_name) &&
             mirrors_erase(entry->d_name, NULL, &err) < 0)
             log_line("%s", err.message);
 }
@@ -166,11 +156,11 @@ static int fetch(struct mirror *mirror, const struct rpc_progress *progress, str
 
 int mirror_lock(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
-    int r = fiber_lock(&workspace->git.mirrors);
+    int r = fiber_lock(&repository_of(workspace)->mirrors);
 
     if (r < 0)
         return error_sys(err, r, "another fetch or push of %s is at work", workspace->record.name);
-    *held = &workspace->git.mirrors;
+    *held = &repository_of(workspace)->mirrors;
     return 0;
 }
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "controller/features/git/git.h"
 #include "controller/features/git/run.h"
-#include "controller/workspace/workspace.h"
 
 struct mirror {
     char *path;

@@ -3,7 +3,6 @@
 #include "controller/audit/audit.h"
 #include "controller/features/git/inside.h"
 #include "controller/features/git/lfs.h"
-#include "controller/features/git/result.h"
 
 #define QUERY_TIMEOUT_MS (120 * 1000)
 
@@ -97,8 +96,8 @@ static int send_staged(const struct push *push, const struct git_remote *remote,
     int r = git_run(&run, err);
     if (r < 0)
         return error_wrap(err, r, "the push may or may not have arrived; git_fetch will show");
-    git_result_set(push->call, run.exit_code, buf_slice(&run.output), buf_slice(&run.errors),
-                   push->started_at);
+    git_reply(push->call, run.exit_code, buf_slice(&run.output), buf_slice(&run.errors),
+              push->started_at);
     json_set_string(result, "branch", push->branch);
     json_set_string(result, "commit", staging->new_commit);
     if (*push->warning)

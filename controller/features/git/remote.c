@@ -1,9 +1,9 @@
 #include "controller/features/git/remote.h"
 
-#include "controller/audit/audit.h"
 #include "controller/base/http_client.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
+#include "controller/features/git/git.h"
 #include "controller/features/git/token.h"
 
 #define GITHUB "github.com"
@@ -44,7 +44,7 @@ static bool repository_is_listed(const struct git_url *url)
 {
     AUTO_FREE char *with_host = xasprintf("%s/%s", url->host, url->repository);
 
-    return patterns_allow(settings.git_repos, url->repository, with_host);
+    return patterns_allow(git_settings.repos, url->repository, with_host);
 }
 
 /* Gives the first of the allowed hosts other than GitHub, and returns how many there are. */
@@ -53,7 +53,7 @@ static size_t other_hosts(char **first)
     struct slice host;
     size_t count = 0;
 
-    for (struct slice rest = slice_of(settings.git_hosts); slice_split(&rest, ',', &host);) {
+    for (struct slice rest = slice_of(git_settings.hosts); slice_split(&rest, ',', &host);) {
         host = slice_trim(host);
         if (host.len && !slice_is_any_case(host, GITHUB) &&
             !slice_is_any_case(host, GITHUB ":443") && count++ == 0)
@@ -70,12 +70,12 @@ static size_t other_hosts(char **first)
 static bool token_belongs_to(const char *token, const struct git_url *url)
 {
     enum git_provider provider = git_token_provider(token);
-    bool github_allowed = host_is_in(settings.git_hosts, &(struct git_url){.host = GITHUB});
+    bool github_allowed = host_is_in(git_settings.hosts, &(struct git_url){.host = GITHUB});
     AUTO_FREE char *own_host = NULL;
     size_t others = other_hosts(&own_host);
 
-    if (settings.git_token_host)
-        return host_is_in(settings.git_token_host, url);
+    if (git_settings.token_host)
+        return host_is_in(git_settings.token_host, url);
     if (github_allowed && (provider == GIT_PROVIDER_GITHUB || provider == GIT_PROVIDER_UNKNOWN))
         return streq(url->host, GITHUB);
     if (!own_host || strchr(own_host, '*') || (github_allowed && others > 1))
@@ -116,24 +116,24 @@ int git_remote_open(const struct git_url *url, struct git_remote *remote, struct
 {
     AUTO_FREE char *token = NULL, *user = NULL;
 
-    if (!host_is_in(settings.git_hosts, url))
+    if (!host_is_in(git_settings.hosts, url))
         return error_set(err, EPERM,
                          "%s is not an allowed git host (%s); the owner can add it to "
                          "ALLOWED_GIT_HOSTS",
-                         url->host, settings.git_hosts);
+                         url->host, git_settings.hosts);
     int r = read_login("GITHUB_TOKEN", "\r\n", &token, err)
                 ?: read_login("BERTH_GIT_USER", "\r\n:", &user, err);
     if (r < 0)
         return r;
 
     if (token)
-        audit_add_secret(token);
+        mask_add_secret(token);
     *remote = (struct git_remote){.url = *url, .withheld = why_withheld(token, url)};
     if (remote->withheld)
         return 0;
     remote->authorization = git_token_authorization(token, user, url);
     remote->token = TAKE_PTR(token);
-    audit_add_secret(credentials_of(remote));
+    mask_add_secret(credentials_of(remote));
     return 0;
 }
 
@@ -147,12 +147,12 @@ int git_remote_check_push(const struct git_url *url, const char *branch, struct 
 {
     if (!repository_is_listed(url))
         return error_set(err, EPERM, "the owner allows pushes only to %s (BERTH_GIT_REPOS), not %s",
-                         settings.git_repos, url->repository);
-    if (!patterns_allow(settings.git_branches, branch, branch))
+                         git_settings.repos, url->repository);
+    if (!patterns_allow(git_settings.branches, branch, branch))
         return error_set(err, EPERM,
                          "the owner does not allow a push to %s (BERTH_GIT_BRANCHES is %s); use "
                          "`git switch -c NAME` with a name that is allowed, and push that",
-                         branch, settings.git_branches);
+                         branch, git_settings.branches);
     return 0;
 }
 

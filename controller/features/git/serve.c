@@ -13,29 +13,29 @@
 #define OPENING_LINE_MAX 64
 #define SILENCE_TIMEOUT "--timeout=600"
 
-static void leave(struct git_activity *activity)
+static void leave(struct repository *repository)
 {
-    activity->serving--;
-    fiber_wake(&activity->served);
+    repository->serving--;
+    fiber_wake(&repository->served);
 }
-DEFINE_AUTO(struct git_activity *, leave)
+DEFINE_AUTO(struct repository *, leave)
 
-static int enter(struct git_activity *activity, struct git_activity **entered, struct error *err)
+static int enter(struct repository *repository, struct repository **entered, struct error *err)
 {
     int64_t now = now_ms();
 
-    activity->next_turn = MAX(activity->next_turn, now - BURST * INTERVAL_MS);
-    if (activity->next_turn > now)
+    repository->next_turn = MAX(repository->next_turn, now - BURST * INTERVAL_MS);
+    if (repository->next_turn > now)
         return error_set(err, EAGAIN, "this workstation fetches too often; wait a few seconds");
-    activity->next_turn += INTERVAL_MS;
+    repository->next_turn += INTERVAL_MS;
 
     int r = 0;
-    while (r == 0 && activity->serving >= SERVING_MAX)
-        r = fiber_wait(&activity->served);
+    while (r == 0 && repository->serving >= SERVING_MAX)
+        r = fiber_wait(&repository->served);
     if (r < 0)
         return error_sys(err, r, "too many fetches are at work");
-    activity->serving++;
-    *entered = activity;
+    repository->serving++;
+    *entered = repository;
     return 0;
 }
 
@@ -112,7 +112,7 @@ static void serve(struct workspace *workspace, const struct git_url *url, bool i
 int git_serve_remote(struct mcp_request *request, struct error *err)
 {
     struct workspace *workspace = request->exchange->context;
-    AUTO(leave) struct git_activity *activity = NULL;
+    AUTO(leave) struct repository *repository = NULL;
     struct git_url url;
     char asked[sizeof(url.text)];
     bool is_recorded = false;
@@ -120,14 +120,14 @@ int git_serve_remote(struct mcp_request *request, struct error *err)
 
     if (!json_copy_string(json_member(request->params, "url"), asked, sizeof(asked)))
         return mcp_fail(request, MCP_INVALID_PARAMS, err, "url must be a short string");
-    int r =
-        enter(&workspace->git, &activity, err) ?: admit(workspace, asked, &url, &is_recorded, err);
+    int r = enter(repository_of(workspace), &repository, err)
+                ?: admit(workspace, asked, &url, &is_recorded, err);
     if (r < 0)
         return r;
     buf_printf(&request->result, "{\"brokered\":%s}", r ? "true" : "false");
     if (r == 0 || (r = mcp_accept(request, &client, err)) < 0)
         return r;
     if (means_to_fetch(client))
-        serve(workspace, &url, is_recorded && workspace->git.just_fetched, client);
+        serve(workspace, &url, is_recorded && repository_of(workspace)->just_fetched, client);
     return 0;
 }

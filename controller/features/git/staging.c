@@ -20,7 +20,7 @@ static int pass_on_some(struct transfer *transfer, int64_t *total)
     int r = stream_peek(transfer->workstation, &bytes);
     if (r < 0 || !bytes.len)
         return r;
-    if ((*total += (int64_t)bytes.len) > settings.git_max_push)
+    if ((*total += (int64_t)bytes.len) > git_settings.max_push)
         return -EFBIG;
     r = stream_write(transfer->git, bytes);
     buf_consume(&transfer->workstation->unread, bytes.len);
@@ -58,7 +58,7 @@ static int talk_to_workstation(struct stream *git, void *workstation, struct err
         return error_set(err, EFBIG,
                          "they are larger than the owner's limit of %s (BERTH_GIT_MAX_PUSH); take "
                          "large files out of them, or push fewer at a time",
-                         units_format_size(settings.git_max_push, limit));
+                         units_format_size(git_settings.max_push, limit));
     if (r < 0 || transfer.result == -ETIMEDOUT)
         return error_sys(err, r ?: ETIMEDOUT, "the transfer stopped");
     return 0;

@@ -1,13 +1,11 @@
-#include "controller/features/git/tools.h"
+#include "controller/features/git/git.h"
 
-#include "controller/base/settings.h"
+#include "controller/client/report.h"
 #include "controller/features/git/inside.h"
 #include "controller/features/git/mirror.h"
 #include "controller/features/git/push.h"
-#include "controller/features/git/result.h"
 #include "controller/serve/tools.h"
 #include "controller/workspace/lifecycle.h"
-#include "controller/workspace/status.h"
 
 #define PARAM_REMOTE                                                                               \
     {                                                                                              \
@@ -30,9 +28,9 @@ static int find_remote(struct call *call, struct workspace **workspace, struct g
 /* The mirror has just been updated, with progress, and with any failure in our own words. */
 static int fetch_inside(struct workspace *workspace, struct inside_step *step, struct error *err)
 {
-    workspace->git.just_fetched++;
+    repository_of(workspace)->just_fetched++;
     int r = inside_run(workspace, step, err);
-    workspace->git.just_fetched--;
+    repository_of(workspace)->just_fetched--;
     return r;
 }
 
@@ -50,8 +48,7 @@ static int run_fetch(struct call *call, struct error *err)
     r = r ?: find_remote(call, &workspace, &url, err);
     r = r ?: mirror_update(workspace, &url, &progress, &mirror, err);
     if (r == 0 && (r = fetch_inside(workspace, &step, err)) == 0)
-        git_result_set(call, step.exit_code, slice_of(step.output), slice_of(step.errors),
-                       started_at);
+        git_reply(call, step.exit_code, slice_of(step.output), slice_of(step.errors), started_at);
     return r;
 }
 
@@ -71,7 +68,7 @@ static int run_push(struct call *call, struct error *err)
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     struct git_url url;
 
-    if (!settings.enable_git_push)
+    if (!git_settings.enable_push)
         return error_set(err, EPERM,
                          "pushing is off; the owner can set ENABLE_GIT_PUSH=true. The commits stay "
                          "in the workspace");
@@ -89,28 +86,16 @@ const struct tool git_push_tool = {
     .run = run_push,
 };
 
-/* The record in memory changes only once the stored one has. */
-static int replace_record(struct workspace *workspace, const struct record *next, struct error *err)
-{
-    int r = record_save(next, err);
-
-    if (r == 0)
-        record_assign(&workspace->record, next);
-    return r;
-}
-
 /* The old mirrors go, since having one is what lets a workstation ask for a repository. */
 static int record_remote(struct workspace *workspace, const struct mirror *mirror,
                          const struct inside_step *step, struct error *err)
 {
     AUTO(fiber_unlock) struct fiber_lock *held = NULL;
-    AUTO_RECORD struct record next = record_copy(&workspace->record);
+    const char *branch = repository_of(workspace)->branch ?: step->branch;
 
-    record_set(&next.repository_url, step->url->text);
-    record_set(&next.branch, next.branch ?: step->branch);
-    next.updated_at = wall_ms();
-    int r = mirror_lock(workspace, &held, err) ?: mirrors_erase(next.id, mirror->path, err);
-    return r ?: replace_record(workspace, &next, err);
+    int r = mirror_lock(workspace, &held, err)
+                ?: mirrors_erase(workspace->record.id, mirror->path, err);
+    return r ?: repository_record(workspace, step->url->text, branch, err);
 }
 
 /* One lock covers the record and the repository, so that neither is left with another's remote. */
@@ -123,10 +108,11 @@ static int change_remote(struct workspace *workspace, const struct mirror *mirro
     if (r < 0)
         return r;
 
-    AUTO_RECORD struct record before = record_copy(&workspace->record);
+    AUTO_FREE char *url = xstrdup(repository_of(workspace)->url);
+    AUTO_FREE char *branch = xstrdup(repository_of(workspace)->branch);
     r = record_remote(workspace, mirror, step, err) ?: inside_run_checked(workspace, step, err);
     if (step->exit_code == INSIDE_UNSUITED)
-        return replace_record(workspace, &before, err) ?: r;
+        return repository_record(workspace, url, branch, err) ?: r;
     return r;
 }
 
@@ -147,14 +133,32 @@ static int run_set_remote(struct call *call, struct error *err)
     r = r ?: mirror_object_format(mirror.path, &step.object_format, err);
     step.branch = branch;
     if (r == 0 && (r = change_remote(workspace, &mirror, &step, err)) == 0)
-        status_describe(workspace, principal_of(call->request), call->result);
+        tools_reply_status(call, workspace);
     return r;
 }
 
 const struct tool admin_set_remote_tool = {
     .name = "admin_set_remote",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS({"workspace_id", PARAM_STRING, .required = true},
                      {"url", PARAM_STRING, .required = true}),
     .run = run_set_remote,
+};
+
+static int run_verb(const struct cli *cli, struct error *err)
+{
+    cJSON *arguments = client_with_operand(cli, "workspace_id");
+
+    json_set_string(arguments, "url", cli->operands[1]);
+    return client_call_and_name(cli, "admin_set_remote", arguments, err);
+}
+
+const struct cli_verb set_remote_verb = {
+    .name = "set-remote",
+    .operands = "WORKSPACE URL",
+    .summary = "Choose the repository that a workspace fetches from and pushes to.",
+    .example = "berth workspace set-remote shop https://github.com/acme/shop",
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = run_verb,
 };

@@ -1,7 +1,6 @@
 #include "controller/features/history/history.h"
 
 #include "controller/audit/journal.h"
-#include "controller/serve/tools.h"
 #include "controller/workspace/workspace.h"
 #include "lib/base/output.h"
 #include "lib/base/units.h"
@@ -128,7 +127,7 @@ static int run_history(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool workspace_history_tool = {
+static const struct tool workspace_history_tool = {
     .name = "workspace_history",
     .group = "workspaces",
     .description = "What was done in a workspace, by any chat: recent calls with their exit codes "
@@ -213,9 +212,9 @@ static int run_query(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool audit_query_tool = {
+static const struct tool audit_query_tool = {
     .name = "audit_query",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
     .params = PARAMS(
         {.name = "workspace", .type = PARAM_STRING}, {.name = "tool", .type = PARAM_STRING},
@@ -224,4 +223,11 @@ const struct tool audit_query_tool = {
         {.name = "failed", .type = PARAM_BOOL}, {.name = "after", .type = PARAM_INT},
         {.name = "before", .type = PARAM_INT}, {"limit", PARAM_INT, .min = 1, .max = QUERY_MAX}),
     .run = run_query,
+};
+
+const struct feature history_feature = {
+    .name = "history",
+    .tools = TOOLS(&workspace_history_tool, &audit_query_tool),
+    .verbs = CLI_VERBS(&audit_verb),
+    .watch = job_ends_follow,
 };

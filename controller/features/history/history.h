@@ -1,6 +1,9 @@
-/* Reading the audit trail: workspace_history for assistants, and the query behind `berth audit`. */
+/* Reading the audit trail: workspace_history for assistants, and `berth audit` for the owner. */
 #pragma once
 
-#include "lib/mcp/tool.h"
+#include "controller/base/feature.h"
 
-extern const struct tool workspace_history_tool, audit_query_tool;
+extern const struct cli_verb audit_verb;
+
+/* Records how each background job ended, so that this outlives its workstation. */
+void job_ends_follow(void *workspace);

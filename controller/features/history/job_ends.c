@@ -1,4 +1,4 @@
-#include "controller/features/history/job_ends.h"
+#include "controller/features/history/history.h"
 
 #include "controller/audit/audit.h"
 #include "controller/audit/journal.h"

@@ -1,6 +1,6 @@
 /* `berth audit`. */
-#include "controller/cli/verbs.h"
 #include "controller/client/client.h"
+#include "controller/features/history/history.h"
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
 

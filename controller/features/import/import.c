@@ -3,9 +3,9 @@
  * workspaces/<uuid>/{repo,home,docker,workspace.json}. Nothing there is moved or rewritten.
  */
 #include "controller/backend/docker/docker_storage.h"
+#include "controller/base/feature.h"
 #include "controller/base/settings.h"
-#include "controller/serve/tools.h"
-#include "controller/workspace/admin.h"
+#include "controller/client/report.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/storage.h"
 #include "lib/base/fs.h"
@@ -57,9 +57,21 @@ static int check_adoptable(const char *folder, const char *id, struct error *err
     return 0;
 }
 
-static char *free_name(const char *url, const char *branch, const char *id)
+/* What workspace_create would have been given. */
+static cJSON *make_arguments(const cJSON *theirs)
 {
-    AUTO_FREE char *usual = workspace_name_for_repository(url ?: "imported", branch);
+    cJSON *arguments = cJSON_CreateObject();
+
+    json_set_string(arguments, "repository_url", json_get_string(theirs, "repositoryUrl"));
+    json_set_string(arguments, "branch",
+                    json_get_string(theirs, "resolvedBranch")
+                        ?: json_get_string(theirs, "requestedBranch"));
+    return arguments;
+}
+
+static char *free_name(const cJSON *arguments, const char *id)
+{
+    AUTO_FREE char *usual = workspace_suggest_name(arguments) ?: xstrdup("imported");
     struct error ignored;
 
     if (workspace_check_name(usual, &ignored) == 0 && !workspace_find(usual))
@@ -76,22 +88,18 @@ static int64_t parse_time(const char *text, int64_t fallback)
                                                              : fallback;
 }
 
-static struct record make_record(const char *folder, const cJSON *theirs)
+static struct record make_record(const char *folder, const cJSON *theirs, const cJSON *arguments)
 {
-    const char *id = json_get_string(theirs, "id"), *url = json_get_string(theirs, "repositoryUrl");
-    const char *branch =
-        json_get_string(theirs, "resolvedBranch") ?: json_get_string(theirs, "requestedBranch");
-    AUTO_FREE char *name = free_name(url, branch, id);
+    const char *id = json_get_string(theirs, "id");
+    AUTO_FREE char *name = free_name(arguments, id);
     AUTO_FREE char *data_dir = realpath(settings.data_dir, NULL);
     AUTO_FREE char *usual_folder = xasprintf("%s/workspaces/%s", data_dir ?: "", id);
     struct record record = workspace_default_record(name);
 
     record_set(&record.id, id);
     record_set(&record.backend, docker_backend.name);
-    record_set(&record.storage, "bind");
+    record.storage = STORAGE_BIND;
     record_set(&record.folder, streq(folder, usual_folder) ? NULL : folder);
-    record_set(&record.repository_url, url);
-    record_set(&record.branch, branch);
     if (has_folder(folder, "docker"))
         record_set(&record.storage_driver, ADOPTED_STORAGE_DRIVER);
     record.created_at = parse_time(json_get_string(theirs, "createdAt"), record.created_at);
@@ -99,13 +107,13 @@ static struct record make_record(const char *folder, const cJSON *theirs)
 }
 
 /* Version 0.1 had only the repo folder. */
-static int ready_files(struct record *record, const char *logins, struct error *err)
+static int ready_files(const struct record *record, const void *logins, struct error *err)
 {
-    int r = docker_backend.prepare(record, err) ?: storage_make(record, err);
+    int r = storage_make(record, err);
 
     if (r == 0 && logins)
         r = docker_storage_copy_logins(record, logins, err);
-    return r == 0 && record_is_hardened(record) ? storage_chown(record, err) : r;
+    return r == 0 && record->profile == PROFILE_HARDENED ? storage_chown(record, err) : r;
 }
 
 static int adopt(const char *folder, const char *logins, cJSON *entry, struct error *err)
@@ -117,15 +125,12 @@ static int adopt(const char *folder, const char *logins, cJSON *entry, struct er
     if (r < 0)
         return r;
 
-    struct record record = make_record(folder, theirs);
+    cJSON *arguments = make_arguments(theirs);
+    struct record record = make_record(folder, theirs, arguments);
     AUTO_WORKSPACE struct workspace *workspace = workspace_add(&record);
-    AUTO(fiber_unlock) struct fiber_lock *held = NULL;
-    workspace->untried = false; /* it has files, whatever becomes of its first start */
+    workspace->arguments = arguments;
     json_set_string(entry, "name", workspace->record.name);
-    r = workspace_lock(workspace, &held, err) ?: ready_files(&workspace->record, logins, err);
-    if (r < 0 || (r = record_save(&workspace->record, err)) < 0)
-        workspace_unlist(workspace);
-    return r;
+    return workspace_adopt(workspace, ready_files, logins, err);
 }
 
 static int find_records(const char *root, glob_t *found, struct error *err)
@@ -168,10 +173,41 @@ static int run_import(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool admin_import_tool = {
+static const struct tool admin_import_tool = {
     .name = "admin_import",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params =
         PARAMS({"folder", PARAM_STRING, .required = true}, {.name = "logins", .type = PARAM_BOOL}),
     .run = run_import,
+};
+
+static int run_verb(const struct cli *cli, struct error *err)
+{
+    AUTO_FREE char *folder = realpath(cli->operands[0], NULL);
+    if (!folder)
+        return error_errno(err, "cannot open %s", cli->operands[0]);
+
+    cJSON *arguments = client_arguments(cli);
+    json_set_string(arguments, "folder", folder);
+    return client_call_and_report(cli, "admin_import", arguments, "There is nothing to adopt.",
+                                  err);
+}
+
+static const struct cli_verb import_verb = {
+    .name = "import",
+    .operands = "FOLDER",
+    .summary = "Adopt the workspaces in a Cloud Sandbox data folder, where they lie.\n"
+               "Stop that product and its containers first.",
+    .example = "berth workspace import ~/cloud-sandbox/data --logins",
+    .options =
+        CLI_OPTIONS({"logins", NULL, "copy its shared-auth folder into each home folder", 0}),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_verb,
+};
+
+const struct feature import_feature = {
+    .name = "import",
+    .tools = TOOLS(&admin_import_tool),
+    .workspace_verbs = CLI_VERBS(&import_verb),
 };

@@ -1,5 +1,8 @@
-#include "controller/features/metrics/metrics.h"
-
+/* /metrics, in Prometheus's text format. Counts begin anew with each controller. */
+#include "controller/auth/access.h"
+#include "controller/base/feature.h"
+#include "controller/base/mask.h"
+#include "controller/base/settings.h"
 #include "controller/workspace/workspace.h"
 #include "lib/base/version.h"
 
@@ -18,7 +21,9 @@ static struct series {
 #define FOR_EACH_SERIES(each)                                                                      \
     for (struct series * (each) = series; (each) < series + SERIES_MAX && (each)->tool; (each)++)
 
-void metrics_count_call(const char *tool, bool failed, int64_t began_us)
+static char *metrics_token;
+
+static void count_call(const char *tool, bool failed, int64_t began_us)
 {
     double seconds = (double)(now_us() - began_us) / US_PER_SECOND;
     struct series *own = series;
@@ -70,11 +75,11 @@ static void write_workstations(struct buf *out)
     const struct workspace *workspace;
 
     TAILQ_FOREACH(workspace, &workspaces, entry) {
-        if (record_is_sandbox(&workspace->record)) {
+        if (workspace->record.kind == KIND_SANDBOX) {
             sandboxes++;
             continue;
         }
-        states[record_state(&workspace->record)]++;
+        states[workspace->record.state]++;
         connected += workspace->link.up;
     }
     announce(out, "berth_workstations", "gauge", "Workspaces, by their recorded state.");
@@ -87,11 +92,45 @@ static void write_workstations(struct buf *out)
     buf_printf(out, "berth_sandboxes %zu\n", sandboxes);
 }
 
-void metrics_write(struct buf *out)
+static int answer(struct slice authorization, struct buf *out, struct error *err)
 {
+    if (!access_bears(authorization, access_token()) &&
+        !(metrics_token && access_bears(authorization, metrics_token)))
+        return error_set(
+            err, EACCES,
+            "send BERTH_METRICS_TOKEN or the token as \"Authorization: Bearer TOKEN\"");
+
     announce(out, "berth_build_info", "gauge", "The controller's version.");
     buf_puts(out, "berth_build_info{version=\"" BERTH_VERSION "\"} 1\n");
     write_calls(out);
     write_durations(out);
     write_workstations(out);
+    return 0;
 }
+
+static int check_token(struct error *err)
+{
+    if (!metrics_token)
+        return 0;
+    mask_add_secret(metrics_token);
+    return access_check_token(slice_of(metrics_token), "BERTH_METRICS_TOKEN",
+                              "make one with `openssl rand -hex 24`", err);
+}
+
+/* clang-format off */
+static const struct setting metrics_table[] = {
+    {"BERTH_METRICS_TOKEN", SETTING_TEXT, &metrics_token,
+     .help = "a second token, which opens only /metrics", .flags = SETTING_SECRET},
+    {0},
+};
+/* clang-format on */
+
+const struct feature metrics_feature = {
+    .name = "metrics",
+    .settings = metrics_table,
+    .routes =
+        (const struct route[]){{"/metrics", "text/plain; version=0.0.4; charset=utf-8", answer},
+                               {0}},
+    .start = check_token,
+    .call_ended = count_call,
+};

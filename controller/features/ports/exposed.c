@@ -38,7 +38,7 @@ static int query(const char *sql, const struct workspace *workspace, uint16_t po
 {
     AUTO_JSON cJSON *row = cJSON_CreateObject();
 
-    if (record_is_sandbox(&workspace->record))
+    if (workspace->record.kind == KIND_SANDBOX)
         return 0;
     json_set_string(row, "workspace_id", workspace->record.id);
     json_set_int(row, "port", port);

@@ -6,7 +6,6 @@
 
 #include "controller/workspace/workspace.h"
 
-/* A part of the daemon, to be started after the workspaces and the HTTP server. */
 int exposed_load(struct error *err);
 void exposed_unload(void);
 

@@ -1,6 +1,7 @@
 #include "controller/features/ports/policy.h"
 
 #include "controller/base/settings.h"
+#include "controller/features/ports/ports.h"
 #include "controller/serve/http_server.h"
 #include "lib/io/net.h"
 
@@ -41,7 +42,7 @@ static int spell_host(struct place *place, const char *host, struct error *err)
 
 int policy_load(struct error *err)
 {
-    int r = parse_range(settings.port_range, err);
+    int r = parse_range(ports_settings.range, err);
 
     if (r < 0 || !settings.published_on)
         return r;
@@ -65,7 +66,7 @@ static int check_host(const char *host, struct error *err)
                          "host out",
                          published.host);
     if (settings.published_on || settings_list_has(LOOPBACK_HOSTS, host) ||
-        settings_list_has(settings.expose_hosts, host))
+        settings_list_has(ports_settings.hosts, host))
         return 0;
     return error_set(
         err, EPERM,

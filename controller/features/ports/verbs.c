@@ -1,6 +1,6 @@
 /* `berth ports`. */
-#include "controller/cli/verbs.h"
 #include "controller/client/client.h"
+#include "controller/features/ports/ports.h"
 #include "lib/cli/table.h"
 
 /* Calls port_expose or port_close for the port that `option` names. */

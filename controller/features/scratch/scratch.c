@@ -1,12 +1,16 @@
-#include "controller/features/scratch/scratch.h"
-
+/*
+ * The scratch sandbox: where code runs when no workspace is named. It is made on first use,
+ * hardened, and removed when idle. It keeps nothing, so what is written to its /output goes to the
+ * owner.
+ */
+#include "controller/base/feature.h"
 #include "controller/base/settings.h"
 #include "controller/copy/handover.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
 
 #define SANDBOX_IMAGE "berth-sandbox:latest"
-#define CODE_GROUP "code"
+#define SCRATCH_WORKSPACE "scratch"
 
 /* With the call's own wait, this stays short of the minute after which clients give up. */
 #define HANDOVER_PATIENCE_MS 10000
@@ -20,15 +24,16 @@ static const char *loss;
 /* The agent tells of each file only once, so after a failure it takes a whole copy. */
 static bool handover_failed;
 
-bool scratch_is(const struct workspace *workspace)
+static struct {
+    char *image, *network;
+    int64_t memory, millicpus;
+} scratch_settings;
+
+static int scratch_expire(struct workspace *workspace, struct error *err);
+
+static bool scratch_is(const struct workspace *workspace)
 {
     return streq(workspace->record.name, SCRATCH_WORKSPACE);
-}
-
-/* A client that is confined to a workspace shares nothing with others, so not this either. */
-const char *scratch_implied_by(const struct tool *tool, const struct principal *caller)
-{
-    return streq(tool->group, CODE_GROUP) && !*caller->confined_to ? SCRATCH_WORKSPACE : NULL;
 }
 
 static const char *choose_image(void)
@@ -38,12 +43,12 @@ static const char *choose_image(void)
     const cJSON *image;
     struct error ignored; /* starting the sandbox meets the same failure, and reports it */
 
-    if (!settings.scratch_image)
+    if (!scratch_settings.image)
         backend->list_images(images, &ignored);
     cJSON_ArrayForEach(image, images)
         if (streq(json_get_string(image, "name"), SANDBOX_IMAGE))
             return SANDBOX_IMAGE;
-    return settings.scratch_image ?: settings.image;
+    return scratch_settings.image ?: settings.image;
 }
 
 /* The settings for workstations are ceilings here too. */
@@ -52,21 +57,23 @@ static struct workspace *add(const char *image)
     struct record record = workspace_default_record(SCRATCH_WORKSPACE);
 
     record_set(&record.image, image);
-    record_set(&record.profile, "hardened");
-    record_set(&record.storage, "none");
-    if (streq(settings.scratch_network, "none"))
-        record_set(&record.network, "none");
+    record.profile = PROFILE_HARDENED;
+    record.kind = KIND_SANDBOX;
+    if (streq(scratch_settings.network, "none"))
+        record.network = NETWORK_NONE;
     handover_failed = false;
     record.image_pinned = true;
-    record.memory = MIN(record.memory, settings.scratch_memory);
-    record.millicpus = MIN(record.millicpus, settings.scratch_millicpus);
-    return workspace_add(&record);
+    record.memory = MIN(record.memory, scratch_settings.memory);
+    record.millicpus = MIN(record.millicpus, scratch_settings.millicpus);
+
+    struct workspace *workspace = workspace_add(&record);
+    workspace->idle_ms = settings.session_idle_ms;
+    workspace->expire = scratch_expire;
+    return workspace;
 }
 
-int scratch_resolve(enum workspace_default fallback, struct workspace **workspace,
-                    struct error *err)
+static int scratch_find(bool may_make, struct workspace **workspace, struct error *err)
 {
-    bool may_make = fallback == WORKSPACE_MAKE_DEFAULT;
     const char *image = may_make && !workspace_find(SCRATCH_WORKSPACE) ? choose_image() : NULL;
 
     /* Choosing waits, and another call may have made it meanwhile. */
@@ -77,12 +84,17 @@ int scratch_resolve(enum workspace_default fallback, struct workspace **workspac
     return 0;
 }
 
-char *scratch_take_notice(struct workspace *workspace)
+/* In place of the notice of its start, a new sandbox says what was lost with the last one. */
+static void prepare_call(struct workspace *workspace, cJSON *meta)
 {
-    AUTO_FREE char *of_its_start = TAKE_PTR(workspace->notice);
+    if (!scratch_is(workspace))
+        return;
     const char *earlier = TAKE_VALUE(loss, "The scratch sandbox had ended, " NOTICE_LOST);
+    AUTO_JSON cJSON *of_its_start = cJSON_DetachItemFromObjectCaseSensitive(meta, TOOL_NOTICE_KEY);
 
-    return of_its_start ? xstrdup(earlier) : NULL;
+    if (of_its_start && earlier)
+        json_set_string(meta, TOOL_NOTICE_KEY, earlier);
+    json_set_bool(meta, TOOL_FRESH_KEY, true);
 }
 
 static int export_fresh(struct workspace *workspace, struct transfer_report *report,
@@ -91,10 +103,8 @@ static int export_fresh(struct workspace *workspace, struct transfer_report *rep
     AUTO_JSON cJSON *fresh = NULL;
     SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
 
-    int r = link_call(workspace, "berth/output", NULL, &fresh, err);
-    if (r == -EOPNOTSUPP) /* an agent too old to have sessions */
-        return 0;
-    return r ?: handover_export_changes(workspace, fresh, report, err);
+    return link_call(workspace, "berth/output", NULL, &fresh, err)
+               ?: handover_export_changes(workspace, fresh, report, err);
 }
 
 static void describe(const struct transfer_report *report, struct buf *text)
@@ -134,8 +144,12 @@ static void add_block(struct buf *result, struct slice text)
     }
 }
 
-void scratch_hand_over(struct workspace *workspace, struct mcp_request *request)
+/* Hands over new files, and adds a block that names them to the reply. */
+static void hand_over(struct workspace *workspace, struct mcp_request *request, struct slice result)
 {
+    if (!scratch_is(workspace) || !slice_is(json_member(result, TOOL_FRESH_KEY), "true"))
+        return;
+
     AUTO_TRANSFER_REPORT struct transfer_report report = {0};
     AUTO_BUF struct buf text = {0};
     struct error err;
@@ -170,7 +184,8 @@ static int hand_over_the_rest(struct workspace *workspace, struct error *err)
     return r < 0 ? error_wrap(err, r, "cannot hand over the scratch sandbox's last files") : 0;
 }
 
-int scratch_expire(struct workspace *workspace, struct error *err)
+/* Hands over what is left, and removes the sandbox. If the first fails, it stays. */
+static int scratch_expire(struct workspace *workspace, struct error *err)
 {
     int r = hand_over_the_rest(workspace, err);
 
@@ -189,16 +204,39 @@ static void try_last_handover(struct workspace *workspace)
         log_line("%s", err.message);
 }
 
-void scratch_close(void)
+/* No later controller would know it, so it goes either way. */
+static void scratch_close(void)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     struct error err;
     SCOPED_SHIELD();
     SCOPED_TIMEOUT(2 * HANDOVER_PATIENCE_MS);
 
-    if (scratch_resolve(WORKSPACE_MUST_EXIST, &workspace, &err) < 0)
+    if (scratch_find(false, &workspace, &err) < 0)
         return;
     try_last_handover(workspace);
     if (workspace_destroy(workspace, &err) < 0)
         log_line("cannot remove the scratch sandbox: %s", err.message);
 }
+
+/* clang-format off */
+static const struct setting scratch_table[] = {
+    {"BERTH_SCRATCH_IMAGE", SETTING_TEXT, &scratch_settings.image,
+     .help = "the scratch sandbox's image; by default berth-sandbox if built, else BERTH_IMAGE"},
+    {"BERTH_SCRATCH_NETWORK", SETTING_TEXT, &scratch_settings.network, "none",
+     "whether the scratch sandbox has a network", .choices = CHOICES("bridge", "none")},
+    {"BERTH_SCRATCH_MEMORY", SETTING_SIZE, &scratch_settings.memory, "512m",
+     "its memory, which also holds its files", .min = 64 * MIB},
+    {"BERTH_SCRATCH_CPUS", SETTING_CPUS, &scratch_settings.millicpus, "0.5", "its CPUs", .min = 10},
+    {0},
+};
+/* clang-format on */
+
+const struct feature scratch_feature = {
+    .name = "scratch",
+    .settings = scratch_table,
+    .sandbox = &(const struct named_sandbox){SCRATCH_WORKSPACE, "code", scratch_find},
+    .stopping = scratch_close,
+    .calling = prepare_call,
+    .called = hand_over,
+};

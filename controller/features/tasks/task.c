@@ -1,11 +1,17 @@
-#include "controller/features/tasks/task.h"
-
+/*
+ * task_run: one command in a hardened sandbox of its own, whose /output is handed over.
+ *
+ * The sandbox is removed when the task ends. If the controller dies first, the sandbox's lease ends
+ * and it removes itself; and the next controller removes one that never got as far as a lease.
+ */
+#include "controller/base/feature.h"
 #include "controller/copy/handover.h"
 #include "controller/serve/host_job.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/limits.h"
 #include "lib/base/log.h"
 #include "lib/json/filename.h"
+#include "lib/protocol/job_result.h"
 
 #include <time.h>
 
@@ -91,9 +97,9 @@ static int start_sandbox(struct task *task, struct error *err)
 
     make_name(name);
     AUTO_RECORD struct record record = workspace_default_record(name);
-    record_set(&record.profile, "hardened");
-    record_set(&record.storage, "none");
-    record_set(&record.network, "none");
+    record.profile = PROFILE_HARDENED;
+    record.kind = KIND_SANDBOX;
+    record.network = NETWORK_NONE;
     record.leased = true;
     int r = limits_apply(&record, task->call->args, err) ?: await_turn(task, err);
     if (r < 0)
@@ -174,23 +180,22 @@ static int run_command(struct task *task, cJSON **run, struct error *err)
 }
 
 /* Takes only RUN's own fields from the agent, whose advice on reading more no longer holds. */
-static void describe_run(struct task *task, const cJSON *run, int r, const struct error *err)
+static void describe_run(struct task *task, const cJSON *run, int64_t duration_ms, int r,
+                         const struct error *err)
 {
     const char *cause = r == -ECANCELED ? "stopped" : r == -ETIMEDOUT ? "timeout" : "lost";
     cJSON *result = task->call->result;
 
     cause = r == 0 ? json_get_string(run, "cause") : cause;
-    json_set(result, "exitCode",
-             r == 0 && json_is_int(json_get(run, "exitCode"))
-                 ? cJSON_Duplicate(json_get(run, "exitCode"), false)
-                 : cJSON_CreateNull());
-    json_set_bool(result, "timedOut", streq(cause, "timeout"));
-    json_set_string(result, "stdout", json_get_string(run, "stdout") ?: "");
-    json_set_string(result, "stderr", json_get_string(run, "stderr") ?: "");
-    json_set_bool(result, "running", false);
-    json_set_string(result, "jobId", host_job_id(task->call));
-    if (cause)
-        json_set_string(result, "cause", cause);
+    job_result_write(
+        &(struct job_result){.id = host_job_id(task->call),
+                             .has_no_status = r < 0 || !json_is_int(json_get(run, "exitCode")),
+                             .exit_code = json_get_int(run, "exitCode", 0),
+                             .duration_ms = duration_ms,
+                             .cause = cause,
+                             .output = {slice_of(json_get_string(run, "stdout") ?: ""),
+                                        slice_of(json_get_string(run, "stderr") ?: "")}},
+        result);
     if (streq(cause, "lost") && r < 0)
         json_set_string(result, "note", err->message);
     if (json_get_bool(run, "truncated", false)) {
@@ -229,13 +234,12 @@ static int run_task(struct call *call, struct error *err)
     r = run_command(&task, &run, err);
     if (r == -EREMOTE && !run)
         return r;
-    describe_run(&task, run, r, err);
-    json_set_int(call->result, "durationMs", now_ms() - started);
+    describe_run(&task, run, now_ms() - started, r, err);
     collect_output(&task);
     return 0;
 }
 
-const struct tool task_run_tool = {
+static const struct tool task_run_tool = {
     .name = "task_run",
     .group = "tasks",
     .description = "Run one shell command in a fresh container that is then removed (not root, "
@@ -254,4 +258,9 @@ const struct tool task_run_tool = {
         {"network", PARAM_STRING, "Default none.", .choices = CHOICES("none", "bridge")},
         {"timeout_seconds", PARAM_NUMBER, "Default 600.", .max = TIMEOUT_MAX_SECONDS}),
     .run = run_task,
+};
+
+const struct feature tasks_feature = {
+    .name = "tasks",
+    .tools = TOOLS(&task_run_tool),
 };

@@ -1,7 +1,7 @@
 /* berth cp. This process reads and writes the host's files itself, so they may be anywhere. */
 #include "controller/base/settings.h"
-#include "controller/cli/verbs.h"
 #include "controller/client/client.h"
+#include "controller/features/transfer/transfer.h"
 #include "lib/archive/transfer.h"
 #include "lib/base/log.h"
 #include "lib/base/temporary.h"

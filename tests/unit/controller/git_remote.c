@@ -1,4 +1,5 @@
 #include "controller/base/settings.h"
+#include "controller/features/git/git.h"
 #include "controller/features/git/remote.h"
 #include "controller/features/git/token.h"
 #include "tests/unit/check.h"
@@ -48,8 +49,8 @@ TEST(the_token_goes_only_to_its_host)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        settings = (struct settings){
-            .env_file = "", .git_hosts = cases[i].hosts, .git_token_host = cases[i].token_host};
+        settings.env_file = "";
+        git_settings = (struct git_settings){.hosts = cases[i].hosts, .token_host = cases[i].token_host};
         setenv("GITHUB_TOKEN", cases[i].token, true);
         if (outcome_for(cases[i].address) != cases[i].outcome)
             fail_msg("case %zu", i);
@@ -94,8 +95,8 @@ TEST(patterns_include_and_exclude)
 
     assert_int_equal(git_url_parse("https://github.com/acme/shop.git", &url, &err), 0);
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        settings.git_repos = cases[i].repos;
-        settings.git_branches = cases[i].branches;
+        git_settings.repos = cases[i].repos;
+        git_settings.branches = cases[i].branches;
         assert_int_equal(git_remote_check_push(&url, cases[i].branch, &err), cases[i].result);
     }
 }

@@ -1,4 +1,4 @@
-#include "controller/features/transfer/tools.h"
+#include "controller/features/transfer/transfer.h"
 
 #include "controller/copy/handover.h"
 #include "controller/workspace/lifecycle.h"
@@ -27,7 +27,7 @@ static int run_export(struct call *call, struct error *err)
     return finish(call, &report, r, err);
 }
 
-const struct tool file_export_tool = {
+static const struct tool file_export_tool = {
     .name = "file_export",
     .group = "files",
     .description =
@@ -55,7 +55,7 @@ static int run_import(struct call *call, struct error *err)
     return finish(call, &report, r, err);
 }
 
-const struct tool file_import_tool = {
+static const struct tool file_import_tool = {
     .name = "file_import",
     .group = "files",
     .description = "Copy a file or folder from the user's input folder into the workspace. "
@@ -70,4 +70,10 @@ const struct tool file_import_tool = {
         {"extract", PARAM_BOOL, .description = "Unpack a zip, 7z or tar archive into path."},
         {"overwrite", PARAM_BOOL, .description = "Replace files that differ. Default: keep them."}),
     .run = run_import,
+};
+
+const struct feature transfer_feature = {
+    .name = "transfer",
+    .tools = TOOLS(&file_export_tool, &file_import_tool),
+    .verbs = CLI_VERBS(&cp_verb),
 };

@@ -1,7 +1,7 @@
-#include "controller/features/ports/tools.h"
+#include "controller/features/ports/ports.h"
 
+#include "controller/base/settings.h"
 #include "controller/features/ports/exposed.h"
-#include "controller/serve/tools.h"
 #include "controller/workspace/lifecycle.h"
 
 #define PROBE_TIMEOUT_MS (15 * 1000)
@@ -14,7 +14,6 @@
                      .description = "Default: the same number if free."                            \
     }
 
-/* Also finds an agent that is too old to carry connections. */
 static int ask_if_listening(struct workspace *workspace, uint16_t port, struct error *err)
 {
     AUTO_JSON cJSON *params = cJSON_CreateObject(), *answer = NULL;
@@ -46,7 +45,7 @@ static int run_expose(struct call *call, struct error *err)
     return expose(call, "port", err);
 }
 
-const struct tool port_expose_tool = {
+static const struct tool port_expose_tool = {
     .name = "port_expose",
     .group = "ports",
     .description = "Make a TCP port reachable from the user's machine: a dev server (even on "
@@ -65,7 +64,7 @@ static int run_sandbox_expose(struct call *call, struct error *err)
 }
 
 /* port_expose, as chat2sbx names it. */
-const struct tool sandbox_expose_tool = {
+static const struct tool sandbox_expose_tool = {
     .name = "sandbox_expose",
     .group = "ports",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
@@ -93,7 +92,7 @@ static int run_close(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool port_close_tool = {
+static const struct tool port_close_tool = {
     .name = "port_close",
     .group = "ports",
     .description = "Stop exposing a port, ending its connections. The server keeps running.",
@@ -114,10 +113,43 @@ static int run_list(struct call *call, struct error *err)
     return r;
 }
 
-const struct tool admin_ports_tool = {
+static const struct tool admin_ports_tool = {
     .name = "admin_ports",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
     .params = PARAMS(PARAM_WORKSPACE_ID),
     .run = run_list,
+};
+
+static void describe(const struct workspace *workspace, enum view view, cJSON *object)
+{
+    if (view == VIEW_STATUS || view == VIEW_USAGE)
+        json_set(object, "ports", exposed_list(workspace));
+}
+
+struct ports_settings ports_settings;
+
+/* clang-format off */
+static const struct setting ports_table[] = {
+    {"BERTH_EXPOSE_HOSTS", SETTING_LIST, &ports_settings.hosts,
+     .help = "patterns for the addresses on which ports may be exposed, besides loopback"},
+    {"BERTH_PORT_RANGE", SETTING_TEXT, &ports_settings.range, "any",
+     .help = "the host ports on which ports may be exposed, such as 20000-20099"},
+    {0},
+};
+/* clang-format on */
+
+const struct feature ports_feature = {
+    .name = "ports",
+    .tools = TOOLS(&port_expose_tool, &port_close_tool, &sandbox_expose_tool, &admin_ports_tool),
+    .verbs = CLI_VERBS(&ports_verb),
+    .settings = ports_table,
+    .migrations = MIGRATIONS(
+        "CREATE TABLE IF NOT EXISTS ports ("
+        "  workspace_id TEXT NOT NULL, port INTEGER NOT NULL,"
+        "  host TEXT NOT NULL, host_port INTEGER NOT NULL, PRIMARY KEY (workspace_id, port))"),
+    .start = exposed_load,
+    .stopping = exposed_unload,
+    .destroyed = exposed_close_all,
+    .describe = describe,
 };

@@ -1,12 +1,16 @@
-#include "controller/workspace/admin.h"
-
+/* The tools behind `berth workspace` and `berth status`, which no assistant sees. */
+#include "controller/auth/access.h"
 #include "controller/base/settings.h"
+#include "controller/serve/http_server.h"
 #include "controller/serve/tools.h"
+#include "controller/workspace/boundary.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/limits.h"
 #include "controller/workspace/status.h"
 #include "controller/workspace/storage.h"
+#include "controller/workspace/usage.h"
 #include "lib/base/units.h"
+#include "lib/base/version.h"
 
 #define PRUNE_DEFAULT_AGE "30d"
 
@@ -16,9 +20,9 @@ static int run_list(struct call *call, UNUSED struct error *err)
     return 0;
 }
 
-const struct tool admin_list_tool = {
+static const struct tool admin_list_tool = {
     .name = "admin_list",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
     .params = PARAMS({.name = "all", .type = PARAM_BOOL}),
     .run = run_list,
@@ -47,21 +51,21 @@ static int run_recreate(struct call *call, struct error *err)
         r = limits_check_image(how.image, err);
     if (r == 0)
         r = limits_check_profile(how.profile, err);
-    if (r == 0 && how.move && !streq(workspace->record.storage, "bind"))
+    if (r == 0 && how.move && workspace->record.storage != STORAGE_BIND)
         r = error_set(err, EXDEV,
                       "%s keeps its files in the old engine's volumes, so it cannot move",
                       workspace->record.name);
     if (r == 0 && (r = recreate(call, workspace, &how, err)) == 0)
-        status_describe(workspace, principal_of(call->request), call->result);
+        tools_reply_status(call, workspace);
     return r;
 }
 
-const struct tool admin_recreate_tool = {
+static const struct tool admin_recreate_tool = {
     .name = "admin_recreate",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS(PARAM_WORKSPACE_ID, {.name = "image", .type = PARAM_STRING},
                      {.name = "force", .type = PARAM_BOOL}, {.name = "move", .type = PARAM_BOOL},
-                     {"profile", PARAM_STRING, .choices = CHOICES("workstation", "hardened")},
+                     {"profile", PARAM_STRING, .choices = profile_names},
                      {.name = "make_missing", .type = PARAM_BOOL}),
     .run = run_recreate,
 };
@@ -89,7 +93,7 @@ static int run_upgrade(struct call *call, struct error *err)
     for (struct workspace **each = all; *each && fiber_status() == 0; each++) {
         const struct record *record = &(*each)->record;
 
-        if (!workspace_is_kept(*each) || record->endpoint)
+        if (!workspace_is_kept(*each) || record->kind == KIND_ATTACHED)
             continue;
         mcp_progress(call->request, "Upgrading %s", record->name);
         int r = dry_run ? storage_check(record, err)
@@ -101,9 +105,9 @@ static int run_upgrade(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool admin_upgrade_tool = {
+static const struct tool admin_upgrade_tool = {
     .name = "admin_upgrade",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params =
         PARAMS({.name = "dry_run", .type = PARAM_BOOL}, {.name = "force", .type = PARAM_BOOL}),
     .run = run_upgrade,
@@ -116,7 +120,7 @@ static struct workspace *find_destroyed(const char *id_or_name)
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
         if (workspace->record.state == WORKSPACE_DESTROYED &&
-            workspace_answers_to(workspace, id_or_name) &&
+            record_answers_to(&workspace->record, id_or_name) &&
             (!found || workspace->record.updated_at >= found->record.updated_at))
             found = workspace;
     return found ? workspace_ref(found) : NULL;
@@ -134,13 +138,13 @@ static int run_restore(struct call *call, struct error *err)
     int r =
         workspace_restore(workspace, arg_string(call, "name"), arg_bool(call, "make_missing"), err);
     if (r == 0)
-        status_describe(workspace, principal_of(call->request), call->result);
+        tools_reply_status(call, workspace);
     return r;
 }
 
-const struct tool admin_restore_tool = {
+static const struct tool admin_restore_tool = {
     .name = "admin_restore",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS({"workspace_id", PARAM_STRING, .required = true},
                      {.name = "name", .type = PARAM_STRING},
                      {.name = "make_missing", .type = PARAM_BOOL}),
@@ -167,9 +171,9 @@ static int run_prune(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool admin_prune_tool = {
+static const struct tool admin_prune_tool = {
     .name = "admin_prune",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params = PARAMS({.name = "older_than", .type = PARAM_STRING},
                      {.name = "dry_run", .type = PARAM_BOOL}),
     .run = run_prune,
@@ -184,21 +188,52 @@ static int run_attach(struct call *call, struct error *err)
         return r;
 
     struct record record = workspace_default_record(name);
+    record.kind = KIND_ATTACHED;
     record_set(&record.backend, attached_backend.name);
     record_set(&record.image, NULL);
     record_set(&record.endpoint, arg_string(call, "endpoint"));
     record_set(&record.endpoint_token, arg_string(call, "token"));
     AUTO_WORKSPACE struct workspace *workspace = workspace_add(&record);
     if ((r = workspace_wake(workspace, call->request, err)) == 0)
-        status_describe(workspace, principal_of(call->request), call->result);
+        tools_reply_status(call, workspace);
     return r;
 }
 
-const struct tool admin_attach_tool = {
+static const struct tool admin_attach_tool = {
     .name = "admin_attach",
-    .group = OWNER_GROUP,
+    .access = TOOL_FOR_OWNER,
     .params =
         PARAMS({"endpoint", PARAM_STRING, .required = true},
                {"name", PARAM_STRING, .required = true}, {.name = "token", .type = PARAM_STRING}),
     .run = run_attach,
 };
+
+static int run_status(struct call *call, UNUSED struct error *err)
+{
+    AUTO_FREE char *url = http_server_url(), *boundary = boundary_describe(NULL);
+
+    json_set_bool(call->result, "running", true);
+    json_set_int(call->result, "pid", getpid());
+    json_set_string(call->result, "version", BERTH_VERSION);
+    json_set_string(call->result, "dataDir", settings.data_dir);
+    json_set_format(call->result, "url", "%s/%s", url, access_token());
+    json_set_string(call->result, "endpoint", url);
+    json_set_string(call->result, "token", access_token());
+    json_set_string(call->result, "boundary", boundary);
+    json_set(call->result, "workspaces", status_list(principal_of(call->request), false));
+    if (arg_bool(call, "usage"))
+        usage_add(json_get(call->result, "workspaces"));
+    return 0;
+}
+
+static const struct tool controller_status_tool = {
+    .name = "controller_status",
+    .access = TOOL_FOR_OWNER,
+    .hints = TOOL_READ_ONLY,
+    .params = PARAMS({.name = "usage", .type = PARAM_BOOL}),
+    .run = run_status,
+};
+
+const struct tool *const owner_tools[] = {
+    &admin_list_tool,  &admin_recreate_tool, &admin_upgrade_tool,     &admin_restore_tool,
+    &admin_prune_tool, &admin_attach_tool,   &controller_status_tool, NULL};

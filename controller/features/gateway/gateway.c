@@ -1,0 +1,69 @@
+#include "controller/features/gateway/gateway.h"
+
+#include "controller/base/settings.h"
+#include "controller/features/gateway/attachment.h"
+#include "controller/features/gateway/cli/mcp.h"
+#include "controller/features/gateway/inside.h"
+#include "controller/features/gateway/mode.h"
+#include "controller/features/gateway/owner.h"
+#include "controller/features/gateway/tools.h"
+
+struct gateway_settings gateway_settings;
+
+static int start(struct error *err)
+{
+    return mode_load(err) ?: gateway_start(err);
+}
+
+static void stop_servers(struct workspace *workspace)
+{
+    attachments_stop(workspace->record.id);
+}
+
+/* clang-format off */
+static const struct setting gateway_table[] = {
+    {"BERTH_STATIC_MCP", SETTING_LIST, &gateway_settings.static_mcp,
+     .help = "the only MCP servers of new workspaces, or none; if unset, an assistant may add any",
+     .flags = SETTING_LIVE},
+    {"BERTH_MCP_PREFIX_NAMES", SETTING_BOOL, &gateway_settings.prefix_names, "false",
+     .help = "whether every attached tool is named SERVER__TOOL, and not only those that collide"},
+    {"BERTH_SECRET_STORE", SETTING_TEXT, &gateway_settings.secret_store, "auto",
+     "where new secrets go; auto is the keyring if there is one",
+     .choices = CHOICES("auto", "keyring", "file"), .flags = SETTING_LIVE},
+    {0},
+};
+/* clang-format on */
+
+const struct feature gateway_feature = {
+    .name = "gateway",
+    .tools = TOOLS(&gateway_find_tool, &gateway_add_tool, &gateway_config_set_tool,
+                   &gateway_tools_tool, &gateway_exec_tool, &gateway_set_tool, &gateway_list_tool,
+                   &gateway_load_tool, &gateway_unload_tool, &gateway_remove_tool,
+                   &gateway_deauthorize_tool, &gateway_secrets_tool, &gateway_remove_secret_tool),
+    .verbs = CLI_VERBS(&mcp_verb, &secret_verb),
+    .settings = gateway_table,
+    .owner_methods = METHODS({"berth/register", gateway_handle_register, 0},
+                             {"berth/secret", gateway_handle_secret, 0},
+                             {"berth/authorize", gateway_handle_authorize, 0}),
+    .outward_methods = METHODS({"berth/gateway", inside_handle, MCP_TAKES_STREAM}),
+    .migrations = MIGRATIONS(
+        "CREATE TABLE IF NOT EXISTS mcp_servers (name TEXT PRIMARY KEY, spec TEXT NOT NULL);"
+        "CREATE TABLE IF NOT EXISTS mcp_attachments ("
+        "  workspace_id TEXT NOT NULL, server TEXT NOT NULL, loaded INTEGER NOT NULL,"
+        "  tools TEXT, config TEXT, PRIMARY KEY (workspace_id, server));"
+        "CREATE TABLE mcp_static (workspace_id TEXT PRIMARY KEY, servers TEXT NOT NULL);"
+        "INSERT INTO mcp_static SELECT id, static_mcp FROM workspaces WHERE static_mcp NOT NULL;"
+        "ALTER TABLE workspaces DROP COLUMN static_mcp"),
+    .part_size = sizeof(char *),
+    .free_part = free_pointer,
+    .start = start,
+    .stop = gateway_stop,
+    .create_params = PARAMS(
+        {"static_mcp", PARAM_STRINGS, .description = "Its only MCP servers; turns mcp-add off."}),
+    .create_options = CLI_OPTIONS({"static-mcp", "A,B", "its only MCP servers, or none", 0}),
+    .plan = mode_plan,
+    .created = mode_record,
+    .stopped = stop_servers,
+    .watch = inside_watch,
+    .describe = mode_describe,
+};

@@ -1,0 +1,169 @@
+#include "controller/features/git/git.h"
+
+#include "controller/base/database.h"
+#include "controller/base/findings.h"
+#include "controller/base/settings.h"
+#include "controller/features/git/clone.h"
+#include "controller/features/git/mirror.h"
+#include "controller/features/git/serve.h"
+#include "controller/serve/host_job.h"
+#include "lib/base/log.h"
+#include "lib/protocol/job_result.h"
+
+extern const struct feature git_feature;
+struct git_settings git_settings;
+
+struct repository *repository_of(const struct workspace *workspace)
+{
+    return workspace_part(workspace, &git_feature);
+}
+
+static void remember(const struct workspace *workspace, const cJSON *row)
+{
+    record_set(&repository_of(workspace)->url, json_get_string(row, "url"));
+    record_set(&repository_of(workspace)->branch, json_get_string(row, "branch"));
+}
+
+static void free_repository(void *part)
+{
+    struct repository *repository = part;
+
+    free(repository->url);
+    free(repository->branch);
+}
+
+int repository_record(struct workspace *workspace, const char *url, const char *branch,
+                      struct error *err)
+{
+    AUTO_JSON cJSON *row = cJSON_CreateObject();
+
+    json_set_string(row, "id", workspace->record.id);
+    json_set_string(row, "url", url);
+    json_set_string(row, "branch", branch);
+    int r = database_query("INSERT OR REPLACE INTO git_repositories VALUES (:id, :url, :branch)",
+                           row, NULL, err);
+    if (r == 0)
+        remember(workspace, row);
+    return r;
+}
+
+static int load(struct error *err)
+{
+    AUTO_JSON cJSON *rows = NULL;
+    const cJSON *row;
+
+    int r = database_query("DELETE FROM git_repositories"
+                           "  WHERE workspace_id NOT IN (SELECT id FROM workspaces);"
+                           "SELECT * FROM git_repositories",
+                           NULL, &rows, err);
+    cJSON_ArrayForEach(row, rows) {
+        const struct workspace *workspace = workspace_by_id(json_get_string(row, "workspace_id"));
+
+        if (workspace)
+            remember(workspace, row);
+    }
+    mirrors_sweep();
+    return r;
+}
+
+static void forget(struct workspace *workspace)
+{
+    const char *id = workspace->record.id;
+    struct error err;
+
+    if ((mirrors_erase(id, NULL, &err)
+             ?: database_query_by_id("DELETE FROM git_repositories WHERE workspace_id = :id", id,
+                                     &err)) < 0)
+        log_line("%s", err.message);
+}
+
+static void describe(const struct workspace *workspace, enum view view, cJSON *object)
+{
+    const struct repository *repository = repository_of(workspace);
+
+    if (view == VIEW_RECORD) {
+        json_set_string(object, "repository_url", repository->url);
+        json_set_string(object, "branch", repository->branch);
+    } else if (view == VIEW_CREATION && *repository->warning) {
+        json_set_string(object, "warning", repository->warning);
+    }
+}
+
+static void check_program(cJSON *findings)
+{
+    AUTO_RUN struct git_run run = {GIT_ARGS("version"), .repository = NULL};
+    struct error err;
+
+    if (git_run_checked(&run, &err) < 0)
+        found_warning(findings, "git", "install git, if workspaces are to clone repositories", "%s",
+                      err.message);
+}
+
+void git_reply(struct call *call, int64_t exit_code, struct slice output, struct slice errors,
+               int64_t started_at)
+{
+    job_result_write(&(struct job_result){.id = host_job_id(call),
+                                          .exit_code = exit_code,
+                                          .duration_ms = now_ms() - started_at,
+                                          .output = {output, errors}},
+                     call->result);
+}
+
+/* clang-format off */
+static const struct setting git_table[] = {
+    {"ENABLE_GIT_PUSH", SETTING_BOOL, &git_settings.enable_push, "false",
+     .help = "whether git_push works", .flags = SETTING_LIVE},
+    {"GITHUB_TOKEN", SETTING_TEXT,
+     .help = "for private repositories and pushes, on any git host; read from the env file at each use",
+     .flags = SETTING_SECRET | SETTING_RELOADED},
+    {"BERTH_GIT_USER", SETTING_TEXT,
+     .help = "the user name that goes with the token, if its kind does not tell; read at each use",
+     .flags = SETTING_RELOADED},
+    {"ALLOWED_GIT_HOSTS", SETTING_LIST, &git_settings.hosts, "github.com",
+     .help = "the hosts that repositories may come from, each with a port if not the usual one",
+     .flags = SETTING_LIVE},
+    {"BERTH_GIT_TOKEN_HOST", SETTING_TEXT, &git_settings.token_host,
+     .help = "the host that gets the token; github.com if that is allowed, else the first allowed",
+     .flags = SETTING_LIVE},
+    {"BERTH_GIT_REPOS", SETTING_LIST, &git_settings.repos, "*",
+     .help = "patterns for the repositories that get the token and pushes; !PATTERN excludes",
+     .flags = SETTING_LIVE},
+    {"BERTH_GIT_BRANCHES", SETTING_LIST, &git_settings.branches, "*",
+     .help = "patterns for the branches that may be pushed; !PATTERN excludes",
+     .flags = SETTING_LIVE},
+    {"BERTH_GIT_MAX_PUSH", SETTING_SIZE, &git_settings.max_push, "2g",
+     "the most that one push may take from a workstation", .min = 1, .flags = SETTING_LIVE},
+    {0},
+};
+/* clang-format on */
+
+const struct feature git_feature = {
+    .name = "git",
+    .tools = TOOLS(&git_fetch_tool, &git_push_tool, &admin_set_remote_tool),
+    .workspace_verbs = CLI_VERBS(&set_remote_verb),
+    .settings = git_table,
+    .outward_methods = METHODS({"berth/git/remote", git_serve_remote, MCP_TAKES_STREAM}),
+    .migrations = MIGRATIONS(
+        "CREATE TABLE git_repositories (workspace_id TEXT PRIMARY KEY, url TEXT, branch TEXT);"
+        "INSERT INTO git_repositories SELECT id, repository_url, branch FROM workspaces"
+        "  WHERE coalesce(repository_url, branch) NOT NULL;"
+        "ALTER TABLE workspaces DROP COLUMN repository_url;"
+        "ALTER TABLE workspaces DROP COLUMN branch"),
+    .part_size = sizeof(struct repository),
+    .free_part = free_repository,
+    .start = load,
+    .check = check_program,
+    .create_params = PARAMS(
+        {"repository_url", PARAM_STRING, .description = "Cloned to /workspace. May be private."},
+        {"branch", PARAM_STRING, .description = "An existing one, if not the default."}),
+    .create_options =
+        CLI_OPTIONS({"repository-url", "URL", "clone this repository into it", 0},
+                    {"branch", "BRANCH", "check this out, if not the default one", 0}),
+    .suggest_name = clone_suggest_name,
+    .plan = clone_plan,
+    .created = clone_record,
+    .starting = clone_download,
+    .started = clone_check_out,
+    .pruned = forget,
+    .describe = describe,
+};
