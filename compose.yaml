@@ -1,4 +1,4 @@
-# The controller in a container, for a machine with nothing but Docker: see docs/compose.md.
+# The controller in a container, for a machine with nothing but Docker: see docs/guides/compose.md.
 # Settings go in a file named .env, beside this one.
 name: berth
 

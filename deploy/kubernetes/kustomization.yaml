@@ -6,7 +6,7 @@ images:
   - name: berth-controller
     newName: registry.example.com/berth-controller
 configMapGenerator:
-  # Any of docs/settings.md. Tokens go in a Secret of the same name.
+  # Any of docs/reference/settings.md. Tokens go in a Secret of the same name.
   - name: berth
     namespace: berth
     literals:

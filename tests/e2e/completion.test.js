@@ -35,7 +35,7 @@ test('verbs, options and their values', async () => {
 });
 
 test('every command in the reference completes', async () => {
-  const commands = [...readFileSync('docs/cli.md', 'utf8').matchAll(/^### berth((?: [a-z-]+(?= |$))+)/gm)];
+  const commands = [...readFileSync('docs/reference/cli.md', 'utf8').matchAll(/^### berth((?: [a-z-]+(?= |$))+)/gm)];
   assert.ok(commands.length > 30);
   for (const [, command] of commands) {
     const words = command.trim().split(' ');

@@ -80,7 +80,7 @@ describe('berth doctor', { concurrency: 3 }, () => {
 
     const [report, verdict] = (await doctor).split('\n\n');
     const checks = report.split('\n').map((line) => line.match(/^ok +(.+?) {2}/)?.[1] ?? line);
-    const documented = fs.readFileSync('docs/doctor.md', 'utf8').match(/(?<=^\| `)[a-z ]+(?=` \|)/gm);
+    const documented = fs.readFileSync('docs/guides/troubleshooting.md', 'utf8').match(/(?<=^\| `)[a-z ]+(?=` \|)/gm);
     assert.deepEqual(checks, documented.filter((check) => check !== 'runtime'));
     assert.match(report, /inner docker +starts, with the storage driver overlay2/);
     assert.equal(verdict, 'All is well.');

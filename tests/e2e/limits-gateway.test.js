@@ -1,4 +1,4 @@
-// The gateway's rows of docs/limits.md. Those of message sizes are in gateway.test.js.
+// The gateway's rows of docs/reference/limits.md. Those of message sizes are in gateway.test.js.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';

@@ -1,4 +1,4 @@
-// `make soak S="--seed 7 --kills 50"`. tools/test does the set-up; docs/development.md has the method.
+// `make soak S="--seed 7 --kills 50"`. tools/test does the set-up; docs/internals/development.md has the method.
 import { parseArgs } from 'node:util';
 import { Engine } from '../e2e/support/own-engine.js';
 import { checkAudit } from './checks.js';

@@ -1,4 +1,4 @@
-// Mixed work on several workstations, with and without kills. docs/development.md has the method.
+// Mixed work on several workstations, with and without kills. docs/internals/development.md has the method.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';

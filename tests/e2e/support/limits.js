@@ -1,4 +1,4 @@
-// What the tests of docs/limits.md share. They run release builds, since they count memory.
+// What the tests of docs/reference/limits.md share. They run release builds, since they count memory.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { after } from 'node:test';
