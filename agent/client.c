@@ -6,7 +6,7 @@
 #include "lib/protocol/call.h"
 #include "lib/protocol/control.h"
 
-#define RELAY_PATIENCE_MS 60000
+#define RELAY_TIMEOUT_MS 60000
 
 /* Init makes its socket within milliseconds of starting, so the relay seldom has to look twice. */
 #define RELAY_RECHECK_MS 5
@@ -29,7 +29,7 @@ int client_connect(const struct cli *cli, struct stream **agent, struct error *e
 /* The relay is started together with init, which may not have made its socket yet. */
 static int connect_when_ready(const struct cli *cli, struct stream **agent, struct error *err)
 {
-    SCOPED_TIMEOUT(RELAY_PATIENCE_MS);
+    SCOPED_TIMEOUT(RELAY_TIMEOUT_MS);
     int r;
 
     while ((r = client_connect(cli, agent, err)) == -ENOENT || r == -ECONNREFUSED)

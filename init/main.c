@@ -77,7 +77,7 @@ static int take_signals(struct error *err)
 
 static int boot(struct error *err)
 {
-    /* A subreaper that wraps a command is a guest on someone's machine, and changes nothing. */
+    /* A subreaper that wraps a command runs on someone else's machine, and changes nothing. */
     bool is_workstation = getpid() == 1 || !command;
 
     int r = take_signals(err);

@@ -9,7 +9,7 @@
 #define HEALTHY_RUN_MS 10000
 
 /* A process that is stuck in the kernel outlasts SIGKILL. It must not hold its unit for ever. */
-#define KILL_PATIENCE_MS 2000
+#define KILL_TIMEOUT_MS 2000
 
 /* Those that are up, stopping or being killed. */
 static LIST_HEAD(, unit) running;
@@ -26,7 +26,7 @@ static void end_run(struct unit *unit)
 static void begin_killing(struct unit *unit)
 {
     unit->phase = UNIT_KILLING;
-    loop_set_timer(&unit->timer, KILL_PATIENCE_MS);
+    loop_set_timer(&unit->timer, KILL_TIMEOUT_MS);
     if (unit->pid)
         kill(unit->pid, SIGKILL);
 }

@@ -20,7 +20,7 @@
 #define INTERRUPTS 3
 
 /* For the work around the user's code: parsing it, and loading modules. */
-#define CHORE_PATIENCE_MS 120000
+#define CHORE_TIMEOUT_MS 120000
 
 /* Short code needs no share, so that a queue in one session cannot hold up all the others. */
 #define ALL_CODE_MAX (64 * MIB)
@@ -85,7 +85,7 @@ static int bring_up_to_date(struct interpreter *interpreter, const struct path *
     AUTO_FREE char **envp = NULL;
     struct error ignored;
     int r = 0;
-    SCOPED_TIMEOUT(CHORE_PATIENCE_MS);
+    SCOPED_TIMEOUT(CHORE_TIMEOUT_MS);
 
     environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, &ignored);
     const char *path = envp ? assigned_value(envp, "PATH") : NULL;
@@ -110,7 +110,7 @@ static int bring_up_to_date(struct interpreter *interpreter, const struct path *
 static int run_snippet(struct execution *execution, struct interpreter *interpreter,
                        const char *path)
 {
-    SCOPED_TIMEOUT(execution->only_check ? CHORE_PATIENCE_MS : execution->timeout_ms);
+    SCOPED_TIMEOUT(execution->only_check ? CHORE_TIMEOUT_MS : execution->timeout_ms);
 
     execution->turn.session->runs += !execution->only_check;
     return interpreter_ask(interpreter, execution->only_check ? "check" : "run", path,

@@ -10,7 +10,7 @@
 
 #define INTERPRETERS_MAX 32
 #define SESSIONS_MAX 256 /* the rest only remember why they ended */
-#define START_PATIENCE_MS 300000
+#define START_TIMEOUT_MS 300000
 #define START_OUTPUT_MAX 1024
 
 /* Nothing announces that memory is getting short, so while code runs it is looked at. */
@@ -231,7 +231,7 @@ static int await_ready(struct session *session, struct error *err)
     struct job *job = session->interpreter->job;
     const char *title = session->language->title;
     AUTO_BUF struct buf output = {0};
-    SCOPED_TIMEOUT(START_PATIENCE_MS);
+    SCOPED_TIMEOUT(START_TIMEOUT_MS);
 
     int r = interpreter_await(session->interpreter, NULL);
     if (r == 0)

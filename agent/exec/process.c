@@ -17,7 +17,7 @@
 #define STOP_GRACE_MS 1500
 
 /* A process that is stuck in the kernel may never die. */
-#define KILL_PATIENCE_MS 10000
+#define KILL_TIMEOUT_MS 10000
 
 /* Only cgroup v2 can announce that a group is empty, so a stop asks, ever less often. */
 #define RECHECK_MAX_MS 50
@@ -28,7 +28,7 @@
 #define MEMBERS_MAX 4096
 
 struct process {
-    struct process_tree family;
+    struct process_tree tree;
     struct input input;
     struct typing typing;
     struct stat input_file;
@@ -58,12 +58,12 @@ static void reap(UNUSED evutil_socket_t signal, UNUSED short events, UNUSED void
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         LIST_FOREACH(process, &unreaped, link)
-            if (process->family.leader == pid)
+            if (process->tree.leader == pid)
                 break;
         if (!process)
             continue;
         LIST_REMOVE(process, link);
-        process->family.leader = 0;
+        process->tree.leader = 0;
         process->wait_status = status;
         fiber_wake(&process->changed);
     }
@@ -79,12 +79,12 @@ static void start_reaping(void)
     event_add(&child_ended, NULL);
 }
 
-/* Sends `signal` until the family is gone. False if time runs out, or a harder stop is wanted. */
-static bool await_extinction(struct process *process, int signal, int64_t patience_ms)
+/* Sends `signal` until the tree is gone. False if time runs out, or a harder stop is wanted. */
+static bool await_tree_exit(struct process *process, int signal, int64_t timeout_ms)
 {
-    int64_t deadline = now_ms() + patience_ms;
+    int64_t deadline = now_ms() + timeout_ms;
 
-    for (int64_t pause = 1; process_tree_signal(&process->family, signal) || process->family.leader;
+    for (int64_t pause = 1; process_tree_signal(&process->tree, signal) || process->tree.leader;
          pause = MIN(pause * 2, RECHECK_MAX_MS)) {
         if (now_ms() >= deadline || (signal != SIGKILL && process->stop == STOP_AT_ONCE))
             return false;
@@ -94,19 +94,19 @@ static bool await_extinction(struct process *process, int signal, int64_t patien
     return true;
 }
 
-static void stop_family(struct process *process)
+static void stop_tree(struct process *process)
 {
     SCOPED_SHIELD();
 
     if (process->stop != STOP_AT_ONCE) {
-        process_tree_signal(&process->family, SIGTERM);
+        process_tree_signal(&process->tree, SIGTERM);
         /* An interactive shell ignores SIGTERM, and a stopped process acts on nothing. */
         if (process->terminal >= 0)
-            process_tree_signal(&process->family, SIGHUP);
-        process_tree_signal(&process->family, SIGCONT);
+            process_tree_signal(&process->tree, SIGHUP);
+        process_tree_signal(&process->tree, SIGCONT);
     }
-    if (!await_extinction(process, 0, STOP_GRACE_MS))
-        await_extinction(process, SIGKILL, KILL_PATIENCE_MS);
+    if (!await_tree_exit(process, 0, STOP_GRACE_MS))
+        await_tree_exit(process, SIGKILL, KILL_TIMEOUT_MS);
     process->stop = STOP_NONE;
 }
 
@@ -129,16 +129,16 @@ static int see_through_shell(int status)
  */
 static bool explain_limits(struct job *job, int status)
 {
-    struct process_tree *family = &job->process->family;
+    struct process_tree *tree = &job->process->tree;
     char size[UNITS_TEXT_SIZE];
     int64_t used, limit = 0;
 
     if (status == 0 && now_ms() - job->started_ms < LIMITS_UNLIKELY_MS)
         return false;
 
-    struct cgroup_events events = process_tree_events(family);
+    struct cgroup_events events = process_tree_events(tree);
     /* Without a cgroup of its own, the kill may have been another job's. */
-    if (events.oom_kills > 0 && (*family->group || status == W_EXITCODE(0, SIGKILL))) {
+    if (events.oom_kills > 0 && (*tree->group || status == W_EXITCODE(0, SIGKILL))) {
         cgroup_memory(&used, &limit);
         job->note = xasprintf("The kernel killed a process of this job because the workspace ran "
                               "out of memory (its limit is %s).",
@@ -156,9 +156,9 @@ static void finish(struct job *job, enum job_cause cause)
     int status =
         process->is_script ? see_through_shell(process->wait_status) : process->wait_status;
 
-    if (process->family.leader) {
+    if (process->tree.leader) {
         LIST_REMOVE(process, link);
-        process->family.leader = 0;
+        process->tree.leader = 0;
         status = W_EXITCODE(0, SIGKILL);
     }
     if (explain_limits(job, status) && cause == JOB_EXITED)
@@ -180,26 +180,26 @@ static void supervise(void *argument)
 
     {
         SCOPED_TIMEOUT(process->timeout_ms ?: -1);
-        while (r == 0 && process->family.leader && !process->stop)
+        while (r == 0 && process->tree.leader && !process->stop)
             r = fiber_wait(&process->changed);
     }
-    if (process->family.leader)
+    if (process->tree.leader)
         cause = r == -ETIMEDOUT ? JOB_TIMED_OUT : JOB_STOPPED;
-    if (process->family.leader || process->stop)
-        stop_family(process);
+    if (process->tree.leader || process->stop)
+        stop_tree(process);
     finish(job, cause);
 
     /* The reply goes out first. */
     fiber_sleep(1);
-    process->has_leftovers = !process_tree_retire(&process->family);
+    process->has_leftovers = !process_tree_retire(&process->tree);
 }
 
 static void stop_leftovers(void *argument)
 {
     AUTO_JOB struct job *job = argument;
 
-    stop_family(job->process);
-    job->process->has_leftovers = !process_tree_retire(&job->process->family);
+    stop_tree(job->process);
+    job->process->has_leftovers = !process_tree_retire(&job->process->tree);
     job_drain(job);
     fiber_wake(&job->changed);
 }
@@ -210,7 +210,7 @@ void process_signal(struct job *job, int signal)
 
     if (signal != JOB_STOP && signal != SIGKILL) {
         process->last_signal = signal;
-        process_tree_signal(&process->family, signal);
+        process_tree_signal(&process->tree, signal);
         return;
     }
     if (!job->running && !process->stop)
@@ -241,7 +241,7 @@ static void adopt_ends(struct job *job, const struct process_spec *spec, struct 
     process->terminal = TAKE_FD(ends->terminal);
     process->input_file = ends->input_file;
     process->typing = (struct typing){
-        .terminal = process->terminal, .file = &process->input_file, .readers = &process->family};
+        .terminal = process->terminal, .file = &process->input_file, .readers = &process->tree};
     input_init(&process->input, TAKE_FD(ends->input), spec->tty ? &process->typing : NULL,
                &job->changed);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
@@ -273,21 +273,21 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
 
     CLEANUP(spawn_ends_close) struct spawn_ends ends;
     char *const *envp = spec->envp ?: built;
-    struct process_tree family;
+    struct process_tree tree;
     start_reaping();
-    if (!standby_take(spec, envp, &family, &ends)) {
-        process_tree_init(&family);
-        r = spawn_start(spec, envp, &family, &ends, err);
+    if (!standby_take(spec, envp, &tree, &ends)) {
+        process_tree_init(&tree);
+        r = spawn_start(spec, envp, &tree, &ends, err);
     }
     if (r < 0) {
-        process_tree_free(&family);
+        process_tree_free(&tree);
         return r;
     }
 
     struct job *job = open_job(spec);
     job->parent = job_ref(spec->parent);
     job->process = NEW(struct process);
-    job->process->family = family;
+    job->process->tree = tree;
     job->process->is_script = spec->script;
     job->process->timeout_ms = spec->timeout_ms;
     LIST_INSERT_HEAD(&unreaped, job->process, link);
@@ -322,13 +322,13 @@ void process_wind_down(void)
 void process_free(struct process *process)
 {
     if (process)
-        process_tree_free(&process->family);
+        process_tree_free(&process->tree);
     free(process);
 }
 
 pid_t process_pid(const struct job *job)
 {
-    return job->process ? job->process->family.leader : 0;
+    return job->process ? job->process->tree.leader : 0;
 }
 
 void process_interrupt(struct job *job, int signal)
@@ -341,14 +341,13 @@ bool process_any_alive(const struct job *job)
 {
     pid_t one;
 
-    return job->process && process_tree_members(&job->process->family, &one, 1);
+    return job->process && process_tree_members(&job->process->tree, &one, 1);
 }
 
 bool process_has_member(const struct job *job, pid_t pid)
 {
     AUTO_FREE pid_t *pids = xreallocarray(NULL, MEMBERS_MAX, sizeof(*pids));
-    size_t count =
-        job->process ? process_tree_members(&job->process->family, pids, MEMBERS_MAX) : 0;
+    size_t count = job->process ? process_tree_members(&job->process->tree, pids, MEMBERS_MAX) : 0;
 
     for (size_t i = 0; i < count; i++)
         if (pids[i] == pid)
@@ -423,6 +422,6 @@ enum reading process_reading(const struct job *job)
     /* Polling a terminal makes the kernel deliver what was typed, and so wake its reader. */
     if (process->terminal >= 0 && poll(&(struct pollfd){process->terminal, POLLIN, 0}, 1, 0) > 0)
         return READING_NOT;
-    return reading_of(pids, process_tree_members(&process->family, pids, ARRAY_SIZE(pids)),
+    return reading_of(pids, process_tree_members(&process->tree, pids, ARRAY_SIZE(pids)),
                       &process->input_file);
 }

@@ -16,71 +16,70 @@ static struct process_tree spares[SPARE_GROUPS_MAX];
 static size_t spare_count;
 
 /* Groups that still had members when their jobs were forgotten. */
-struct orphanage {
+struct leftover {
     char group[sizeof(spares->group)];
-    struct orphanage *next;
+    struct leftover *next;
 };
-static struct orphanage *orphanages;
+static struct leftover *leftovers;
 
-/* Without a tree, all that can be counted is the whole workstation's kills. */
-static struct cgroup_events read_events(const struct process_tree *family)
+/* Without cgroups, all that can be counted is the whole workstation's kills. */
+static struct cgroup_events read_events(const struct process_tree *tree)
 {
     struct cgroup_events events = {0};
 
-    if (!*family->group || cgroup_events(family->group, &events) < 0)
+    if (!*tree->group || cgroup_events(tree->group, &events) < 0)
         events.oom_kills = cgroup_number(
             CGROUP_MEMORY, ".", cgroup_is_unified() ? "memory.events" : "memory.oom_control",
             "oom_kill", 0);
     return events;
 }
 
-void process_tree_init(struct process_tree *family)
+void process_tree_init(struct process_tree *tree)
 {
     static uint64_t number;
     struct error ignored;
 
     if (spare_count) {
-        *family = spares[--spare_count];
-        process_tree_reset_events(family);
+        *tree = spares[--spare_count];
+        process_tree_reset_events(tree);
         return;
     }
-    *family = (struct process_tree){0};
-    snprintf(family->group, sizeof(family->group), CGROUP_JOBS "/%s-%" PRIu64, table_epoch(),
-             ++number);
-    if (cgroup_make(family->group, &ignored) == 0)
+    *tree = (struct process_tree){0};
+    snprintf(tree->group, sizeof(tree->group), CGROUP_JOBS "/%s-%" PRIu64, table_epoch(), ++number);
+    if (cgroup_make(tree->group, &ignored) == 0)
         return;
-    *family->group = '\0';
-    snprintf(family->mark, sizeof(family->mark), PROCESS_TREE_MARK_NAME "=%s.%" PRIu64,
-             table_epoch(), number);
-    process_tree_reset_events(family);
+    *tree->group = '\0';
+    snprintf(tree->mark, sizeof(tree->mark), PROCESS_TREE_MARK_NAME "=%s.%" PRIu64, table_epoch(),
+             number);
+    process_tree_reset_events(tree);
 }
 
-bool process_tree_retire(struct process_tree *family)
+bool process_tree_retire(struct process_tree *tree)
 {
-    if (!*family->group)
+    if (!*tree->group)
         return true;
-    if (cgroup_members(family->group, NULL, 0) > 0)
+    if (cgroup_members(tree->group, NULL, 0) > 0)
         return false;
 
-    if (!family->killed && spare_count < SPARE_GROUPS_MAX) {
+    if (!tree->killed && spare_count < SPARE_GROUPS_MAX) {
         struct process_tree *spare = &spares[spare_count++];
 
         *spare = (struct process_tree){0};
-        memcpy(spare->group, family->group, sizeof(spare->group));
-    } else if (cgroup_remove(family->group) < 0) {
+        memcpy(spare->group, tree->group, sizeof(spare->group));
+    } else if (cgroup_remove(tree->group) < 0) {
         return false;
     }
-    *family->group = '\0';
+    *tree->group = '\0';
     return true;
 }
 
-void process_tree_free(struct process_tree *family)
+void process_tree_free(struct process_tree *tree)
 {
-    buf_free(&family->seen);
-    if (process_tree_retire(family))
+    buf_free(&tree->seen);
+    if (process_tree_retire(tree))
         return;
 
-    for (struct orphanage **link = &orphanages, *old; (old = *link);) {
+    for (struct leftover **link = &leftovers, *old; (old = *link);) {
         if (cgroup_remove(old->group) == 0) {
             *link = old->next;
             free(old);
@@ -88,30 +87,30 @@ void process_tree_free(struct process_tree *family)
             link = &old->next;
         }
     }
-    struct orphanage *orphanage = NEW(struct orphanage);
-    memcpy(orphanage->group, family->group, sizeof(orphanage->group));
-    orphanage->next = orphanages;
-    orphanages = orphanage;
+    struct leftover *leftover = NEW(struct leftover);
+    memcpy(leftover->group, tree->group, sizeof(leftover->group));
+    leftover->next = leftovers;
+    leftovers = leftover;
 }
 
-static bool is_marked(const struct process_tree *family, pid_t pid)
+static bool is_marked(const struct process_tree *tree, pid_t pid)
 {
     AUTO_BUF struct buf environment = BUF_LIMITED(ENVIRONMENT_READ_MAX);
 
     return procfs_read(pid, "environ", &environment) &&
-           memmem(environment.data, environment.len, family->mark, strlen(family->mark) + 1);
+           memmem(environment.data, environment.len, tree->mark, strlen(tree->mark) + 1);
 }
 
-static bool is_known(const struct process_tree *family, const struct procfs_stat *process)
+static bool is_known(const struct process_tree *tree, const struct procfs_stat *process)
 {
-    const struct procfs_stat *seen = (const void *)family->seen.data;
+    const struct procfs_stat *seen = (const void *)tree->seen.data;
 
-    if (family->leader && (process->pid == family->leader || process->session == family->leader))
+    if (tree->leader && (process->pid == tree->leader || process->session == tree->leader))
         return true;
-    for (size_t i = 0; i < family->seen.len / sizeof(*seen); i++)
+    for (size_t i = 0; i < tree->seen.len / sizeof(*seen); i++)
         if (seen[i].pid == process->pid && seen[i].started == process->started)
             return true;
-    return is_marked(family, process->pid);
+    return is_marked(tree, process->pid);
 }
 
 static void move_to(struct procfs_stat *all, size_t from, size_t to)
@@ -123,10 +122,10 @@ static void move_to(struct procfs_stat *all, size_t from, size_t to)
 }
 
 /* Replaces `seen` with the members that live now. */
-static size_t search_processes(struct process_tree *family)
+static size_t search_processes(struct process_tree *tree)
 {
     AUTO_FREE pid_t *pids = xreallocarray(NULL, PROCESSES_MAX, sizeof(*pids));
-    size_t listed = *family->mark ? procfs_list("/proc", pids, PROCESSES_MAX) : 0;
+    size_t listed = *tree->mark ? procfs_list("/proc", pids, PROCESSES_MAX) : 0;
     AUTO_FREE struct procfs_stat *all = xcalloc(listed + 1, sizeof(*all));
     size_t count = 0, members = 0;
     struct procfs_stat agent = {0};
@@ -138,7 +137,7 @@ static size_t search_processes(struct process_tree *family)
         if (!procfs_stat(pids[i], process) || process->state == 'Z' ||
             process->started < agent.started || process->pid == agent.pid)
             continue;
-        if (is_known(family, process))
+        if (is_known(tree, process))
             move_to(all, count, members++);
         count++;
     }
@@ -147,60 +146,60 @@ static size_t search_processes(struct process_tree *family)
             if (all[i].parent == all[parent].pid)
                 move_to(all, i, members++);
 
-    buf_clear(&family->seen);
-    buf_append(&family->seen, SLICE(all, members * sizeof(*all)));
-    return family->seen.len / sizeof(*all);
+    buf_clear(&tree->seen);
+    buf_append(&tree->seen, SLICE(all, members * sizeof(*all)));
+    return tree->seen.len / sizeof(*all);
 }
 
-static pid_t seen_pid(const struct process_tree *family, size_t index)
+static pid_t seen_pid(const struct process_tree *tree, size_t index)
 {
-    return ((const struct procfs_stat *)(const void *)family->seen.data)[index].pid;
+    return ((const struct procfs_stat *)(const void *)tree->seen.data)[index].pid;
 }
 
-size_t process_tree_members(struct process_tree *family, pid_t *pids, size_t max)
+size_t process_tree_members(struct process_tree *tree, pid_t *pids, size_t max)
 {
-    if (*family->group) {
-        int count = cgroup_members(family->group, pids, max);
+    if (*tree->group) {
+        int count = cgroup_members(tree->group, pids, max);
         return count < 0 ? 0 : MIN((size_t)count, max);
     }
 
-    size_t count = search_processes(family);
+    size_t count = search_processes(tree);
     for (size_t i = 0; i < count && i < max; i++)
-        pids[i] = seen_pid(family, i);
+        pids[i] = seen_pid(tree, i);
     return MIN(count, max);
 }
 
-size_t process_tree_signal(struct process_tree *family, int signal)
+size_t process_tree_signal(struct process_tree *tree, int signal)
 {
-    family->killed = family->killed || signal == SIGKILL;
-    if (*family->group) {
-        int count = cgroup_signal(family->group, signal);
+    tree->killed = tree->killed || signal == SIGKILL;
+    if (*tree->group) {
+        int count = cgroup_signal(tree->group, signal);
 
         /* It may have moved itself to another group, or have failed to join this one. */
-        if (family->leader && (signal == SIGKILL || count <= 0))
-            kill(family->leader, signal);
+        if (tree->leader && (signal == SIGKILL || count <= 0))
+            kill(tree->leader, signal);
         return count < 0 ? 0 : (size_t)count;
     }
 
     /* The subreaper is frozen and dies last, so that it inherits whatever is forked meanwhile. */
-    if (signal == SIGKILL && family->leader)
-        kill(family->leader, SIGSTOP);
-    size_t count = search_processes(family);
+    if (signal == SIGKILL && tree->leader)
+        kill(tree->leader, SIGSTOP);
+    size_t count = search_processes(tree);
     for (size_t i = 0; i < count; i++)
-        if (signal != SIGKILL || count == 1 || seen_pid(family, i) != family->leader)
-            kill(seen_pid(family, i), signal);
+        if (signal != SIGKILL || count == 1 || seen_pid(tree, i) != tree->leader)
+            kill(seen_pid(tree, i), signal);
     return count;
 }
 
-void process_tree_reset_events(struct process_tree *family)
+void process_tree_reset_events(struct process_tree *tree)
 {
-    family->before = read_events(family);
+    tree->before = read_events(tree);
 }
 
-struct cgroup_events process_tree_events(const struct process_tree *family)
+struct cgroup_events process_tree_events(const struct process_tree *tree)
 {
-    struct cgroup_events now = read_events(family);
+    struct cgroup_events now = read_events(tree);
 
-    return (struct cgroup_events){now.oom_kills - family->before.oom_kills,
-                                  now.refused_forks - family->before.refused_forks};
+    return (struct cgroup_events){now.oom_kills - tree->before.oom_kills,
+                                  now.refused_forks - tree->before.refused_forks};
 }

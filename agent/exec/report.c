@@ -15,7 +15,7 @@
 #define COMMAND_SHOWN_MAX 200
 
 /* How far back from the end of a growing log to look for something half written. */
-#define UNSETTLED_MAX 256
+#define UNFINISHED_MAX 256
 
 const char *const report_stream_names[JOB_STREAMS] = {"stdout", "stderr"};
 
@@ -89,15 +89,15 @@ cJSON *report_lost(const char *id, const char *why)
 }
 
 /* Where the log ends, less a character or an escape sequence that is still being written. */
-static uint64_t settled_end(const struct job *job, enum job_stream stream, uint64_t from)
+static uint64_t complete_end(const struct job *job, enum job_stream stream, uint64_t from)
 {
     const struct job_log *log = &job->logs[stream];
-    uint64_t offset = MAX(from, log->size - MIN(log->size, UNSETTLED_MAX));
+    uint64_t offset = MAX(from, log->size - MIN(log->size, UNFINISHED_MAX));
     AUTO_BUF struct buf last = {0};
 
     if (!job->running && !job->feeds)
         return log->size;
-    job_log_read(log, &offset, UNSETTLED_MAX, &last);
+    job_log_read(log, &offset, UNFINISHED_MAX, &last);
     return log->size - (last.len - escape_trim_end(buf_slice(&last)).len);
 }
 
@@ -106,7 +106,7 @@ void report_tail(const struct job *job, enum job_stream stream, uint64_t from, s
 {
     CLEANUP(excerpt_free) struct excerpt excerpt = {0};
 
-    excerpt_take(&excerpt, &job->logs[stream], from, settled_end(job, stream, from), max_bytes,
+    excerpt_take(&excerpt, &job->logs[stream], from, complete_end(job, stream, from), max_bytes,
                  job->terminal ? OUTPUT_TERMINAL : OUTPUT_PIPE);
     excerpt_format(&excerpt, max_bytes, false, out);
 }
@@ -121,7 +121,7 @@ static void take_unreported(struct job *job, enum job_stream stream, size_t max_
         source = from && job->on_alternate_screen ? OUTPUT_ALTERNATE_SCREEN : OUTPUT_TERMINAL;
         job->on_alternate_screen = terminal_on_alternate_screen(job->terminal);
     }
-    job->reported[stream] = settled_end(job, stream, from);
+    job->reported[stream] = complete_end(job, stream, from);
     excerpt_take(excerpt, &job->logs[stream], from, job->reported[stream], max_bytes, source);
 }
 

@@ -168,8 +168,8 @@ static int open_descriptors(const struct process_spec *spec, struct child *child
     return 0;
 }
 
-/* The same list, with the family's mark in place of any that the agent itself inherited. */
-static char **mark_environment(char *const *envp, struct process_tree *family)
+/* The same list, with the process tree's mark in place of any that the agent itself inherited. */
+static char **mark_environment(char *const *envp, struct process_tree *tree)
 {
     size_t count = 0;
 
@@ -178,9 +178,9 @@ static char **mark_environment(char *const *envp, struct process_tree *family)
 
     char **marked = xcalloc(count + 2, sizeof(*marked)), **end = marked;
     for (; *envp; envp++)
-        if (!*family->mark || !skip_prefix(*envp, PROCESS_TREE_MARK_NAME "="))
+        if (!*tree->mark || !skip_prefix(*envp, PROCESS_TREE_MARK_NAME "="))
             *end++ = *envp;
-    *end = *family->mark ? family->mark : NULL;
+    *end = *tree->mark ? tree->mark : NULL;
     return marked;
 }
 
@@ -211,15 +211,15 @@ static void child_init(struct child *child, const struct process_spec *spec)
     }
 }
 
-int spawn_start(const struct process_spec *spec, char *const *envp, struct process_tree *family,
+int spawn_start(const struct process_spec *spec, char *const *envp, struct process_tree *tree,
                 struct spawn_ends *ends, struct error *err)
 {
-    CLEANUP(child_release) struct child child = {.argv = spec->argv, .subreaper = !*family->group};
+    CLEANUP(child_release) struct child child = {.argv = spec->argv, .subreaper = !*tree->group};
     struct script_command shell;
 
     *ends = (struct spawn_ends){.input = -1, .output = {-1, -1}, .terminal = -1};
     child_init(&child, spec);
-    child.envp = mark_environment(envp, family);
+    child.envp = mark_environment(envp, tree);
     int r = environment_folder(spec->cwd, assigned_value(envp, "HOME"), child.cwd, err)
                 ?: open_descriptors(spec, &child, ends, err);
     if (r < 0)
@@ -239,11 +239,11 @@ int spawn_start(const struct process_spec *spec, char *const *envp, struct proce
                          "%.*s is not installed in this workstation, or is not in PATH",
                          SLICE_ARG(slice_of(child.argv[0])));
 
-    pid_t pid = cgroup_spawn(*family->group ? family->group : NULL, run_child, &child);
+    pid_t pid = cgroup_spawn(*tree->group ? tree->group : NULL, run_child, &child);
     if (pid < 0 || child.failure) {
         child.entered_cwd = child.entered_cwd || pid < 0;
         return explain_failure(&child, pid < 0 ? -pid : child.failure, err);
     }
-    family->leader = pid;
+    tree->leader = pid;
     return 0;
 }

@@ -14,6 +14,6 @@ struct spawn_ends {
 
 void spawn_ends_close(struct spawn_ends *ends);
 
-/* Sets family->leader, and `ends`, which needs closing whether or not this fails. Does not wait. */
-int spawn_start(const struct process_spec *spec, char *const *envp, struct process_tree *family,
+/* Sets tree->leader, and `ends`, which needs closing whether or not this fails. Does not wait. */
+int spawn_start(const struct process_spec *spec, char *const *envp, struct process_tree *tree,
                 struct spawn_ends *ends, struct error *err);

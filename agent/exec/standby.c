@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #define UNUSED_MAX_MS (120 * 1000)
-#define EXIT_PATIENCE_MS 1000
+#define EXIT_TIMEOUT_MS 1000
 
 /*
  * A quick command gets to answer before the next shell competes with it for a CPU, unless commands
@@ -24,7 +24,7 @@
 
 struct standby {
     struct buf surroundings;
-    struct process_tree family;
+    struct process_tree tree;
     struct spawn_ends ends;
     int script, gate;
     bool taken;
@@ -64,12 +64,12 @@ static bool is_ready(const struct standby *standby, char *const *envp)
 
     describe_surroundings(&wanted, envp);
     return slice_equal(buf_slice(&wanted), buf_slice(&standby->surroundings)) &&
-           waitid(P_PID, (id_t)standby->family.leader, &change,
+           waitid(P_PID, (id_t)standby->tree.leader, &change,
                   WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
            change.si_pid == 0;
 }
 
-bool standby_take(const struct process_spec *spec, char *const *envp, struct process_tree *family,
+bool standby_take(const struct process_spec *spec, char *const *envp, struct process_tree *tree,
                   struct spawn_ends *ends)
 {
     if (!waiting || !is_plain(spec))
@@ -81,9 +81,9 @@ bool standby_take(const struct process_spec *spec, char *const *envp, struct pro
     fiber_wake(&standby->settled);
     if (!standby->taken)
         return false;
-    process_tree_reset_events(&standby->family);
+    process_tree_reset_events(&standby->tree);
     fd_close(&standby->gate);
-    *family = standby->family;
+    *tree = standby->tree;
     *ends = standby->ends;
     return true;
 }
@@ -92,7 +92,7 @@ static void standby_free(struct standby *standby)
 {
     if (!standby->taken) {
         spawn_ends_close(&standby->ends);
-        process_tree_free(&standby->family);
+        process_tree_free(&standby->tree);
     }
     fd_close(&standby->gate);
     fd_close(&standby->script);
@@ -104,14 +104,14 @@ DEFINE_AUTO(struct standby *, standby_free)
 static void dismiss(struct standby *standby)
 {
     SCOPED_SHIELD();
-    SCOPED_TIMEOUT(EXIT_PATIENCE_MS);
+    SCOPED_TIMEOUT(EXIT_TIMEOUT_MS);
 
-    standby->family.leader = 0; /* it may have been reaped, and its number used again */
+    standby->tree.leader = 0; /* it may have been reaped, and its number used again */
     if (ftruncate(standby->script, 0) < 0)
-        process_tree_signal(&standby->family, SIGKILL);
+        process_tree_signal(&standby->tree, SIGKILL);
     fd_close(&standby->gate);
     if (fiber_wait_readable(standby->ends.output[JOB_STDOUT]) < 0)
-        process_tree_signal(&standby->family, SIGKILL);
+        process_tree_signal(&standby->tree, SIGKILL);
 }
 
 static bool start_shell(struct standby *standby, char *const *envp)
@@ -127,12 +127,12 @@ static bool start_shell(struct standby *standby, char *const *envp)
     standby->gate = gate[1];
     describe_surroundings(&standby->surroundings, envp);
     script_command_init(&shell, SCRIPT_FD, GATE_FD);
-    process_tree_init(&standby->family);
+    process_tree_init(&standby->tree);
 
     struct process_spec early = {.argv = shell.argv,
                                  .program = environment_shell(),
                                  .fds = {[SCRIPT_FD] = standby->script, [GATE_FD] = shells_gate}};
-    return spawn_start(&early, envp, &standby->family, &standby->ends, &(struct error){""}) == 0;
+    return spawn_start(&early, envp, &standby->tree, &standby->ends, &(struct error){""}) == 0;
 }
 
 static void keep(UNUSED void *unused)

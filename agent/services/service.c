@@ -121,12 +121,12 @@ void service_observe(const struct control_message *report, int log)
     fiber_wake(&changed);
 }
 
-int service_await_ready(const struct service *service, uint32_t patience)
+int service_await_ready(const struct service *service, uint32_t max_restarts)
 {
     uint32_t restarts_before = service->restarts;
 
     while (fiber_status() == 0 && service_is_active(service) && !service_is_ready(service) &&
-           service->restarts < restarts_before + patience) {
+           service->restarts < restarts_before + max_restarts) {
         SCOPED_TIMEOUT(service->state == CONTROL_RUNNING ? LISTENING_RECHECK_MS : -1);
         fiber_wait(&changed);
     }

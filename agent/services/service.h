@@ -52,8 +52,8 @@ bool service_is_ready(const struct service *service);
  */
 int service_start(const char *name, struct definition *definition, struct error *err);
 
-/* Waits until it is ready, or has failed or been restarted `patience` times. Bound the wait. */
-int service_await_ready(const struct service *service, uint32_t patience);
+/* Waits until it is ready, or has failed or been restarted `max_restarts` times. Bound the wait. */
+int service_await_ready(const struct service *service, uint32_t max_restarts);
 
 /* Returns when all of its processes have ended. With `forget`, nothing of it is left in memory. */
 int service_stop(struct service *service, bool forget, struct error *err);

@@ -11,15 +11,15 @@
 #define NUMBERED_MAX 10000
 #define EXTENSION_MAX 16
 
-static struct destination_folder *current(struct destination *landing)
+static struct destination_folder *current(struct destination *destination)
 {
-    return &landing->folders[landing->depth - 1];
+    return &destination->folders[destination->depth - 1];
 }
 
-static void set_path(struct destination *landing, const char *name)
+static void set_path(struct destination *destination, const char *name)
 {
-    buf_truncate(&landing->path, current(landing)->path_len);
-    buf_printf(&landing->path, "/%s", name);
+    buf_truncate(&destination->path, current(destination)->path_len);
+    buf_printf(&destination->path, "/%s", name);
 }
 
 static void set_modified(int fd, time_t modified)
@@ -42,17 +42,17 @@ static int number_name(const char *name, int number, char numbered[NAME_MAX + 1]
     return len > NAME_MAX ? -ENAMETOOLONG : number > NUMBERED_MAX ? -EEXIST : 0;
 }
 
-int destination_open(struct destination *landing, const char *root)
+int destination_open(struct destination *destination, const char *root)
 {
     int fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd < 0)
         return -errno;
-    buf_puts(&landing->path, root);
-    while (slice_ends_with(buf_slice(&landing->path), "/"))
-        buf_truncate(&landing->path, landing->path.len - 1);
-    landing->folders[landing->depth++] =
-        (struct destination_folder){fd, .path_len = landing->path.len};
+    buf_puts(&destination->path, root);
+    while (slice_ends_with(buf_slice(&destination->path), "/"))
+        buf_truncate(&destination->path, destination->path.len - 1);
+    destination->folders[destination->depth++] =
+        (struct destination_folder){fd, .path_len = destination->path.len};
     return 0;
 }
 
@@ -67,41 +67,41 @@ static const void *inode_key(const struct stat *st)
 }
 
 /* Reports the file, or the files below the folder, that `path` names. */
-static void report_tree(struct destination *landing, int at, const char *name)
+static void report_tree(struct destination *destination, int at, const char *name)
 {
-    size_t path_len = landing->path.len;
+    size_t path_len = destination->path.len;
     struct stat st;
 
-    if (*landing->staged.name || fstatat(at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+    if (*destination->staged.name || fstatat(at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     if (!S_ISDIR(st.st_mode)) {
-        transfer_report_file(landing->report, buf_slice(&landing->path),
+        transfer_report_file(destination->report, buf_slice(&destination->path),
                              S_ISREG(st.st_mode) ? st.st_size : 0);
         return;
     }
     AUTO(closedir) DIR *dir = tree_open(at, name);
     for (const char *child; dir && (child = tree_next_name(dir));) {
-        buf_printf(&landing->path, "/%s", child);
-        report_tree(landing, dirfd(dir), child);
-        buf_truncate(&landing->path, path_len);
+        buf_printf(&destination->path, "/%s", child);
+        report_tree(destination, dirfd(dir), child);
+        buf_truncate(&destination->path, path_len);
     }
 }
 
 /* `name` is in the current folder. */
-static int arrived(struct destination *landing, const char *name)
+static int arrived(struct destination *destination, const char *name)
 {
-    set_path(landing, name);
-    report_tree(landing, current(landing)->fd, name);
+    set_path(destination, name);
+    report_tree(destination, current(destination)->fd, name);
     return 0;
 }
 
-static int place_replacing(struct destination *landing, struct tree new, const char *name)
+static int place_replacing(struct destination *destination, struct tree new, const char *name)
 {
-    return renameat(new.at, new.path, new.at, name) < 0 ? -errno : arrived(landing, name);
+    return renameat(new.at, new.path, new.at, name) < 0 ? -errno : arrived(destination, name);
 }
 
 /* Fails with -EEXIST if something else has the name. */
-static int place_if_free(struct destination *landing, struct tree new, const char *name)
+static int place_if_free(struct destination *destination, struct tree new, const char *name)
 {
     struct tree old = {new.at, name};
 
@@ -109,81 +109,82 @@ static int place_if_free(struct destination *landing, struct tree new, const cha
     enum tree_likeness likeness = r == -EEXIST ? tree_compare(old, new) : TREE_DIFFERENT;
     if (likeness == TREE_SAME)
         r = 0;
-    else if (likeness == TREE_PART && landing->on_conflict == TRANSFER_NUMBER_OR_ADD)
+    else if (likeness == TREE_PART && destination->on_conflict == TRANSFER_NUMBER_OR_ADD)
         r = tree_move_missing(new, old);
-    return r ?: arrived(landing, name);
+    return r ?: arrived(destination, name);
 }
 
-static int place_or_keep(struct destination *landing, struct tree new, const char *name)
+static int place_or_keep(struct destination *destination, struct tree new, const char *name)
 {
     struct stat st;
 
-    int r = place_if_free(landing, new, name);
+    int r = place_if_free(destination, new, name);
     if (r != -EEXIST)
         return r;
     if (fstatat(new.at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
     if (S_ISDIR(st.st_mode))
         return -EISDIR;
-    transfer_report_keep(landing->report, buf_slice(&landing->path));
-    return tsearch(inode_key(&st), &landing->kept_inodes, compare_addresses) ? 0 : -ENOMEM;
+    transfer_report_keep(destination->report, buf_slice(&destination->path));
+    return tsearch(inode_key(&st), &destination->kept_inodes, compare_addresses) ? 0 : -ENOMEM;
 }
 
-static int place_numbered(struct destination *landing, struct tree new, const char *name)
+static int place_numbered(struct destination *destination, struct tree new, const char *name)
 {
     char actual[NAME_MAX + 1];
     int r;
 
     for (int number = 1; (r = number_name(name, number, actual)) == 0; number++)
-        if ((r = place_if_free(landing, new, actual)) != -EEXIST)
+        if ((r = place_if_free(destination, new, actual)) != -EEXIST)
             break;
     return r;
 }
 
-static void begin_temporary(struct destination *landing, struct temporary *temporary)
+static void begin_temporary(struct destination *destination, struct temporary *temporary)
 {
-    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", current(landing)->fd);
+    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", current(destination)->fd);
     AUTO_FREE char *folder = realpath(self, NULL);
 
     temporary_begin(temporary, folder ?: "");
 }
 
-static void discard(struct destination *landing, struct temporary *temporary)
+static void discard(struct destination *destination, struct temporary *temporary)
 {
-    if (*temporary->name && tree_remove(current(landing)->fd, temporary->name) == 0)
+    if (*temporary->name && tree_remove(current(destination)->fd, temporary->name) == 0)
         temporary_end(temporary);
     *temporary = (struct temporary){0};
 }
 
 /* Gives a temporary its name, unless making it failed with `r`. Either way it is then gone. */
-static int publish(struct destination *landing, int r, struct temporary temporary, const char *name)
+static int publish(struct destination *destination, int r, struct temporary temporary,
+                   const char *name)
 {
-    struct tree new = {current(landing)->fd, temporary.name};
+    struct tree new = {current(destination)->fd, temporary.name};
 
-    set_path(landing, name);
-    if (r == 0 && landing->on_conflict == TRANSFER_REPLACE)
-        r = place_replacing(landing, new, name);
-    else if (r == 0 && landing->on_conflict == TRANSFER_KEEP)
-        r = place_or_keep(landing, new, name);
+    set_path(destination, name);
+    if (r == 0 && destination->on_conflict == TRANSFER_REPLACE)
+        r = place_replacing(destination, new, name);
+    else if (r == 0 && destination->on_conflict == TRANSFER_KEEP)
+        r = place_or_keep(destination, new, name);
     else if (r == 0)
-        r = place_numbered(landing, new, name);
-    discard(landing, &temporary);
+        r = place_numbered(destination, new, name);
+    discard(destination, &temporary);
     return r;
 }
 
 /* `r` is 0 if the folder is complete. */
-static int leave(struct destination *landing, int r)
+static int leave(struct destination *destination, int r)
 {
-    struct destination_folder *folder = &landing->folders[--landing->depth];
+    struct destination_folder *folder = &destination->folders[--destination->depth];
     AUTO_FREE char *name = folder->name;
 
     if (folder->made)
         set_modified(folder->fd, folder->modified);
     close(folder->fd);
-    if (landing->depth > 1 || !*landing->staged.name)
+    if (destination->depth > 1 || !*destination->staged.name)
         return r;
-    r = publish(landing, r, TAKE_VALUE(landing->staged, (struct temporary){0}), name);
-    landing->lost_folder = r < 0;
+    r = publish(destination, r, TAKE_VALUE(destination->staged, (struct temporary){0}), name);
+    destination->lost_folder = r < 0;
     return r;
 }
 
@@ -191,79 +192,80 @@ static void free_nothing(UNUSED void *key)
 {
 }
 
-void destination_close(struct destination *landing)
+void destination_close(struct destination *destination)
 {
-    while (landing->depth)
-        leave(landing, -ECANCELED);
-    buf_free(&landing->path);
-    tdestroy(landing->kept_inodes, free_nothing);
+    while (destination->depth)
+        leave(destination, -ECANCELED);
+    buf_free(&destination->path);
+    tdestroy(destination->kept_inodes, free_nothing);
 }
 
-static int descend(struct destination *landing, const char *name, mode_t mode, time_t modified)
+static int descend(struct destination *destination, const char *name, mode_t mode, time_t modified)
 {
-    bool whole = landing->depth == 1 && landing->on_conflict >= TRANSFER_NUMBER;
-    int parent = current(landing)->fd;
+    bool whole = destination->depth == 1 && destination->on_conflict >= TRANSFER_NUMBER;
+    int parent = current(destination)->fd;
 
     if (whole)
-        begin_temporary(landing, &landing->staged);
-    const char *actual = whole ? landing->staged.name : name;
+        begin_temporary(destination, &destination->staged);
+    const char *actual = whole ? destination->staged.name : name;
     bool made = mkdirat(parent, actual, mode) == 0;
     int fd = made || errno == EEXIST ? openat(parent, actual, OPEN_FOLDER) : -1;
     int r = fd < 0 ? -errno : 0;
 
-    set_path(landing, name);
+    set_path(destination, name);
     if (r < 0 && whole)
-        discard(landing, &landing->staged);
+        discard(destination, &destination->staged);
     if (r < 0)
         return r;
-    landing->folders_made += made;
-    landing->folders[landing->depth++] =
-        (struct destination_folder){fd, xstrdup(name), landing->path.len, made, modified};
+    destination->folders_made += made;
+    destination->folders[destination->depth++] =
+        (struct destination_folder){fd, xstrdup(name), destination->path.len, made, modified};
     return 0;
 }
 
-int destination_enter(struct destination *landing, char *const *names, size_t count, mode_t mode,
-                      time_t modified)
+int destination_enter(struct destination *destination, char *const *names, size_t count,
+                      mode_t mode, time_t modified)
 {
     size_t shared = 0;
     int r = count <= DESTINATION_DEPTH_MAX ? 0 : -ENAMETOOLONG;
 
-    while (shared < MIN(count, landing->depth - 1) &&
-           streq(landing->folders[shared + 1].name, names[shared]))
+    while (shared < MIN(count, destination->depth - 1) &&
+           streq(destination->folders[shared + 1].name, names[shared]))
         shared++;
-    while (r == 0 && landing->depth > shared + 1)
-        r = leave(landing, 0);
+    while (r == 0 && destination->depth > shared + 1)
+        r = leave(destination, 0);
     for (size_t i = shared; r == 0 && i < count; i++)
-        r = i + 1 < count ? descend(landing, names[i], ACCESSPERMS, 0)
-                          : descend(landing, names[i], (mode & ACCESSPERMS) | S_IRWXU, modified);
+        r = i + 1 < count
+                ? descend(destination, names[i], ACCESSPERMS, 0)
+                : descend(destination, names[i], (mode & ACCESSPERMS) | S_IRWXU, modified);
     return r;
 }
 
-int destination_create(struct destination *landing, const char *name, mode_t mode,
+int destination_create(struct destination *destination, const char *name, mode_t mode,
                        struct destination_file *file)
 {
-    int folder = current(landing)->fd;
+    int folder = current(destination)->fd;
 
     mode = (mode & ACCESSPERMS) | S_IRUSR;
-    set_path(landing, name);
-    *file = (struct destination_file){landing, name, .fd = -1};
+    set_path(destination, name);
+    *file = (struct destination_file){destination, name, .fd = -1};
 
     /* This is quicker, and nobody sees into a folder that is staged. */
     file->has_name =
-        *landing->staged.name && (file->fd = openat(folder, name, CREATE_FILE, mode)) >= 0;
+        *destination->staged.name && (file->fd = openat(folder, name, CREATE_FILE, mode)) >= 0;
     if (!file->has_name)
         file->fd = temporary_open_unnamed(folder, ".", mode);
     if (file->fd != -EOPNOTSUPP)
         return MIN(file->fd, 0);
-    begin_temporary(landing, &file->temporary);
+    begin_temporary(destination, &file->temporary);
     file->fd = openat(folder, file->temporary.name, CREATE_FILE, mode);
     return file->fd < 0 ? -errno : 0;
 }
 
 int destination_finish(struct destination_file *file, time_t modified)
 {
-    struct destination *landing = file->landing;
-    int folder = current(landing)->fd, r = 0;
+    struct destination *destination = file->destination;
+    int folder = current(destination)->fd, r = 0;
 
     set_modified(file->fd, modified);
     if (file->has_name) {
@@ -275,36 +277,36 @@ int destination_finish(struct destination_file *file, time_t modified)
     if (!*file->temporary.name) {
         r = temporary_link(file->fd, folder, file->name);
         if (r != -EEXIST)
-            return r ?: arrived(landing, file->name);
-        begin_temporary(landing, &file->temporary);
+            return r ?: arrived(destination, file->name);
+        begin_temporary(destination, &file->temporary);
         r = temporary_link(file->fd, folder, file->temporary.name);
     }
     if (close(TAKE_FD(file->fd)) < 0)
         r = r ?: -errno;
-    return publish(landing, r, TAKE_VALUE(file->temporary, (struct temporary){0}), file->name);
+    return publish(destination, r, TAKE_VALUE(file->temporary, (struct temporary){0}), file->name);
 }
 
 void destination_file_release(struct destination_file *file)
 {
     fd_close(&file->fd);
     if (file->has_name)
-        unlinkat(current(file->landing)->fd, file->name, 0);
-    discard(file->landing, &file->temporary);
+        unlinkat(current(file->destination)->fd, file->name, 0);
+    discard(file->destination, &file->temporary);
 }
 
-int destination_symlink(struct destination *landing, const char *name, const char *target)
+int destination_symlink(struct destination *destination, const char *name, const char *target)
 {
     struct temporary temporary;
 
-    begin_temporary(landing, &temporary);
-    int r = symlinkat(target, current(landing)->fd, temporary.name) < 0 ? -errno : 0;
-    return publish(landing, r, temporary, name);
+    begin_temporary(destination, &temporary);
+    int r = symlinkat(target, current(destination)->fd, temporary.name) < 0 ? -errno : 0;
+    return publish(destination, r, temporary, name);
 }
 
-int destination_hardlink(struct destination *landing, const char *name, char *const *source,
+int destination_hardlink(struct destination *destination, const char *name, char *const *source,
                          size_t count)
 {
-    AUTO_CLOSE int folder = fcntl(landing->folders[0].fd, F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int folder = fcntl(destination->folders[0].fd, F_DUPFD_CLOEXEC, 0);
     struct temporary temporary;
     struct stat st;
 
@@ -318,9 +320,9 @@ int destination_hardlink(struct destination *landing, const char *name, char *co
     /* At another depth, a symbolic link that led inwards could lead out. */
     if (!S_ISREG(st.st_mode))
         return -EINVAL;
-    if (tfind(inode_key(&st), &landing->kept_inodes, compare_addresses))
+    if (tfind(inode_key(&st), &destination->kept_inodes, compare_addresses))
         return -ESTALE;
-    begin_temporary(landing, &temporary);
-    int r = linkat(folder, *source, current(landing)->fd, temporary.name, 0) < 0 ? -errno : 0;
-    return publish(landing, r, temporary, name);
+    begin_temporary(destination, &temporary);
+    int r = linkat(folder, *source, current(destination)->fd, temporary.name, 0) < 0 ? -errno : 0;
+    return publish(destination, r, temporary, name);
 }

@@ -39,34 +39,34 @@ struct destination {
     void *kept_inodes;       /* for tsearch */
 };
 
-int destination_open(struct destination *landing, const char *root);
+int destination_open(struct destination *destination, const char *root);
 
 /* Removes a folder that was to appear whole, unless destination_enter has left it. */
-void destination_close(struct destination *landing);
+void destination_close(struct destination *destination);
 
 /*
  * Makes `names` below the root the current folder. Any that is missing is made, the last with
  * `mode` and `modified`. -ENOTDIR means that something else is in the way.
  */
-int destination_enter(struct destination *landing, char *const *names, size_t count, mode_t mode,
-                      time_t modified);
+int destination_enter(struct destination *destination, char *const *names, size_t count,
+                      mode_t mode, time_t modified);
 
 /* A file that is being written in the current folder. Unless it is finished, it is removed. */
 struct destination_file {
-    struct destination *landing;
+    struct destination *destination;
     const char *name;
     int fd;
     bool has_name;              /* it is unfinished, but has its own name, in a staged folder */
     struct temporary temporary; /* where a file cannot be nameless */
 };
 
-int destination_create(struct destination *landing, const char *name, mode_t mode,
+int destination_create(struct destination *destination, const char *name, mode_t mode,
                        struct destination_file *file);
 int destination_finish(struct destination_file *file, time_t modified);
 void destination_file_release(struct destination_file *file);
 
-int destination_symlink(struct destination *landing, const char *name, const char *target);
+int destination_symlink(struct destination *destination, const char *name, const char *target);
 
 /* `source` must be a regular file, named from the root. -ESTALE means that it was kept. */
-int destination_hardlink(struct destination *landing, const char *name, char *const *source,
+int destination_hardlink(struct destination *destination, const char *name, char *const *source,
                          size_t count);

@@ -15,7 +15,7 @@ struct packer {
     struct archive_entry *header;
     int64_t bytes, entries;
 
-    struct thread_pipe *thread_pipe;
+    struct thread_pipe *pipe;
     char *block; /* being filled, or NULL */
     size_t filled;
 };
@@ -28,7 +28,7 @@ struct open_file {
 static void send_block(struct packer *packer)
 {
     packer->block = NULL;
-    thread_pipe_send(packer->thread_pipe, TAKE_VALUE(packer->filled, 0));
+    thread_pipe_send(packer->pipe, TAKE_VALUE(packer->filled, 0));
 }
 
 static la_ssize_t write_out(UNUSED struct archive *tar, void *context, const void *data,
@@ -36,7 +36,7 @@ static la_ssize_t write_out(UNUSED struct archive *tar, void *context, const voi
 {
     struct packer *packer = context;
 
-    if (!packer->block && thread_pipe_claim(packer->thread_pipe, &packer->block) < 0)
+    if (!packer->block && thread_pipe_claim(packer->pipe, &packer->block) < 0)
         return -1;
     size = MIN(size, THREAD_PIPE_BLOCK_SIZE - packer->filled);
     if (data != packer->block + packer->filled)
@@ -49,7 +49,7 @@ static la_ssize_t write_out(UNUSED struct archive *tar, void *context, const voi
 
 static int fail_tar(struct packer *packer, const char *name, struct error *err)
 {
-    if (packer->thread_pipe->stopped)
+    if (packer->pipe->stopped)
         return error_set(err, EPIPE, "the copy was stopped");
     return error_set(err, EIO, "cannot pack %s: %s", name,
                      archive_error_string(packer->tar) ?: "libarchive failed");
@@ -61,7 +61,7 @@ static int skip(struct packer *packer, const char *name, const char *reason, str
     if (streq(name, "."))
         return error_set(err, EINVAL, "cannot copy %s: %s", packer->source->path, reason);
     transfer_report_skip(packer->report, slice_of(name), reason);
-    return packer->thread_pipe->stopped ? fail_tar(packer, name, err) : 0;
+    return packer->pipe->stopped ? fail_tar(packer, name, err) : 0;
 }
 
 static int skip_too_large(struct packer *packer, const struct packer_entry *entry,
@@ -79,7 +79,7 @@ static int copy_content(struct packer *packer, const struct packer_entry *entry,
                         struct error *err)
 {
     while (left) {
-        if (!packer->block && thread_pipe_claim(packer->thread_pipe, &packer->block) < 0)
+        if (!packer->block && thread_pipe_claim(packer->pipe, &packer->block) < 0)
             return fail_tar(packer, entry->name, err);
 
         /* It is read to where write_out would put it, which libarchive passes it straight to. */
@@ -218,27 +218,27 @@ static int pack(struct packer *packer, struct error *err)
         return fail_tar(packer, source->path, err);
     if (packer->block)
         send_block(packer);
-    if (thread_pipe_claim(packer->thread_pipe, &packer->block) < 0)
+    if (thread_pipe_claim(packer->pipe, &packer->block) < 0)
         return fail_tar(packer, source->path, err);
     send_block(packer);
     return 0;
 }
 
-int packer_run(const struct transfer_source *source, struct thread_pipe *thread_pipe,
+int packer_run(const struct transfer_source *source, struct thread_pipe *pipe,
                struct transfer_report *report, struct error *err)
 {
     AUTO_FREE struct packer *packer = NEW(struct packer);
 
     packer->source = source;
     packer->report = report;
-    packer->thread_pipe = thread_pipe;
+    packer->pipe = pipe;
     packer->tar = archive_write_new();
     packer->header = archive_entry_new();
 
     /* Freeing pads an unfinished file with zeros, which must not arrive as if they were its own. */
     int r = pack(packer, err);
     if (r < 0)
-        thread_pipe_stop(thread_pipe);
+        thread_pipe_stop(pipe);
     archive_write_free(packer->tar);
     archive_entry_free(packer->header);
     return r;

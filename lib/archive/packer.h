@@ -1,4 +1,4 @@
-/* The sending side of a transfer, on its thread: writes a tar archive onto a thread_pipe. */
+/* The sending side of a transfer, on its thread: writes a tar archive into a pipe. */
 #pragma once
 
 #include "lib/archive/transfer.h"
@@ -6,8 +6,8 @@
 
 #include <sys/stat.h>
 
-/* Fails with -EPIPE only if the thread_pipe was stopped. */
-int packer_run(const struct transfer_source *source, struct thread_pipe *thread_pipe,
+/* Fails with -EPIPE only if the pipe was stopped. */
+int packer_run(const struct transfer_source *source, struct thread_pipe *pipe,
                struct transfer_report *report, struct error *err);
 
 /* The rest is for a source's `produce`, which begins with a file or folder named ".". */

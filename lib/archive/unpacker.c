@@ -1,4 +1,4 @@
-/* Decides what may be made of each entry of a hostile archive. landing.c makes it. */
+/* Decides what may be made of each entry of a hostile archive. destination.c makes it. */
 #include "lib/archive/unpacker.h"
 
 #include "lib/archive/destination.h"
@@ -17,16 +17,16 @@ struct unpacker {
     const struct transfer_target *target;
     struct transfer_report *report;
     struct archive *tar;
-    struct destination landing;
-    char *item; /* its name in the landing's root, or NULL if it is merged into that */
+    struct destination destination;
+    char *item; /* its name in the destination's root, or NULL if it is merged into that */
     int64_t bytes, entries;
 
-    struct thread_pipe *thread_pipe;
+    struct thread_pipe *pipe;
     bool holds_block, ended;
     int64_t allowance; /* how much more may be read before the next entry is due */
 };
 
-/* A name in the archive, as the steps from the landing's root. */
+/* A name in the archive, as the steps from the destination's root. */
 struct route {
     char text[PATH_MAX];
     char *steps[TRANSFER_DEPTH_MAX + 1];
@@ -40,8 +40,8 @@ static la_ssize_t read_in(struct archive *tar, void *context, const void **data)
     struct slice block = SLICE_NONE;
 
     if (TAKE_VALUE(u->holds_block, false))
-        thread_pipe_return(u->thread_pipe);
-    if (!u->ended && (u->allowance < 0 || thread_pipe_take(u->thread_pipe, &block) < 0)) {
+        thread_pipe_return(u->pipe);
+    if (!u->ended && (u->allowance < 0 || thread_pipe_take(u->pipe, &block) < 0)) {
         archive_set_error(tar, EPROTO, u->allowance < 0 ? "a header is too long" : "it stopped");
         return -1;
     }
@@ -134,7 +134,7 @@ static int make_file(struct unpacker *u, struct archive_entry *entry, const char
     CLEANUP(destination_file_release) struct destination_file file = {.fd = -1};
     int64_t size = archive_entry_size(entry);
 
-    int r = destination_create(&u->landing, name, archive_entry_perm(entry), &file)
+    int r = destination_create(&u->destination, name, archive_entry_perm(entry), &file)
                 ?: copy_content(u, file.fd, size);
     return r ?: destination_finish(&file, archive_entry_mtime(entry));
 }
@@ -167,17 +167,17 @@ static int make(struct unpacker *u, struct archive_entry *entry, const struct ro
     mode_t type = archive_entry_filetype(entry);
 
     if (type == AE_IFDIR && !hardlink)
-        return destination_enter(&u->landing, route->steps, route->count, archive_entry_perm(entry),
-                                 archive_entry_mtime(entry));
+        return destination_enter(&u->destination, route->steps, route->count,
+                                 archive_entry_perm(entry), archive_entry_mtime(entry));
 
     const char *name = route->steps[route->count - 1];
-    int r = destination_enter(&u->landing, route->steps, route->count - 1, ACCESSPERMS, 0);
+    int r = destination_enter(&u->destination, route->steps, route->count - 1, ACCESSPERMS, 0);
     if (r < 0)
         return r;
     if (hardlink)
-        return destination_hardlink(&u->landing, name, linked->steps, linked->count);
+        return destination_hardlink(&u->destination, name, linked->steps, linked->count);
     if (type == AE_IFLNK)
-        return destination_symlink(&u->landing, name, archive_entry_symlink(entry));
+        return destination_symlink(&u->destination, name, archive_entry_symlink(entry));
     return make_file(u, entry, name);
 }
 
@@ -190,7 +190,7 @@ static int check_limits(struct unpacker *u, int64_t size, struct error *err)
         return error_set(err, EFBIG, "there is more than BERTH_MAX_TRANSFER (%s) allows",
                          units_format_size(limit, text));
     u->entries++;
-    if (limit && MAX(u->entries, u->landing.folders_made) > TRANSFER_ENTRIES_MAX)
+    if (limit && MAX(u->entries, u->destination.folders_made) > TRANSFER_ENTRIES_MAX)
         return error_set(err, E2BIG, "there are over %d files", TRANSFER_ENTRIES_MAX);
     u->bytes += size;
     u->allowance += size;
@@ -213,7 +213,7 @@ static const char *obstacle(int r)
 
 static int fail_to_write(struct unpacker *u, int r, struct error *err)
 {
-    return error_sys(err, r, "cannot write %s", buf_string(&u->landing.path));
+    return error_sys(err, r, "cannot write %s", buf_string(&u->destination.path));
 }
 
 static int unpack_entry(struct unpacker *u, struct archive_entry *entry, struct error *err)
@@ -229,7 +229,7 @@ static int unpack_entry(struct unpacker *u, struct archive_entry *entry, struct 
     bool is_item = !refusal && !route.inner;
     refusal = refusal ?: screen(u, entry, &route, &linked);
     r = refusal ? 0 : make(u, entry, &route, &linked);
-    if (r < 0 && !u->landing.lost_folder)
+    if (r < 0 && !u->destination.lost_folder)
         refusal = obstacle(r);
 
     if (r == -EPROTO)
@@ -244,7 +244,7 @@ static int unpack_entry(struct unpacker *u, struct archive_entry *entry, struct 
 }
 
 /* The path is the caller's own, so links in it are followed. */
-static int open_landing(struct unpacker *u, struct error *err)
+static int open_destination(struct unpacker *u, struct error *err)
 {
     const struct transfer_target *target = u->target;
     AUTO_FREE char *path = realpath(target->path, NULL) ?: xstrdup(target->path);
@@ -261,7 +261,7 @@ static int open_landing(struct unpacker *u, struct error *err)
     int r = fs_mkdirs(root, ACCESSPERMS, err);
     if (r < 0)
         return r;
-    r = destination_open(&u->landing, root);
+    r = destination_open(&u->destination, root);
     return r < 0 ? error_sys(err, r, "cannot open %s", root) : 0;
 }
 
@@ -281,31 +281,31 @@ static int unpack(struct unpacker *u, struct error *err)
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
             return fail_tar(u, err);
         u->allowance = HEADER_BYTES_MAX;
-        r = (u->landing.depth ? 0 : open_landing(u, err)) ?: unpack_entry(u, entry, err);
+        r = (u->destination.depth ? 0 : open_destination(u, err)) ?: unpack_entry(u, entry, err);
         u->allowance = HEADER_BYTES_MAX;
     }
     while (r == 0 && !u->ended)
         if (read_in(u->tar, u, &padding) < 0)
             r = fail_tar(u, err);
-    if (r < 0 || u->thread_pipe->cut_short || !u->landing.depth)
+    if (r < 0 || u->pipe->cut_short || !u->destination.depth)
         return r;
-    r = destination_enter(&u->landing, NULL, 0, 0, 0);
+    r = destination_enter(&u->destination, NULL, 0, 0, 0);
     return r < 0 ? fail_to_write(u, r, err) : 0;
 }
 
-int unpacker_run(const struct transfer_target *target, struct thread_pipe *thread_pipe,
+int unpacker_run(const struct transfer_target *target, struct thread_pipe *pipe,
                  struct transfer_report *report, struct error *err)
 {
     struct unpacker u = {.target = target,
                          .report = report,
                          .tar = archive_read_new(),
-                         .landing = {.on_conflict = target->on_conflict, .report = report},
-                         .thread_pipe = thread_pipe,
+                         .destination = {.on_conflict = target->on_conflict, .report = report},
+                         .pipe = pipe,
                          .allowance = HEADER_BYTES_MAX};
 
     int r = unpack(&u, err);
     archive_read_free(u.tar);
-    destination_close(&u.landing);
+    destination_close(&u.destination);
     free(u.item);
     return r;
 }

@@ -14,7 +14,7 @@ static struct thread_pipe_end make_end(unsigned available, bool on_thread)
     return (struct thread_pipe_end){eventfd(available, flags), .on_thread = on_thread};
 }
 
-int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **thread_pipe,
+int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **pipe,
                     struct error *err)
 {
     AUTO(thread_pipe_free) struct thread_pipe *made = NEW(struct thread_pipe);
@@ -26,29 +26,29 @@ int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **t
         mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (made->producer.available < 0 || made->consumer.available < 0 || made->blocks == MAP_FAILED)
         return error_errno(err, "cannot start the transfer");
-    *thread_pipe = TAKE_PTR(made);
+    *pipe = TAKE_PTR(made);
     return 0;
 }
 
-void thread_pipe_free(struct thread_pipe *thread_pipe)
+void thread_pipe_free(struct thread_pipe *pipe)
 {
-    if (!thread_pipe)
+    if (!pipe)
         return;
-    if (thread_pipe->blocks != MAP_FAILED)
-        munmap(thread_pipe->blocks, MEMORY_SIZE);
-    fd_close(&thread_pipe->producer.available);
-    fd_close(&thread_pipe->consumer.available);
-    free(thread_pipe);
+    if (pipe->blocks != MAP_FAILED)
+        munmap(pipe->blocks, MEMORY_SIZE);
+    fd_close(&pipe->producer.available);
+    fd_close(&pipe->consumer.available);
+    free(pipe);
 }
 
-static int await_block(struct thread_pipe *thread_pipe, const struct thread_pipe_end *end)
+static int await_block(struct thread_pipe *pipe, const struct thread_pipe_end *end)
 {
     eventfd_t one;
     int r = end->on_thread ? 0 : fiber_share();
 
-    while (r == 0 && !thread_pipe->stopped && eventfd_read(end->available, &one) < 0)
+    while (r == 0 && !pipe->stopped && eventfd_read(end->available, &one) < 0)
         r = errno == EAGAIN ? fiber_wait_readable(end->available) : errno == EINTR ? 0 : -errno;
-    return r == 0 && thread_pipe->stopped ? -EPIPE : r;
+    return r == 0 && pipe->stopped ? -EPIPE : r;
 }
 
 static void pass_block(struct thread_pipe_end *from, const struct thread_pipe_end *to)
@@ -57,40 +57,39 @@ static void pass_block(struct thread_pipe_end *from, const struct thread_pipe_en
     eventfd_write(to->available, 1);
 }
 
-int thread_pipe_claim(struct thread_pipe *thread_pipe, char **block)
+int thread_pipe_claim(struct thread_pipe *pipe, char **block)
 {
-    int r = await_block(thread_pipe, &thread_pipe->producer);
+    int r = await_block(pipe, &pipe->producer);
 
     if (r == 0)
-        *block = thread_pipe->blocks + thread_pipe->producer.next * THREAD_PIPE_BLOCK_SIZE;
+        *block = pipe->blocks + pipe->producer.next * THREAD_PIPE_BLOCK_SIZE;
     return r;
 }
 
-void thread_pipe_send(struct thread_pipe *thread_pipe, size_t len)
+void thread_pipe_send(struct thread_pipe *pipe, size_t len)
 {
-    thread_pipe->lengths[thread_pipe->producer.next] = len;
-    pass_block(&thread_pipe->producer, &thread_pipe->consumer);
+    pipe->lengths[pipe->producer.next] = len;
+    pass_block(&pipe->producer, &pipe->consumer);
 }
 
-int thread_pipe_take(struct thread_pipe *thread_pipe, struct slice *block)
+int thread_pipe_take(struct thread_pipe *pipe, struct slice *block)
 {
-    size_t next = thread_pipe->consumer.next;
-    int r = await_block(thread_pipe, &thread_pipe->consumer);
+    size_t next = pipe->consumer.next;
+    int r = await_block(pipe, &pipe->consumer);
 
     if (r == 0)
-        *block =
-            SLICE(thread_pipe->blocks + next * THREAD_PIPE_BLOCK_SIZE, thread_pipe->lengths[next]);
+        *block = SLICE(pipe->blocks + next * THREAD_PIPE_BLOCK_SIZE, pipe->lengths[next]);
     return r;
 }
 
-void thread_pipe_return(struct thread_pipe *thread_pipe)
+void thread_pipe_return(struct thread_pipe *pipe)
 {
-    pass_block(&thread_pipe->consumer, &thread_pipe->producer);
+    pass_block(&pipe->consumer, &pipe->producer);
 }
 
-void thread_pipe_stop(struct thread_pipe *thread_pipe)
+void thread_pipe_stop(struct thread_pipe *pipe)
 {
-    thread_pipe->stopped = true;
-    eventfd_write(thread_pipe->producer.available, 1);
-    eventfd_write(thread_pipe->consumer.available, 1);
+    pipe->stopped = true;
+    eventfd_write(pipe->producer.available, 1);
+    eventfd_write(pipe->consumer.available, 1);
 }

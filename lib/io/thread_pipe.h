@@ -31,18 +31,18 @@ enum thread_pipe_direction {
     THREAD_PIPE_FROM_THREAD,
 };
 
-int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **thread_pipe,
+int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **pipe,
                     struct error *err);
-void thread_pipe_free(struct thread_pipe *thread_pipe);
+void thread_pipe_free(struct thread_pipe *pipe);
 DEFINE_AUTO(struct thread_pipe *, thread_pipe_free)
 
 /* The producer fills the block that it was given, and sends it. An empty one is the end. */
-int thread_pipe_claim(struct thread_pipe *thread_pipe, char **block);
-void thread_pipe_send(struct thread_pipe *thread_pipe, size_t len);
+int thread_pipe_claim(struct thread_pipe *pipe, char **block);
+void thread_pipe_send(struct thread_pipe *pipe, size_t len);
 
 /* The consumer returns each block before it takes the next. */
-int thread_pipe_take(struct thread_pipe *thread_pipe, struct slice *block);
-void thread_pipe_return(struct thread_pipe *thread_pipe);
+int thread_pipe_take(struct thread_pipe *pipe, struct slice *block);
+void thread_pipe_return(struct thread_pipe *pipe);
 
 /* From now on, claiming and taking fail with -EPIPE at both ends. */
-void thread_pipe_stop(struct thread_pipe *thread_pipe);
+void thread_pipe_stop(struct thread_pipe *pipe);

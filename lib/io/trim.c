@@ -6,7 +6,7 @@
 #include <event2/event_struct.h>
 #include <malloc.h>
 
-/* Rest begins after one whole period with no work. */
+/* The program is idle after one whole period with no work. */
 #define PERIOD_SECONDS 2
 
 /* Until then malloc keeps what it has, since fresh pages cost more than filling them does. */
@@ -16,7 +16,7 @@
 static LIST_HEAD(, spare_buf) spares;
 static struct event timer;
 static enum {
-    RESTING,
+    IDLE,
     WORKING,
     QUIET
 } state;
@@ -39,8 +39,8 @@ static void start_period(void)
 
 static void end_period(UNUSED evutil_socket_t fd, UNUSED short events, UNUSED void *argument)
 {
-    state = state == WORKING ? QUIET : RESTING;
-    if (state == RESTING)
+    state = state == WORKING ? QUIET : IDLE;
+    if (state == IDLE)
         release_memory();
     else
         start_period();
@@ -53,12 +53,12 @@ void trim_start(struct event_base *base)
     mallopt(M_MMAP_THRESHOLD, KEPT_BLOCK_MAX);
     mallopt(M_TRIM_THRESHOLD, KEPT_FREE_MAX);
     evtimer_assign(&timer, base, end_period, NULL);
-    state = RESTING;
+    state = IDLE;
 }
 
 void trim_postpone(void)
 {
-    if (TAKE_VALUE(state, WORKING) == RESTING)
+    if (TAKE_VALUE(state, WORKING) == IDLE)
         start_period();
 }
 

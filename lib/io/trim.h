@@ -8,7 +8,7 @@
 
 struct event_base;
 
-/* For lib/fiber, which reports each time that it runs a fiber. */
+/* For fiber.c, which reports each time that it runs a fiber. */
 void trim_start(struct event_base *base);
 void trim_postpone(void);
 void trim_stop(void);

@@ -1,8 +1,8 @@
 /*
  * The server side of MCP, apart from any transport: one message in, at most one reply out.
  *
- * There are two eras. The legacy one (2024-11-05 to 2025-11-25) begins with `initialize`; in the
- * modern one (2026-07-28) each request names its version. The era is judged per request, and no
+ * The legacy protocol versions (2024-11-05 to 2025-11-25) begin with `initialize`; in the
+ * modern one (2026-07-28) each request names its version. The version is judged per request, and no
  * state is kept between requests, so a client may mix them or skip the handshake.
  */
 #pragma once
@@ -78,7 +78,7 @@ struct mcp_exchange {
     void *context;                  /* for handlers: who is calling */
     struct mcp_requests *in_flight; /* what a cancellation in this message may refer to */
     const char *client;             /* if clients share in_flight: what may tell them apart */
-    bool modern;                    /* the transport has already seen a sign of the modern era */
+    bool modern; /* the transport has already seen a sign of the modern version */
     int (*admit)(struct mcp_request *request, struct error *err); /* optional */
     void (*notify)(struct mcp_exchange *exchange, struct slice message);
     /* Set only if a method may take the connection over: sends `reply` and hands it out. */

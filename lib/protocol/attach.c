@@ -18,7 +18,7 @@
 
 #define SHELL_SAFE LETTERS_AND_DIGITS "_./+-"
 #define EXIT_STATUS_MAX 255
-#define BROKEN_PIPE_PATIENCE_MS 5000
+#define BROKEN_PIPE_TIMEOUT_MS 5000
 
 /* Whoever presses Ctrl-C this often means it. */
 #define INTERRUPTS_BEFORE_KILL 3
@@ -66,9 +66,9 @@ static struct session session_new(bool terminal)
     };
 }
 
-static bool is_ready(int fd, short events, int patience_ms)
+static bool is_ready(int fd, short events, int timeout_ms)
 {
-    return poll(&(struct pollfd){fd, events, 0}, 1, patience_ms) > 0;
+    return poll(&(struct pollfd){fd, events, 0}, 1, timeout_ms) > 0;
 }
 
 static int sink_write(struct sink *sink, struct slice bytes)
@@ -200,7 +200,7 @@ static int receive(struct session *session, cJSON **end, struct error *err)
 static void await_end(struct session *session)
 {
     AUTO_BUF struct buf payload = {0};
-    SCOPED_TIMEOUT(BROKEN_PIPE_PATIENCE_MS);
+    SCOPED_TIMEOUT(BROKEN_PIPE_TIMEOUT_MS);
 
     while (attach_read(session->stream, &payload) > 0 && fiber_share() == 0)
         continue;
