@@ -135,9 +135,7 @@ int cgroups_build(struct error *err)
 
 void cgroups_renew_jobs(void)
 {
-    struct error err;
-
     if (cgroup_remove(CGROUP_JOBS) == -EBUSY)
         cgroup_write(CGROUP_PIDS, CGROUP_JOBS, "pids.max", "max");
-    make_group(CGROUP_JOBS, hand_down_essentials, &err);
+    make_group(CGROUP_JOBS, hand_down_essentials, IGNORE_ERROR);
 }

@@ -112,9 +112,7 @@ static int bind_to_itself(const char *path, unsigned long flags)
  */
 static void mount_spare_proc(void)
 {
-    struct error err;
-
-    if (fs_mkdirs(SPARE_FOLDER "/proc", 0700, &err) == 0 &&
+    if (fs_mkdirs(SPARE_FOLDER "/proc", 0700, IGNORE_ERROR) == 0 &&
         mount("proc", SPARE_FOLDER "/proc", "proc", MOUNT_DATA_ONLY, NULL) == 0)
         bind_to_itself(SPARE_FOLDER, 0);
 }

@@ -63,9 +63,8 @@ static int put_on_path(const char *variant, struct error *err)
 static bool has_legacy_tables(void)
 {
     AUTO_BUF struct buf names = BUF_LIMITED(KIB);
-    struct error err;
 
-    return fs_read("/proc/net/ip_tables_names", &names, &err) == 0 && names.len > 0;
+    return fs_read("/proc/net/ip_tables_names", &names, IGNORE_ERROR) == 0 && names.len > 0;
 }
 
 int iptables_choose(struct error *err)

@@ -100,9 +100,7 @@ static void __attribute__((noreturn)) become_keeper(int listener, int report, bo
 
 pid_t keeper_fork(int listener, int report, bool only_check)
 {
-    struct error err;
-
-    pid_t pid = process_fork(cgroup_make(KEEPER_GROUP, &err) == 0 ? KEEPER_GROUP : NULL);
+    pid_t pid = process_fork(cgroup_make(KEEPER_GROUP, IGNORE_ERROR) == 0 ? KEEPER_GROUP : NULL);
     if (pid == 0)
         become_keeper(listener, report, only_check);
     return pid;

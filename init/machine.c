@@ -83,13 +83,12 @@ static void load_modules(void)
     const char *argv[3 + ARRAY_SIZE(modules) + 1] = {"modprobe", "-q", "-a"};
     struct slice line, word;
     char name[NAME_MAX];
-    struct error err;
 
     /* Any of these may be built in, or not be wanted by this kernel. */
     memcpy(argv + 3, modules, sizeof(modules));
     process_succeeds(argv);
 
-    fs_read(MODULES_FILE, &listed, &err);
+    fs_read(MODULES_FILE, &listed, IGNORE_ERROR);
     for (struct slice rest = buf_slice(&listed); slice_split(&rest, '\n', &line);) {
         line = slice_trim(line);
         if (slice_split(&line, ' ', &word) && !slice_starts_with(word, "#") &&

@@ -92,10 +92,10 @@ static void __attribute__((noreturn)) become_service(const struct service *servi
 static pid_t start(struct unit *unit)
 {
     struct service *service = service_of(unit);
-    struct error err;
 
     service->is_news = true;
-    pid_t pid = process_fork(cgroup_make(service->group, &err) == 0 ? service->group : NULL);
+    pid_t pid =
+        process_fork(cgroup_make(service->group, IGNORE_ERROR) == 0 ? service->group : NULL);
     if (pid == 0)
         become_service(service);
     return pid;

@@ -83,11 +83,10 @@ static int bring_up_to_date(struct interpreter *interpreter, const struct path *
 {
     bool has_news = filename;
     AUTO_FREE char **envp = NULL;
-    struct error ignored;
     int r = 0;
     SCOPED_TIMEOUT(CHORE_TIMEOUT_MS);
 
-    environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, &ignored);
+    environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, IGNORE_ERROR);
     const char *path = envp ? assigned_value(envp, "PATH") : NULL;
     if (path && !streq(path, interpreter->path) && !strchr(path, '\n')) {
         free(interpreter->path);

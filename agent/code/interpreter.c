@@ -30,11 +30,11 @@ void answer_free(struct answer *answer)
 /* It does not wait, since the answer may hold a share already. */
 static bool find_room(struct answer *answer, size_t len)
 {
-    struct error ignored;
     SCOPED_TIMEOUT(0);
 
     return answer->image_bytes + len <= IMAGE_BYTES_MAX &&
-           budget_take(&all_images, len, &answer->image_shares[answer->image_count], &ignored) == 0;
+           budget_take(&all_images, len, &answer->image_shares[answer->image_count],
+                       IGNORE_ERROR) == 0;
 }
 
 static void take_image(struct answer *answer, struct slice base64, bool is_whole)

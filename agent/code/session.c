@@ -80,13 +80,11 @@ static bool has_memory(size_t wanted)
 
 static void set_oom_score(const struct session *session, const char *score)
 {
-    struct error ignored;
-
     if (!is_alive(session))
         return;
     AUTO_FREE char *path =
         xasprintf("/proc/%d/oom_score_adj", (int)process_pid(session->interpreter->job));
-    fs_poke(path, score, &ignored);
+    fs_poke(path, score, IGNORE_ERROR);
 }
 
 /* Each of these three waits, but is done with the session before it does. */

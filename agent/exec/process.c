@@ -236,7 +236,6 @@ static void answer_terminal(struct slice bytes, void *argument)
 static void adopt_ends(struct job *job, const struct process_spec *spec, struct spawn_ends *ends)
 {
     struct process *process = job->process;
-    struct error ignored;
 
     process->terminal = TAKE_FD(ends->terminal);
     process->input_file = ends->input_file;
@@ -251,7 +250,7 @@ static void adopt_ends(struct job *job, const struct process_spec *spec, struct 
         job->terminal = terminal_new(spec->rows ?: TERMINAL_ROWS, spec->columns ?: TERMINAL_COLUMNS,
                                      answer_terminal, &process->input);
     if (spec->input.data)
-        process_write(job, spec->input, !spec->open_stdin && !spec->tty, &ignored);
+        process_write(job, spec->input, !spec->open_stdin && !spec->tty, IGNORE_ERROR);
 }
 
 int process_start(const struct process_spec *spec, struct job **started, struct error *err)

@@ -37,7 +37,6 @@ static struct cgroup_events read_events(const struct process_tree *tree)
 void process_tree_init(struct process_tree *tree)
 {
     static uint64_t number;
-    struct error ignored;
 
     if (spare_count) {
         *tree = spares[--spare_count];
@@ -46,7 +45,7 @@ void process_tree_init(struct process_tree *tree)
     }
     *tree = (struct process_tree){0};
     snprintf(tree->group, sizeof(tree->group), CGROUP_JOBS "/%s-%" PRIu64, table_epoch(), ++number);
-    if (cgroup_make(tree->group, &ignored) == 0)
+    if (cgroup_make(tree->group, IGNORE_ERROR) == 0)
         return;
     *tree->group = '\0';
     snprintf(tree->mark, sizeof(tree->mark), PROCESS_TREE_MARK_NAME "=%s.%" PRIu64, table_epoch(),

@@ -132,7 +132,7 @@ static bool start_shell(struct standby *standby, char *const *envp)
     struct process_spec early = {.argv = shell.argv,
                                  .program = environment_shell(),
                                  .fds = {[SCRIPT_FD] = standby->script, [GATE_FD] = shells_gate}};
-    return spawn_start(&early, envp, &standby->tree, &standby->ends, &(struct error){""}) == 0;
+    return spawn_start(&early, envp, &standby->tree, &standby->ends, IGNORE_ERROR) == 0;
 }
 
 static void keep(UNUSED void *unused)
@@ -142,7 +142,7 @@ static void keep(UNUSED void *unused)
 
     *standby = (struct standby){.ends = {-1, {-1, -1}, -1}, .script = -1, .gate = -1};
     int r = fiber_sleep(head_start_ms)
-                ?: environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, &(struct error){""});
+                ?: environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, IGNORE_ERROR);
     preparing = false;
 
     /* BASH_ENV names a file that the shell would run too early. */

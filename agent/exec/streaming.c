@@ -23,11 +23,10 @@ struct attachment {
 static void obey(struct attachment *attachment, int type, struct slice payload)
 {
     uint32_t number = attach_number(payload);
-    struct error ignored;
 
     if (type == ATTACH_STDIN) {
         attachment->unacknowledged += payload.len;
-        process_write(attachment->job, payload, !payload.len, &ignored);
+        process_write(attachment->job, payload, !payload.len, IGNORE_ERROR);
     } else if (type == ATTACH_RESIZE) {
         process_resize(attachment->job, (uint16_t)(number >> 16), (uint16_t)number);
     } else if (type == ATTACH_SIGNAL && number > 0 && number < NSIG) {
@@ -149,7 +148,6 @@ int streaming_handle_exec(struct mcp_request *request, struct error *err)
 {
     AUTO_JSON cJSON *params = NULL;
     AUTO_JOB struct job *job = NULL;
-    struct error ignored;
 
     int r = json_parse(request->params, &params, err);
     if (r < 0)
@@ -183,7 +181,7 @@ int streaming_handle_exec(struct mcp_request *request, struct error *err)
     if (job->running && spec.tty)
         job_signal(job, SIGHUP);
     else if (job->running)
-        process_write(job, SLICE_NONE, true, &ignored);
+        process_write(job, SLICE_NONE, true, IGNORE_ERROR);
     return r;
 }
 

@@ -243,7 +243,7 @@ static int write_in_place(struct step *step)
     if (step->progress != IN_PLACE)
         return 0;
     if (!step->change->before->has_bytes)
-        step->has_backup = fs_read(step->target, &step->backup, &(struct error){""}) == 0;
+        step->has_backup = fs_read(step->target, &step->backup, IGNORE_ERROR) == 0;
     step->progress = OVERWRITTEN;
 
     int r = overwrite(step->target, step->change->bytes);

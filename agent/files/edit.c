@@ -93,7 +93,7 @@ static void replace_from(struct matcher *m, size_t match, struct edit *edit, str
     size_t head, tail, copied = 0;
 
     common_ends(m->old_text, m->new_text, &head, &tail);
-    struct slice middle = slice_skip(slice_head(m->new_text, m->new_text.len - tail), head);
+    struct slice middle = slice_between(m->new_text, head, m->new_text.len - tail);
 
     for (; match != NOT_FOUND && !out->overflowed;
          match = find(m->plain, match + m->old_text.len, m->old_text)) {
@@ -101,7 +101,7 @@ static void replace_from(struct matcher *m, size_t match, struct edit *edit, str
         struct splice splice = {.old_start = to_text_offset(m, match + head)};
 
         splice.old_end = to_text_offset(m, match + m->old_text.len - tail);
-        buf_append(out, slice_skip(slice_head(m->text, splice.old_start), copied));
+        buf_append(out, slice_between(m->text, copied, splice.old_start));
         splice.new_start = out->len;
         if (m->exact || m->plain.len == m->text.len)
             buf_append(out, middle);

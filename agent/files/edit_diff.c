@@ -15,11 +15,6 @@ struct diff {
     bool whole;
 };
 
-static struct slice range(struct slice text, size_t start, size_t end)
-{
-    return slice_skip(slice_head(text, end), start);
-}
-
 static bool at_line_start(struct slice text, size_t offset)
 {
     return offset == 0 || text.data[offset - 1] == '\n';
@@ -77,8 +72,8 @@ static void put_excerpt(struct diff *diff, char sign, struct slice text, size_t 
     size_t line_start = text_line_start(text, start), line_end = text_skip_lines(text, end, 1);
     bool cut_start = start - line_start > EXCERPT_CONTEXT_BYTES;
     bool cut_end = line_end - end > EXCERPT_CONTEXT_BYTES;
-    struct slice part = range(text, cut_start ? start - EXCERPT_CONTEXT_BYTES : line_start,
-                              cut_end ? end + EXCERPT_CONTEXT_BYTES : line_end);
+    struct slice part = slice_between(text, cut_start ? start - EXCERPT_CONTEXT_BYTES : line_start,
+                                      cut_end ? end + EXCERPT_CONTEXT_BYTES : line_end);
 
     part = cut_start ? utf8_trim_start(part) : part;
     put_part(diff, sign, cut_end ? utf8_trim_end(part) : part, cut_start, cut_end);
@@ -113,7 +108,7 @@ bool edit_in_long_line(const struct edit *edit, struct slice before, struct slic
 
 static void put_range(struct buf *out, char sign, struct slice text, size_t start, size_t end)
 {
-    size_t count = text_count_lines(range(text, start, end));
+    size_t count = text_count_lines(slice_between(text, start, end));
 
     buf_printf(out, " %c%zu,%zu", sign, text_line_number(text, start) - !count, count);
 }
@@ -132,11 +127,11 @@ static void put_hunk(struct diff *diff, const struct splice *first, const struct
     buf_puts(diff->out, " @@\n");
 
     for (const struct splice *block = first; block <= last; start = block++->old_end) {
-        put_lines(diff, ' ', range(diff->before, start, block->old_start));
-        put_lines(diff, '-', range(diff->before, block->old_start, block->old_end));
-        put_lines(diff, '+', range(diff->after, block->new_start, block->new_end));
+        put_lines(diff, ' ', slice_between(diff->before, start, block->old_start));
+        put_lines(diff, '-', slice_between(diff->before, block->old_start, block->old_end));
+        put_lines(diff, '+', slice_between(diff->after, block->new_start, block->new_end));
     }
-    put_lines(diff, ' ', range(diff->before, start, end));
+    put_lines(diff, ' ', slice_between(diff->before, start, end));
 }
 
 bool edit_diff(const struct edit *edit, struct slice before, struct slice after, struct buf *out)

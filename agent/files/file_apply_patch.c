@@ -32,11 +32,10 @@ static void patching_release(struct patching *patching)
 
 static bool is_on_disk(const struct plan *plan, const char *name)
 {
-    struct error ignored;
     struct path path;
     struct stat st;
 
-    return path_parse(name, &plan->base, &path, &ignored) == 0 && lstat(path.real, &st) == 0;
+    return path_parse(name, &plan->base, &path, IGNORE_ERROR) == 0 && lstat(path.real, &st) == 0;
 }
 
 static char *name_in(enum tree tree, const struct patch_file *file)
@@ -173,8 +172,7 @@ static bool adds_from_nothing(const struct patch_file *file)
 {
     return file->action == PATCH_UPDATE && file->hunk_count == 1 && file->hunks->numbered &&
            !file->hunks->old_line && slice_starts_with(file->hunks->body, "+") &&
-           !memmem(file->hunks->body.data, file->hunks->body.len, "\n ", 2) &&
-           !memmem(file->hunks->body.data, file->hunks->body.len, "\n-", 2);
+           !slice_contains(file->hunks->body, "\n ") && !slice_contains(file->hunks->body, "\n-");
 }
 
 static int fail_absent(const struct draft *draft, struct error *err)

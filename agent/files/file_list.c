@@ -59,7 +59,7 @@ static bool names_hidden(const struct pattern_glob *glob)
     struct slice rest = buf_slice(&glob->patterns), pattern;
 
     while (!glob->inverted && slice_split(&rest, '\0', &pattern))
-        if (slice_starts_with(pattern, ".") || memmem(pattern.data, pattern.len, "/.", 2))
+        if (slice_starts_with(pattern, ".") || slice_contains(pattern, "/."))
             return true;
     return false;
 }

@@ -99,7 +99,7 @@ static int check_outcome(struct call *call, const struct search *search, struct 
     if (!search->began || job->exit_code != RIPGREP_TROUBLE)
         return error_set(err, EINVAL, "the search failed with status %d: %.*s", job->exit_code,
                          (int)words.len, words.data);
-    if (!memmem(words.data, words.len, "No files were searched", strlen("No files were searched")))
+    if (!slice_contains(words, "No files were searched"))
         json_set_text(call->result, "warning", words);
     return 0;
 }
@@ -113,7 +113,7 @@ static void find_links(void *argument)
 {
     struct walk *walk = argument;
 
-    if (fiber_offload(run_walk, walk, &(struct error){""}) < 0)
+    if (fiber_offload(run_walk, walk, IGNORE_ERROR) < 0)
         walk->cut = "it could not be read";
 }
 

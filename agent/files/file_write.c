@@ -26,10 +26,9 @@ static int parse_mode(const char *text, struct change *change, struct error *err
 static void survey_old(const struct change *change, struct text_survey *survey)
 {
     AUTO_READER struct reader reader = READER_CLOSED;
-    struct error ignored;
 
-    if (change->before->st.st_size && reader_open(&reader, change->path, &ignored) == 0)
-        reader_survey(&reader, survey, &ignored);
+    if (change->before->st.st_size && reader_open(&reader, change->path, IGNORE_ERROR) == 0)
+        reader_survey(&reader, survey, IGNORE_ERROR);
 }
 
 /* Whether it has a \x80 to \xff, as file_read shows the bytes of an unknown charset. */

@@ -12,9 +12,8 @@ static void read_rules(struct buf *rules, const char *folder, const char *name)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
     size_t before = rules->len;
-    struct error ignored;
 
-    if (fs_read_optional(path, rules, &ignored) == 0 && rules->len > before)
+    if (fs_read_optional(path, rules, IGNORE_ERROR) == 0 && rules->len > before)
         buf_putc(rules, '\n');
 }
 

@@ -92,7 +92,7 @@ static void put_nearest(struct slice text, struct slice wanted, size_t start, si
     size_t line_start = text_line_start(text, start), line_end = text_skip_lines(text, end - 1, 1);
     size_t from = start - MIN(start - line_start, LINE_CONTEXT_MAX);
     size_t to = MIN(line_end, end + LINE_CONTEXT_MAX);
-    struct slice near = utf8_trim_end(utf8_trim_start(slice_skip(slice_head(text, to), from)));
+    struct slice near = utf8_trim_end(utf8_trim_start(slice_between(text, from, to)));
     struct slice shown = text_fit_escaped(near, TEXT_UTF8, SHOWN_BYTES_MAX);
 
     buf_printf(out, "The nearest text is at line %zu", text_line_number(text, start));
@@ -109,7 +109,7 @@ void nearest_describe(struct slice text, struct slice wanted, struct buf *out)
 {
     size_t start = 0, end = 0;
 
-    if (text.len && memchr(text.data, '\r', text.len) && !memchr(text.data, '\n', text.len))
+    if (slice_contains(text, "\r") && !slice_contains(text, "\n"))
         buf_puts(out, "The file's lines end with \\r alone, so use file_edit and write them so. ");
     if (!find_window(text, wanted, &start, &end)) {
         buf_puts(out, "Nothing in the file is like it; read the file again.");

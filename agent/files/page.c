@@ -20,8 +20,8 @@ static void keep(struct page *page, struct slice piece)
         page->start = page->seen + from;
         page->start_line = page->newlines + text_line_number(piece, from);
     }
-    buf_append(&page->kept, slice_head(slice_skip(slice_head(piece, to), from),
-                                       page->keep_max - page->kept.len));
+    buf_append(&page->kept,
+               slice_head(slice_between(piece, from, to), page->keep_max - page->kept.len));
 }
 
 void page_add(struct page *page, struct slice piece)

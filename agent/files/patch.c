@@ -118,8 +118,8 @@ static bool is_envelope(struct slice text)
         if (slice_starts_with(line, "diff ") || slice_starts_with(line, "--- "))
             return false;
         line = slice_trim(line);
-        if (slice_starts_with(line, "*** ") && (slice_starts_with(line, "*** Begin Patch") ||
-                                                memmem(line.data, line.len, " File:", 6)))
+        if (slice_starts_with(line, "*** ") &&
+            (slice_starts_with(line, "*** Begin Patch") || slice_contains(line, " File:")))
             return true;
     }
     return false;

@@ -8,11 +8,7 @@
 
 static struct slice indentation(struct slice line)
 {
-    size_t len = 0;
-
-    while (len < line.len && (line.data[len] == ' ' || line.data[len] == '\t'))
-        len++;
-    return slice_head(line, len);
+    return slice_head(line, slice_span(line, " \t"));
 }
 
 static bool at_marker(struct slice rest, const char *marker)
@@ -22,9 +18,7 @@ static bool at_marker(struct slice rest, const char *marker)
 
 static bool at_last_end(struct slice rest)
 {
-    if (!slice_is(slice_trim(patch_take_line(&rest)), END))
-        return false;
-    return !rest.len || !memmem(rest.data, rest.len, END, strlen(END));
+    return slice_is(slice_trim(patch_take_line(&rest)), END) && !slice_contains(rest, END);
 }
 
 /*

@@ -134,11 +134,10 @@ static bool rest_fits(struct document *document, const struct patch_file *file,
                       const struct patch_hunk *spec, size_t from)
 {
     CLEANUP(lines_release) struct lines hunk = {0};
-    struct error ignored;
 
     while (++spec != file->hunks + file->hunk_count) {
         document->work += spec->body.len;
-        if (document->work > PATCH_WORK_MAX || patch_read_hunk(file, spec, &hunk, &ignored) < 0)
+        if (document->work > PATCH_WORK_MAX || patch_read_hunk(file, spec, &hunk, IGNORE_ERROR) < 0)
             return false;
         size_t at = first_fit(document, spec, &hunk, from).at;
         if (at == NOWHERE)

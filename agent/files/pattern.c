@@ -8,7 +8,7 @@
 #define GLOB_BYTES_MAX PATH_MAX
 
 /* Readers of globs differ on much else, but all take these as they are. */
-#define PLAIN "._-+=@%~()"
+#define PLAIN LETTERS_AND_DIGITS "._-+=@%~()"
 
 typedef bool name_matcher(struct slice pattern, struct slice name);
 
@@ -28,7 +28,7 @@ static bool glob_name_matches(struct slice pattern, struct slice name)
 
     if (name_matches(pattern, name))
         return true;
-    if (!name.len || !memchr(name.data, '[', name.len))
+    if (!slice_contains(name, "["))
         return false;
     for (size_t i = 0; i < pattern.len; i++) {
         if (pattern.data[i] == '[' && (!i || pattern.data[i - 1] != '\\'))
@@ -193,22 +193,12 @@ bool pattern_glob_enters(const struct pattern_glob *glob, struct slice folder)
     return glob->inverted;
 }
 
-/* How many leading bytes are letters, digits or among `others`. */
-static size_t span(struct slice text, const char *others)
-{
-    size_t len = 0;
-
-    while (len < text.len &&
-           (isalnum((unsigned char)text.data[len]) || strchr(others, text.data[len])))
-        len++;
-    return len;
-}
-
 /* Appends a pattern for one name that matches at least what `part` does, whoever reads it. */
 static void append_widened(struct buf *out, struct slice part)
 {
     while (part.len) {
-        size_t plain = span(part, PLAIN), listed = span(slice_skip(part, 1), "");
+        size_t plain = slice_span(part, PLAIN);
+        size_t listed = slice_span(slice_skip(part, 1), LETTERS_AND_DIGITS);
         bool simple_class =
             part.data[0] == '[' && listed && slice_starts_with(slice_skip(part, 1 + listed), "]");
 
@@ -257,7 +247,7 @@ static void append_exclusions(struct buf *rules, const struct pattern_glob *glob
     struct slice rest = buf_slice(&glob->patterns), pattern;
 
     while (slice_split(&rest, '\0', &pattern))
-        if (span(pattern, PLAIN "*/") == pattern.len &&
+        if (slice_span(pattern, PLAIN "*/") == pattern.len &&
             slice_ends_with(pattern, "/**") == of_folders)
             buf_printf(rules, "%.*s\n", (int)pattern.len, pattern.data);
 }

@@ -84,18 +84,17 @@ static int read_text(struct search_line *line, struct reader *reader, const char
 {
     const struct search_place *last = &line->places[line->place_count - 1];
     size_t position = 0;
-    struct error ignored;
     struct slice piece;
     int r;
 
     if (charset && !streq(charset, "UTF-8")) {
-        r = reader_convert_from(reader, charset, &ignored);
+        r = reader_convert_from(reader, charset, IGNORE_ERROR);
     } else {
         position = line->offset + lead_start(line->places->column);
-        r = reader_seek(reader, position, &ignored);
+        r = reader_seek(reader, position, IGNORE_ERROR);
     }
     while (r >= 0 && last->around.len < AROUND_BYTES &&
-           (r = reader_next(reader, &piece, &ignored)) > 0) {
+           (r = reader_next(reader, &piece, IGNORE_ERROR)) > 0) {
         take_text(line, line->offset, position, piece);
         position += piece.len;
     }
@@ -107,10 +106,9 @@ static int fetch_from_file(void *argument)
 {
     const struct fetch *fetch = argument;
     AUTO_READER struct reader reader = READER_CLOSED;
-    struct error ignored;
 
     /* If the file has gone meanwhile, the match is still reported. */
-    if (reader_open(&reader, fetch->file, &ignored) < 0)
+    if (reader_open(&reader, fetch->file, IGNORE_ERROR) < 0)
         return 0;
     const char *marked = charset_of_mark(buf_slice(&reader.pending));
     fetch->line->offset += marked ? strlen(UTF8_BOM) : 0;
@@ -136,7 +134,7 @@ int search_line_fill(struct search_line *line, struct slice text, const struct p
         return 0;
 
     int r = fiber_offload(fetch_from_file, &(struct fetch){line, file, charset, !text.data},
-                          &(struct error){""});
+                          IGNORE_ERROR);
     for (size_t i = 0; !text.data && i < line->place_count; i++) {
         struct search_place *place = &line->places[i];
         struct slice around = buf_slice(&place->around);

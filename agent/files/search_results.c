@@ -29,7 +29,6 @@ static void append_data(struct buf *out, struct slice data)
 static void take_begin(struct search *search, struct slice data)
 {
     AUTO_BUF struct buf name = {0}, spelled = {0};
-    struct error ignored;
 
     append_data(&name, json_member(data, "path"));
     filename_escape(&spelled, buf_slice(&name));
@@ -38,7 +37,7 @@ static void take_begin(struct search *search, struct slice data)
     search->file_wanted = !slice_eat(&inside, "./") || pattern_glob_matches(search->glob, inside);
     search->last = NULL;
     cJSON_Delete(TAKE_PTR(search->before));
-    if (path_parse(buf_string(&spelled), search->root, &search->file, &ignored) < 0)
+    if (path_parse(buf_string(&spelled), search->root, &search->file, IGNORE_ERROR) < 0)
         search->cut = "a match is in a file whose path is too long; leave it out with glob";
 }
 

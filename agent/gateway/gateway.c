@@ -54,9 +54,8 @@ static void serve(UNUSED void *unused)
 static int listen_on(uint16_t port)
 {
     struct net_address address;
-    struct error ignored;
 
-    return net_ip_address("127.0.0.1", port, &address, &ignored) ?: net_listen(&address);
+    return net_ip_address("127.0.0.1", port, &address, IGNORE_ERROR) ?: net_listen(&address);
 }
 
 void gateway_start(void)

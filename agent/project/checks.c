@@ -38,8 +38,8 @@ static bool mentions(const struct project *project, const char *name, const char
 {
     AUTO_BUF struct buf text = {0};
 
-    load(project, name, &text, &(struct error){""});
-    return text.len && memmem(text.data, text.len, words, strlen(words));
+    load(project, name, &text, IGNORE_ERROR);
+    return slice_contains(buf_slice(&text), words);
 }
 
 /* Names go into a shell command as they are, so only plain ones are offered. */

@@ -28,9 +28,8 @@ static struct job *query_start(const char *const *argv)
 {
     struct process_spec spec = {.kind = JOB_PRIVATE, .argv = argv};
     struct job *job = NULL;
-    struct error ignored;
 
-    process_start(&spec, &job, &ignored);
+    process_start(&spec, &job, IGNORE_ERROR);
     return job;
 }
 

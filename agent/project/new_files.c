@@ -85,8 +85,7 @@ static bool is_named(const struct new_files *files, int top, const char *name)
     struct path path;
 
     cJSON_ArrayForEach(text, files->named)
-        if (path_parse(json_as_string(text), &files->repository.cwd, &path, &(struct error){""}) ==
-                0 &&
+        if (path_parse(json_as_string(text), &files->repository.cwd, &path, IGNORE_ERROR) == 0 &&
             lstat(path.real, &named) == 0 && fstatat(top, name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
             named.st_dev == file.st_dev && named.st_ino == file.st_ino)
             return true;

@@ -213,7 +213,7 @@ static bool has_work(void)
 {
     AUTO_JSON cJSON *packages = NULL, *odd = cJSON_CreateArray();
 
-    return ledger_read(&packages, odd, &(struct error){""}) < 0 || packages->child || odd->child ||
+    return ledger_read(&packages, odd, IGNORE_ERROR) < 0 || packages->child || odd->child ||
            has_script();
 }
 

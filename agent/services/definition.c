@@ -109,9 +109,8 @@ int definition_add_after(struct definition *definition, const char *name, struct
 static char *unquote(struct slice value, bool is_command)
 {
     AUTO_JSON cJSON *tree = NULL;
-    struct error err;
 
-    if (slice_starts_with(value, "\"") && json_parse(value, &tree, &err) == 0 &&
+    if (slice_starts_with(value, "\"") && json_parse(value, &tree, IGNORE_ERROR) == 0 &&
         json_as_string(tree))
         return xstrdup(json_as_string(tree));
     if (!is_command && slice_starts_with(value, "'") && value.len > 1 &&

@@ -75,9 +75,8 @@ cJSON *describe_services(void)
     cJSON *list = cJSON_CreateArray();
     int shown = 0, not_shown = 0;
     const cJSON *name;
-    struct error err;
 
-    if (service_await_boot(&err) < 0)
+    if (service_await_boot(IGNORE_ERROR) < 0)
         return list;
     AUTO_JSON cJSON *names = store_list();
     cJSON_ArrayForEach(name, names) {

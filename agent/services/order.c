@@ -14,12 +14,11 @@ static int rank_of(struct search *search, const char *name, const struct definit
 static int stored_rank(struct search *search, const char *name, int depth)
 {
     AUTO_DEFINITION struct definition *definition = NULL;
-    struct error ignored;
 
     if (json_get(search->ranks, name))
         return (int)json_get_int(search->ranks, name, 0);
     json_set_int(search->ranks, name, 0);
-    if (depth > CONTROL_SERVICES_MAX || store_load(name, &definition, &ignored) < 0)
+    if (depth > CONTROL_SERVICES_MAX || store_load(name, &definition, IGNORE_ERROR) < 0)
         return 0;
 
     int rank = rank_of(search, name, definition, depth);

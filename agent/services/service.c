@@ -69,9 +69,7 @@ static void remark(struct service *service, char *text)
 
 static void stop_in_background(void *service)
 {
-    struct error err;
-
-    service_stop(service, false, &err);
+    service_stop(service, false, IGNORE_ERROR);
 }
 
 static void on_job_signal(void *context, int signal)
@@ -97,11 +95,10 @@ static void open_job(struct service *service)
 void service_observe(const struct control_message *report, int log)
 {
     struct service *service = find_or_add(report->name);
-    struct error err;
 
     /* An earlier agent started this one. */
     if (!service->job) {
-        store_load(service->name, &service->definition, &err);
+        store_load(service->name, &service->definition, IGNORE_ERROR);
         service->restarts = report->restarts;
         open_job(service);
     }
@@ -272,9 +269,7 @@ static void start_stored(void)
 
 void service_boot(void)
 {
-    struct error err;
-
-    if (init_link_await(&err) == 0)
+    if (init_link_await(IGNORE_ERROR) == 0)
         start_stored();
     booted = true;
     fiber_wake(&changed);

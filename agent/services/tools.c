@@ -119,7 +119,6 @@ static int define(const struct call *call, const char *name, struct definition *
 static void start_earlier(const struct definition *definition, int depth)
 {
     const cJSON *item;
-    struct error err;
 
     cJSON_ArrayForEach(item, definition->after) {
         const char *name = json_as_string(item);
@@ -127,12 +126,13 @@ static void start_earlier(const struct definition *definition, int depth)
         AUTO_DEFINITION struct definition *earlier = NULL;
 
         if (depth > CONTROL_SERVICES_MAX || (service && service_is_active(service)) ||
-            (service && service->state == CONTROL_EXITED) || store_load(name, &earlier, &err) < 0 ||
-            order_rank(name, earlier, &err) < 0)
+            (service && service->state == CONTROL_EXITED) ||
+            store_load(name, &earlier, IGNORE_ERROR) < 0 ||
+            order_rank(name, earlier, IGNORE_ERROR) < 0)
             continue;
         start_earlier(earlier, depth + 1);
-        store_set_stopped(name, false, &err);
-        service_start(name, TAKE_PTR(earlier), &err);
+        store_set_stopped(name, false, IGNORE_ERROR);
+        service_start(name, TAKE_PTR(earlier), IGNORE_ERROR);
     }
 }
 

@@ -19,9 +19,8 @@
 static cJSON *read_json(const char *path)
 {
     cJSON *tree = NULL;
-    struct error err;
 
-    json_load(path, RECORD_MAX, &tree, &err);
+    json_load(path, RECORD_MAX, &tree, IGNORE_ERROR);
     return tree;
 }
 

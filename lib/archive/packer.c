@@ -1,6 +1,7 @@
 #include "lib/archive/packer.h"
 
 #include "lib/base/fs.h"
+#include "lib/base/tree.h"
 #include "lib/base/units.h"
 
 #include <archive.h>
@@ -141,17 +142,14 @@ static int add_children(struct packer *packer, int *fd, const char *name, int de
                         struct error *err)
 {
     AUTO(closedir) DIR *dir = fdopendir(*fd);
-    struct dirent *child;
     int r = 0;
 
     if (!dir)
         return error_errno(err, "cannot list %s", name);
     *fd = -1;
-    while (r == 0 && (errno = 0, child = readdir(dir))) {
-        if (streq(child->d_name, ".") || streq(child->d_name, ".."))
-            continue;
-        AUTO_FREE char *path = xasprintf("%s/%s", name, child->d_name);
-        r = add_tree(packer, dirfd(dir), child->d_name, path, depth + 1, err);
+    for (const char *child; r == 0 && (child = tree_next_name(dir));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", name, child);
+        r = add_tree(packer, dirfd(dir), child, path, depth + 1, err);
     }
     return r == 0 && errno ? error_errno(err, "cannot list %s", name) : r;
 }

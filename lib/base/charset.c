@@ -58,7 +58,7 @@ static bool has_module(const char *charset)
 
     if (!*names_path)
         return true;
-    fs_read(names_path, &names, &(struct error){""});
+    fs_read(names_path, &names, IGNORE_ERROR);
     for (struct slice rest = buf_slice(&names); slice_split(&rest, '\n', &name);)
         if (slice_is_any_case(name, charset))
             return true;

@@ -16,6 +16,9 @@ struct error {
     char message[ERROR_MESSAGE_MAX];
 };
 
+/* In place of `err`, for a caller that has no use for the message. */
+#define IGNORE_ERROR (&(struct error){""})
+
 /* The arguments may include err->message itself. `cause` is an errno to append, or 0. */
 void error_format(struct error *err, int cause, const char *format, ...) PRINTF(3);
 

@@ -24,7 +24,7 @@ struct cleaner {
 
 static struct slice span(const struct cleaner *cleaner, size_t from, size_t to)
 {
-    return slice_skip(slice_head(buf_slice(cleaner->out), to), from);
+    return slice_between(buf_slice(cleaner->out), from, to);
 }
 
 static void start_line_at(struct cleaner *cleaner, size_t position)

@@ -61,16 +61,6 @@ static bool is_among(const char *patterns, struct slice name)
     return false;
 }
 
-/* How many bytes at the start are among `characters`. */
-static size_t span(struct slice text, const char *characters)
-{
-    size_t len = 0;
-
-    while (len < text.len && text.data[len] && strchr(characters, text.data[len]))
-        len++;
-    return len;
-}
-
 /* Moves *text past the next `words`, if there are any. */
 static bool skip_past(struct slice *text, const char *words)
 {
@@ -81,18 +71,13 @@ static bool skip_past(struct slice *text, const char *words)
     return found;
 }
 
-static bool contains(struct slice text, const char *words)
-{
-    return skip_past(&text, words);
-}
-
 /* The key may be a string in JSON or in code, with escaped line breaks and quotes between lines. */
 static bool starts_with_key_text(struct slice text)
 {
     do
-        text = slice_skip(text, span(text, " \t\r\n\"'`+,"));
+        text = slice_skip(text, slice_span(text, " \t\r\n\"'`+,"));
     while (slice_eat(&text, "\\n") || slice_eat(&text, "\\r") || slice_eat(&text, "\\"));
-    return span(text, BASE64) >= KEY_TEXT_MIN || slice_starts_with(text, "Proc-Type: 4") ||
+    return slice_span(text, BASE64) >= KEY_TEXT_MIN || slice_starts_with(text, "Proc-Type: 4") ||
            slice_starts_with(text, "Version: ") || slice_starts_with(text, "Comment: ");
 }
 
@@ -101,10 +86,10 @@ static bool holds_private_pem(struct slice text)
 {
     for (bool first = slice_starts_with(slice_trim(text), "-----BEGIN ");
          skip_past(&text, "-----BEGIN "); first = false) {
-        size_t len = span(slice_head(text, PEM_LABEL_MAX), LETTERS_AND_DIGITS " ");
+        size_t len = slice_span(slice_head(text, PEM_LABEL_MAX), LETTERS_AND_DIGITS " ");
         struct slice after = slice_skip(text, len);
 
-        if (contains(slice_head(text, len), "PRIVATE KEY") && slice_eat(&after, "-----") &&
+        if (slice_contains(slice_head(text, len), "PRIVATE KEY") && slice_eat(&after, "-----") &&
             (first || starts_with_key_text(after)))
             return true;
     }
@@ -123,7 +108,7 @@ static bool holds_private_key(struct slice content)
 {
     for (size_t i = 0; i < ARRAY_SIZE(key_prefixes); i++)
         for (struct slice rest = content; skip_past(&rest, key_prefixes[i]);)
-            if (span(rest, BASE64) >= KEY_TEXT_MIN)
+            if (slice_span(rest, BASE64) >= KEY_TEXT_MIN)
                 return true;
     return holds_private_pem(content) || is_private_der(content) ||
            slice_starts_with(content, "PuTTY-User-Key-File-") ||
@@ -133,17 +118,18 @@ static bool holds_private_key(struct slice content)
 /* As against nothing, a reference such as ${TOKEN} or <token>, or a switch. */
 static bool starts_with_value(struct slice text)
 {
-    size_t gap = span(text, " \t\"'=:");
+    size_t gap = slice_span(text, " \t\"'=:");
     struct slice value = slice_skip(text, gap);
 
-    return gap && value.len && isgraph((unsigned char)*value.data) && !span(value, "$<{[,}") &&
-           !is_among("true false null", slice_head(value, span(value, LETTERS_AND_DIGITS)));
+    return gap && value.len && isgraph((unsigned char)*value.data) &&
+           !slice_span(value, "$<{[,}") &&
+           !is_among("true false null", slice_head(value, slice_span(value, LETTERS_AND_DIGITS)));
 }
 
 static bool sets_credential(struct slice text)
 {
     while (text.len) {
-        struct slice word = slice_head(text, span(text, LETTERS_AND_DIGITS "_-"));
+        struct slice word = slice_head(text, slice_span(text, LETTERS_AND_DIGITS "_-"));
 
         text = slice_skip(text, word.len ?: 1);
         if (word.len && starts_with_value(text) && is_among(credential_names, word))
@@ -159,7 +145,7 @@ static bool is_public(struct slice name, struct slice content)
 
     for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
         if (slice_starts_with(content, starts[i]))
-            return is_among("*.key *.pem id_*", name) && !contains(content, "PRIVATE KEY");
+            return is_among("*.key *.pem id_*", name) && !slice_contains(content, "PRIVATE KEY");
     return false;
 }
 

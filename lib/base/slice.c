@@ -29,6 +29,20 @@ bool slice_ends_with(struct slice s, const char *suffix)
     return s.len >= len && slice_is(slice_skip(s, s.len - len), suffix);
 }
 
+bool slice_contains(struct slice s, const char *text)
+{
+    return s.len && memmem(s.data, s.len, text, strlen(text));
+}
+
+size_t slice_span(struct slice s, const char *characters)
+{
+    size_t len = 0;
+
+    while (len < s.len && s.data[len] && strchr(characters, s.data[len]))
+        len++;
+    return len;
+}
+
 bool slice_eat(struct slice *s, const char *prefix)
 {
     if (!slice_starts_with(*s, prefix))

@@ -32,11 +32,20 @@ static inline struct slice slice_skip(struct slice s, size_t len)
     return len ? SLICE(s.data + len, s.len - len) : s;
 }
 
+static inline struct slice slice_between(struct slice s, size_t start, size_t end)
+{
+    return slice_skip(slice_head(s, end), start);
+}
+
 bool slice_equal(struct slice a, struct slice b);
 bool slice_is(struct slice s, const char *text);
 bool slice_is_any_case(struct slice s, const char *text);
 bool slice_starts_with(struct slice s, const char *prefix);
 bool slice_ends_with(struct slice s, const char *suffix);
+bool slice_contains(struct slice s, const char *text);
+
+/* How many leading bytes are among `characters`. */
+size_t slice_span(struct slice s, const char *characters);
 
 /* Removes `prefix` from the front of *s if it is there. */
 bool slice_eat(struct slice *s, const char *prefix);

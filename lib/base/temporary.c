@@ -56,7 +56,7 @@ static void tidy(const char *name)
 
 void temporary_start(const char *folder)
 {
-    fs_mkdirs(folder, 0700, &(struct error){""});
+    fs_mkdirs(folder, 0700, IGNORE_ERROR);
     fd_close(&notes);
     notes = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
@@ -80,24 +80,19 @@ int temporary_link(int fd, int at, const char *path)
     return linkat(AT_FDCWD, self, at, path, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
 }
 
-static void begin(struct temporary *temporary, const char *target)
+void temporary_begin_aside(struct temporary *temporary, const char *path)
 {
     memcpy(temporary->name, PREFIX, strlen(PREFIX));
     random_hex(temporary->name + strlen(PREFIX), DIGITS + 1);
     set_lock(temporary->name, F_RDLCK);
-    UNUSED int noted = symlinkat(target, notes, temporary->name);
+    UNUSED int noted = symlinkat(path, notes, temporary->name);
 }
 
 void temporary_begin(struct temporary *temporary, const char *folder)
 {
     AUTO_FREE char *target = xasprintf("%s/", folder);
 
-    begin(temporary, target);
-}
-
-void temporary_begin_aside(struct temporary *temporary, const char *path)
-{
-    begin(temporary, path);
+    temporary_begin_aside(temporary, target);
 }
 
 void temporary_end(struct temporary *temporary)

@@ -26,11 +26,11 @@ static struct {
     char why_unusable[CGROUP_PATH_MAX];
 } tree = {.roots = {-1, -1, -1}};
 
-static bool list_has(struct slice list, const char *name)
+static bool list_has(struct slice list, char separator, const char *name)
 {
     struct slice item;
 
-    while (slice_split(&list, ',', &item))
+    while (slice_split(&list, separator, &item))
         if (slice_is(item, name))
             return true;
     return false;
@@ -44,7 +44,7 @@ static struct slice own_path(struct slice memberships, const char *controller)
     while (slice_split(&memberships, '\n', &line)) {
         if (!slice_split(&line, ':', &id) || !slice_split(&line, ':', &controllers))
             continue;
-        if (controller ? list_has(controllers, controller) : slice_is(id, "0"))
+        if (controller ? list_has(controllers, ',', controller) : slice_is(id, "0"))
             return line;
     }
     return SLICE_NONE;
@@ -53,18 +53,11 @@ static struct slice own_path(struct slice memberships, const char *controller)
 static bool has_member(const char *folder, pid_t pid)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(CONTROL_FILE_MAX);
-    char path[PATH_MAX];
-    struct error err;
-    struct slice line;
-    int64_t member;
+    char path[PATH_MAX], number[sizeof("-2147483648")];
 
     snprintf(path, sizeof(path), "%s/cgroup.procs", folder);
-    if (fs_read(path, &text, &err) < 0)
-        return false;
-    for (struct slice rest = buf_slice(&text); slice_split(&rest, '\n', &line);)
-        if (slice_to_int(line, 1, INT_MAX, &member) == 0 && member == pid)
-            return true;
-    return false;
+    snprintf(number, sizeof(number), "%d", pid);
+    return fs_read(path, &text, IGNORE_ERROR) == 0 && list_has(buf_slice(&text), '\n', number);
 }
 
 /*
@@ -358,9 +351,8 @@ int cgroup_memory(int64_t *used, int64_t *limit)
         {"memory.current", "memory.max", "inactive_file"},
     };
     struct sysinfo machine;
-    struct error err;
 
-    cgroup_find(&err);
+    cgroup_find(IGNORE_ERROR);
     if (sysinfo(&machine) < 0)
         return -errno;
     int64_t total = (int64_t)machine.totalram * machine.mem_unit;

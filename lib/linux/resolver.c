@@ -11,10 +11,9 @@ size_t resolver_servers(struct in_addr servers[RESOLVER_SERVERS_MAX])
     AUTO_BUF struct buf text = BUF_LIMITED(RESOLVER_FILE_MAX);
     char address[INET_ADDRSTRLEN];
     struct slice line, word;
-    struct error err;
     size_t count = 0;
 
-    fs_read(RESOLVER_FILE, &text, &err);
+    fs_read(RESOLVER_FILE, &text, IGNORE_ERROR);
     struct slice rest = buf_slice(&text);
     while (count < RESOLVER_SERVERS_MAX && slice_split(&rest, '\n', &line)) {
         if (!slice_eat(&line, "nameserver"))

@@ -90,10 +90,8 @@ static int format_result(struct buf *out, const struct mcp_request *request, uns
 
 bool mcp_is_id(struct slice id)
 {
-    struct error ignored;
-
     return (json_kind(id) == JSON_STRING || json_kind(id) == JSON_NUMBER) && id.len <= ID_MAX &&
-           json_check(id, &ignored) == 0;
+           json_check(id, IGNORE_ERROR) == 0;
 }
 
 /* Splits the message in one pass, since params may be large. */

@@ -90,12 +90,11 @@ static cJSON *coerce(cJSON *parent, cJSON *value, int kinds)
 {
     AUTO_JSON cJSON *meant = NULL;
     AUTO_BUF struct buf text = {0};
-    struct error ignored;
 
     if (value->type & kinds)
         return value;
     if (json_as_string(value))
-        json_parse(slice_of(value->valuestring), &meant, &ignored);
+        json_parse(slice_of(value->valuestring), &meant, IGNORE_ERROR);
     else if ((cJSON_IsNumber(value) || cJSON_IsBool(value)) && json_print(&text, value) == 0)
         meant = json_text(buf_slice(&text));
     if (!meant || !(meant->type & kinds))
