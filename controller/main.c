@@ -2,7 +2,7 @@
 #include "controller/base/feature.h"
 #include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
-#include "controller/serve/daemon.h"
+#include "controller/serve/server.h"
 
 int main(int argc, char **argv)
 {

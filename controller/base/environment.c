@@ -36,7 +36,7 @@ enum {
  * exceptions. */
 static const struct group {
     const char *const *names;
-    bool (*is_settled)(void); /* whether taking it now could move work to another machine */
+    bool (*is_in_use)(void); /* whether taking it now could move work to another machine */
 } groups[] = {
     [PROXY] = {.names = NAMES("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy",
                               "ALL_PROXY", "no_proxy", "NO_PROXY")},
@@ -229,7 +229,7 @@ void environment_offer(const cJSON *described, bool is_owner, cJSON *notices)
 
     FOR_EACH_GROUP(group) {
         const char *name = lacking(group, described);
-        struct buf *names = group->is_settled && group->is_settled() ? &waiting : &taken;
+        struct buf *names = group->is_in_use && group->is_in_use() ? &waiting : &taken;
 
         if (name)
             buf_printf(names, "%s%s", names->len ? ", " : "", name);

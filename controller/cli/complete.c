@@ -8,7 +8,7 @@
 #include "controller/client/client.h"
 #include "lib/base/utf8.h"
 
-#define CONTROLLER_PATIENCE_MS 2000
+#define CONTROLLER_TIMEOUT_MS 2000
 
 /* What a placeholder in a descriptor stands for. */
 static const struct source {
@@ -64,7 +64,7 @@ static void offer(struct completion *completion, struct slice word, const char *
 /* Pressing Tab starts no controller, and waits for none that is stuck. */
 static void offer_from_controller(struct completion *completion, const struct source *source)
 {
-    SCOPED_TIMEOUT(CONTROLLER_PATIENCE_MS);
+    SCOPED_TIMEOUT(CONTROLLER_TIMEOUT_MS);
     AUTO_STREAM struct stream *daemon = NULL;
     AUTO_JSON cJSON *result = NULL;
     const cJSON *each;

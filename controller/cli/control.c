@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #define ASK_TIMEOUT_MS (10 * 1000)
-#define STOP_PATIENCE_MS (30 * 1000)
+#define STOP_TIMEOUT_MS (30 * 1000)
 
 /* By signal and not by request, so that it also ends a daemon that no longer answers. */
 static int end_process(pid_t pid, struct error *err)
@@ -19,7 +19,7 @@ static int end_process(pid_t pid, struct error *err)
     if (pidfd < 0 || kill(pid, SIGTERM) < 0)
         return errno == ESRCH ? 0 : error_errno(err, "cannot stop the controller (pid %d)", pid);
     {
-        SCOPED_TIMEOUT(STOP_PATIENCE_MS);
+        SCOPED_TIMEOUT(STOP_TIMEOUT_MS);
         if (fiber_wait_readable(pidfd) == 0)
             return 0;
     }

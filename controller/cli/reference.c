@@ -1,4 +1,5 @@
-/* `berth reference`: the man page and docs/cli.md, written from the verbs' descriptors. */
+/* `berth reference`: the man page and docs/reference/cli.md, written from the verbs' descriptors.
+ */
 #include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
 #include "lib/base/version.h"

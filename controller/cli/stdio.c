@@ -37,7 +37,7 @@ static int send_to_client(struct bridge *bridge, struct buf *line)
     return r;
 }
 
-static void settle(struct bridge *bridge, struct slice id)
+static void forget_request(struct bridge *bridge, struct slice id)
 {
     struct pending *pending;
 
@@ -56,7 +56,7 @@ static void note_request(struct bridge *bridge, struct slice message)
     struct slice id = json_member(message, "id"), method = json_member(message, "method");
 
     if (json_string_is(method, "notifications/cancelled"))
-        settle(bridge, json_member(json_member(message, "params"), "requestId"));
+        forget_request(bridge, json_member(json_member(message, "params"), "requestId"));
     if (!method.len || !mcp_is_id(id))
         return;
 
@@ -67,7 +67,7 @@ static void note_request(struct bridge *bridge, struct slice message)
 
 static void note_reply(struct bridge *bridge, struct slice message)
 {
-    settle(bridge, json_member(message, "id"));
+    forget_request(bridge, json_member(message, "id"));
 }
 
 /* Any other batch gets one error, which names none of its ids. */
@@ -99,7 +99,7 @@ static void fail_pending(struct bridge *bridge, const char *why)
 
     for (struct pending *pending; (pending = LIST_FIRST(&bridge->pending));) {
         mcp_format_error(&reply, buf_slice(&pending->id), MCP_INTERNAL_ERROR, why);
-        settle(bridge, buf_slice(&pending->id));
+        forget_request(bridge, buf_slice(&pending->id));
         send_to_client(bridge, &reply);
     }
 }

@@ -1,5 +1,4 @@
-#include "controller/serve/daemon.h"
-
+/* `berth serve`: the one process that holds state. */
 #include "controller/audit/journal.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/background.h"

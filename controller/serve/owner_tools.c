@@ -8,7 +8,6 @@
 #include "controller/workspace/limits.h"
 #include "controller/workspace/status.h"
 #include "controller/workspace/storage.h"
-#include "controller/workspace/usage.h"
 #include "lib/base/units.h"
 #include "lib/base/version.h"
 

@@ -1,6 +1,7 @@
 /* The controller as an MCP server, and its private socket. */
 #pragma once
 
+#include "lib/cli/cli.h"
 #include "lib/mcp/mcp.h"
 
 /* What an assistant is served, over HTTP or through `berth stdio`. Its context is a struct
@@ -14,3 +15,5 @@ extern const struct mcp_server assistant_server;
  * net_serve.
  */
 void server_serve_private(struct stream *stream, void *unused);
+
+extern const struct cli_verb daemon_serve_verb;

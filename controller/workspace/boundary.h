@@ -1,4 +1,5 @@
-/* One honest line on what stands between a workstation and the host. See docs/security.md. */
+/* One honest line on what stands between a workstation and the host. See docs/guides/security.md.
+ */
 #pragma once
 
 #include "controller/base/record.h"

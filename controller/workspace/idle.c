@@ -1,5 +1,4 @@
-#include "controller/workspace/idle.h"
-
+/* Stops a workstation that nobody has used for BERTH_IDLE_STOP, and in which no job runs. */
 #include "controller/base/background.h"
 #include "controller/base/settings.h"
 #include "controller/workspace/lifecycle.h"

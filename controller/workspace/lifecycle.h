@@ -71,3 +71,6 @@ int workspace_restore(struct workspace *workspace, const char *name, bool make_m
 
 /* Deletes a destroyed workspace's files and record. */
 int workspace_erase(struct workspace *workspace, struct error *err);
+
+/* A watcher of the workspace's link. */
+void idle_watch(void *workspace);

@@ -2,7 +2,6 @@
 
 #include "controller/base/settings.h"
 #include "controller/workspace/authorities.h"
-#include "controller/workspace/idle.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
 #include "lib/protocol/handshake.h"

@@ -4,7 +4,7 @@
 #include "controller/base/record.h"
 
 /*
- * Run at start-up. Settles changes that were cut short, removes this controller's runtimes that no
+ * Run at start-up. Finishes changes that were cut short, removes this controller's runtimes that no
  * record names, and joins the workstations that are running. It disturbs no other.
  */
 void reconcile_runtimes(void *unused);

@@ -23,3 +23,10 @@ enum status_detail {
 /* The agent's own account. It is the workstation's word, so hostile. */
 int status_ask(struct workspace *workspace, enum status_detail detail, cJSON **account,
                struct error *err);
+
+/*
+ * To each entry of a status_list, adds what the features say; and if it runs, `agentVersion`,
+ * `memory`, `disk`, `jobs`, `services`, `docker` and `problems`. One that does not answer delays
+ * the rest by little.
+ */
+void usage_add(cJSON *list);

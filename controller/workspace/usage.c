@@ -1,9 +1,8 @@
-#include "controller/workspace/usage.h"
 #include "controller/workspace/status.h"
 
 #include "controller/workspace/lifecycle.h"
 
-#define PATIENCE_SECONDS 3
+#define ANSWER_TIMEOUT_SECONDS 3
 #define PROBLEMS_MAX 8
 #define WORD_MAX 32
 
@@ -77,13 +76,13 @@ static void inquire(void *argument)
     cJSON *problems = cJSON_AddArrayToObject(inquiry->entry, "problems");
     AUTO_JSON cJSON *account = NULL;
     struct error err;
-    SCOPED_TIMEOUT(PATIENCE_SECONDS * 1000);
+    SCOPED_TIMEOUT(ANSWER_TIMEOUT_SECONDS * 1000);
 
     int r = (workspace->link.up ? 0 : workspace_join(workspace, &err))
                 ?: status_ask(workspace, STATUS_BRIEF, &account, &err);
     if (r == -ETIMEDOUT)
         error_format(&err, 0, "no answer in %d s; if that goes on, stop the workspace",
-                     PATIENCE_SECONDS);
+                     ANSWER_TIMEOUT_SECONDS);
     if (r < 0)
         add_problem(problems, "agent", err.message);
     else

@@ -115,7 +115,7 @@ test('set-remote during a recreation: both land', async () => {
   const stored = (column) =>
     output('sqlite3', [
       ...['-cmd', '.timeout 60000', join(berth.dataDir, 'berth.db')],
-      `SELECT ${column} FROM workspaces WHERE name = 'race'`,
+      `SELECT ${column} FROM workspaces LEFT JOIN git_repositories ON workspace_id = id WHERE name = 'race'`,
     ]);
   const generation = Number(await stored('generation'));
 
@@ -131,7 +131,7 @@ test('set-remote during a recreation: both land', async () => {
     });
   const { code, stderr } = await berth.cli(['workspace', 'set-remote', 'race', url]);
   await recreating;
-  assert.equal(await stored('repository_url, generation'), `${url}|${generation + 1}`);
+  assert.equal(await stored('url, generation'), `${url}|${generation + 1}`);
   assert.equal(code, 0, stderr);
   assert.equal(await client.in('race').sh('git remote get-url origin'), url);
 });

@@ -11,6 +11,9 @@ import { hostReports, watchContainers } from './sanitizers.js';
 const FILES_AT_ONCE = 3;
 const FILE_TIMEOUT_MINUTES = 15;
 
+// These take longest. Begun last, each would keep the run going with a core idle.
+const FIRST = /\/(soak|up|docker|code_jvm|toolchains|spine|contract)\.test\.js$/;
+
 const read = (file) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : '');
 
 function countCmocka(output) {
@@ -84,7 +87,7 @@ async function runFile(file, folder, alone) {
 
 async function runAll(files, scratch) {
   const results = [];
-  const queue = files.entries();
+  const queue = files.toSorted((one, other) => FIRST.test(other) - FIRST.test(one)).entries();
   const work = async () => {
     for (const [index, file] of queue) {
       results.push(await runFile(file, `${scratch}/${index}`, files.length === 1));

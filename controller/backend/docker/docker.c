@@ -4,7 +4,6 @@
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_proxy.h"
-#include "controller/backend/docker/docker_server.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/backend/docker/engine_frames.h"

@@ -24,3 +24,6 @@ cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, con
  * network: for files that the controller's user cannot touch. With no command, it is only created.
  */
 int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error *err);
+
+int docker_server_start(const struct image_server *server, struct stream **stream,
+                        struct error *err);

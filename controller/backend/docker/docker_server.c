@@ -1,5 +1,4 @@
-#include "controller/backend/docker/docker_server.h"
-
+/* An MCP server that the gateway runs from an image, as a container on the host's engine. */
 #include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_proxy.h"

@@ -2,12 +2,10 @@
  * Workstations as pods, each with a claim for its three folders. A pod cannot be stopped and kept,
  * so a stopped workspace has only its claim, and each start makes a pod.
  */
+#include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/backend/kubernetes/kubectl.h"
-#include "controller/backend/kubernetes/kubernetes_check.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
-#include "controller/backend/kubernetes/kubernetes_server.h"
 #include "controller/backend/kubernetes/kubernetes_spec.h"
-#include "controller/backend/kubernetes/kubernetes_storage.h"
 #include "controller/base/database.h"
 #include "controller/base/settings.h"
 

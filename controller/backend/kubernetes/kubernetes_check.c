@@ -1,6 +1,6 @@
-#include "controller/backend/kubernetes/kubernetes_check.h"
-
+/* Whether the cluster has been set up for Berth. These need only the settings. */
 #include "controller/backend/kubernetes/kubectl.h"
+#include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/backend/kubernetes/kubernetes_spec.h"
 #include "controller/base/settings.h"
 

@@ -1,7 +1,6 @@
-#include "controller/backend/kubernetes/kubernetes_server.h"
-
+/* An MCP server that the gateway runs from an image, as a pod. */
 #include "controller/backend/kubernetes/kubectl.h"
-#include "controller/backend/kubernetes/kubernetes_check.h"
+#include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
 #include "controller/backend/kubernetes/kubernetes_spec.h"
 #include "controller/base/settings.h"

@@ -1,6 +1,6 @@
-#include "controller/backend/kubernetes/kubernetes_storage.h"
-
+/* The claim that holds a workspace's three folders. These are as in struct backend. */
 #include "controller/backend/kubernetes/kubectl.h"
+#include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
 #include "controller/backend/kubernetes/kubernetes_spec.h"
 #include "controller/base/settings.h"

@@ -1,11 +1,10 @@
 #include "controller/features/doctor/doctor.h"
 
-#include "controller/backend/kubernetes/kubernetes_check.h"
+#include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/base/feature.h"
 #include "controller/base/settings.h"
 #include "controller/serve/http_server.h"
 #include "controller/workspace/status.h"
-#include "controller/workspace/usage.h"
 #include "lib/base/version.h"
 
 #define NAMES_MAX 512

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#define PATIENCE_SECONDS 10
+#define ANSWER_TIMEOUT_SECONDS 10
 #define FIX_RESTART "run `berth stop`; the next command starts a new one, and jobs run on"
 
 static bool check_settings(cJSON *findings, const struct cli *cli)
@@ -103,13 +103,13 @@ static bool check_controller(cJSON *findings, const struct cli *cli, bool was_ru
 {
     AUTO_JSON cJSON *status = NULL;
     struct error err;
-    SCOPED_TIMEOUT(was_running ? PATIENCE_SECONDS * 1000 : -1);
+    SCOPED_TIMEOUT(was_running ? ANSWER_TIMEOUT_SECONDS * 1000 : -1);
 
     int r = client_call_tool(cli, "controller_status", NULL, &status, &err);
     const char *version = json_get_string(status, "version") ?: "unknown";
     if (r == -ETIMEDOUT)
         found_failure(findings, "controller", FIX_RESTART, "it runs, but gave no answer in %d s",
-                      PATIENCE_SECONDS);
+                      ANSWER_TIMEOUT_SECONDS);
     else if (r < 0)
         found_error(findings, "controller", "see berth.log in the data folder", &err);
     else if (!streq(version, BERTH_VERSION))

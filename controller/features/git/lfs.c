@@ -1,5 +1,5 @@
-#include "controller/features/git/lfs.h"
-
+/* Git LFS. The broker carries git's objects alone, and a pointer is no use without its file. */
+#include "controller/features/git/staging.h"
 #define POINTER_START "version https://git-lfs.github.com/spec/v1\n"
 #define POINTER_MAX 1024 /* by the specification */
 #define HEADING_MAX (8 * KIB)

@@ -2,7 +2,7 @@
 
 #include "controller/audit/audit.h"
 #include "controller/features/git/inside.h"
-#include "controller/features/git/lfs.h"
+#include "controller/features/git/staging.h"
 
 #define QUERY_TIMEOUT_MS (120 * 1000)
 

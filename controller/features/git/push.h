@@ -4,6 +4,6 @@
 #include "controller/features/git/url.h"
 #include "controller/workspace/workspace.h"
 
-/* Adds a RUN to the call's result. A push that the remote rejects is a RUN too, with a note. */
+/* Gives a job's result. So does a push that the remote rejects, with a note. */
 int push_branch(struct call *call, struct workspace *workspace, const struct git_url *url,
                 struct error *err);

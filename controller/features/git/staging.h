@@ -20,3 +20,6 @@ int staging_fill(struct workspace *workspace, const struct mirror *mirror, const
                  const struct rpc_progress *progress, struct staging *staging, struct error *err);
 void staging_close(struct staging *staging);
 #define AUTO_STAGING CLEANUP(staging_close)
+
+/* Fails, naming a file, if the staged commits bring a pointer that the remote does not have. */
+int lfs_check(const struct staging *staging, struct error *err);

@@ -11,7 +11,7 @@
 #define WORKSPACE_CONNECTIONS_MAX 768
 
 /* For so long after a connection has woken a workstation, its services may still be starting. */
-#define PATIENCE_MS (30 * 1000)
+#define SERVER_START_MS (30 * 1000)
 
 #define DIAL_TIMEOUT_MS (15 * 1000)
 #define RELISTEN_MS 1000
@@ -40,7 +40,7 @@ static int wake(struct workspace *workspace, struct error *err)
     if (r == 0 && !was_up)
         TAILQ_FOREACH(forward, &forwards, entry)
             if (streq(forward->workspace_id, workspace->record.id))
-                forward->patient_until = now_ms() + PATIENCE_MS;
+                forward->starting_until = now_ms() + SERVER_START_MS;
     return r;
 }
 
@@ -48,14 +48,14 @@ static int dial(struct forward *forward, struct workspace *workspace, struct str
                 struct error *err)
 {
     AUTO_JSON cJSON *params = cJSON_CreateObject();
-    int64_t patience = MAX(forward->patient_until - now_ms(), 0);
-    SCOPED_TIMEOUT(patience + DIAL_TIMEOUT_MS);
+    int64_t wait_ms = MAX(forward->starting_until - now_ms(), 0);
+    SCOPED_TIMEOUT(wait_ms + DIAL_TIMEOUT_MS);
 
     json_set_int(params, "port", forward->port);
-    json_set_int(params, "waitMs", patience);
+    json_set_int(params, "waitMs", wait_ms);
     int r = link_open_stream(workspace, "berth/dial", params, inside, NULL, err);
     if (r == 0)
-        forward->patient_until = 0;
+        forward->starting_until = 0;
     return r;
 }
 

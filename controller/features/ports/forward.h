@@ -15,7 +15,7 @@ struct forward {
     char *problem; /* why not */
     unsigned connections;
 
-    int64_t patient_until;
+    int64_t starting_until;
     struct fiber_group server;
     TAILQ_ENTRY(forward) entry;
 };

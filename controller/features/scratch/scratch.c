@@ -13,7 +13,7 @@
 #define SCRATCH_WORKSPACE "scratch"
 
 /* With the call's own wait, this stays short of the minute after which clients give up. */
-#define HANDOVER_PATIENCE_MS 10000
+#define HANDOVER_TIMEOUT_MS 10000
 #define WHOLE_HANDOVER_TIMEOUT_MS ((int64_t)15 * 60 * 1000)
 
 #define NOTICE_LOST "so its code sessions and files are gone; this ran in a new one."
@@ -51,7 +51,7 @@ static const char *choose_image(void)
     return scratch_settings.image ?: settings.image;
 }
 
-/* The settings for workstations are ceilings here too. */
+/* The settings for workstations are limits here too. */
 static struct workspace *add(const char *image)
 {
     struct record record = workspace_default_record(SCRATCH_WORKSPACE);
@@ -101,7 +101,7 @@ static int export_fresh(struct workspace *workspace, struct transfer_report *rep
                         struct error *err)
 {
     AUTO_JSON cJSON *fresh = NULL;
-    SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
+    SCOPED_TIMEOUT(HANDOVER_TIMEOUT_MS);
 
     return link_call(workspace, "berth/output", NULL, &fresh, err)
                ?: handover_export_changes(workspace, fresh, report, err);
@@ -198,7 +198,7 @@ static int scratch_expire(struct workspace *workspace, struct error *err)
 static void try_last_handover(struct workspace *workspace)
 {
     struct error err;
-    SCOPED_TIMEOUT(HANDOVER_PATIENCE_MS);
+    SCOPED_TIMEOUT(HANDOVER_TIMEOUT_MS);
 
     if (hand_over_the_rest(workspace, &err) < 0)
         log_line("%s", err.message);
@@ -210,7 +210,7 @@ static void scratch_close(void)
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     struct error err;
     SCOPED_SHIELD();
-    SCOPED_TIMEOUT(2 * HANDOVER_PATIENCE_MS);
+    SCOPED_TIMEOUT(2 * HANDOVER_TIMEOUT_MS);
 
     if (scratch_find(false, &workspace, &err) < 0)
         return;

@@ -179,7 +179,7 @@ static int run_command(struct task *task, cJSON **run, struct error *err)
     return r;
 }
 
-/* Takes only RUN's own fields from the agent, whose advice on reading more no longer holds. */
+/* Takes only a job's own fields from the agent, whose advice on reading more no longer holds. */
 static void describe_run(struct task *task, const cJSON *run, int64_t duration_ms, int r,
                          const struct error *err)
 {

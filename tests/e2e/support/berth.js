@@ -4,8 +4,8 @@ import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after } from 'node:test';
-import { docker, output, run, until } from './host.js';
-import { isAlive } from './processes.js';
+import { docker, output, run } from './host.js';
+import { describe, kill } from './processes.js';
 import { Session } from './session.js';
 
 /** Makes an image named "tiny" in a workstation's own Docker, with no registry. */
@@ -61,8 +61,7 @@ export class Berth {
 
   async kill() {
     const { pid } = await this.json('status');
-    process.kill(pid, 'SIGKILL');
-    await until(() => !isAlive(pid));
+    await kill(describe(pid), () => true);
   }
 
   async connect({ transport = 'http', era = 'modern', args = [] } = {}) {

@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 const POLL_MS = 25;
 
 /** Resolves to { code, stdout, stderr } whatever the exit status. */
@@ -36,7 +36,7 @@ export const docker = (...args) => output('docker', args);
 
 /** Resolves to the first truthy value of `probe`. */
 export async function until(probe, what = String(probe)) {
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; ) {
+  for (const deadline = Date.now() + TIMEOUT_MS; Date.now() < deadline; ) {
     const value = await probe();
     if (value) return value;
     await setTimeout(POLL_MS);

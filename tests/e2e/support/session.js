@@ -7,7 +7,7 @@ import { StdioClientTransport as LegacyStdio } from '@modelcontextprotocol/sdk/c
 import { StreamableHTTPClientTransport as LegacyHttp } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 
 const IDENTITY = { name: 'berth-tests', version: '1' };
-const CALL_PATIENCE_MS = 300_000;
+const CALL_TIMEOUT_MS = 300_000;
 const MODERN_VERSION = '2026-07-28';
 
 export class Session {
@@ -36,10 +36,10 @@ export class Session {
   /** The MCP result as it is. `options` are the client's: signal, onprogress. */
   raw(name, args = {}, options = {}) {
     const request = { name, arguments: 'job_id' in args ? args : { ...this.defaults, ...args } };
-    const patient = { timeout: CALL_PATIENCE_MS, ...options };
+    const unhurried = { timeout: CALL_TIMEOUT_MS, ...options };
     return this.era === 'modern'
-      ? this.client.callTool(request, patient)
-      : this.client.callTool(request, undefined, patient);
+      ? this.client.callTool(request, unhurried)
+      : this.client.callTool(request, undefined, unhurried);
   }
 
   /** The JSON of a result that must be no error. */
