@@ -7,6 +7,7 @@
 #include "agent/git/steps.h"
 #include "agent/git/streams.h"
 #include "agent/lease.h"
+#include "agent/picture/picture.h"
 #include "agent/ports/dial.h"
 #include "agent/settings.h"
 #include "agent/status.h"
@@ -72,6 +73,7 @@ static const struct mcp_method methods[] = {
     {"berth/hello", handle_hello, 0},
     {CALL_BACK_METHOD, handle_call_back, 0},
     {"berth/output", fresh_handle, 0},
+    {"berth/pictures", picture_handle_content, 0},
     {"berth/status", status_handle, 0},
     {"berth/events", events_handle, MCP_TAKES_STREAM},
     {"berth/exec", streaming_handle_exec, MCP_TAKES_STREAM},

@@ -43,7 +43,6 @@ int copy_handle_unpack(struct mcp_request *request, struct error *err)
     struct stream *stream = NULL;
     struct path path;
 
-    buf_puts(&request->result, "{\"canKeep\":true}");
     int r = parse_request(request, &params, &path, err) ?: mcp_accept(request, &stream, err);
     if (r < 0)
         return r;

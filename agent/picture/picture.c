@@ -2,6 +2,7 @@
 
 #include "agent/exec/process.h"
 #include "agent/picture/format.h"
+#include "lib/base/digest.h"
 #include "lib/base/fs.h"
 
 #include <inttypes.h>
@@ -9,6 +10,7 @@
 /* Claude Desktop takes a result of 1 MB. This much, as base64, leaves room for the text. */
 #define REPLY_PICTURE_BYTES_MAX ((size_t)700 * 1000)
 #define FIGURE_BYTES_MIN ((size_t)16 * 1000)
+#define FIGURES_MAX (REPLY_PICTURE_BYTES_MAX / FIGURE_BYTES_MIN)
 #define SCALE_TIMEOUT_MS 40000
 
 struct fitted {
@@ -145,4 +147,45 @@ void picture_show_figures(struct call *call, const struct buf *figures, size_t c
     for (size_t i = 0; i < count; i++)
         show_figure(call, buf_slice(&figures[i]), i + 1, share_of(figures[i].len, total, count),
                     notes);
+}
+
+static const char *data_of_picture(const cJSON *block)
+{
+    return streq(json_get_string(block, "type"), "image") ? json_get_string(block, "data") ?: ""
+                                                          : NULL;
+}
+
+int picture_handle_content(struct mcp_request *request, struct error *err)
+{
+    AUTO_JSON cJSON *params = NULL, *result = cJSON_CreateObject();
+    struct call call = {.blocks = cJSON_AddArrayToObject(result, "content")};
+    AUTO_BUF struct buf notes = {0}, bytes = {0};
+    size_t count = 0, total = 0, number = 0;
+    const cJSON *block;
+
+    int r = json_parse(request->params, &params, err);
+    if (r < 0)
+        return r;
+    cJSON_ArrayForEach(block, json_get(params, "content")) {
+        buf_clear(&bytes);
+        if (data_of_picture(block) && count++ < FIGURES_MAX)
+            base64_decode_append(&bytes, slice_of(data_of_picture(block)));
+        total += bytes.len;
+    }
+    cJSON_ArrayForEach(block, json_get(params, "content")) {
+        buf_clear(&bytes);
+        if (!data_of_picture(block)) {
+            cJSON_AddItemToArray(call.blocks, cJSON_Duplicate(block, true));
+        } else if (++number <= FIGURES_MAX) {
+            base64_decode_append(&bytes, slice_of(data_of_picture(block)));
+            show_figure(&call, buf_slice(&bytes), number,
+                        share_of(bytes.len, total, MIN(count, FIGURES_MAX)), &notes);
+        }
+    }
+    if (count > FIGURES_MAX)
+        buf_printf(&notes, "%zu more did not fit.", count - FIGURES_MAX);
+    if (notes.len)
+        call_add_text(&call, slice_trim(buf_slice(&notes)));
+    json_print(&request->result, result);
+    return 0;
 }

@@ -15,3 +15,6 @@ int picture_show(struct call *call, struct slice bytes, struct error *err);
 /* Adds several, which share the room in one reply. What was scaled or left out goes in `notes`. */
 void picture_show_figures(struct call *call, const struct buf *figures, size_t count,
                           struct buf *notes);
+
+/* berth/pictures {content}: answers with the same blocks of a result, its pictures made to fit. */
+int picture_handle_content(struct mcp_request *request, struct error *err);

@@ -7,6 +7,7 @@
 #include "lib/base/units.h"
 #include "lib/json/filename.h"
 
+#define KEEP_SINCE 2 /* the protocol version from which an agent can keep files that differ */
 #define HANDOVERS_AT_ONCE 6
 #define PROGRESS_INTERVAL_MS 1000
 #define INPUT_NAMES_BYTES_MAX 1000
@@ -17,7 +18,6 @@ struct handover {
     int64_t reported_at;
     bool counted;
     struct stream *stream;
-    cJSON *answer; /* the agent's, on accepting */
 };
 
 static unsigned handovers;
@@ -26,7 +26,6 @@ static struct waitq handover_ended;
 static void handover_end(struct handover *handover)
 {
     stream_close(handover->stream);
-    cJSON_Delete(handover->answer);
     handovers -= handover->counted;
     fiber_wake(&handover_ended);
 }
@@ -46,7 +45,7 @@ static int handover_begin(struct handover *handover, struct workspace *workspace
     json_set_int(params, "version", TRANSFER_VERSION);
     json_set_int(params, "maxBytes", settings.max_transfer);
 
-    return link_open_stream(workspace, method, params, &handover->stream, &handover->answer, err);
+    return link_open_stream(workspace, method, params, &handover->stream, NULL, err);
 }
 
 static void report_progress(int64_t bytes, void *context)
@@ -283,7 +282,7 @@ int handover_import(struct workspace *workspace, const struct input *input, cons
     json_set_bool(params, "allLinks", !extract);
     json_set_bool(params, "keep", keep);
     int r = handover_begin(&handover, workspace, "berth/unpack", params, err);
-    if (r == 0 && keep && !json_get_bool(handover.answer, "canKeep", false))
+    if (r == 0 && keep && workspace->link.protocol < KEEP_SINCE)
         r = check_vacant(workspace, path, name, err);
     return r ?: transfer_send(handover.stream, &source, report, err);
 }

@@ -3,7 +3,7 @@
  * the protocol it speaks, and they go on only if they share one.
  *
  *   1  Berth 0.1
- *   2  charsets; git_commit's paths and staged; git_diff's base; an unpack that keeps files
+ *   2  charset; git_commit's paths and staged; git_diff's base; berth/pictures; berth/unpack's keep
  */
 #pragma once
 

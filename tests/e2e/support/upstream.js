@@ -26,6 +26,7 @@ const SCHEMAS = {
 // The names that begin with test_ are those that the conformance suite asks for.
 const TOOLS = {
   count: ({ state }) => says(++state.count),
+  repeat: ({ args }) => args.result,
   pid: () => says(process.pid),
   environment: () => says(JSON.stringify({ env: process.env, argv: process.argv.slice(2) })),
   // Its own request, byte for byte, inside a result that JSON.stringify could not make.
