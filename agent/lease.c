@@ -1,4 +1,4 @@
-#include "agent/lease.h"
+#include "agent/methods.h"
 
 #include <signal.h>
 

@@ -1,12 +1,10 @@
 /* berth-agent: runs inside a workstation, as the workstation's user, and does all the work there.
  */
 #include "agent/client.h"
-#include "agent/code/folders.h"
 #include "agent/gateway/gateway.h"
 #include "agent/git/helper.h"
 #include "agent/server.h"
 #include "agent/settings.h"
-#include "agent/system/keeper.h"
 #include "agent/system/system.h"
 #include "agent/tools.h"
 #include "lib/base/charset.h"
@@ -20,12 +18,16 @@
 #include <gnu/libc-version.h>
 #include <linux/vm_sockets.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #define BUNDLE_LIB "/opt/berth/lib"
 #define TEMPORARY_NOTES ".local/state/berth/temporary"
 #define CONNECTIONS_MAX 256
 #define TOKEN_FILE_MAX 512
 #define TOKEN_LENGTH_MIN 16
+
+#define SPARE_WORKSPACE "/tmp/workspace"
+#define SPARE_HOME "/tmp/home"
 
 struct listener {
     int fd;
@@ -140,13 +142,36 @@ static const struct cli_verb serve_verb = {
     .run = run_serve,
 };
 
+static bool is_replaced(const char *folder, const char *spare)
+{
+    return folder && access(folder, W_OK) < 0 && errno == EROFS &&
+           (mkdir(spare, 0700) == 0 || errno == EEXIST);
+}
+
+static bool is_empty(const char *folder)
+{
+    CLEANUP(globfree) glob_t found = {0};
+
+    return fs_glob(folder, "*", GLOB_NOSORT, &found) == GLOB_NOMATCH;
+}
+
+/* For an agent on its own in a container whose root is read-only, and whose only space is /tmp. */
+static void make_folders_writable(void)
+{
+    /* A workspace with files in it was mounted read-only on purpose. */
+    if (is_empty(settings.workspace_dir) && is_replaced(settings.workspace_dir, SPARE_WORKSPACE))
+        strcpy(settings.workspace_dir, SPARE_WORKSPACE);
+    if (is_replaced(getenv("HOME"), SPARE_HOME))
+        setenv("HOME", SPARE_HOME, true);
+}
+
 static int run_stdio(UNUSED const struct cli *cli, struct error *err)
 {
     int r = settings_from_environment(err);
     if (r < 0)
         return r;
 
-    folders_make_writable();
+    make_folders_writable();
     prepare_for_files();
     system_start();
     AUTO_STREAM struct stream *stdio = stream_from_stdio();

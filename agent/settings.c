@@ -63,3 +63,11 @@ int settings_from_controller(const cJSON *values, struct error *err)
         r = apply(&table[i], json_get_string(values, table[i].name), err);
     return r;
 }
+
+int64_t settings_command_timeout(int64_t wanted_ms)
+{
+    int64_t ms = wanted_ms ?: settings.command_timeout_ms;
+    int64_t ceiling = settings.command_max_timeout_ms;
+
+    return ceiling && (!ms || ms > ceiling) ? ceiling : ms;
+}

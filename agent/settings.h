@@ -30,3 +30,6 @@ int settings_from_environment(struct error *err);
 
 /* `values` maps settings' names to their text. Names that this agent does not know are ignored. */
 int settings_from_controller(const cJSON *values, struct error *err);
+
+/* The limit for a command that asked for `wanted_ms` (0: nothing). */
+int64_t settings_command_timeout(int64_t wanted_ms);

@@ -1,12 +1,6 @@
 #include "agent/tools.h"
 
-#include "agent/code/code.h"
 #include "agent/code/fresh.h"
-#include "agent/exec/commands.h"
-#include "agent/files/files.h"
-#include "agent/project/git.h"
-#include "agent/project/verify.h"
-#include "agent/services/tools.h"
 
 /* In the order in which they are listed. Each descriptor stands beside its handler. */
 static const struct tool *const tools[] = {

@@ -1,15 +1,21 @@
 #include "init/guard.h"
 
-#include "init/devices.h"
 #include "init/link.h"
 #include "init/machine.h"
+#include "lib/base/error.h"
 #include "lib/base/fs.h"
 
+#include <fnmatch.h>
+#include <ftw.h>
+#include <mntent.h>
 #include <seccomp.h>
+#include <stdio.h>
 #include <sys/capability.h>
 #include <sys/socket.h>
 
 #define SPARE_FOLDER CONTROL_RUN_FOLDER "/guard"
+
+#define OPEN_FOLDERS_MAX 8
 
 DEFINE_AUTO(cap_t, cap_free)
 DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
@@ -132,6 +138,52 @@ static int protect_kernel_settings(struct error *err)
     return 0;
 }
 
+/* What ordinary work needs: basics, file systems in files, VPNs, virtual machines, kind, GPUs. */
+static const char *const kept_devices[] = {
+    "null",  "zero",    "full", "random",    "urandom", "tty",   "console", "ptmx", "pts/*", "fuse",
+    "loop*", "net/tun", "kvm",  "vhost-net", "kmsg",    "dri/*", "nvidia*", "kfd",  "dxg",
+};
+
+static int first_error;
+
+/* The host's real /dev, which statfs cannot tell from a copy, is a devtmpfs. */
+static bool dev_is_copy(void)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    bool copy = false;
+
+    if (!mounts)
+        return false;
+    for (struct mntent *entry; (entry = getmntent(mounts));)
+        if (streq(entry->mnt_dir, "/dev"))
+            copy = streq(entry->mnt_type, "tmpfs") && streq(entry->mnt_fsname, "tmpfs");
+    endmntent(mounts);
+    return copy;
+}
+
+static int remove_unless_kept(const char *path, const struct stat *st, int type,
+                              UNUSED struct FTW *place)
+{
+    if (type != FTW_F || !(S_ISBLK(st->st_mode) || S_ISCHR(st->st_mode)))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(kept_devices); i++)
+        if (fnmatch(kept_devices[i], path + strlen("/dev/"), 0) == 0)
+            return 0;
+    if (unlink(path) < 0 && !first_error)
+        first_error = errno;
+    return 0;
+}
+
+/* An engine copies every device node of its host into a privileged container. Most must go. */
+static int remove_host_devices(struct error *err)
+{
+    if (!dev_is_copy())
+        return error_set(err, EPERM, "/dev is the host's own, so the host's disks are in it");
+    if (nftw("/dev", remove_unless_kept, OPEN_FOLDERS_MAX, FTW_PHYS | FTW_MOUNT) < 0)
+        return error_errno(err, "cannot list /dev");
+    return first_error ? error_sys(err, first_error, "cannot remove a device from /dev") : 0;
+}
+
 static int restrict_files(struct error *err)
 {
     if (getpid() != 1)
@@ -139,7 +191,7 @@ static int restrict_files(struct error *err)
                          "berth-init is not PID 1, so it leaves /dev, /proc and /sys as they are");
 
     /* A virtual machine's devices are its own. */
-    if (!machine_is_virtual() && devices_remove_hosts(err) < 0)
+    if (!machine_is_virtual() && remove_host_devices(err) < 0)
         link_report_degraded("guard", err);
     return protect_kernel_settings(err);
 }

@@ -1,6 +1,6 @@
 /*
  * Takes from all that init starts the powers with which root in a privileged container damages its
- * host by accident. It is no boundary: docs/init.md says what it leaves open.
+ * host by accident. It is no boundary: docs/internals/init.md says what it leaves open.
  */
 #pragma once
 

@@ -1,8 +1,8 @@
-#include "agent/code/code.h"
+/* The tools of code sessions. They answer in text blocks and not in JSON. */
+#include "agent/tools.h"
 
 #include "agent/code/execution.h"
 #include "agent/code/modules.h"
-#include "agent/exec/commands.h"
 #include "agent/exec/report.h"
 #include "agent/exec/wait.h"
 #include "agent/picture/picture.h"
@@ -94,7 +94,7 @@ static int execute_code(struct call *call, struct error *err)
     double seconds = arg_number(call, "timeout_seconds", 0);
 
     execution->timeout_ms =
-        commands_timeout((int64_t)(seconds * 1000) ?: settings.execution_timeout_ms);
+        settings_command_timeout((int64_t)(seconds * 1000) ?: settings.execution_timeout_ms);
     int r = carry_out(call, execution, arg_bool(call, "reset_session"), err);
     if (r < 0)
         return r;

@@ -46,27 +46,21 @@ static void snippet_remove(struct snippet *snippet)
 }
 
 /* In memory where possible, so that code runs when the disk is full. */
-static int snippet_write(struct snippet *snippet, const char *name, struct slice code,
+static int snippet_write(struct snippet *snippet, const struct execution *execution,
                          struct error *err)
 {
+    AUTO_FREE char *numbered = xasprintf("snippet_%u%s", execution->turn.session->runs + 1,
+                                         execution->language->extension);
+    const char *name = execution->path ? basename(execution->path->real) : numbered;
+
     strcpy(snippet->folder, "/dev/shm/berth-XXXXXX");
     if (!mkdtemp(snippet->folder) && !mkdtemp(strcpy(snippet->folder, "/tmp/berth-XXXXXX")))
         return error_errno(err, "cannot store the code in /dev/shm or /tmp");
     snippet->path = xasprintf("%s/%s", snippet->folder, name);
 
     AUTO_CLOSE int fd = open(snippet->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int r = fd < 0 ? -errno : fd_write_all(fd, code);
+    int r = fd < 0 ? -errno : fd_write_all(fd, buf_slice(&execution->code));
     return r < 0 ? error_sys(err, r, "cannot store the code as %s", snippet->path) : 0;
-}
-
-static int write_snippet(const struct execution *execution, struct snippet *snippet,
-                         struct error *err)
-{
-    AUTO_FREE char *numbered = xasprintf("snippet_%u%s", execution->turn.session->runs + 1,
-                                         execution->language->extension);
-
-    return snippet_write(snippet, execution->path ? basename(execution->path->real) : numbered,
-                         buf_slice(&execution->code), err);
 }
 
 static int save(struct execution *execution, struct error *err)
@@ -194,7 +188,7 @@ static int execute(struct execution *execution, struct error *err)
     bool runs_in_place = execution->save && !execution->only_check;
     r = session_start(session, err)
             ?: runs_in_place ? save(execution, err)
-                             : write_snippet(execution, &snippet, err);
+                             : snippet_write(&snippet, execution, err);
     if (r < 0)
         return r;
     if (session->loss && !execution->only_check)

@@ -21,34 +21,25 @@ static struct budget all_images = {.name = "memory for figures", .limit = ALL_IM
 
 void answer_free(struct answer *answer)
 {
-    for (size_t i = 0; i < ANSWER_IMAGES_MAX; i++) {
+    for (size_t i = 0; i < ANSWER_IMAGES_MAX; i++)
         buf_free(&answer->images[i]);
-        budget_release(&answer->image_shares[i]);
-    }
+    budget_release(&answer->image_share);
 }
 
-/* It does not wait, since the answer may hold a share already. */
-static bool find_room(struct answer *answer, size_t len)
-{
-    SCOPED_TIMEOUT(0);
-
-    return answer->image_bytes + len <= IMAGE_BYTES_MAX &&
-           budget_take(&all_images, len, &answer->image_shares[answer->image_count],
-                       IGNORE_ERROR) == 0;
-}
-
+/* It does not wait for room, since the answer may hold a share already. */
 static void take_image(struct answer *answer, struct slice base64, bool is_whole)
 {
     AUTO_BUF struct buf image = {0};
+    struct budget_share *share = &answer->image_share;
 
-    if (!is_whole || answer->image_count == ANSWER_IMAGES_MAX ||
-        base64_decode_append(&image, base64) < 0 ||
-        !slice_starts_with(buf_slice(&image), PNG_SIGNATURE) || !find_room(answer, image.len)) {
+    if (is_whole && answer->image_count < ANSWER_IMAGES_MAX &&
+        base64_decode_append(&image, base64) == 0 &&
+        slice_starts_with(buf_slice(&image), PNG_SIGNATURE) &&
+        share->bytes + image.len <= IMAGE_BYTES_MAX &&
+        budget_try_grow(&all_images, share->bytes + image.len, share))
+        answer->images[answer->image_count++] = TAKE_VALUE(image, (struct buf){0});
+    else
         answer->images_dropped++;
-        return;
-    }
-    answer->image_bytes += image.len;
-    answer->images[answer->image_count++] = TAKE_VALUE(image, (struct buf){0});
 }
 
 static void take_reply(struct interpreter *interpreter, struct slice line, bool is_whole)

@@ -32,8 +32,8 @@ struct answer {
     int64_t invalid_line; /* 0 unless the code does not parse */
     char invalid_message[ANSWER_MESSAGE_MAX];
     struct buf images[ANSWER_IMAGES_MAX];
-    struct budget_share image_shares[ANSWER_IMAGES_MAX];
-    size_t image_count, image_bytes, images_dropped;
+    struct budget_share image_share;
+    size_t image_count, images_dropped;
 };
 
 void answer_free(struct answer *answer);

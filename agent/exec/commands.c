@@ -1,4 +1,5 @@
-#include "agent/exec/commands.h"
+/* The tools that run commands and tend jobs. */
+#include "agent/tools.h"
 
 #include "agent/exec/environment.h"
 #include "agent/exec/input.h"
@@ -11,6 +12,7 @@
 #include "agent/settings.h"
 #include "lib/base/digest.h"
 #include "lib/base/utf8.h"
+#include "lib/protocol/job_result.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -78,16 +80,6 @@ static int read_wait(const struct call *call, double default_seconds, enum wait_
     return pattern ? wait_set_pattern(wait, pattern, err) : 0;
 }
 
-static int wait_and_report(struct call *call, struct job *job, struct wait *wait, struct error *err)
-{
-    int r = wait_for_job(wait, job, call->request, err);
-    if (r < 0)
-        return r;
-    call_set_result(call, report_run(job, arg_output_limit(call)));
-    wait_describe(wait, job, call->result);
-    return 0;
-}
-
 /* A job that is lost leaves *job NULL, and the call answered. */
 static int find_job(struct call *call, struct job **job, struct error *err)
 {
@@ -96,16 +88,9 @@ static int find_job(struct call *call, struct job **job, struct error *err)
     int r = table_find(id, job, err);
     if (r != -ESTALE)
         return r;
-    call_set_result(call, report_lost(id, err->message));
+    call_set_result(call, job_result_lost(id));
+    json_set_string(call->result, "note", err->message);
     return 0;
-}
-
-int64_t commands_timeout(int64_t wanted_ms)
-{
-    int64_t ms = wanted_ms ?: settings.command_timeout_ms;
-    int64_t ceiling = settings.command_max_timeout_ms;
-
-    return ceiling && (!ms || ms > ceiling) ? ceiling : ms;
 }
 
 /* Covers what is run, and leaves out how it is waited for. */
@@ -163,7 +148,7 @@ static int start_command(struct call *call, uint16_t port, struct job **job, str
         .script = arg_string(call, "command"),
         .cwd = arg_string(call, "cwd"),
         .envp = envp,
-        .timeout_ms = commands_timeout(arg_milliseconds(call, "timeout_seconds", 0)),
+        .timeout_ms = settings_command_timeout(arg_milliseconds(call, "timeout_seconds", 0)),
         .input = input.len ? input : SLICE_NONE,
         .open_stdin = arg_bool(call, "open_stdin"),
         .tty = tty,
@@ -283,8 +268,6 @@ static int run_wait(struct call *call, struct error *err)
                 ?: find_job(call, &job, err);
     if (r < 0 || !job)
         return r;
-    if (arg_given(call, "max_output_bytes") && !by_offset)
-        return wait_and_report(call, job, &wait, err);
     if (arg_given(call, "offset")) {
         wait_skip_output(&wait, job);
         wait.start[arg_stream(call)] = (uint64_t)arg_int(call, "offset", 0);
@@ -293,6 +276,8 @@ static int run_wait(struct call *call, struct error *err)
     r = wait_for_job(&wait, job, call->request, err);
     if (r == 0 && by_offset)
         r = report_range(call, job, err);
+    else if (r == 0 && arg_given(call, "max_output_bytes"))
+        call_set_result(call, report_run(job, arg_output_limit(call)));
     else if (r == 0)
         call_set_result(call, report_briefly(job));
     if (r == 0)
@@ -381,7 +366,12 @@ static int run_input(struct call *call, struct error *err)
     }
     r = compose_input(call, job, &bytes, err)
             ?: send_input(job, buf_slice(&bytes), arg_bool(call, "close_stdin"), &wait, err);
-    return r < 0 ? r : wait_and_report(call, job, &wait, err);
+    r = r ?: wait_for_job(&wait, job, call->request, err);
+    if (r < 0)
+        return r;
+    call_set_result(call, report_run(job, arg_output_limit(call)));
+    wait_describe(&wait, job, call->result);
+    return 0;
 }
 
 const struct tool job_input_tool = {

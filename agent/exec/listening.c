@@ -104,11 +104,6 @@ bool listening_address(uint16_t port, struct net_address *address)
     return found.count;
 }
 
-bool listening_on(uint16_t port)
-{
-    return listening_address(port, &(struct net_address){0});
-}
-
 bool listening_beside(pid_t pid, uint16_t port)
 {
     AUTO_FREE char *process = xasprintf("%d", pid);

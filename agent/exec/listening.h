@@ -23,10 +23,8 @@ bool listeners_have(const struct listeners *listeners, uint64_t inode);
 
 struct listeners listening_list(uint16_t port);
 
-bool listening_on(uint16_t port);
-
-/* The same in the network of the process `pid`, such as a container's. */
+/* Whether one does in the network of the process `pid`, such as a container's. */
 bool listening_beside(pid_t pid, uint16_t port);
 
-/* Also gives the address that it is bound to. Linux lets one connect even to a wildcard. */
+/* Whether one does here, and at which address. Linux lets one connect even to a wildcard. */
 bool listening_address(uint16_t port, struct net_address *address);

@@ -48,7 +48,7 @@ struct process {
 
 static LIST_HEAD(, process) unreaped;
 static size_t running_count;
-static bool winding_down;
+bool process_winding_down;
 
 /* Orphans come here too, when the agent is a container's first process. */
 static void reap(UNUSED evutil_socket_t signal, UNUSED short events, UNUSED void *argument)
@@ -263,7 +263,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
                                     spec->env, &built, err);
     if (r < 0)
         return r;
-    if (winding_down)
+    if (process_winding_down)
         return error_set(err, ESHUTDOWN,
                          "the workstation is shutting down, so nothing was run; try again shortly");
     if (running_count >= RUNNING_MAX)
@@ -314,8 +314,8 @@ int process_run(const struct process_spec *spec, struct job **ended, struct erro
 
 void process_wind_down(void)
 {
-    winding_down = true;
-    standby_wind_down();
+    process_winding_down = true;
+    standby_dismiss();
 }
 
 void process_free(struct process *process)

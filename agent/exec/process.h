@@ -46,6 +46,7 @@ int process_run(const struct process_spec *spec, struct job **job, struct error 
 
 /* From now on nothing starts, and process_start fails with -ESHUTDOWN. */
 void process_wind_down(void);
+extern bool process_winding_down;
 
 /* Signals the first process and its group, as Ctrl-C would. It is not counted as a stop. */
 void process_interrupt(struct job *job, int signal);

@@ -33,12 +33,9 @@ void report_add_note(cJSON *run, const char *format, ...)
 void report_set_command(cJSON *entry, const char *command)
 {
     struct slice head = output_head(slice_of(command), COMMAND_SHOWN_MAX);
-    AUTO_BUF struct buf shown = {0};
 
-    buf_append(&shown, head);
-    if (command[head.len])
-        buf_puts(&shown, "...");
-    json_set_text(entry, "command", buf_slice(&shown));
+    json_set_format(entry, "command", "%.*s%s", (int)head.len, command,
+                    command[head.len] ? "..." : "");
 }
 
 /* For the caller to free. */
@@ -77,14 +74,6 @@ cJSON *report_state(const struct job *job)
     cJSON *run = cJSON_CreateObject();
 
     write_result(run, job, NULL);
-    return run;
-}
-
-cJSON *report_lost(const char *id, const char *why)
-{
-    cJSON *run = job_result_lost(id);
-
-    json_set_string(run, "note", why);
     return run;
 }
 

@@ -21,9 +21,6 @@ cJSON *report_run(struct job *job, size_t max_bytes);
 /* The same, but with only a short tail of the output while the job runs. */
 cJSON *report_briefly(struct job *job);
 
-/* The RUN of a job whose outcome nobody knows. */
-cJSON *report_lost(const char *id, const char *why);
-
 /* RUN without its output: exitCode, timedOut, durationMs, running, jobId and cause. */
 cJSON *report_state(const struct job *job);
 

@@ -32,7 +32,7 @@ struct standby {
 };
 
 static struct standby *waiting;
-static bool preparing, winding_down;
+static bool preparing;
 static int64_t head_start_ms;
 
 static bool is_plain(const struct process_spec *spec)
@@ -146,7 +146,8 @@ static void keep(UNUSED void *unused)
     preparing = false;
 
     /* BASH_ENV names a file that the shell would run too early. */
-    if (r != 0 || winding_down || assigned_value(envp, "BASH_ENV") || !start_shell(standby, envp))
+    if (r != 0 || process_winding_down || assigned_value(envp, "BASH_ENV") ||
+        !start_shell(standby, envp))
         return;
 
     SCOPED_TIMEOUT(UNUSED_MAX_MS);
@@ -158,9 +159,8 @@ static void keep(UNUSED void *unused)
         dismiss(standby);
 }
 
-void standby_wind_down(void)
+void standby_dismiss(void)
 {
-    winding_down = true;
     if (waiting)
         fiber_wake(&waiting->settled);
 }

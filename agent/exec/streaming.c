@@ -1,4 +1,4 @@
-#include "agent/exec/streaming.h"
+#include "agent/methods.h"
 
 #include "agent/exec/environment.h"
 #include "agent/exec/events.h"

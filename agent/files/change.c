@@ -119,39 +119,25 @@ static int fill_copy(const struct step *step, int fd, const struct stat *like)
     return r;
 }
 
-/* It gets its name only once it is whole, so an agent that is killed meanwhile leaves nothing. */
-static int copy_unnamed(const struct step *step, const struct stat *like, mode_t mode)
-{
-    AUTO_FREE char *folder = xasprintf("%.*s/", folder_length(step->target), step->target);
-    AUTO_CLOSE int fd = temporary_open_unnamed(AT_FDCWD, folder, mode);
-
-    int r = fd < 0 ? -EOPNOTSUPP : fill_copy(step, fd, like);
-    if (r == 0 && temporary_link(fd, AT_FDCWD, step->temporary) < 0)
-        return -EOPNOTSUPP;
-    return r;
-}
-
-static int copy_named(const struct step *step, const struct stat *like, mode_t mode)
-{
-    AUTO_CLOSE int fd = open(step->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-
-    int r = fd < 0 ? -errno : fill_copy(step, fd, like);
-    if (r < 0 && fd >= 0)
-        unlink(step->temporary);
-    return r;
-}
-
+/* Where it can, it gets a name only once it is whole, so an agent that is killed leaves nothing. */
 static int stage_copy(struct step *step)
 {
     const struct change *change = step->change;
     const struct stat *like = replaces_file(change) ? &change->before->st : change->like;
     mode_t mode = like || change->set_mode ? 0600 : 0666;
+    AUTO_FREE char *folder = xasprintf("%.*s/", folder_length(step->target), step->target);
+    AUTO_CLOSE int fd = temporary_open_unnamed(AT_FDCWD, folder, mode);
+    bool has_name = fd < 0;
 
-    int r = copy_unnamed(step, like, mode);
-    if (r == -EOPNOTSUPP)
-        r = copy_named(step, like, mode);
+    if (has_name && (fd = open(step->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) < 0)
+        return -errno;
+    int r = fill_copy(step, fd, like);
+    if (r == 0 && !has_name)
+        r = temporary_link(fd, AT_FDCWD, step->temporary);
     if (r == 0)
         step->progress = STAGED;
+    else if (has_name)
+        unlink(step->temporary);
     return r;
 }
 

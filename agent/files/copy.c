@@ -1,4 +1,4 @@
-#include "agent/files/copy.h"
+#include "agent/methods.h"
 
 #include "agent/files/path.h"
 #include "lib/archive/transfer.h"

@@ -2,6 +2,7 @@
 #include "agent/files/page.h"
 #include "agent/files/reader.h"
 #include "agent/files/snapshot.h"
+#include "agent/picture/format.h"
 #include "agent/picture/picture.h"
 #include "agent/settings.h"
 #include "lib/base/units.h"
@@ -260,7 +261,8 @@ static int read_file(void *argument)
                 ?: reader_open(&reading->reader, &reading->path, err);
     if (r < 0)
         return r;
-    reading->picture = !reading->base64 && picture_is_one(buf_slice(&reading->reader.pending));
+    reading->picture =
+        !reading->base64 && picture_format_of(buf_slice(&reading->reader.pending)) != PICTURE_NONE;
     if (!reading->expected_bytes && estimate_bytes(reading) > SMALL_READ_BYTES) {
         reading->expected_bytes = estimate_bytes(reading);
         reader_close(&reading->reader);

@@ -8,13 +8,6 @@ struct work {
     struct error *err;
 };
 
-struct turn {
-    TAILQ_ENTRY(turn) link;
-    struct waitq first;
-};
-
-static TAILQ_HEAD(, turn) turns = TAILQ_HEAD_INITIALIZER(turns);
-
 static int run_work(void *argument)
 {
     struct work *work = argument;
@@ -30,17 +23,11 @@ int files_offload(files_handler *handler, struct call *call, struct error *err)
 /* One queue for all files: links give a file many names, and a change takes milliseconds. */
 int files_offload_change(files_handler *handler, struct call *call, struct error *err)
 {
-    struct turn turn = {0};
-    int r = 0;
+    static struct budget turns = {.name = "turns to change files", .limit = 1};
+    AUTO_SHARE struct budget_share turn = {0};
 
-    TAILQ_INSERT_TAIL(&turns, &turn, link);
-    while (r == 0 && TAILQ_FIRST(&turns) != &turn)
-        r = fiber_wait(&turn.first);
-    r = r < 0 ? error_sys(err, r, "nothing was changed") : files_offload(handler, call, err);
-    TAILQ_REMOVE(&turns, &turn, link);
-    if (!TAILQ_EMPTY(&turns))
-        fiber_wake(&TAILQ_FIRST(&turns)->first);
-    return r;
+    int r = budget_take(&turns, 1, &turn, err);
+    return r < 0 ? error_sys(err, r, "nothing was changed") : files_offload(handler, call, err);
 }
 
 void files_report_hash(struct call *call, struct slice bytes)

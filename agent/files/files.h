@@ -1,11 +1,8 @@
-/* The file tools, and what their handlers share. */
+/* What the file tools share. */
 #pragma once
 
 #include "agent/files/text.h"
-#include "lib/mcp/tool.h"
-
-extern const struct tool file_read_tool, file_write_tool, file_edit_tool, file_apply_patch_tool,
-    file_list_tool, file_search_tool;
+#include "agent/tools.h"
 
 #define PARAM_FILE_PATH                                                                            \
     {                                                                                              \

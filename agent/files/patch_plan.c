@@ -2,6 +2,7 @@
 
 #include "agent/files/change.h"
 #include "lib/base/fs.h"
+#include "lib/base/tree.h"
 
 #define PLAN_BYTES_MAX (128 * MIB)
 
@@ -146,18 +147,16 @@ static bool is_emptied(const struct plan *plan, const char *folder)
 {
     AUTO(closedir) DIR *dir = opendir(folder);
 
-    for (struct dirent *entry; dir && (entry = readdir(dir));) {
-        AUTO_FREE char *path = xasprintf("%s/%s", folder, entry->d_name);
+    for (const char *name; dir && (name = tree_next_name(dir));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
         const struct draft *draft = find(plan, path);
         struct stat st;
 
-        if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
-            continue;
         if (lstat(path, &st) < 0 ||
             (S_ISDIR(st.st_mode) ? !is_emptied(plan, path) : !draft || draft->now.exists))
             return false;
     }
-    return dir;
+    return dir && !errno;
 }
 
 static bool replaces_folder(const struct draft *draft)

@@ -1,4 +1,5 @@
-#include "agent/git/steps.h"
+/* The workspace's side of the controller's clones, fetches and pushes. No token comes here. */
+#include "agent/methods.h"
 
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"

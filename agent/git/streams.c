@@ -1,4 +1,4 @@
-#include "agent/git/streams.h"
+#include "agent/methods.h"
 
 #include "agent/exec/process.h"
 #include "agent/server.h"

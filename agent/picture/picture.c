@@ -25,11 +25,6 @@ static void fitted_free(struct fitted *fitted)
     cJSON_Delete(fitted->facts);
 }
 
-bool picture_is_one(struct slice start)
-{
-    return picture_format_of(start) != PICTURE_NONE;
-}
-
 static int check_end(const struct job *job, struct error *err)
 {
     if (job->cause == JOB_OUT_OF_MEMORY)
@@ -87,7 +82,7 @@ static int add_fitted(struct call *call, struct slice picture, size_t bytes_max,
     r = json_parse(line, &fitted->facts, err);
     if (r < 0)
         return r;
-    if (!picture_is_one(fitted->bytes))
+    if (picture_format_of(fitted->bytes) == PICTURE_NONE)
         return error_set(err, EBADMSG, "%s",
                          json_get_string(fitted->facts, "error") ?: "berth-picture gave none");
     call_add_image(call, picture_mime_type(picture_format_of(fitted->bytes)), fitted->bytes);

@@ -6,9 +6,6 @@
 
 #include "lib/mcp/tool.h"
 
-/* Whether a file that starts with these bytes is a PNG, JPEG, GIF or WebP. Any thread may ask. */
-bool picture_is_one(struct slice start);
-
 /* Adds the picture to the reply, and its true size to call->result. */
 int picture_show(struct call *call, struct slice bytes, struct error *err);
 

@@ -1,4 +1,5 @@
-#include "agent/ports/dial.h"
+/* The workstation's end of an exposed port. It connects to this machine's own listeners only. */
+#include "agent/methods.h"
 
 #include "agent/exec/listening.h"
 
@@ -58,10 +59,12 @@ int dial_handle(struct mcp_request *request, struct error *err)
 
 int dial_handle_listening(struct mcp_request *request, struct error *err)
 {
+    struct net_address address;
     uint16_t port;
 
     int r = read_port(request, &port, err);
     if (r == 0)
-        buf_printf(&request->result, "{\"listening\":%s}", listening_on(port) ? "true" : "false");
+        buf_printf(&request->result, "{\"listening\":%s}",
+                   listening_address(port, &address) ? "true" : "false");
     return r;
 }

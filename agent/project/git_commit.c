@@ -1,9 +1,8 @@
-#include "agent/exec/commands.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "agent/project/git.h"
 #include "agent/project/new_files.h"
 #include "agent/settings.h"
+#include "agent/tools.h"
 #include "lib/base/fs.h"
 
 #define NEW_FILES_FD 3
@@ -77,7 +76,7 @@ static int start_commit(const struct call *call, const struct new_files *files, 
                                 .env = env,
                                 .input = slice_of(arg_string(call, "message")),
                                 .fds[NEW_FILES_FD] = list,
-                                .timeout_ms = commands_timeout(0)};
+                                .timeout_ms = settings_command_timeout(0)};
 
     json_set_string(env, "BERTH_GIT_NAME", settings.git_author_name);
     json_set_string(env, "BERTH_GIT_EMAIL", settings.git_author_email);

@@ -1,7 +1,7 @@
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "agent/project/git.h"
 #include "agent/project/repository.h"
+#include "agent/tools.h"
 #include "lib/json/filename.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "agent/project/git.h"
+#include "agent/files/text.h"
 #include "agent/project/repository.h"
 #include "agent/settings.h"
 
@@ -41,8 +41,7 @@ static bool query_finish(struct job *job, struct buf *answer)
     if (!job || job_await(job) < 0 || job->exit_code != 0)
         return false;
     job_log_read(&job->logs[JOB_STDOUT], &offset, ANSWER_BYTES_MAX, answer);
-    while (answer->len && answer->data[answer->len - 1] != '\n')
-        buf_truncate(answer, answer->len - 1);
+    buf_truncate(answer, text_line_start(buf_slice(answer), answer->len));
     return true;
 }
 

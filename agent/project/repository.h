@@ -36,3 +36,6 @@ int repository_find(const struct call *call, struct repository *repository, stru
 int repository_list(const char *cwd, const char *const *argv,
                     void (*take)(struct slice entry, void *context), void *context,
                     struct error *err);
+
+/* The `git` part of the status. It takes a few seconds at most, and never fails. */
+cJSON *git_status(void);

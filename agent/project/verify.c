@@ -1,11 +1,11 @@
-#include "agent/project/verify.h"
+/* project_verify: runs a project's checks one after another, as one job. */
 
-#include "agent/exec/commands.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "agent/files/path.h"
 #include "agent/project/checks.h"
 #include "agent/settings.h"
+#include "agent/tools.h"
 
 /* What a check says when it passes is seldom needed, which leaves room for those that fail. */
 #define PASSED_OUTPUT_BYTES (2 * KIB)
@@ -35,7 +35,7 @@ static int run_step(struct job *whole, const char *folder, cJSON *step, size_t o
                                 .script = json_get_string(step, "command"),
                                 .cwd = folder,
                                 .env = env,
-                                .timeout_ms = commands_timeout(0),
+                                .timeout_ms = settings_command_timeout(0),
                                 .parent = whole};
 
     /* Test runners that would otherwise watch for changes run once. */

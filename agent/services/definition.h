@@ -1,6 +1,7 @@
 /*
  * A service's definition, and its text: lines of `key = value`, which people edit too. A value is
- * taken as it stands, unless the whole of it is a JSON string. docs/services.md lists the keys.
+ * taken as it stands, unless the whole of it is a JSON string. docs/guides/services.md lists the
+ * keys.
  */
 #pragma once
 

@@ -1,7 +1,6 @@
 #include "agent/services/describe.h"
 
 #include "agent/exec/report.h"
-#include "agent/services/order.h"
 #include "agent/services/service.h"
 #include "agent/services/store.h"
 
@@ -61,7 +60,7 @@ cJSON *describe_service(const char *name)
     if (service && service_is_active(service)) {
         if (service->definition)
             add_definition(entry, service->definition);
-    } else if (store_load(name, &stored, &err) < 0 || order_rank(name, stored, &err) < 0) {
+    } else if (store_load(name, &stored, &err) < 0 || store_rank(name, stored, &err) < 0) {
         json_set_string(entry, "state", "invalid");
         json_set_string(entry, "reason", err.message);
     } else {
@@ -92,11 +91,7 @@ cJSON *describe_services(void)
     for (const struct service *service = NULL; (service = service_next(service));)
         if (service_is_active(service) && !store_has(service->name))
             cJSON_AddItemToArray(list, describe_service(service->name));
-    if (not_shown) {
-        cJSON *rest = cJSON_CreateObject();
-
-        json_set_int(rest, "notShown", not_shown);
-        cJSON_AddItemToArray(list, rest);
-    }
+    if (not_shown)
+        json_set_int(json_append_object(list), "notShown", not_shown);
     return list;
 }

@@ -1,9 +1,11 @@
 #include "agent/services/service.h"
 
-#include "agent/services/order.h"
-#include "agent/services/recipe.h"
+#include "agent/exec/environment.h"
+#include "agent/services/definition.h"
 #include "agent/services/store.h"
+#include "agent/settings.h"
 #include "agent/system/init_link.h"
+#include "lib/base/fs.h"
 #include "lib/base/log.h"
 
 #include <signal.h>
@@ -147,13 +149,38 @@ static void await_earlier(struct service *service)
     }
 }
 
+static void add_string(struct buf *recipe, const char *text)
+{
+    buf_append(recipe, SLICE(text, strlen(text) + 1));
+}
+
+/* Returns the file that goes with CONTROL_START. May wait for the environment. */
+static int open_recipe(const struct definition *definition, struct error *err)
+{
+    AUTO_BUF struct buf recipe = {0};
+    AUTO_FREE char **envp = NULL;
+    char folder[PATH_MAX];
+
+    int r = environment_folder(definition->cwd, getenv("HOME"), folder, err);
+    if (r < 0 || (r = environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err)) < 0)
+        return r;
+    add_string(&recipe, folder);
+    add_string(&recipe, environment_shell());
+    add_string(&recipe, definition->command);
+    for (char **entry = envp; *entry; entry++)
+        add_string(&recipe, *entry);
+
+    r = fd_holding(buf_slice(&recipe));
+    return r < 0 ? error_sys(err, r, "cannot pass the service to init") : r;
+}
+
 static int ask_init_to_start(struct service *service, struct error *err)
 {
     struct control_message request = control_message(CONTROL_START, service->name, NULL);
 
     request.restart = service->definition->restart;
     request.rank = service->rank;
-    AUTO_CLOSE int recipe = recipe_open(service->definition, err);
+    AUTO_CLOSE int recipe = open_recipe(service->definition, err);
     if (recipe < 0)
         return recipe;
     if (fiber_status() < 0)
@@ -215,7 +242,7 @@ int service_start(const char *name, struct definition *given, struct error *err)
     AUTO_DEFINITION struct definition *definition = given;
     struct service *service = find_or_add(name);
 
-    int rank = order_rank(name, definition, err);
+    int rank = store_rank(name, definition, err);
     if (rank < 0)
         return rank;
     int r = fiber_lock(&service->lock);
@@ -267,7 +294,7 @@ static void start_stored(void)
     }
 }
 
-void service_boot(void)
+void service_boot(UNUSED void *unused)
 {
     if (init_link_await(IGNORE_ERROR) == 0)
         start_stored();

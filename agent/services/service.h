@@ -31,8 +31,8 @@ struct service {
 /* An init_link_observer. */
 void service_observe(const struct control_message *report, int log);
 
-/* Starts the stored services that init does not know and that nobody has stopped. */
-void service_boot(void);
+/* A fiber: starts the stored services that init does not know and that nobody has stopped. */
+void service_boot(void *unused);
 
 /* Waits for that to have been set going. Fails where there is no init. */
 int service_await_boot(struct error *err);

@@ -1,5 +1,6 @@
 #include "agent/services/store.h"
 
+#include "agent/services/definition.h"
 #include "lib/base/fs.h"
 
 #include <dirent.h>
@@ -12,14 +13,7 @@
 
 static char *path_of(const char *name, const char *suffix)
 {
-    const char *home = getenv("HOME");
-
-    return xasprintf("%s/" FOLDER "/%s%s", home ? home : "", name, suffix);
-}
-
-char *store_path(const char *name)
-{
-    return path_of(name, DEFINITION_SUFFIX);
+    return xasprintf("%s/" FOLDER "/%s%s", getenv("HOME") ?: "", name, suffix);
 }
 
 static bool exists(const char *name, const char *suffix)
@@ -58,7 +52,7 @@ cJSON *store_list(void)
 int store_load(const char *name, struct definition **definition, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(DEFINITION_TEXT_MAX);
-    AUTO_FREE char *path = store_path(name);
+    AUTO_FREE char *path = path_of(name, DEFINITION_SUFFIX);
     struct stat st;
 
     int r = definition_check_name(name, err);
@@ -75,7 +69,7 @@ int store_load(const char *name, struct definition **definition, struct error *e
 int store_save(const char *name, const struct definition *definition, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(DEFINITION_TEXT_MAX);
-    AUTO_FREE char *folder = path_of("", ""), *path = store_path(name);
+    AUTO_FREE char *folder = path_of("", ""), *path = path_of(name, DEFINITION_SUFFIX);
 
     definition_print(&text, definition);
     if (text.overflowed)
@@ -84,8 +78,7 @@ int store_save(const char *name, const struct definition *definition, struct err
                          DEFINITION_TEXT_MAX);
 
     /* Its environment may hold passwords. */
-    int r = fs_mkdirs(folder, 0755, err);
-    return r < 0 ? r : fs_replace(path, buf_slice(&text), 0600, err);
+    return fs_mkdirs(folder, 0755, err) ?: fs_replace(path, buf_slice(&text), 0600, err);
 }
 
 static int remove_file(const char *path, struct error *err)
@@ -95,10 +88,9 @@ static int remove_file(const char *path, struct error *err)
 
 int store_remove(const char *name, struct error *err)
 {
-    AUTO_FREE char *path = store_path(name);
+    AUTO_FREE char *path = path_of(name, DEFINITION_SUFFIX);
 
-    int r = remove_file(path, err);
-    return r < 0 ? r : store_set_stopped(name, false, err);
+    return remove_file(path, err) ?: store_set_stopped(name, false, err);
 }
 
 bool store_is_stopped(const char *name)
@@ -114,4 +106,55 @@ int store_set_stopped(const char *name, bool stopped, struct error *err)
         return remove_file(path, err);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0644);
     return fd < 0 ? error_errno(err, "cannot make %s", path) : 0;
+}
+
+struct search {
+    const char *origin;
+    cJSON *ranks; /* of the services seen so far */
+    struct error *err;
+};
+
+static int rank_of(struct search *search, const char *name, const struct definition *definition,
+                   int depth);
+
+static int stored_rank(struct search *search, const char *name, int depth)
+{
+    AUTO_DEFINITION struct definition *definition = NULL;
+
+    if (json_get(search->ranks, name))
+        return (int)json_get_int(search->ranks, name, 0);
+    json_set_int(search->ranks, name, 0);
+    if (depth > CONTROL_SERVICES_MAX || store_load(name, &definition, IGNORE_ERROR) < 0)
+        return 0;
+
+    int rank = rank_of(search, name, definition, depth);
+    json_set_int(search->ranks, name, rank);
+    return rank;
+}
+
+static int rank_of(struct search *search, const char *name, const struct definition *definition,
+                   int depth)
+{
+    const cJSON *earlier;
+    int rank = 0;
+
+    cJSON_ArrayForEach(earlier, definition->after) {
+        if (streq(json_as_string(earlier), search->origin))
+            return error_set(search->err, ELOOP,
+                             "`after` goes in a circle, since %s comes after %s; remove one link",
+                             name, search->origin);
+
+        int r = stored_rank(search, json_as_string(earlier), depth + 1);
+        if (r < 0)
+            return r;
+        rank = MAX(rank, r + 1);
+    }
+    return rank;
+}
+
+int store_rank(const char *name, const struct definition *definition, struct error *err)
+{
+    AUTO_JSON cJSON *ranks = cJSON_CreateObject();
+
+    return rank_of(&(struct search){name, ranks, err}, name, definition, 0);
 }

@@ -6,9 +6,6 @@
 
 #include "agent/services/definition.h"
 
-/* The path of the definition, for the caller to free. */
-char *store_path(const char *name);
-
 /* An array of the names that have a definition, sorted. They may not be valid names. */
 cJSON *store_list(void);
 
@@ -21,3 +18,9 @@ int store_remove(const char *name, struct error *err);
 
 bool store_is_stopped(const char *name);
 int store_set_stopped(const char *name, bool stopped, struct error *err);
+
+/*
+ * The length of the longest chain of stored services that this one comes after, or -ELOOP if a
+ * chain leads back to it. Faults in the other definitions are theirs, and are passed over.
+ */
+int store_rank(const char *name, const struct definition *definition, struct error *err);

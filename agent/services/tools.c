@@ -1,9 +1,9 @@
-#include "agent/services/tools.h"
+/* The tools that manage user services. */
+#include "agent/tools.h"
 
 #include "agent/exec/environment.h"
 #include "agent/exec/report.h"
 #include "agent/services/describe.h"
-#include "agent/services/order.h"
 #include "agent/services/service.h"
 #include "agent/services/store.h"
 
@@ -73,7 +73,7 @@ static int check_definition(const char *name, const struct definition *definitio
         return r;
     if (stat(folder, &st) < 0 || !S_ISDIR(st.st_mode))
         return error_set(err, ENOENT, "cwd %s is not a folder; make it first", folder);
-    r = order_rank(name, definition, err);
+    r = store_rank(name, definition, err);
     if (r < 0)
         return r;
     cJSON_ArrayForEach(earlier, definition->after)
@@ -128,7 +128,7 @@ static void start_earlier(const struct definition *definition, int depth)
         if (depth > CONTROL_SERVICES_MAX || (service && service_is_active(service)) ||
             (service && service->state == CONTROL_EXITED) ||
             store_load(name, &earlier, IGNORE_ERROR) < 0 ||
-            order_rank(name, earlier, IGNORE_ERROR) < 0)
+            store_rank(name, earlier, IGNORE_ERROR) < 0)
             continue;
         start_earlier(earlier, depth + 1);
         store_set_stopped(name, false, IGNORE_ERROR);

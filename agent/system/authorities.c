@@ -1,4 +1,4 @@
-#include "agent/system/authorities.h"
+#include "agent/system/system.h"
 
 #include "agent/exec/environment.h"
 #include "lib/base/fs.h"

@@ -1,4 +1,4 @@
-#include "agent/system/docker_proxy.h"
+#include "agent/system/system.h"
 
 #include "lib/base/fs.h"
 #include "lib/base/log.h"

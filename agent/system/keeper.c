@@ -1,11 +1,16 @@
-#include "agent/system/keeper.h"
+/*
+ * `berth-agent keep-docker FACT=VALUE...`, which only init runs: dockerd's parent, for as long as
+ * there is a dockerd. It writes the configuration, keeps the log, relays DNS and brings containers
+ * back. Being a process of its own, it does all that whether or not the agent is up.
+ */
+#include "agent/system/system.h"
 
 #include "agent/system/dns_relay.h"
 #include "agent/system/docker_config.h"
-#include "agent/system/docker_log.h"
 #include "agent/system/docker_resume.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
+#include "lib/io/stream.h"
 #include "lib/protocol/control.h"
 
 #include <arpa/inet.h>
@@ -24,6 +29,11 @@
 #define LAST_OUTPUT_MS 250
 #define NETWORK_DEFAULTS_SINCE 24 /* the Docker version that added "default-network-opts" */
 #define ETHERNET_MTU 1500
+
+/* The log is in memory. When it is full it replaces the one older file. */
+#define DOCKER_LOG_FILE "/run/berth/dockerd.log"
+#define LOG_FILE_MAX ((off_t)(512 * KIB))
+#define LOG_LINE_MAX (16 * KIB)
 
 DEFINE_AUTO(struct event *, event_free)
 
@@ -156,11 +166,37 @@ static int start_dockerd(struct keeper *keeper, struct error *err)
     return keeper->dockerd < 0 ? error_errno(err, "cannot start dockerd") : 0;
 }
 
+static void append_to_log(int *file, struct slice line)
+{
+    if (*file >= 0 && lseek(*file, 0, SEEK_END) >= LOG_FILE_MAX) {
+        rename(DOCKER_LOG_FILE, DOCKER_LOG_FILE ".old");
+        fd_close(file);
+    }
+    if (*file < 0)
+        *file = open(DOCKER_LOG_FILE, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640);
+    fd_write_all(*file, line);
+    fd_write_all(*file, slice_of("\n"));
+}
+
+/* dockerd's log lines are structured and its last words are not: those also go to `plain_text`. */
 static void record_output(void *argument)
 {
     struct keeper *keeper = argument;
+    struct buf *plain_text = &keeper->plain_text;
+    AUTO_BUF struct buf line = BUF_LIMITED(LOG_LINE_MAX);
+    AUTO_CLOSE int file = -1;
+    int r;
 
-    docker_log_record(keeper->output, &keeper->plain_text);
+    while ((r = stream_read_line(keeper->output, &line)) > 0 || r == -EMSGSIZE) {
+        struct slice text = slice_trim(buf_slice(&line));
+
+        append_to_log(&file, buf_slice(&line));
+        if (!text.len || slice_starts_with(text, "time=") || slice_starts_with(text, "{"))
+            continue;
+        if (plain_text->len && buf_room(plain_text))
+            buf_putc(plain_text, ' ');
+        buf_append(plain_text, slice_head(text, buf_room(plain_text)));
+    }
 }
 
 static void finish_starting(void *argument)
@@ -262,9 +298,7 @@ static int run(const struct cli *cli, struct error *err)
         if (assigned_value(facts, "check"))
             return EXIT_SUCCESS;
         complete_config(keeper.config, facts);
-        keeper.data_root = json_get_string(keeper.config, "data-root");
-        if (!keeper.data_root)
-            keeper.data_root = CONTROL_DOCKER_DATA;
+        keeper.data_root = json_get_string(keeper.config, "data-root") ?: CONTROL_DOCKER_DATA;
         keep(&keeper, err);
     }
     fd_write_all(KEEPER_REPORT_FD, slice_of(err->message));

@@ -2,7 +2,6 @@
 
 #include "agent/provision/provision.h"
 #include "agent/services/service.h"
-#include "agent/system/docker_proxy.h"
 #include "agent/system/init_link.h"
 
 #include <limits.h>
@@ -17,11 +16,6 @@ static void make_output_folder(void)
         mkdir(target, 0777);
 }
 
-static void boot(UNUSED void *argument)
-{
-    service_boot();
-}
-
 void system_start(void)
 {
     if (getenv(CONTROL_FD_VARIABLE)) {
@@ -31,5 +25,5 @@ void system_start(void)
         provision_start();
     }
     init_link_start(service_observe);
-    fiber_start(NULL, boot, NULL);
+    fiber_start(NULL, service_boot, NULL);
 }

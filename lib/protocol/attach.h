@@ -1,6 +1,6 @@
 /*
  * A person attached to a job: the frames that follow berth/exec and berth/logs, and the client's
- * side of both. docs/commands.md describes the protocol.
+ * side of both. docs/internals/protocol.md describes the protocol.
  */
 #pragma once
 

@@ -1,0 +1,43 @@
+/* What the controller may ask of the agent, besides its tools. server.c has the table. */
+#pragma once
+
+#include "lib/mcp/mcp.h"
+
+/*
+ * berth/status: the part of workspace_status that only the inside of a workstation can know. With
+ * `brief` it leaves out git, and so starts no process.
+ */
+int status_handle(struct mcp_request *request, struct error *err);
+
+/* berth/exec and berth/logs: the agent's side of lib/protocol/attach.h. */
+int streaming_handle_exec(struct mcp_request *request, struct error *err);
+int streaming_handle_logs(struct mcp_request *request, struct error *err);
+
+/*
+ * berth/lease: the machine shuts down when this stream ends. It is for a sandbox that must not
+ * outlive its controller, which cannot remove it once it has been killed.
+ */
+int lease_handle(struct mcp_request *request, struct error *err);
+
+/*
+ * The agent's end of a transfer (lib/archive/transfer.h). Both methods take the connection over,
+ * and have `version`, `path` and perhaps `maxBytes`. berth/unpack may also have `name`, `allLinks`
+ * and `keep`.
+ */
+int copy_handle_pack(struct mcp_request *request, struct error *err);
+int copy_handle_unpack(struct mcp_request *request, struct error *err);
+
+/* berth/dial {port, waitMs}: takes the stream over, and joins it to what listens on the port. */
+int dial_handle(struct mcp_request *request, struct error *err);
+
+/* berth/listening {port}: answers {listening}, without making a connection. */
+int dial_handle_listening(struct mcp_request *request, struct error *err);
+
+/* berth/git/step {step, url, origin, host, branch, commit}: answers with a RUN at its end. */
+int git_steps_handle(struct mcp_request *request, struct error *err);
+
+/* berth/git/upload-pack: the controller fetches from the workspace's repository. */
+int git_streams_upload_pack(struct mcp_request *request, struct error *err);
+
+/* berth/git/remote: the remote helper's request, passed on to the controller as it is. */
+int git_streams_remote(struct mcp_request *request, struct error *err);
