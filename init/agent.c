@@ -66,7 +66,7 @@ static void ended(struct unit *unit)
 
 static const struct unit_type agent_type = {
     .start = start,
-    .signal_rest = signal_jobs,
+    .signal_others = signal_jobs,
     .ended = ended,
     .backoff_max_ms = BACKOFF_MAX_MS,
 };

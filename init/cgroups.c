@@ -50,9 +50,7 @@ static int hand_down_essentials(const char *group, struct error *err)
         return 0;
 
     /* Memory goes first: "pids" is accepted while there are members, and then bars "memory". */
-    int r = hand_down(group, slice_of("memory"));
-    if (r == 0)
-        r = hand_down(group, slice_of("pids"));
+    int r = hand_down(group, slice_of("memory")) ?: hand_down(group, slice_of("pids"));
     if (r == -ENOENT)
         return error_set(err, r, "the memory and pids controllers are not delegated");
     return r < 0 ? error_sys(err, r, "cannot enable the controllers of the cgroup %s", group) : 0;

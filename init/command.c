@@ -64,7 +64,7 @@ static void ended(UNUSED struct unit *unit)
 
 static const struct unit_type command_type = {
     .start = start,
-    .signal_rest = signal_nothing,
+    .signal_others = signal_nothing,
     .ended = ended,
 };
 

@@ -75,15 +75,12 @@ static const char *why_absent(void)
 
 static bool has_containers(void)
 {
-    DIR *folder = opendir(CONTROL_DOCKER_DATA "/containers");
-    struct dirent *entry;
+    AUTO(closedir) DIR *folder = opendir(CONTROL_DOCKER_DATA "/containers");
+    struct dirent *entry = NULL;
 
-    if (!folder)
-        return false;
-    while ((entry = readdir(folder)) && entry->d_name[0] == '.')
+    while (folder && (entry = readdir(folder)) && entry->d_name[0] == '.')
         continue;
-    closedir(folder);
-    return entry != NULL;
+    return entry;
 }
 
 static bool read_report(void)
@@ -167,7 +164,7 @@ static void ended(struct unit *unit)
 /* Containers and their shims are in groups of their own, and are left for the next dockerd. */
 static const struct unit_type keeper_type = {
     .start = start,
-    .signal_rest = unit_signal_group,
+    .signal_others = unit_signal_group,
     .ended = ended,
     .backoff_max_ms = BACKOFF_MAX_MS,
 };

@@ -101,7 +101,7 @@ static pid_t start(struct unit *unit)
     return pid;
 }
 
-static int signal_rest(struct unit *unit, int signal)
+static int signal_others(struct unit *unit, int signal)
 {
     int count = cgroup_signal(service_of(unit)->group, signal);
 
@@ -128,7 +128,7 @@ static void ended(struct unit *unit)
 
 static const struct unit_type service_type = {
     .start = start,
-    .signal_rest = signal_rest,
+    .signal_others = signal_others,
     .ended = ended,
     .backoff_max_ms = BACKOFF_MAX_MS,
     .may_daemonize = true,

@@ -14,7 +14,7 @@
 #define SERVICES_MS 15000
 #define DOCKER_MS 32000
 #define JOBS_MS 5000
-#define REST_MS 5000
+#define OTHERS_MS 5000
 #define KILL_MS 1000
 
 /* Jobs are the agent's children, so no signal tells init of their end. */
@@ -53,7 +53,7 @@ static bool await_jobs(UNUSED bool first)
     return cgroup_members(CGROUP_JOBS, NULL, 0) <= 0;
 }
 
-static bool await_rest(bool first)
+static bool await_others(bool first)
 {
     if (first && !is_childless()) {
         cgroup_signal(CGROUP_JOBS, SIGKILL);
@@ -75,7 +75,7 @@ static const struct {
     int64_t limit_ms;
 } steps[] = {
     {await_services, SERVICES_MS}, {await_docker, DOCKER_MS}, {await_jobs, JOBS_MS},
-    {await_rest, REST_MS},         {await_killed, KILL_MS},
+    {await_others, OTHERS_MS},     {await_killed, KILL_MS},
 };
 
 static bool begun, step_begun;

@@ -34,8 +34,8 @@ static void begin_killing(struct unit *unit)
 static bool is_over(struct unit *unit)
 {
     if (unit->phase == UNIT_KILLING)
-        return unit->type->signal_rest(unit, SIGKILL) <= 0 && !unit->pid;
-    return !unit->pid && unit->type->signal_rest(unit, 0) <= 0;
+        return unit->type->signal_others(unit, SIGKILL) <= 0 && !unit->pid;
+    return !unit->pid && unit->type->signal_others(unit, 0) <= 0;
 }
 
 static void on_timer(struct timer *timer)
@@ -92,9 +92,9 @@ void unit_stop(struct unit *unit, int64_t grace_ms)
         loop_set_timer(&unit->timer, grace_ms);
 
         /* Many programs take a second SIGTERM to mean "give up", so none is sent two. */
-        bool reached = unit->type->may_daemonize && unit->type->signal_rest(unit, SIGTERM) > 0;
+        bool reached = unit->type->may_daemonize && unit->type->signal_others(unit, SIGTERM) > 0;
         if (reached)
-            unit->type->signal_rest(unit, SIGCONT);
+            unit->type->signal_others(unit, SIGCONT);
         else if (unit->pid && kill(unit->pid, SIGTERM) == 0)
             kill(unit->pid, SIGCONT);
     }
@@ -117,12 +117,12 @@ bool unit_owns_session(pid_t session)
 
 static void note_exit(struct unit *unit, int wait_status)
 {
-    bool rest_may_stay =
+    bool others_may_stay =
         unit->type->may_daemonize && (wait_status == 0 || unit->phase == UNIT_STOPPING);
 
     unit->pid = 0;
     unit->wait_status = wait_status;
-    if (!rest_may_stay)
+    if (!others_may_stay)
         begin_killing(unit);
 }
 

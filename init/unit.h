@@ -22,14 +22,14 @@ struct unit_type {
     /* Forks the main process, and returns its pid or a negative errno. */
     pid_t (*start)(struct unit *unit);
 
-    /* Signals the rest of a run (0 only counts) and returns how many processes that is. */
-    int (*signal_rest)(struct unit *unit, int signal);
+    /* Signals a run's other processes (0 only counts) and returns how many there are. */
+    int (*signal_others)(struct unit *unit, int signal);
 
     /* The unit is down. This may start it again. */
     void (*ended)(struct unit *unit);
 
     int64_t backoff_max_ms;
-    bool may_daemonize; /* after a clean exit, the rest carries on as the unit */
+    bool may_daemonize; /* after a clean exit, the others carry on as the unit */
 };
 
 struct unit {
@@ -53,7 +53,7 @@ void unit_restart(struct unit *unit);
 /* SIGTERM now, and SIGKILL after the grace. */
 void unit_stop(struct unit *unit, int64_t grace_ms);
 
-/* A `signal_rest` for the main process's group, which counts as one. */
+/* A `signal_others` for the main process's group, which counts as one. */
 int unit_signal_group(struct unit *unit, int signal);
 
 bool unit_owns_session(pid_t session);

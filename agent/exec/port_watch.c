@@ -1,6 +1,5 @@
 #include "agent/exec/port_watch.h"
 
-#include "agent/exec/listening.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"

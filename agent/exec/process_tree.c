@@ -16,11 +16,7 @@ static struct process_tree spares[SPARE_GROUPS_MAX];
 static size_t spare_count;
 
 /* Groups that still had members when their jobs were forgotten. */
-struct leftover {
-    char group[sizeof(spares->group)];
-    struct leftover *next;
-};
-static struct leftover *leftovers;
+static struct buf leftovers; /* their names, each ended by a NUL */
 
 /* Without cgroups, all that can be counted is the whole workstation's kills. */
 static struct cgroup_events read_events(const struct process_tree *tree)
@@ -78,18 +74,11 @@ void process_tree_free(struct process_tree *tree)
     if (process_tree_retire(tree))
         return;
 
-    for (struct leftover **link = &leftovers, *old; (old = *link);) {
-        if (cgroup_remove(old->group) == 0) {
-            *link = old->next;
-            free(old);
-        } else {
-            link = &old->next;
-        }
-    }
-    struct leftover *leftover = NEW(struct leftover);
-    memcpy(leftover->group, tree->group, sizeof(leftover->group));
-    leftover->next = leftovers;
-    leftovers = leftover;
+    AUTO_BUF struct buf older = TAKE_VALUE(leftovers, (struct buf){0});
+    for (struct slice rest = buf_slice(&older), group; slice_split(&rest, '\0', &group);)
+        if (cgroup_remove(group.data) < 0)
+            buf_printf(&leftovers, "%s%c", group.data, '\0');
+    buf_printf(&leftovers, "%s%c", tree->group, '\0');
 }
 
 static bool is_marked(const struct process_tree *tree, pid_t pid)

@@ -9,7 +9,6 @@
 #include "lib/protocol/job_result.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 
 #define SHORT_TAIL_MAX (4 * KIB)
 #define COMMAND_SHOWN_MAX 200

@@ -3,7 +3,6 @@
 #include "agent/exec/environment.h"
 #include "agent/exec/script.h"
 #include "agent/exec/terminal.h"
-#include "agent/settings.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -3,6 +3,7 @@
 #include "agent/exec/events.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
+#include "agent/files/text.h"
 #include "lib/base/output.h"
 
 #define PROGRESS_INTERVAL_MS 3000
@@ -62,8 +63,7 @@ void wait_skip_output(struct wait *wait, struct job *job)
 static char *line_around(struct slice text, size_t position)
 {
     size_t start = position - MIN(position, MATCHED_LINE_MAX / 2);
-    const char *newline = memrchr(text.data + start, '\n', position - start);
-    struct slice rest = slice_skip(text, newline ? (size_t)(newline - text.data) + 1 : start);
+    struct slice rest = slice_skip(text, MAX(start, text_line_start(text, position)));
     struct slice line = slice_head(rest, 0);
 
     slice_split(&rest, '\n', &line);
@@ -129,9 +129,7 @@ static void send_progress(const struct job *job, struct mcp_request *request)
                 &tail);
 
     struct slice line = slice_trim(buf_slice(&tail));
-    const char *newline = memrchr(line.data, '\n', line.len);
-    line = output_head(slice_skip(line, newline ? (size_t)(newline - line.data) + 1 : 0),
-                       PROGRESS_LINE_MAX);
+    line = output_head(slice_skip(line, text_line_start(line, line.len)), PROGRESS_LINE_MAX);
     mcp_progress(request, "job %s has run for %d s%s%.*s", job_id(job, id),
                  (int)((now_ms() - job->started_ms) / 1000), line.len ? ": " : "", SLICE_ARG(line));
 }

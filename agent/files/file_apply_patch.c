@@ -30,14 +30,6 @@ static void patching_release(struct patching *patching)
     buf_free(&patching->summary);
 }
 
-static bool is_on_disk(const struct plan *plan, const char *name)
-{
-    struct path path;
-    struct stat st;
-
-    return path_parse(name, &plan->base, &path, IGNORE_ERROR) == 0 && lstat(path.real, &st) == 0;
-}
-
 static char *name_in(enum tree tree, const struct patch_file *file)
 {
     const char *inner = strchr(file->new_path, '/');
@@ -50,8 +42,10 @@ static char *name_in(enum tree tree, const struct patch_file *file)
 static bool is_in(const struct plan *plan, enum tree tree, const struct patch_file *file)
 {
     AUTO_FREE char *name = name_in(tree, file);
+    struct path path;
+    struct stat st;
 
-    return is_on_disk(plan, name);
+    return path_parse(name, &plan->base, &path, IGNORE_ERROR) == 0 && lstat(path.real, &st) == 0;
 }
 
 static bool is_move(const struct patch_file *file)

@@ -4,8 +4,6 @@
 #include "lib/base/fs.h"
 #include "lib/base/utf8.h"
 
-#include <sys/stat.h>
-
 #define RULES_BYTES_MAX MIB
 
 static void read_rules(struct buf *rules, const char *folder, const char *name)

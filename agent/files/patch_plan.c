@@ -1,7 +1,6 @@
 #include "agent/files/patch_plan.h"
 
 #include "agent/files/change.h"
-#include "lib/base/fs.h"
 #include "lib/base/tree.h"
 
 #define PLAN_BYTES_MAX (128 * MIB)

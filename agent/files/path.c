@@ -3,6 +3,7 @@
 #include "agent/settings.h"
 #include "lib/base/fs.h"
 #include "lib/base/suggest.h"
+#include "lib/base/tree.h"
 #include "lib/base/utf8.h"
 #include "lib/json/filename.h"
 
@@ -102,13 +103,14 @@ static bool find_nearest(const char *folder, struct slice name, char nearest[NAM
     char wanted_bytes[NAME_MAX], offered_bytes[NAME_MAX];
     struct slice wanted = outline(name, wanted_bytes);
     size_t limit = wanted.len / 3 + 2, best = limit;
-    struct dirent *entry;
+    const char *entry;
 
-    for (size_t seen = 0; dir && seen < SUGGESTION_ENTRIES_MAX && (entry = readdir(dir)); seen++) {
-        struct slice offered = slice_of(entry->d_name);
+    for (size_t seen = 0; dir && seen < SUGGESTION_ENTRIES_MAX && (entry = tree_next_name(dir));
+         seen++) {
+        struct slice offered = slice_of(entry);
         size_t distance = suggest_distance(wanted, outline(offered, offered_bytes));
 
-        if (distance < best && !slice_is(offered, ".") && !slice_is(offered, "..")) {
+        if (distance < best) {
             best = distance;
             slice_copy(offered, nearest, NAME_MAX + 1);
         }

@@ -1,6 +1,5 @@
 #include "agent/files/pattern.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
 

@@ -5,7 +5,6 @@
 #include <gif_lib.h>
 #include <png.h>
 #include <setjmp.h>
-#include <stdio.h>
 #include <webp/demux.h>
 
 #include <jpeglib.h>

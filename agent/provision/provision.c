@@ -5,7 +5,6 @@
 #include "agent/exec/report.h"
 #include "agent/provision/dpkg.h"
 #include "agent/provision/ledger.h"
-#include "agent/provision/package_list.h"
 #include "lib/base/fs.h"
 
 #include <fcntl.h>

@@ -1,9 +1,7 @@
 #include "agent/services/service.h"
 
 #include "agent/exec/environment.h"
-#include "agent/services/definition.h"
 #include "agent/services/store.h"
-#include "agent/settings.h"
 #include "agent/system/init_link.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"

@@ -1,6 +1,5 @@
 #include "agent/services/store.h"
 
-#include "agent/services/definition.h"
 #include "lib/base/fs.h"
 
 #include <dirent.h>

@@ -16,19 +16,12 @@
 #define HTTP_FAILURE_MIN 400
 #define HTTP_NOT_FOUND 404
 
-static cJSON *read_json(const char *path)
-{
-    cJSON *tree = NULL;
-
-    json_load(path, RECORD_MAX, &tree, IGNORE_ERROR);
-    return tree;
-}
-
 /* {"version": 1, "containers": {ID: when it was started}} */
 static cJSON *read_list(const char *path)
 {
-    AUTO_JSON cJSON *list = read_json(path);
+    AUTO_JSON cJSON *list = NULL;
 
+    json_load(path, RECORD_MAX, &list, IGNORE_ERROR);
     if (json_get_int(list, "version", 0) == LIST_VERSION &&
         cJSON_IsObject(json_get(list, "containers")))
         return TAKE_PTR(list);
@@ -47,7 +40,9 @@ static bool is_container_id(const char *id)
 
 static void note_if_running(cJSON *containers, const char *record_path)
 {
-    AUTO_JSON cJSON *record = read_json(record_path);
+    AUTO_JSON cJSON *record = NULL;
+
+    json_load(record_path, RECORD_MAX, &record, IGNORE_ERROR);
     const cJSON *state = json_get(record, "State");
     const char *id = json_get_string(record, "ID");
 

@@ -1,6 +1,5 @@
 #include "lib/archive/packer.h"
 
-#include "lib/base/fs.h"
 #include "lib/base/tree.h"
 #include "lib/base/units.h"
 

@@ -141,7 +141,7 @@ static struct slice peer_path(const cJSON *value, struct buf *storage)
     return buf_slice(storage);
 }
 
-/* Rebuilds the peer's report within our own limits. Only a receiver knows what has landed. */
+/* Rebuilds the peer's report within our own limits. Only a receiver knows what has arrived. */
 static int adopt_closing_line(struct transfer *t, struct error *err)
 {
     struct transfer_report *report = t->report;

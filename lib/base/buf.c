@@ -1,7 +1,6 @@
 #include "lib/base/buf.h"
 
 #include <assert.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #define BUF_FIRST_CAPACITY 256

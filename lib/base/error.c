@@ -1,6 +1,5 @@
 #include "lib/base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 void error_format(struct error *err, int cause, const char *format, ...)

@@ -2,7 +2,6 @@
 
 #include "lib/base/utf8.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #define LOG_LINE_MAX 4096

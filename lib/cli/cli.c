@@ -1,7 +1,6 @@
 #include "lib/cli/cli.h"
 
 #include "lib/base/fs.h"
-#include "lib/base/log.h"
 #include "lib/base/suggest.h"
 #include "lib/base/utf8.h"
 #include "lib/base/version.h"

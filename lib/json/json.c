@@ -3,8 +3,6 @@
 #include "lib/base/fs.h"
 #include "lib/base/utf8.h"
 
-#include <stdarg.h>
-
 /*
  * cJSON's strings end at a NUL, so in a tree \u0000 is held as its overlong form. The check lets
  * no overlong form in, and a tree's getters and printer let none out.
