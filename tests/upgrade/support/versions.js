@@ -1,0 +1,47 @@
+// One data folder, served first by the released Berth and then by this one.
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { after } from 'node:test';
+import { Gateway } from '../../e2e/support/gateway.js';
+import { until } from '../../e2e/support/host.js';
+import { describe, kill, procFile } from '../../e2e/support/processes.js';
+
+export const OLD_PROGRAM = join(process.env.BERTH_TEST_OLD_BIN, 'berth');
+
+export class Upgradable extends Gateway {
+  /** It begins as the released version, with `host` for its git host, and is closed after the file's tests. */
+  constructor(host) {
+    super({
+      BERTH_IMAGE: process.env.BERTH_TEST_OLD_IMAGE,
+      ALLOWED_GIT_HOSTS: host.address,
+      GITHUB_TOKEN: host.token,
+      ENABLE_GIT_PUSH: 'true',
+    });
+    this.program = OLD_PROGRAM;
+    after(() => this.close());
+  }
+
+  /** As installing does. It starts nothing. */
+  install() {
+    this.program = join(process.env.BERTH_TEST_BIN, 'berth');
+    this.env.BERTH_IMAGE = process.env.BERTH_TEST_IMAGE;
+  }
+
+  /** Kills the controller while the entry of a call to workspace_list is only in the audit spool. */
+  async killWithSpool(session) {
+    const threads = () => readdirSync(`/proc/${this.pid}/task`);
+    const spools = readdirSync(this.dataDir).filter((name) => name.endsWith('.spool'));
+    await until(async () => {
+      await session.call('workspace_list');
+      process.kill(this.pid, 'SIGSTOP');
+      await until(() => threads().every((id) => /^State:\sT/m.test(procFile(this.pid, `task/${id}/status`))));
+      if (spools.some((name) => statSync(join(this.dataDir, name)).size)) return true;
+      process.kill(this.pid, 'SIGCONT');
+    });
+    await kill(describe(this.pid), ({ command }) => command.includes('serve'));
+  }
+
+  async trail(...filters) {
+    return (await this.output('audit', '--json', '--limit', '1000', ...filters)).split('\n').map((line) => JSON.parse(line));
+  }
+}
