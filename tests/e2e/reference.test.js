@@ -4,7 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { output } from './support/host.js';
+import { output, run } from './support/host.js';
 
 const read = (...path) => readFileSync(join(...path), 'utf8');
 const prose = (page) => read(page).replace(/^```.*?^```$/gms, '');
@@ -54,4 +54,10 @@ test('every source file or folder that the manual names exists', () => {
   );
   assert.ok(named.includes('agent/tools.c'));
   assert.deepEqual(named.filter((path) => !existsSync(path)), []);
+});
+
+test('every page that the source names exists', async () => {
+  const sources = ['agent', 'controller', 'init', 'lib', 'deploy', 'tools', 'berth', 'compose.yaml'];
+  const { stdout } = await run('grep', ['-rhoE', String.raw`\bdocs/[a-z/]+\.md`, ...sources]);
+  assert.deepEqual(stdout.trim().split('\n').filter((page) => !manual.includes(page)), []);
 });
