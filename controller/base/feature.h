@@ -81,8 +81,9 @@ struct feature {
     /*
      * A workspace's life, with its lock held. `created` comes before its record is stored, so what
      * it stores may outlive a kill with no workspace, as may what `pruned` was to delete.
-     * `starting` and `started` come around each start, and a failure of the first start forgets the
-     * workspace.
+     * `starting` and `started` come around each wake that finds no agent connected, and not around
+     * a recreation; if the first fails, the workspace is forgotten. `stopped` follows each attempt
+     * to stop it.
      */
     int (*created)(struct workspace *workspace, const cJSON *arguments, struct error *err);
     int (*starting)(struct workspace *workspace, const struct rpc_progress *progress,

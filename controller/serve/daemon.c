@@ -157,10 +157,17 @@ static int set_up_environment(const struct cli *cli, struct error *err)
     return settings.docker_host || !getenv("DOCKER_HOST") ? 0 : settings_load(cli, err);
 }
 
+static void await_signal(UNUSED void *unused)
+{
+    fiber_wait_signal((const int[]){SIGTERM, SIGINT, SIGHUP, 0});
+}
+
 static int run_serve(const struct cli *cli, struct error *err)
 {
+    AUTO_GROUP struct fiber_group signals = {0};
     size_t started = 0;
 
+    fiber_start(&signals, await_signal, NULL); /* first, so that an early stop is an orderly one */
     raise_limits();
     AUTO_CLOSE int lock = settings_load(cli, err) ?: data_dir_prepare(err) ?: data_dir_lock_daemon(err);
     int r = MIN(lock, 0) ?: set_up_environment(cli, err);
@@ -169,7 +176,7 @@ static int run_serve(const struct cli *cli, struct error *err)
     report_start(cli, r, err);
 
     if (r == 0)
-        fiber_wait_signal((const int[]){SIGTERM, SIGINT, SIGHUP, 0});
+        fiber_group_wait(&signals, 0);
     while (started--)
         if (parts[started].stop)
             parts[started].stop();
