@@ -128,7 +128,7 @@ static void show_figure(struct call *call, struct slice figure, size_t number, s
 static size_t share_of(size_t len, size_t total, size_t count)
 {
     if (total <= REPLY_PICTURE_BYTES_MAX)
-        return len + (REPLY_PICTURE_BYTES_MAX - total) / count;
+        return len + (REPLY_PICTURE_BYTES_MAX - total) / MAX(count, 1);
     return FIGURE_BYTES_MIN + (REPLY_PICTURE_BYTES_MAX - count * FIGURE_BYTES_MIN) * len / total;
 }
 

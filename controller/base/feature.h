@@ -139,5 +139,5 @@ extern const struct feature *const features[];
  * which is NULL in the one that ends a list.
  */
 #define ENTRIES_APPEND(list, more)                                                                 \
-    entries_append(list, ARRAY_SIZE(list), true ? (more) : (list), sizeof((list)[0]))
+    entries_append(list, ARRAY_SIZE(list), true ? (more) : (list), sizeof(__typeof__((list)[0])))
 void entries_append(void *list, size_t room, const void *more, size_t entry_size);
