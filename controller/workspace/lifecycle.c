@@ -13,20 +13,27 @@
 
 #define AUTO_LOCKED AUTO(fiber_unlock) struct fiber_lock *
 
-static void finish_pending(struct workspace *workspace);
+static int finish_pending(struct workspace *workspace, struct error *err);
 
-int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct error *err)
+/* If a change is still pending after this, *err says why. */
+static int lock_to_replace(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
     int r = fiber_lock(&workspace->lock);
 
     if (r < 0)
         return error_sys(err, r, "%s is busy starting or stopping", workspace->record.name);
     *held = &workspace->lock;
-    if (workspace->record.pending && workspace->listed)
-        finish_pending(workspace);
+    if (workspace->record.pending && workspace->listed && finish_pending(workspace, err) < 0)
+        log_line("cannot finish the last change to %s: %s", workspace->record.name, err->message);
     if (workspace->record.state == WORKSPACE_DESTROYED || !workspace->listed)
         return error_set(err, ENOENT, "%s has been destroyed", workspace->record.name);
     return 0;
+}
+
+/* To go on would overwrite the record of what is still to be done. */
+int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct error *err)
+{
+    return lock_to_replace(workspace, held, err) ?: workspace->record.pending ? -EIO : 0;
 }
 
 static int erase(struct workspace *workspace, struct error *err)
@@ -118,8 +125,8 @@ int workspace_join(struct workspace *workspace, struct error *err)
     int r = workspace_lock(workspace, &held, err);
     if (r < 0 || workspace->link.up)
         return r;
-    if (workspace->stage == STAGE_ESTABLISHED &&
-        (r = runtime_inspect(workspace, &runtime, err)) < 0 && r != -ENOENT)
+    if (workspace->stage != STAGE_PLANNED && (r = runtime_inspect(workspace, &runtime, err)) < 0 &&
+        r != -ENOENT)
         return r;
     r = runtime_save_state(workspace, runtime.running ? WORKSPACE_RUNNING : WORKSPACE_STOPPED, err);
     if (r < 0 || !runtime.running)
@@ -143,7 +150,9 @@ void workspace_rejoin_soon(struct workspace *workspace)
 
 static int remove_runtime(struct workspace *workspace, struct error *err)
 {
-    return FEATURES_ASK(destroyed, workspace, err) ?: reconcile_remove(&workspace->record, err);
+    int told = FEATURES_ASK(destroyed, workspace, err);
+
+    return reconcile_remove(&workspace->record, err) ?: told;
 }
 
 /* After a recreation that may have given them to another profile's user. */
@@ -159,24 +168,23 @@ static void take_files_back(const struct record *record)
  * Makes the runtime what the record says, after a change that was cut short. Even one that is to
  * run is stopped first, since the engine may still be carrying out a stop that was asked of it.
  */
-static void finish_pending(struct workspace *workspace)
+static int finish_pending(struct workspace *workspace, struct error *err)
 {
     const struct record *record = &workspace->record;
-    struct record next = {.id = record->id, .generation = record->generation + 1};
-    struct error err;
+    struct record next = {
+        .id = record->id, .backend = record->backend, .generation = record->generation + 1};
 
-    int r = runtime_prepare(workspace, &err) ?: workspace->backend->remove(&next, &err);
-    r = r ?: runtime_shut_down(workspace, &err);
+    int r = runtime_prepare(workspace, err) ?: reconcile_remove(&next, err);
+    r = r ?: runtime_shut_down(workspace, err);
     if (r == 0 && record->pending == PENDING_STORAGE)
-        r = storage_make(record, &err);
+        r = storage_make(record, err);
     else if (r == 0 && record->profile == PROFILE_HARDENED && record->state != WORKSPACE_DESTROYED)
         take_files_back(record); /* a change of profile may have been under way */
     if (r == 0 && record->state == WORKSPACE_RUNNING)
-        r = runtime_bring_up(workspace, NULL, &err);
+        r = runtime_bring_up(workspace, NULL, err);
     else if (r == 0 && record->state == WORKSPACE_DESTROYED)
-        r = remove_runtime(workspace, &err);
-    if (r < 0 || runtime_save_state(workspace, record->state, &err) < 0)
-        log_line("cannot finish the last change to %s: %s", record->name, err.message);
+        r = remove_runtime(workspace, err);
+    return r ?: runtime_save_state(workspace, record->state, err);
 }
 
 void workspace_finish_pending(struct workspace *workspace)
@@ -274,9 +282,9 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
 {
     AUTO_LOCKED held = NULL;
 
-    int r = workspace_lock(workspace, &held, err);
-    if (r < 0)
-        return r;
+    int r = lock_to_replace(workspace, &held, err);
+    if (r < 0 || workspace->stage == STAGE_PLANNED)
+        return r ?: error_set(err, ESRCH, "%s has never been started", workspace->record.name);
 
     AUTO_RECORD struct record old = record_copy(&workspace->record);
     AUTO_RECORD struct record next = next_generation(&workspace->record, how);
@@ -290,7 +298,7 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
     }
 
     r = reconcile_remove(&old, err);
-    return r == 0 && next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : r;
+    return (next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : 0) ?: r;
 }
 
 int workspace_destroy(struct workspace *workspace, struct error *err)
@@ -299,10 +307,10 @@ int workspace_destroy(struct workspace *workspace, struct error *err)
 
     if (workspace_abandon_filling(workspace))
         return 0;
-    int r = workspace_lock(workspace, &held, err);
+    int r = lock_to_replace(workspace, &held, err);
     if (r < 0)
         return r;
-    if (workspace->record.kind == KIND_SANDBOX) {
+    if (workspace->record.kind == KIND_SANDBOX || workspace->stage == STAGE_PLANNED) {
         workspace_unlist(workspace);
         return remove_runtime(workspace, err);
     }

@@ -44,7 +44,8 @@ static void run_wake(void *argument)
 
 int workspace_wake(struct workspace *workspace, struct mcp_request *request, struct error *err)
 {
-    if (workspace->link.up && !workspace->lock.held && !workspace->record.filling)
+    if (workspace->link.up && !workspace->lock.held && !workspace->record.filling &&
+        !workspace->record.pending)
         return 0;
     if (!workspace->wake) {
         workspace->wake = NEW(struct wake);

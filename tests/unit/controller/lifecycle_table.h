@@ -1,0 +1,340 @@
+/*
+ * What lifecycle.c expects. A row has: the state, the event, the call that fails; the error; the
+ * stored state and generation, and whether the link is up or the workspace gone; and the calls, in
+ * order. The engine's end with a generation, and a feature's hooks are in capitals.
+ */
+#pragma once
+
+#include <errno.h>
+#include <stddef.h>
+
+enum state {
+    PLANNED,
+    FILLING, /* a first start, as a killed controller left it */
+    STOPPED,
+    RUNNING,
+    UNLINKED, /* it runs, and the controller has yet to connect */
+    NO_RUNTIME,
+    NO_FILES,
+    DESTROYED,
+    TO_MAKE, /* these four are pending */
+    TO_RUN,
+    TO_STOP,
+    TO_DESTROY,
+    SANDBOX,
+    ATTACHED,
+    STATES,
+};
+
+enum event {
+    WAKE,
+    JOIN,
+    STOP,
+    RECREATE,
+    UPGRADE,
+    HARDEN,
+    DESTROY,
+    RESTORE,
+    ERASE,
+    FINISH,
+    ADOPT
+};
+
+struct row {
+    enum state state;
+    enum event event;
+    const char *failing;
+    int error;
+    const char *outcome, *calls;
+};
+
+/* How each pending change is finished, which comes before any event. */
+#define MADE "remove2 stop1 STOPPED make create1 start1 connect1"
+#define RUN_AGAIN "remove2 stop1 STOPPED start1 connect1"
+#define HALTED "remove2 stop1 STOPPED"
+#define REMOVED "remove2 stop1 STOPPED DESTROYED remove1"
+
+/* clang-format off */
+static const struct row transitions[] = {
+    {PLANNED,    WAKE,     NULL, 0,       "running1, up",
+     "CREATED STARTING make create1 start1 connect1 STARTED"},
+    {PLANNED,    JOIN,     NULL, ESRCH,   "no row", ""},
+    {PLANNED,    STOP,     NULL, 0,       "no row", "stop1 STOPPED"},
+    {PLANNED,    RECREATE, NULL, ESRCH,   "no row", ""},
+    {PLANNED,    UPGRADE,  NULL, ESRCH,   "no row", ""},
+    {PLANNED,    HARDEN,   NULL, ESRCH,   "no row", ""},
+    {PLANNED,    DESTROY,  NULL, 0,       "no row, gone", "DESTROYED remove1"},
+    {PLANNED,    RESTORE,  NULL, EBUSY,   "no row", ""},
+    {PLANNED,    ERASE,    NULL, EBUSY,   "no row", ""},
+    {PLANNED,    FINISH,   NULL, 0,       "no row", ""},
+    {PLANNED,    ADOPT,    NULL, 0,       "stopped1", "make CREATED"},
+
+    {FILLING,    WAKE,     NULL, 0,       "running1, up", "STARTING connect1 STARTED"},
+    {FILLING,    JOIN,     NULL, 0,       "running1 filling, up", "connect1"},
+    {FILLING,    STOP,     NULL, 0,       "stopped1 filling", "stop1 STOPPED"},
+    {FILLING,    RECREATE, NULL, 0,       "running2 filling, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {FILLING,    UPGRADE,  NULL, 0,       "running2 filling, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {FILLING,    HARDEN,   NULL, 0,       "running2 hardened filling, up",
+     "remove2 create2 stop1 chown start2 connect2 remove1"},
+    {FILLING,    DESTROY,  NULL, 0,       "destroyed1 filling", "stop1 STOPPED DESTROYED remove1"},
+    {FILLING,    RESTORE,  NULL, EBUSY,   "running1 filling", ""},
+    {FILLING,    ERASE,    NULL, EBUSY,   "running1 filling", ""},
+    {FILLING,    FINISH,   NULL, 0,       "running1 filling", ""},
+
+    {STOPPED,    WAKE,     NULL, 0,       "running1, up", "STARTING start1 connect1 STARTED"},
+    {STOPPED,    JOIN,     NULL, ESRCH,   "stopped1", ""},
+    {STOPPED,    STOP,     NULL, 0,       "stopped1", "stop1 STOPPED"},
+    {STOPPED,    RECREATE, NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {STOPPED,    UPGRADE,  NULL, 0,       "stopped2",
+     "remove2 create2 stop1 start2 connect2 remove1 stop2 STOPPED"},
+    {STOPPED,    HARDEN,   NULL, 0,       "running2 hardened, up",
+     "remove2 create2 stop1 chown start2 connect2 remove1"},
+    {STOPPED,    DESTROY,  NULL, 0,       "destroyed1", "stop1 STOPPED DESTROYED remove1"},
+    {STOPPED,    RESTORE,  NULL, EBUSY,   "stopped1", ""},
+    {STOPPED,    ERASE,    NULL, EBUSY,   "stopped1", ""},
+    {STOPPED,    FINISH,   NULL, 0,       "stopped1", ""},
+
+    {RUNNING,    WAKE,     NULL, 0,       "running1, up", ""},
+    {RUNNING,    JOIN,     NULL, 0,       "running1, up", ""},
+    {RUNNING,    STOP,     NULL, 0,       "stopped1", "stop1 STOPPED"},
+    {RUNNING,    RECREATE, NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {RUNNING,    UPGRADE,  NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {RUNNING,    HARDEN,   NULL, 0,       "running2 hardened, up",
+     "remove2 create2 stop1 chown start2 connect2 remove1"},
+    {RUNNING,    DESTROY,  NULL, 0,       "destroyed1", "stop1 STOPPED DESTROYED remove1"},
+    {RUNNING,    RESTORE,  NULL, EBUSY,   "running1, up", ""},
+    {RUNNING,    ERASE,    NULL, EBUSY,   "running1, up", ""},
+    {RUNNING,    FINISH,   NULL, 0,       "running1, up", ""},
+
+    {UNLINKED,   WAKE,     NULL, 0,       "running1, up", "STARTING connect1 STARTED"},
+    {UNLINKED,   JOIN,     NULL, 0,       "running1, up", "connect1"},
+    {UNLINKED,   STOP,     NULL, 0,       "stopped1", "stop1 STOPPED"},
+    {UNLINKED,   RECREATE, NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {UNLINKED,   UPGRADE,  NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {UNLINKED,   HARDEN,   NULL, 0,       "running2 hardened, up",
+     "remove2 create2 stop1 chown start2 connect2 remove1"},
+    {UNLINKED,   DESTROY,  NULL, 0,       "destroyed1", "stop1 STOPPED DESTROYED remove1"},
+    {UNLINKED,   RESTORE,  NULL, EBUSY,   "running1", ""},
+    {UNLINKED,   ERASE,    NULL, EBUSY,   "running1", ""},
+    {UNLINKED,   FINISH,   NULL, 0,       "running1", ""},
+
+    {NO_RUNTIME, WAKE,     NULL, 0,       "running1, up",
+     "STARTING create1 start1 connect1 STARTED"},
+    {NO_RUNTIME, JOIN,     NULL, ESRCH,   "stopped1", ""},
+    {NO_RUNTIME, STOP,     NULL, 0,       "stopped1", "stop1 STOPPED"},
+    {NO_RUNTIME, RECREATE, NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {NO_RUNTIME, UPGRADE,  NULL, 0,       "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {NO_RUNTIME, HARDEN,   NULL, 0,       "running2 hardened, up",
+     "remove2 create2 stop1 chown start2 connect2 remove1"},
+    {NO_RUNTIME, DESTROY,  NULL, 0,       "destroyed1", "stop1 STOPPED DESTROYED remove1"},
+    {NO_RUNTIME, RESTORE,  NULL, EBUSY,   "running1", ""},
+    {NO_RUNTIME, ERASE,    NULL, EBUSY,   "running1", ""},
+    {NO_RUNTIME, FINISH,   NULL, 0,       "running1", ""},
+
+    {NO_FILES,   WAKE,     NULL, ENODATA, "stopped1", "STARTING"},
+    {NO_FILES,   JOIN,     NULL, ESRCH,   "stopped1", ""},
+    {NO_FILES,   STOP,     NULL, 0,       "stopped1", "stop1 STOPPED"},
+    {NO_FILES,   RECREATE, NULL, ENODATA, "stopped1", ""},
+    {NO_FILES,   UPGRADE,  NULL, ENODATA, "stopped1", ""},
+    {NO_FILES,   HARDEN,   NULL, ENODATA, "stopped1", ""},
+    {NO_FILES,   DESTROY,  NULL, 0,       "destroyed1", "stop1 STOPPED DESTROYED remove1"},
+    {NO_FILES,   RESTORE,  NULL, EBUSY,   "stopped1", ""},
+    {NO_FILES,   ERASE,    NULL, EBUSY,   "stopped1", ""},
+    {NO_FILES,   FINISH,   NULL, 0,       "stopped1", ""},
+
+    {DESTROYED,  WAKE,     NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  JOIN,     NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  STOP,     NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  RECREATE, NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  UPGRADE,  NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  HARDEN,   NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  DESTROY,  NULL, ENOENT,  "destroyed1", ""},
+    {DESTROYED,  RESTORE,  NULL, 0,       "stopped1", ""},
+    {DESTROYED,  ERASE,    NULL, 0,       "no row, gone", "remove1 erase PRUNED"},
+    {DESTROYED,  FINISH,   NULL, 0,       "destroyed1", ""},
+
+    {TO_MAKE,    WAKE,     NULL, 0,       "running1, up", MADE " STARTING STARTED"},
+    {TO_MAKE,    JOIN,     NULL, 0,       "running1, up", MADE},
+    {TO_MAKE,    STOP,     NULL, 0,       "stopped1", MADE " stop1 STOPPED"},
+    {TO_MAKE,    RECREATE, NULL, 0,       "running2, up",
+     MADE " remove2 create2 stop1 start2 connect2 remove1"},
+    {TO_MAKE,    UPGRADE,  NULL, 0,       "running2, up",
+     MADE " remove2 create2 stop1 start2 connect2 remove1"},
+    {TO_MAKE,    HARDEN,   NULL, 0,       "running2 hardened, up",
+     MADE " remove2 create2 stop1 chown start2 connect2 remove1"},
+    {TO_MAKE,    DESTROY,  NULL, 0,       "destroyed1", MADE " stop1 STOPPED DESTROYED remove1"},
+    {TO_MAKE,    RESTORE,  NULL, EBUSY,   "running1, up", MADE},
+    {TO_MAKE,    ERASE,    NULL, EBUSY,   "running1, up", MADE},
+    {TO_MAKE,    FINISH,   NULL, 0,       "running1, up", MADE},
+
+    {TO_RUN,     WAKE,     NULL, 0,       "running1, up", RUN_AGAIN " STARTING STARTED"},
+    {TO_RUN,     JOIN,     NULL, 0,       "running1, up", RUN_AGAIN},
+    {TO_RUN,     STOP,     NULL, 0,       "stopped1", RUN_AGAIN " stop1 STOPPED"},
+    {TO_RUN,     RECREATE, NULL, 0,       "running2, up",
+     RUN_AGAIN " remove2 create2 stop1 start2 connect2 remove1"},
+    {TO_RUN,     UPGRADE,  NULL, 0,       "running2, up",
+     RUN_AGAIN " remove2 create2 stop1 start2 connect2 remove1"},
+    {TO_RUN,     HARDEN,   NULL, 0,       "running2 hardened, up",
+     RUN_AGAIN " remove2 create2 stop1 chown start2 connect2 remove1"},
+    {TO_RUN,     DESTROY,  NULL, 0,       "destroyed1",
+     RUN_AGAIN " stop1 STOPPED DESTROYED remove1"},
+    {TO_RUN,     RESTORE,  NULL, EBUSY,   "running1, up", RUN_AGAIN},
+    {TO_RUN,     ERASE,    NULL, EBUSY,   "running1, up", RUN_AGAIN},
+    {TO_RUN,     FINISH,   NULL, 0,       "running1, up", RUN_AGAIN},
+
+    {TO_STOP,    WAKE,     NULL, 0,       "running1, up",
+     HALTED " STARTING start1 connect1 STARTED"},
+    {TO_STOP,    JOIN,     NULL, ESRCH,   "stopped1", HALTED},
+    {TO_STOP,    STOP,     NULL, 0,       "stopped1", HALTED " stop1 STOPPED"},
+    {TO_STOP,    RECREATE, NULL, 0,       "running2, up",
+     HALTED " remove2 create2 stop1 start2 connect2 remove1"},
+    {TO_STOP,    UPGRADE,  NULL, 0,       "stopped2",
+     HALTED " remove2 create2 stop1 start2 connect2 remove1 stop2 STOPPED"},
+    {TO_STOP,    HARDEN,   NULL, 0,       "running2 hardened, up",
+     HALTED " remove2 create2 stop1 chown start2 connect2 remove1"},
+    {TO_STOP,    DESTROY,  NULL, 0,       "destroyed1", HALTED " stop1 STOPPED DESTROYED remove1"},
+    {TO_STOP,    RESTORE,  NULL, EBUSY,   "stopped1", HALTED},
+    {TO_STOP,    ERASE,    NULL, EBUSY,   "stopped1", HALTED},
+    {TO_STOP,    FINISH,   NULL, 0,       "stopped1", HALTED},
+
+    {TO_DESTROY, WAKE,     NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, JOIN,     NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, STOP,     NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, RECREATE, NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, UPGRADE,  NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, HARDEN,   NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, DESTROY,  NULL, ENOENT,  "destroyed1", REMOVED},
+    {TO_DESTROY, RESTORE,  NULL, 0,       "stopped1", REMOVED},
+    {TO_DESTROY, ERASE,    NULL, 0,       "no row, gone", REMOVED " remove1 erase PRUNED"},
+    {TO_DESTROY, FINISH,   NULL, 0,       "destroyed1", REMOVED},
+
+    {SANDBOX,    WAKE,     NULL, 0,       "no row, up", ""},
+    {SANDBOX,    JOIN,     NULL, 0,       "no row, up", ""},
+    {SANDBOX,    STOP,     NULL, 0,       "no row, gone", "DESTROYED remove1"},
+    {SANDBOX,    RECREATE, NULL, 0,       "no row, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {SANDBOX,    UPGRADE,  NULL, 0,       "no row, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {SANDBOX,    HARDEN,   NULL, 0,       "no row, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {SANDBOX,    DESTROY,  NULL, 0,       "no row, gone", "DESTROYED remove1"},
+    {SANDBOX,    RESTORE,  NULL, EBUSY,   "no row, up", ""},
+    {SANDBOX,    ERASE,    NULL, EBUSY,   "no row, up", ""},
+    {SANDBOX,    FINISH,   NULL, 0,       "no row, up", ""},
+
+    {ATTACHED,   WAKE,     NULL, 0,       "running1, up", ""},
+    {ATTACHED,   JOIN,     NULL, 0,       "running1, up", ""},
+    {ATTACHED,   STOP,     NULL, 0,       "stopped1", "STOPPED"},
+    {ATTACHED,   RECREATE, NULL, ENOTSUP, "running1, up", ""},
+    {ATTACHED,   UPGRADE,  NULL, ENOTSUP, "running1, up", ""},
+    {ATTACHED,   HARDEN,   NULL, ENOTSUP, "running1, up", ""},
+    {ATTACHED,   DESTROY,  NULL, 0,       "destroyed1", "STOPPED DESTROYED"},
+    {ATTACHED,   RESTORE,  NULL, EBUSY,   "running1, up", ""},
+    {ATTACHED,   ERASE,    NULL, EBUSY,   "running1, up", ""},
+    {ATTACHED,   FINISH,   NULL, 0,       "running1, up", ""},
+};
+
+static const struct row failures[] = {
+    {PLANNED,    WAKE,     "CREATED",   EIO,     "no row, gone", "CREATED PRUNED"},
+    {PLANNED,    WAKE,     "STARTING",  EIO,     "no row, gone", "CREATED STARTING PRUNED"},
+    {PLANNED,    WAKE,     "prepare",   EIO,     "no row, gone", "CREATED STARTING PRUNED"},
+    {PLANNED,    WAKE,     "make",      EIO,     "no row, gone",
+     "CREATED STARTING make remove1 erase PRUNED"},
+    {PLANNED,    WAKE,     "create1",   EIO,     "no row, gone",
+     "CREATED STARTING make create1 remove1 erase PRUNED"},
+    {PLANNED,    WAKE,     "start1",    EIO,     "no row, gone",
+     "CREATED STARTING make create1 start1 remove1 erase PRUNED"},
+    {PLANNED,    WAKE,     "connect1",  EIO,     "no row, gone",
+     "CREATED STARTING make create1 start1 connect1 remove1 erase PRUNED"},
+    {PLANNED,    WAKE,     "hello",     EREMOTE, "no row, gone",
+     "CREATED STARTING make create1 start1 connect1 remove1 erase PRUNED"},
+    {PLANNED,    WAKE,     "STARTED",   EIO,     "no row, gone",
+     "CREATED STARTING make create1 start1 connect1 STARTED remove1 erase PRUNED"},
+    {PLANNED,    ADOPT,    "prepare",   EIO,     "no row, gone", ""},
+    {PLANNED,    ADOPT,    "make",      EIO,     "no row, gone", "make"},
+    {PLANNED,    ADOPT,    "CREATED",   EIO,     "no row, gone", "make CREATED"},
+
+    {FILLING,    WAKE,     "STARTING",  EIO,     "no row, gone", "STARTING remove1 erase PRUNED"},
+    {FILLING,    WAKE,     "inspect",   EIO,     "no row, gone", "STARTING remove1 erase PRUNED"},
+    {FILLING,    WAKE,     "connect1",  EIO,     "no row, gone",
+     "STARTING connect1 remove1 erase PRUNED"},
+    {FILLING,    WAKE,     "STARTED",   EIO,     "no row, gone",
+     "STARTING connect1 STARTED remove1 erase PRUNED"},
+
+    {STOPPED,    WAKE,     "STARTING",  EIO,     "stopped1", "STARTING"},
+    {STOPPED,    WAKE,     "inspect",   EIO,     "stopped1", "STARTING"},
+    {STOPPED,    WAKE,     "find",      EIO,     "stopped1", "STARTING"},
+    {STOPPED,    WAKE,     "start1",    EIO,     "stopped1", "STARTING start1"},
+    {STOPPED,    WAKE,     "connect1",  EIO,     "running1", "STARTING start1 connect1"},
+    {STOPPED,    WAKE,     "hello",     EREMOTE, "running1", "STARTING start1 connect1"},
+    {STOPPED,    WAKE,     "STARTED",   EIO,     "running1, up",
+     "STARTING start1 connect1 STARTED"},
+
+    {NO_RUNTIME, WAKE,     "create1",   EIO,     "stopped1", "STARTING create1"},
+
+    {UNLINKED,   JOIN,     "inspect",   EIO,     "running1", ""},
+    {UNLINKED,   JOIN,     "connect1",  EIO,     "running1", "connect1"},
+
+    {RUNNING,    STOP,     "prepare",   EIO,     "running1, up", "STOPPED"},
+    {RUNNING,    STOP,     "stop1",     EIO,     "running1", "stop1 STOPPED"},
+    {RUNNING,    RECREATE, "find",      EIO,     "running1, up", ""},
+    {RUNNING,    RECREATE, "create2",   EIO,     "running1, up", "remove2 create2 remove2"},
+    {RUNNING,    RECREATE, "stop1",     EIO,     "running1, up",
+     "remove2 create2 stop1 remove2 connect1"},
+    {RUNNING,    RECREATE, "start2",    EIO,     "running1, up",
+     "remove2 create2 stop1 start2 remove2 start1 connect1"},
+    {RUNNING,    RECREATE, "connect2",  EIO,     "running1, up",
+     "remove2 create2 stop1 start2 connect2 remove2 start1 connect1"},
+    {RUNNING,    RECREATE, "hello",     EREMOTE, "running1, up",
+     "remove2 create2 stop1 start2 connect2 remove2 start1 connect1"},
+    {RUNNING,    RECREATE, "remove1",   EIO,     "running2, up",
+     "remove2 create2 stop1 start2 connect2 remove1"},
+    {RUNNING,    HARDEN,   "chown",     EIO,     "running1, up",
+     "remove2 create2 stop1 chown remove2 chown-back start1 connect1"},
+    {RUNNING,    HARDEN,   "start2",    EIO,     "running1, up",
+     "remove2 create2 stop1 chown start2 remove2 chown-back start1 connect1"},
+
+    {STOPPED,    UPGRADE,  "start2",    EIO,     "stopped1",
+     "remove2 create2 stop1 start2 remove2"},
+    {STOPPED,    UPGRADE,  "remove1",   EIO,     "stopped2",
+     "remove2 create2 stop1 start2 connect2 remove1 stop2 STOPPED"},
+    {STOPPED,    UPGRADE,  "stop2",     EIO,     "stopped2 pending",
+     "remove2 create2 stop1 start2 connect2 remove1 stop2 STOPPED"},
+
+    {RUNNING,    DESTROY,  "prepare",   EIO,     "running1, up", ""},
+    {RUNNING,    DESTROY,  "stop1",     0,       "destroyed1", "stop1 STOPPED DESTROYED remove1"},
+    {RUNNING,    DESTROY,  "DESTROYED", EIO,     "destroyed1 pending",
+     "stop1 STOPPED DESTROYED remove1"},
+    {RUNNING,    DESTROY,  "remove1",   EIO,     "destroyed1 pending",
+     "stop1 STOPPED DESTROYED remove1"},
+
+    {SANDBOX,    DESTROY,  "DESTROYED", EIO,     "no row, gone", "DESTROYED remove1"},
+    {SANDBOX,    DESTROY,  "remove1",   EIO,     "no row, gone", "DESTROYED remove1"},
+
+    {DESTROYED,  RESTORE,  "find",      EIO,     "destroyed1", ""},
+    {DESTROYED,  ERASE,    "remove1",   EIO,     "destroyed1", "remove1"},
+    {DESTROYED,  ERASE,    "erase",     EIO,     "destroyed1", "remove1 erase"},
+
+    {TO_MAKE,    FINISH,   "make",      0,       "running1 pending", "remove2 stop1 STOPPED make"},
+
+    {TO_RUN,     FINISH,   "remove2",   0,       "running1 pending", "remove2"},
+    {TO_RUN,     FINISH,   "start1",    0,       "stopped1", "remove2 stop1 STOPPED start1"},
+
+    {TO_STOP,    FINISH,   "stop1",     0,       "stopped1 pending", "remove2 stop1 STOPPED"},
+
+    {TO_DESTROY, FINISH,   "DESTROYED", 0,       "destroyed1 pending",
+     "remove2 stop1 STOPPED DESTROYED remove1"},
+    {TO_DESTROY, FINISH,   "remove1",   0,       "destroyed1 pending",
+     "remove2 stop1 STOPPED DESTROYED remove1"},
+    {TO_DESTROY, RESTORE,  "stop1",     0,       "stopped1", "remove2 stop1 STOPPED"},
+};
+/* clang-format on */
