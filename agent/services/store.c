@@ -123,7 +123,9 @@ static int stored_rank(struct search *search, const char *name, int depth)
     if (json_get(search->ranks, name))
         return (int)json_get_int(search->ranks, name, 0);
     json_set_int(search->ranks, name, 0);
-    if (depth > CONTROL_SERVICES_MAX || store_load(name, &definition, IGNORE_ERROR) < 0)
+    if (depth <= CONTROL_SERVICES_MAX)
+        store_load(name, &definition, IGNORE_ERROR);
+    if (!definition)
         return 0;
 
     int rank = rank_of(search, name, definition, depth);

@@ -46,10 +46,10 @@ struct param {
     bool required;
     bool routing;               /* read by the controller; not listed by an agent on its own */
     bool unlisted;              /* accepted, but of no use to a caller */
+    int since;                  /* as for a tool */
     const char *const *choices; /* the strings allowed */
     double min, max;            /* the range allowed; a max of 0 means none */
     const struct param *fields;
-    int since; /* as for a tool */
 };
 
 #define PARAMS(...) ((const struct param[]){__VA_ARGS__, {0}})
