@@ -29,7 +29,7 @@ endif
 INIT_PACKAGES := libcap libseccomp libnl-route-3.0
 AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8 zlib
 PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
-CONTROLLER_PACKAGES := libcjson nettle libevent libcurl sqlite3 libarchive
+CONTROLLER_PACKAGES := libcjson nettle libevent_core libmicrohttpd libcurl sqlite3 libarchive
 TEST_PACKAGES := cmocka
 PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(PICTURE_PACKAGES) $(CONTROLLER_PACKAGES) \
 	$(TEST_PACKAGES)
@@ -54,8 +54,8 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
 PROGRAMS := $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
-.PHONY: all bundle image up down test test-core test-vm test-kubernetes test-clients test-install soak fuzz \
-	bench lint tidy format docs install uninstall deb clean help
+.PHONY: all bundle image up down test test-core test-upgrade test-vm test-kubernetes test-clients \
+	test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
 all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
 
@@ -166,6 +166,9 @@ test: ## Run the unit and end-to-end tests (T=WORD: the files whose path has WOR
 
 test-core: ## Build the controller with no features, and run the core's tests on that
 	@tools/test --core
+
+test-upgrade: ## Open what the last release stored, and use the workstations that it started
+	@tools/test tests/upgrade
 
 test-vm: ## Run the tests that need an emulated machine
 	@tools/test tests/vm

@@ -6,33 +6,23 @@
 #include "controller/base/feature.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
-#include "controller/serve/gate.h"
 #include "controller/serve/mcp_http.h"
 #include "controller/serve/server.h"
 #include "lib/io/net.h"
 
-#include <event2/buffer.h>
+#define NO_TOKEN_MESSAGE                                                                           \
+    "the token is missing or wrong; send it as \"Authorization: Bearer TOKEN\" or use "            \
+    "/mcp/TOKEN. `berth status` shows it"
 
-#define HTTP_UNAUTHORIZED 401
-#define HTTP_FORBIDDEN 403
-
-static struct evhttp *http;
-static int listener = -1;
+static struct fiber_group listening;
 static uint16_t port;
 static struct principal principal = {ROLE_ASSISTANT, .via = "http"};
 static struct mcp_endpoint endpoint = {.server = &assistant_server, .context = &principal};
 
-static void answer(struct evhttp_request *request, const char *type, struct slice body)
+static void turn_away(struct http_incoming *request, unsigned status, const char *reason)
 {
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
-    evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
-    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
-}
-
-static void turn_away(struct evhttp_request *request, int status, const char *reason)
-{
-    if (status == HTTP_UNAUTHORIZED)
-        evhttp_add_header(evhttp_request_get_output_headers(request), "WWW-Authenticate", "Bearer");
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        http_add_header(request, "WWW-Authenticate", "Bearer");
     audit_record_stranger(reason);
     mcp_http_refuse(request, status, reason);
 }
@@ -46,40 +36,46 @@ static const struct route *find_route(const char *path)
     return NULL;
 }
 
-static void answer_route(struct evhttp_request *request, const struct route *route)
+static void answer_route(struct http_incoming *request, const struct route *route)
 {
     AUTO_BUF struct buf body = {0};
     struct error err;
 
-    if (route->answer(mcp_http_header(request, "Authorization"), &body, &err) < 0)
-        turn_away(request, HTTP_UNAUTHORIZED, err.message);
+    if (route->answer(http_get_header(request, "Authorization"), &body, &err) < 0)
+        turn_away(request, MHD_HTTP_UNAUTHORIZED, err.message);
     else
-        answer(request, route->content_type, buf_slice(&body));
+        http_reply(request, MHD_HTTP_OK, route->content_type, buf_slice(&body));
 }
 
-static void on_request(struct evhttp_request *request, UNUSED void *unused)
+static bool has_token(struct http_incoming *request)
 {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
-    struct slice origin = mcp_http_header(request, "Origin");
-    bool has_token = access_has_token(slice_of(path), mcp_http_header(request, "Authorization"));
+    return access_has_token(slice_of(request->path), http_get_header(request, "Authorization"));
+}
 
-    gate_note_request(request, has_token);
+static void on_request(struct http_incoming *request)
+{
+    const char *path = request->path;
+    struct slice origin = http_get_header(request, "Origin");
+
     if (streq(path, "/healthz")) {
-        answer(request, "application/json", slice_of("{\"ok\":true}\n"));
+        http_reply(request, MHD_HTTP_OK, "application/json", slice_of("{\"ok\":true}\n"));
     } else if (find_route(path)) {
         answer_route(request, find_route(path));
-    } else if (!access_allows_host(mcp_http_header(request, "Host")) ||
+    } else if (!access_allows_host(http_get_header(request, "Host")) ||
                (origin.data && !access_allows_origin(origin))) {
-        turn_away(request, HTTP_FORBIDDEN,
+        turn_away(request, MHD_HTTP_FORBIDDEN,
                   "this Host or Origin is not allowed; the owner can add it to ALLOWED_HOSTS");
     } else if (!streq(path, "/mcp") && !skip_prefix(path, "/mcp/")) {
-        mcp_http_refuse(request, HTTP_NOTFOUND, "MCP is served at /mcp");
-    } else if (!has_token) {
-        turn_away(request, HTTP_UNAUTHORIZED, HTTP_NO_TOKEN_MESSAGE);
+        mcp_http_refuse(request, MHD_HTTP_NOT_FOUND, "MCP is served at /mcp");
+    } else if (!has_token(request)) {
+        turn_away(request, MHD_HTTP_UNAUTHORIZED, NO_TOKEN_MESSAGE);
     } else {
         mcp_http_serve(&endpoint, request);
     }
 }
+
+static struct http_group clients = {on_request, MCP_MESSAGE_MAX, .is_trusted = has_token};
+static struct http_listener listener = {&clients, .fd = -1};
 
 int http_server_listen(struct error *err)
 {
@@ -102,36 +98,28 @@ int http_server_listen(struct error *err)
 
 int http_server_open(struct error *err)
 {
-    if ((listener = access_load_token(err) ?: http_server_listen(err)) < 0)
-        return listener;
+    if ((listener.fd = access_load_token(err) ?: http_server_listen(err)) < 0)
+        return listener.fd;
     mask_add_secret(access_token());
-    port = net_local_port(listener);
+    port = net_local_port(listener.fd);
     return 0;
 }
 
 void http_server_close(void)
 {
-    fd_close(&listener);
+    fd_close(&listener.fd);
 }
 
-int http_server_start(struct error *err)
+int http_server_start(UNUSED struct error *err)
 {
-    http = evhttp_new(fiber_event_base());
-    if (!http || evhttp_accept_socket(http, listener) < 0)
-        return error_sys(err, ENOMEM, "cannot start the HTTP server");
-    listener = -1;
-    evhttp_set_gencb(http, on_request, NULL);
-    evhttp_set_default_content_type(http, NULL);
-    evhttp_set_timeout(http, HTTP_IDLE_SECONDS);
-    gate_install(http);
+    fiber_start(&listening, http_listen, &listener);
     return 0;
 }
 
 void http_server_stop(void)
 {
-    fiber_group_stop(&endpoint.exchanges);
-    if (http)
-        evhttp_free(TAKE_PTR(http));
+    fiber_group_stop(&listening);
+    http_server_close();
 }
 
 uint16_t http_server_port(void)

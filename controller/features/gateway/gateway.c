@@ -64,6 +64,5 @@ const struct feature gateway_feature = {
     .plan = mode_plan,
     .created = mode_record,
     .stopped = stop_servers,
-    .watch = inside_watch,
     .describe = mode_describe,
 };

@@ -8,6 +8,3 @@
 
 /* berth/gateway, which an agent opens: the stream then carries one HTTP connection. */
 int inside_handle(struct mcp_request *request, struct error *err);
-
-/* A companion of the workspace's link, which ends what its connections have left in flight. */
-void inside_watch(void *workspace);

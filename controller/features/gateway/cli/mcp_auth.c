@@ -4,13 +4,12 @@
  */
 #include "controller/base/process.h"
 #include "controller/features/gateway/cli/mcp.h"
+#include "controller/serve/http.h"
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
 #include "lib/cli/table.h"
 #include "lib/io/net.h"
 
-#include <event2/buffer.h>
-#include <event2/http.h>
 #include <stdio.h>
 
 #define ANSWER_MAX (16 * KIB)
@@ -29,13 +28,15 @@ static void offer(struct answers *answers, struct slice query)
     fiber_wake(&answers->arrived);
 }
 
-static void on_callback(struct evhttp_request *request, void *answers)
+static void on_callback(struct http_incoming *request)
 {
-    offer(answers, slice_of(evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request))));
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "text/plain");
-    evbuffer_add_printf(evhttp_request_get_output_buffer(request),
-                        "Berth has the answer. Close this page and go back to the terminal.\n");
-    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+    if (!streq(request->path, "/callback")) {
+        http_reply(request, MHD_HTTP_NOT_FOUND, NULL, slice_of(""));
+        return;
+    }
+    offer(request->context, slice_of(request->query));
+    http_reply(request, MHD_HTTP_OK, "text/plain",
+               slice_of("Berth has the answer. Close this page and go back to the terminal.\n"));
 }
 
 /* Standard input stays blocking, since a terminal shares its flags with the shell. */
@@ -58,7 +59,7 @@ static void read_pasted(void *answers)
 }
 
 /* Returns the port. */
-static int listen_for_callback(struct evhttp *http, uint16_t wanted, struct error *err)
+static int listen_for_callback(int *listener, uint16_t wanted, struct error *err)
 {
     struct net_address address;
 
@@ -68,8 +69,9 @@ static int listen_for_callback(struct evhttp *http, uint16_t wanted, struct erro
                  strerror(-fd));
         return wanted;
     }
-    if (fd < 0 || evhttp_accept_socket(http, fd) < 0)
-        return error_sys(err, fd < 0 ? fd : ENOMEM, "cannot listen for the provider's answer");
+    if (fd < 0)
+        return error_sys(err, fd, "cannot listen for the provider's answer");
+    *listener = fd;
     return net_local_port(fd);
 }
 
@@ -119,23 +121,21 @@ static int wait_for_answer(const struct cli *cli, const char *name, struct answe
     }
 }
 
-DEFINE_AUTO(struct evhttp *, evhttp_free)
-
 int mcp_authorize(const struct cli *cli, const cJSON *server, bool if_needed, struct error *err)
 {
     const char *name = json_get_string(server, "name");
     AUTO_JSON cJSON *params = cJSON_CreateObject(), *result = NULL, *queries = cJSON_CreateArray();
     struct answers answers = {.queries = queries};
-    AUTO(evhttp_free) struct evhttp *http = evhttp_new(fiber_event_base());
+    AUTO_CLOSE int fd = -1;
 
-    if (!http)
-        return error_sys(err, ENOMEM, "cannot listen for the provider's answer");
-    evhttp_set_cb(http, "/callback", on_callback, &answers);
-    evhttp_set_max_headers_size(http, ANSWER_MAX);
-    evhttp_set_max_body_size(http, 0);
-    int port = listen_for_callback(http, (uint16_t)json_get_int(server, "callbackPort", 0), err);
+    int port = listen_for_callback(&fd, (uint16_t)json_get_int(server, "callbackPort", 0), err);
     if (port < 0)
         return port;
+    struct http_group browsers = {.handle = on_callback};
+    struct http_listener listener = {&browsers, fd, &answers};
+    AUTO_GROUP struct fiber_group listening = {0};
+    if (fd >= 0)
+        fiber_start(&listening, http_listen, &listener);
 
     json_set_string(params, "name", name);
     json_set_string(params, "scope", if_needed ? NULL : cli_option(cli, "scope"));
