@@ -56,7 +56,7 @@ struct record {
     enum workspace_state state;
     enum pending pending;
     bool filling; /* a feature has yet to put its first files there, so no call may run in it */
-    bool leased;  /* a sandbox that is to vanish when it stops: see agent/lease.h */
+    bool leased;  /* a sandbox that is to vanish when it stops: see agent/methods.h */
 
     char *backend, *engine_id;
     int64_t generation; /* counts runtimes, so that a new one can be tried beside the old */
