@@ -5,6 +5,7 @@ import { join, resolve } from 'node:path';
 import { after, test } from 'node:test';
 import { Gateway, textOf } from './support/gateway.js';
 import { docker, run, until } from './support/host.js';
+import { childrenOf, describe, kill } from './support/processes.js';
 import { Remote } from './support/remote.js';
 
 const EVERYTHING = resolve('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
@@ -190,9 +191,12 @@ test('--local runs the image of a server.json on the engine, until the workspace
   await berth.setSecret('mcp:boxed:DB_PASS', 'not-for-the-log');
   await berth.output('mcp', 'load', 'boxed');
 
-  const [, id] = /^hello from (\w{12})$/.exec(
-    textOf(await session.raw('mcp-exec', { name: 'where' })),
-  );
+  const where = async () => /^hello from (\w{12})$/.exec(textOf(await session.raw('mcp-exec', { name: 'where' })))[1];
+  const first = await where();
+  const gateway = childrenOf(berth.pid).map(Number).map(describe).find((child) => child?.name === 'berth-gateway');
+  await kill(gateway, ({ parent }) => parent === berth.pid);
+  const id = await where();
+  assert.notEqual((await run('docker', ['inspect', first])).code, 0, "a container ends with the gateway's process");
   assert.equal(
     await docker('inspect', '--format', '{{.HostConfig.Privileged}} {{.State.Running}}', id),
     'false true',

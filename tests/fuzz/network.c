@@ -1,10 +1,11 @@
 /* The smaller parsers of what a peer sends. The first byte chooses one. */
 #include "controller/auth/access.h"
 #include "controller/base/mask.h"
-#include "controller/features/gateway/events.h"
-#include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/process/events.h"
+#include "controller/features/gateway/process/oauth_discovery.h"
 #include "controller/features/gateway/repair.h"
 #include "controller/features/gateway/url.h"
+#include "controller/features/gateway/wire.h"
 #include "controller/features/git/url.h"
 #include "lib/base/utf8.h"
 #include "lib/protocol/attach.h"
@@ -150,6 +151,18 @@ static void check_attach(struct slice input)
     ensure((type == 0) == (again.len == input.len));
 }
 
+/* Whatever the gateway's process sends, what is let through is one JSON object on one line. */
+static void check_wire(struct slice input)
+{
+    AUTO_STREAM struct stream *stream = fuzz_stream(input, fuzz_piece(input), NULL);
+    AUTO_WIRE_MESSAGE struct wire_message message = {0};
+    struct error err;
+
+    while (wire_receive(stream, &message, &err) >= 0)
+        ensure(json_check(message.body, &err) == 0 && json_kind(message.body) == JSON_OBJECT &&
+               !fuzz_has_any(message.body, "\n"));
+}
+
 void fuzz(struct slice input)
 {
     switch (fuzz_take_byte(&input)) {
@@ -173,6 +186,9 @@ void fuzz(struct slice input)
         break;
     case 'o':
         check_origin(input);
+        break;
+    case 'w':
+        fuzz_in_fiber(check_wire, input);
         break;
     default:
         check_schema(input);

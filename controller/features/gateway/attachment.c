@@ -31,7 +31,7 @@ void attachment_unref(struct attachment *attachment)
         listing_free(&attachment->lists[i].listing);
         free(attachment->lists[i].problem);
     }
-    upstream_unref(attachment->upstream);
+    session_unref(attachment->session);
     registration_unref(attachment->registration);
     cJSON_Delete(attachment->tools);
     cJSON_Delete(attachment->config);
@@ -102,9 +102,9 @@ static void mark_stale(struct attachment *attachment)
         attachment->lists[i].fresh = false;
 }
 
-static void retire_upstream(struct attachment *attachment, const char *why)
+static void retire_session(struct attachment *attachment, const char *why)
 {
-    upstream_end(attachment->upstream, ECANCELED, "%s", why);
+    session_end(attachment->session, ECANCELED, why);
     attachment->starts = 0;
     mark_stale(attachment);
 }
@@ -113,7 +113,7 @@ static void retire_upstream(struct attachment *attachment, const char *why)
 static void unlist(struct attachment *attachment, const char *why)
 {
     TAILQ_REMOVE(&attachments, attachment, entry);
-    retire_upstream(attachment, why);
+    retire_session(attachment, why);
     if (TAKE_VALUE(attachment->loaded, false))
         notices_send_all_lists(attachment->workspace_id);
 }
@@ -122,7 +122,7 @@ static void release_when_closed(struct attachment_queue *queue)
 {
     for (struct attachment *attachment; (attachment = TAILQ_FIRST(queue));) {
         TAILQ_REMOVE(queue, attachment, entry);
-        upstream_wait_closed(attachment->upstream);
+        session_wait_closed(attachment->session);
         attachment_unref(attachment);
     }
 }
@@ -184,7 +184,7 @@ static void adopt(struct attachment *attachment, const cJSON *row, bool terms_ch
     attachment->config = cJSON_Duplicate(json_get(row, "config"), true);
     read_loaded(attachment, row);
     if (terms_changed) {
-        retire_upstream(attachment, "it was restarted with new settings");
+        retire_session(attachment, "it was restarted with new settings");
         listing_free(&attachment->lists[LISTING_TOOLS].listing);
     }
     if (attachment->loaded)
@@ -244,7 +244,7 @@ int attachment_detach(const char *workspace_id, const char *server, struct error
             return r;
         unlist(attachment, "the owner has unloaded it");
     }
-    upstream_wait_closed(attachment->upstream);
+    session_wait_closed(attachment->session);
     attachment_unref(attachment);
     return 0;
 }
@@ -271,7 +271,7 @@ void attachments_stop(const char *workspace_id)
     struct attachment *attachment;
 
     ATTACHMENTS_OF(attachment, workspace_id)
-        retire_upstream(attachment, "the workspace was stopped");
+        retire_session(attachment, "the workspace was stopped");
 }
 
 bool attachment_lacks_consent(const struct attachment *attachment)
@@ -287,7 +287,7 @@ void attachments_review(const struct registration *registration)
         if (attachment->registration != registration || !attachment->loaded || attachment->by_owner)
             continue;
         if (attachment_lacks_consent(attachment)) {
-            retire_upstream(attachment, "it needs the owner's consent now");
+            retire_session(attachment, "it needs the owner's consent now");
             for (size_t i = 0; i < LISTING_KINDS; i++)
                 listing_free(&attachment->lists[i].listing);
         }
@@ -306,7 +306,7 @@ void attachments_renew(const struct registration *registration)
             continue;
         /* Headers are filled for each request, but a program reads its environment once. */
         if (!json_get(registration->spec, "url"))
-            retire_upstream(attachment, "it was restarted with a new secret");
+            retire_session(attachment, "it was restarted with a new secret");
         attachment->starts = 0;
         mark_stale(attachment);
         notices_send_all_lists(attachment->workspace_id);
@@ -324,47 +324,49 @@ static void on_notification(const char *method, struct slice params, void *conte
 
 static bool is_backing_off(const struct attachment *attachment)
 {
-    if (attachment->starts <= FREE_STARTS)
+    if (attachment->starts <= FREE_STARTS || attachment->session->lease.lost)
         return false;
     int64_t pause = BACK_OFF_MS << MIN(attachment->starts - FREE_STARTS - 1, BACK_OFF_DOUBLINGS);
-    return now_ms() < attachment->upstream->ended_at + pause;
+    return now_ms() < attachment->session->ended_at + pause;
 }
 
-int attachment_connect(struct attachment *attachment, struct upstream **upstream, struct error *err)
+int attachment_connect(struct attachment *attachment, struct session **session, struct error *err)
 {
-    AUTO_UPSTREAM struct upstream *held = NULL;
+    AUTO_SESSION struct session *held = NULL;
 
     /* Never two at once: the old one may hold a port or a lock, and a revocation waits for one. */
-    while (attachment->upstream && attachment->upstream->ended && !attachment->upstream->closed) {
-        AUTO_UPSTREAM struct upstream *closing = upstream_ref(attachment->upstream);
+    while (attachment->session && attachment->session->ended && !attachment->session->closed) {
+        AUTO_SESSION struct session *closing = session_ref(attachment->session);
 
-        upstream_wait_closed(closing);
+        session_wait_closed(closing);
     }
     if (!attachment->loaded)
         return error_set(err, ECANCELED, "it is no longer attached");
     if (attachment_lacks_consent(attachment))
         return consent_check(attachment->registration, attachment->workspace_id, err);
-    if (!attachment->upstream || (attachment->upstream->ended && !is_backing_off(attachment))) {
-        upstream_unref(attachment->upstream);
-        attachment->upstream = upstream_start(attachment->registration, attachment->config,
-                                              on_notification, attachment);
+    if (!attachment->session || (attachment->session->ended && !is_backing_off(attachment))) {
+        session_unref(attachment->session);
+        attachment->session = session_start(attachment->registration, attachment->config,
+                                            on_notification, attachment);
         attachment->starts++;
     }
-    held = upstream_ref(attachment->upstream);
-    int r = upstream_wait_ready(held, err);
+    held = session_ref(attachment->session);
+    int r = session_wait_ready(held, err);
     if (r == 0)
-        *upstream = TAKE_PTR(held);
+        *session = TAKE_PTR(held);
     return r;
 }
 
-static int call_once(struct attachment *attachment, struct upstream_call *call, struct error *err)
+static int call_once(struct attachment *attachment, const struct session_call *call,
+                     struct error *err)
 {
-    AUTO_UPSTREAM struct upstream *upstream = NULL;
+    AUTO_SESSION struct session *session = NULL;
 
-    return attachment_connect(attachment, &upstream, err) ?: upstream_call(upstream, call, err);
+    return attachment_connect(attachment, &session, err) ?: session_call(session, call, err);
 }
 
-int attachment_call(struct attachment *attachment, struct upstream_call *call, struct error *err)
+int attachment_call(struct attachment *attachment, const struct session_call *call,
+                    struct error *err)
 {
     int r = call_once(attachment, call, err);
 
@@ -372,8 +374,8 @@ int attachment_call(struct attachment *attachment, struct upstream_call *call, s
         attachment->starts = 0;
         r = call_once(attachment, call, err);
     }
-    if (r < 0)
+    if (r < 0 && r != -SESSION_EREFUSED)
         return error_wrap(err, r, "the MCP server %s", attachment->registration->name);
     attachment->starts = 0;
-    return 0;
+    return r;
 }

@@ -1,6 +1,6 @@
 /*
- * A workspace's permission to use a server, and the upstream that serves it and no other workspace.
- * The upstream starts on first use, and again on the use after it has died.
+ * A workspace's permission to use a server, and the session that serves it and no other workspace.
+ * The session starts on first use, and again on the use after it has died.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ struct attachment {
     cJSON *tools;  /* patterns for the only tools allowed, or NULL */
     cJSON *config;
 
-    struct upstream *upstream;
+    struct session *session;
     unsigned starts; /* since a call last had a reply */
     struct attachment_list lists[LISTING_KINDS];
 
@@ -64,7 +64,7 @@ int attachment_change(const char *workspace_id, const char *server,
 int attachment_detach(const char *workspace_id, const char *server, struct error *err);
 int attachments_revoke(const char *server, struct error *err);
 
-/* Stops a workspace's upstreams, along with the workspace. */
+/* Stops a workspace's sessions, along with the workspace. */
 void attachments_stop(const char *workspace_id);
 
 /* A server's credentials have changed. */
@@ -74,9 +74,9 @@ void attachments_renew(const struct registration *registration);
 void attachments_review(const struct registration *registration);
 bool attachment_lacks_consent(const struct attachment *attachment);
 
-/* An upstream that is ready, with a reference. */
-int attachment_connect(struct attachment *attachment, struct upstream **upstream,
-                       struct error *err);
+/* A session that is ready, with a reference. */
+int attachment_connect(struct attachment *attachment, struct session **session, struct error *err);
 
-/* As upstream_call, with the server's name in the error. */
-int attachment_call(struct attachment *attachment, struct upstream_call *call, struct error *err);
+/* As session_call, with the server's name in the error. */
+int attachment_call(struct attachment *attachment, const struct session_call *call,
+                    struct error *err);

@@ -18,16 +18,16 @@ static struct fiber_group loads;
 static int fetch_list(struct attachment *attachment, enum listing_kind kind,
                       struct listing *fetched, struct error *err)
 {
-    AUTO_UPSTREAM struct upstream *upstream = NULL;
+    AUTO_SESSION struct session *session = NULL;
 
-    int r = attachment_connect(attachment, &upstream, err);
+    int r = attachment_connect(attachment, &session, err);
     if (r < 0)
         return r;
     AUTO_JSON cJSON *allowed =
         kind == LISTING_TOOLS ? cJSON_Duplicate(attachment->tools, true) : NULL;
     attachment->lists[kind].fresh = true; /* a notice from now on makes it stale again */
-    return listing_fetch(upstream, kind, allowed, fetched, err)
-               ?: upstream_wait_ready(upstream, err); /* the limit on tools may have changed */
+    return listing_fetch(session, kind, allowed, fetched, err)
+               ?: session_wait_ready(session, err); /* the limit on tools may have changed */
 }
 
 static void load_list(void *argument)
@@ -75,16 +75,16 @@ static void start_load(struct attachment *attachment, enum listing_kind kind)
     fiber_start(&loads, load_list, load);
 }
 
-/* Patience runs from when a load began, so a server that hangs delays only the first to ask. */
+/* The timeout runs from when a load began, so a server that hangs delays only the first to ask. */
 static int64_t time_to_wait(const char *workspace_id, const char *server, enum listing_kind kind,
-                            int64_t patience_ms)
+                            int64_t timeout_ms)
 {
     struct attachment *attachment;
     int64_t longest = 0;
 
     ATTACHMENTS_OF(attachment, workspace_id) {
         struct attachment_list *list = &attachment->lists[kind];
-        int64_t left = list->asked_at + patience_ms - now_ms();
+        int64_t left = list->asked_at + timeout_ms - now_ms();
 
         if (!list->loading || !is_chosen(attachment, server))
             continue;
@@ -95,7 +95,7 @@ static int64_t time_to_wait(const char *workspace_id, const char *server, enum l
 }
 
 void catalog_refresh(const char *workspace_id, const char *server, enum listing_kind kind,
-                     int64_t patience_ms)
+                     int64_t timeout_ms)
 {
     struct attachment *attachment;
     int64_t ms;
@@ -104,8 +104,7 @@ void catalog_refresh(const char *workspace_id, const char *server, enum listing_
         if (is_chosen(attachment, server))
             start_load(attachment, kind);
     }
-    while (fiber_status() == 0 &&
-           (ms = time_to_wait(workspace_id, server, kind, patience_ms)) > 0) {
+    while (fiber_status() == 0 && (ms = time_to_wait(workspace_id, server, kind, timeout_ms)) > 0) {
         SCOPED_TIMEOUT(ms);
         fiber_wait(&loads.shrunk);
     }
@@ -198,12 +197,12 @@ int catalog_resolve(const char *workspace_id, enum listing_kind kind, const char
 {
     struct match match = search(workspace_id, kind, name);
 
-    for (int64_t patience = CATALOG_LIST_PATIENCE_MS;
-         !match.entry && patience <= CATALOG_CALL_PATIENCE_MS; patience *= 2) {
-        if (patience > CATALOG_LIST_PATIENCE_MS &&
-            !time_to_wait(workspace_id, NULL, kind, CATALOG_CALL_PATIENCE_MS))
+    for (int64_t timeout = CATALOG_LIST_TIMEOUT_MS;
+         !match.entry && timeout <= CATALOG_CALL_TIMEOUT_MS; timeout *= 2) {
+        if (timeout > CATALOG_LIST_TIMEOUT_MS &&
+            !time_to_wait(workspace_id, NULL, kind, CATALOG_CALL_TIMEOUT_MS))
             break;
-        catalog_refresh(workspace_id, NULL, kind, patience);
+        catalog_refresh(workspace_id, NULL, kind, timeout);
         match = search(workspace_id, kind, name);
     }
     if (!match.entry)
@@ -253,16 +252,15 @@ struct attachment **catalog_holders(const char *workspace_id, const char *uri)
         ATTACHMENTS_OF(attachment, workspace_id) {
             start_load(attachment, LISTING_TEMPLATES);
         }
-        catalog_refresh(workspace_id, NULL, LISTING_RESOURCES, CATALOG_LIST_PATIENCE_MS);
-        catalog_refresh(workspace_id, NULL, LISTING_TEMPLATES, CATALOG_LIST_PATIENCE_MS);
+        catalog_refresh(workspace_id, NULL, LISTING_RESOURCES, CATALOG_LIST_TIMEOUT_MS);
+        catalog_refresh(workspace_id, NULL, LISTING_TEMPLATES, CATALOG_LIST_TIMEOUT_MS);
     }
 
     int best = best_claim(workspace_id, uri, &count);
     struct attachment **holders = xcalloc(count + 1, sizeof(struct attachment *));
     ATTACHMENTS_OF(attachment, workspace_id) {
-        const struct upstream *upstream = attachment->upstream;
-        bool has_any =
-            upstream && upstream->ready && upstream_capability(upstream, "resources").len;
+        const struct session *session = attachment->session;
+        bool has_any = session && session->has_resources;
 
         if (claim_on(attachment, uri) == best && (best || has_any || count == 1))
             holders[found++] = attachment_ref(attachment);

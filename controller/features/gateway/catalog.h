@@ -8,12 +8,12 @@
 
 /* How long a list waits for a slow server, after which it goes without; and how long a call does.
  */
-#define CATALOG_LIST_PATIENCE_MS (10 * 1000)
-#define CATALOG_CALL_PATIENCE_MS (40 * 1000)
+#define CATALOG_LIST_TIMEOUT_MS (10 * 1000)
+#define CATALOG_CALL_TIMEOUT_MS (40 * 1000)
 
 /* Brings the lists up to date, all at once: of every server, or of the one named. */
 void catalog_refresh(const char *workspace_id, const char *server, enum listing_kind kind,
-                     int64_t patience_ms);
+                     int64_t timeout_ms);
 
 void catalog_stop(void);
 

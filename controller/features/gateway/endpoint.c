@@ -47,7 +47,7 @@ static int handle_list(struct mcp_request *request, UNUSED struct error *err)
 
     while (!streq(listing_forms[kind].method, request->method))
         kind++;
-    catalog_refresh(workspace_id_of(request), NULL, kind, CATALOG_LIST_PATIENCE_MS);
+    catalog_refresh(workspace_id_of(request), NULL, kind, CATALOG_LIST_TIMEOUT_MS);
 
     buf_printf(&request->result, "{\"%s\":[", listing_forms[kind].member);
     ATTACHMENTS_OF(attachment, workspace_id_of(request))
@@ -78,11 +78,15 @@ static int call_tool(struct mcp_request *request, struct error *err)
     int r = read_name(request, request->params, name, err);
     if (r < 0)
         return r;
-    if (gateway_tool_named(name)) {
-        tool_run(gateway_tool_named(name), request);
-        return 0;
-    }
-    r = relay_named(workspace_id_of(request), LISTING_TOOLS, name, request->params, request, err);
+
+    /* Calling a server's tool by its name is mcp-exec by another way. */
+    const struct tool *own = gateway_tool_named(name);
+    r = principal_check_tool(principal_of(request), own ?: &gateway_exec_tool, err);
+    if (r == 0 && own)
+        tool_run(own, request);
+    else if (r == 0)
+        r = relay_named(workspace_id_of(request), LISTING_TOOLS, name, request->params, request,
+                        err);
     if (r == 0 || request->code)
         return r;
     tool_refuse(request, err->message); /* as a result, which is what a model gets to read */
@@ -171,7 +175,9 @@ static int handle_complete(struct mcp_request *request, struct error *err)
         return mcp_fail(request, MCP_INVALID_PARAMS, err, "%s", err->message);
     rewrite_set_string(&renamed, reference, "name", entry->own);
     rewrite_set(&params, request->params, "ref", buf_slice(&renamed));
-    return relay_request(attachment, request->method, buf_slice(&params), request, err);
+    return attachment_call(
+        attachment, &(struct session_call){request->method, buf_slice(&params), .client = request},
+        err);
 }
 
 static int handle_subscribe(struct mcp_request *request, struct error *err)
@@ -180,17 +186,16 @@ static int handle_subscribe(struct mcp_request *request, struct error *err)
                        streq(request->method, "resources/subscribe"), err);
 }
 
-/* The nth of the workspace's upstreams that keep a level, with a reference; or NULL. */
-static struct upstream *nth_logger(const char *workspace_id, size_t n)
+/* The nth of the workspace's sessions that keep a level, with a reference; or NULL. */
+static struct session *nth_logger(const char *workspace_id, size_t n)
 {
     const struct attachment *attachment;
 
     ATTACHMENTS_OF(attachment, workspace_id) {
-        struct upstream *upstream = attachment->upstream;
+        struct session *session = attachment->session;
 
-        if (upstream && upstream->ready && !upstream->modern &&
-            upstream_capability(upstream, "logging").len && n-- == 0)
-            return upstream_ref(upstream);
+        if (session && session->ready && !session->modern && session->has_logging && n-- == 0)
+            return session_ref(session);
     }
     return NULL;
 }
@@ -200,12 +205,12 @@ static int handle_set_level(struct mcp_request *request, struct error *err)
     SCOPED_TIMEOUT(SET_LEVEL_TIMEOUT_MS);
 
     for (size_t n = 0;; n++) {
-        AUTO_UPSTREAM struct upstream *upstream = nth_logger(workspace_id_of(request), n);
-        AUTO_UPSTREAM_CALL struct upstream_call call = {request->method, .params = request->params};
+        AUTO_SESSION struct session *session = nth_logger(workspace_id_of(request), n);
+        struct session_call call = {request->method, .params = request->params};
 
-        if (!upstream)
+        if (!session)
             return 0;
-        upstream_call(upstream, &call, err);
+        session_call(session, &call, err);
     }
 }
 
@@ -284,7 +289,7 @@ void endpoint_take_answer(const char *workspace_id, struct slice response)
     const struct attachment *attachment;
 
     ATTACHMENTS_OF(attachment, workspace_id) {
-        if (attachment->upstream)
-            upstream_pass_answer(attachment->upstream, response);
+        if (attachment->session)
+            session_pass_answer(attachment->session, response);
     }
 }

@@ -6,6 +6,7 @@
 #include "controller/features/gateway/inside.h"
 #include "controller/features/gateway/mode.h"
 #include "controller/features/gateway/owner.h"
+#include "controller/features/gateway/process/serve.h"
 #include "controller/features/gateway/tools.h"
 
 struct gateway_settings gateway_settings;
@@ -40,7 +41,7 @@ const struct feature gateway_feature = {
                    &gateway_tools_tool, &gateway_exec_tool, &gateway_set_tool, &gateway_list_tool,
                    &gateway_load_tool, &gateway_unload_tool, &gateway_remove_tool,
                    &gateway_deauthorize_tool, &gateway_secrets_tool, &gateway_remove_secret_tool),
-    .verbs = CLI_VERBS(&mcp_verb, &secret_verb),
+    .verbs = CLI_VERBS(&mcp_verb, &secret_verb, &gateway_process_verb),
     .settings = gateway_table,
     .owner_methods = METHODS({"berth/register", gateway_handle_register, 0},
                              {"berth/secret", gateway_handle_secret, 0},

@@ -1,7 +1,7 @@
 /* What one server offers of one kind, as it last said. */
 #pragma once
 
-#include "controller/features/gateway/upstream.h"
+#include "controller/features/gateway/session.h"
 
 enum listing_kind {
     LISTING_TOOLS,
@@ -23,7 +23,6 @@ struct listing_entry {
     char *plain, *prefixed; /* what it may be called here */
     struct buf definition;
     char *omitted; /* why it cannot be listed, or NULL */
-    bool mirrored; /* some of its arguments are repeated in headers */
     bool unusable;
 };
 
@@ -34,7 +33,7 @@ struct listing {
 };
 
 /* Reads every page. If `allowed` is an array, only entries that match one of its patterns stay. */
-int listing_fetch(struct upstream *upstream, enum listing_kind kind, const cJSON *allowed,
+int listing_fetch(struct session *session, enum listing_kind kind, const cJSON *allowed,
                   struct listing *listing, struct error *err);
 void listing_free(struct listing *listing);
 

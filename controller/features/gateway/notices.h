@@ -7,7 +7,7 @@
 struct subscriber {
     const char *workspace_id;
     struct mcp_request *request;
-    struct slice filter; /* in the modern era; in the legacy one, everything is sent */
+    struct slice filter; /* a modern client's; a legacy one gets everything */
     LIST_ENTRY(subscriber) entry;
 };
 

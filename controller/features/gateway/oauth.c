@@ -1,6 +1,7 @@
 #include "controller/features/gateway/oauth.h"
 
-#include "controller/base/mask.h"
+#include "controller/base/http_client.h"
+#include "controller/features/gateway/child.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/url.h"
 #include "lib/base/digest.h"
@@ -64,12 +65,6 @@ int oauth_forget(struct registration *registration, struct error *err)
     return r;
 }
 
-struct fetch oauth_fetch(const struct registration *registration, const char *url)
-{
-    return (struct fetch){"GET", url, .https_only = true,
-                          .any_address = json_get_bool(registration->spec, "skipSsrfCheck", false)};
-}
-
 int oauth_provider_error(const cJSON *reply, int code, struct error *err)
 {
     const char *description = json_get_string(reply, "error_description");
@@ -79,12 +74,13 @@ int oauth_provider_error(const cJSON *reply, int code, struct error *err)
                      description ? ": " : "", SLICE_ARG(slice_of(description)));
 }
 
-/* Adds what is secret in that to `secrets`. */
+/* In the form, or in the request's `authorization`. */
 static int identify_client(const struct registration *registration, const cJSON *client,
-                           struct buf *form, struct buf *headers, cJSON *secrets, struct error *err)
+                           struct buf *form, cJSON *request, struct error *err)
 {
     const char *id = json_get_string(client, "id") ?: "",
                *method = json_get_string(client, "method");
+    cJSON *hidden = json_get(request, "hidden");
     AUTO_FREE char *name = registry_secret_name(registration->name, SPEC_CLIENT_SECRET);
     AUTO_FREE char *secret = xstrdup(json_get_string(client, "secret"));
 
@@ -92,7 +88,7 @@ static int identify_client(const struct registration *registration, const cJSON 
         !streq(secrets_state(name, registration->endpoint), "not set") && !secret &&
         secrets_get(name, registration->endpoint, &secret, err) < 0)
         return -ENOKEY;
-    json_append_string(secrets, secret);
+    json_append_string(hidden, secret);
     if (!secret || !streq(method, "client_secret_basic")) {
         url_add_field(form, "client_id", id);
         url_add_field(form, "client_secret", streq(method, "none") ? NULL : secret);
@@ -104,24 +100,9 @@ static int identify_client(const struct registration *registration, const cJSON 
     AUTO_BUF struct buf value = {0};
     buf_puts(&value, "Basic ");
     base64_append(&value, slice_of(pair));
-    json_append_string(secrets, buf_string(&value) + strlen("Basic "));
-    return fetch_add_header(headers, "Authorization", buf_slice(&value), err);
-}
-
-/* Some providers quote the token that they refuse, and their words reach a workstation. */
-static void mask_member(cJSON *reply, const char *key, const cJSON *secrets)
-{
-    AUTO_BUF struct buf words = {0};
-    const cJSON *secret;
-
-    if (json_as_bytes(&words, json_get(reply, key)) < 0)
-        return;
-    cJSON_ArrayForEach(secret, secrets) {
-        AUTO_FREE char *as_sent = http_escape(secret->valuestring);
-        mask_overwrite(&words, secret->valuestring);
-        mask_overwrite(&words, as_sent);
-    }
-    json_set_text(reply, key, buf_slice(&words));
+    json_append_string(hidden, buf_string(&value) + strlen("Basic "));
+    json_set_string(request, "authorization", buf_string(&value));
+    return 0;
 }
 
 static void take_tokens(cJSON *grant, const cJSON *reply)
@@ -140,36 +121,18 @@ static void take_tokens(cJSON *grant, const cJSON *reply)
 int oauth_redeem(struct registration *registration, cJSON *grant, struct buf *form,
                  struct error *err)
 {
-    struct fetch fetch = oauth_fetch(registration, json_get_string(grant, "tokenEndpoint"));
-    AUTO_BUF struct buf headers = {0};
-    AUTO_JSON cJSON *reply = NULL, *secrets = cJSON_CreateArray();
+    AUTO_JSON cJSON *request = cJSON_CreateObject(), *reply = NULL;
     SCOPED_SHIELD(); /* once it is sent the old token is spent, whoever has stopped waiting */
 
     url_add_field(form, "resource", json_get_string(grant, "resource"));
-    fetch_add_header(&headers, "Accept", slice_of("application/json"), err);
-    json_append_string(secrets, json_get_string(grant, "refreshToken"));
-    int r = identify_client(registration, json_get(grant, "client"), form, &headers, secrets, err);
-    if (r < 0)
+    json_append_string(cJSON_AddArrayToObject(request, "hidden"),
+                       json_get_string(grant, "refreshToken"));
+    int r = identify_client(registration, json_get(grant, "client"), form, request, err);
+    json_set_string(request, "url", json_get_string(grant, "tokenEndpoint"));
+    json_set_string(request, "form", buf_string(form));
+    json_set(request, "spec", cJSON_Duplicate(registration->spec, true));
+    if (r < 0 || (r = child_ask("redeem", request, &reply, err)) < 0)
         return r;
-    fetch.method = "POST";
-    fetch.headers = buf_slice(&headers);
-    fetch.body = buf_slice(form);
-    int status = fetch_json(&fetch, &reply, err);
-    if (status < 0)
-        return status;
-    mask_member(reply, "error", secrets);
-    mask_member(reply, "error_description", secrets);
-
-    const char *error = json_get_string(reply, "error"),
-               *type = json_get_string(reply, "token_type");
-    bool is_final = streq(error, "invalid_grant") || streq(error, "invalid_client") ||
-                    streq(error, "unauthorized_client");
-    if (error)
-        return oauth_provider_error(reply, is_final ? EKEYREJECTED : EREMOTEIO, err);
-    if (status / 100 != 2 || !json_get_string(reply, "access_token"))
-        return error_set(err, EREMOTEIO, "the provider answered HTTP %d with no token", status);
-    if (type && strcasecmp(type, "bearer") != 0)
-        return error_set(err, EPROTO, "the provider's token is not a Bearer token");
     take_tokens(grant, reply);
     return save(registration, grant, err);
 }
@@ -233,44 +196,22 @@ int oauth_token(struct registration *registration, const char *rejected, char **
     return r;
 }
 
-char *oauth_challenge_parameter(const char *challenge, const char *name)
-{
-    for (const char *at = challenge; at && *(at += strspn(at, " \t,"));) {
-        AUTO_BUF struct buf value = {0};
-        size_t len = strcspn(at, " \t,=");
-        bool wanted = slice_is_any_case(SLICE(at, len), name);
-
-        at += len + strspn(at + len, " \t");
-        if (*at != '=')
-            continue; /* a scheme */
-        at += 1 + strspn(at + 1, " \t");
-        bool quoted = *at == '"';
-        for (at += quoted; *at && !strchr(quoted ? "\"" : " \t,", *at); at++)
-            buf_putc(&value, *(at += quoted && *at == '\\' && at[1]));
-        at += quoted && *at;
-        if (wanted)
-            return value.len ? xstrdup(buf_string(&value)) : NULL;
-    }
-    return NULL;
-}
-
-int oauth_explain_refusal(struct registration *registration, const struct http_response *response,
+int oauth_explain_refusal(struct registration *registration, const cJSON *refusal,
                           struct error *err)
 {
-    AUTO_FREE char *challenge = slice_to_string(http_header(response, "WWW-Authenticate"));
-    AUTO_FREE char *error = oauth_challenge_parameter(challenge, "error");
     AUTO_FREE char *key = registry_header_credential(registration);
-    bool wants_scope = streq(error, "insufficient_scope");
+    bool wants_scope = json_get_bool(refusal, "wantsScope", false);
+    long status = (long)json_get_int(refusal, "status", 0);
 
     if (key && !oauth_has_grant(registration))
         return error_set(err, EACCES,
                          "it refused its credentials (HTTP %ld); the owner must run: berth secret "
                          "set mcp:%s:%s",
-                         response->status, registration->name, key);
-    if (response->status != 401 && !wants_scope)
-        return error_set(err, EPERM, "it answered HTTP %ld: this is forbidden", response->status);
+                         status, registration->name, key);
+    if (status != 401 && !wants_scope)
+        return error_set(err, EPERM, "it answered HTTP %ld: this is forbidden", status);
     free(registration->challenge);
-    registration->challenge = TAKE_PTR(challenge);
+    registration->challenge = xstrdup(json_get_string(refusal, "challenge"));
     return error_set(err, EACCES, "%s; the owner must run: berth mcp auth %s",
                      wants_scope ? "this needs a wider authorization"
                                  : "its authorization is missing or has expired",

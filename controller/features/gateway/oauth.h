@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/registry.h"
 
 /*
@@ -14,12 +13,9 @@
 int oauth_token(struct registration *registration, const char *rejected, char **token,
                 struct error *err);
 
-/* Fails with the command that the owner must run, and keeps the challenge for that. */
-int oauth_explain_refusal(struct registration *registration, const struct http_response *response,
+/* Fails with the command that the owner must run, given {status, challenge, wantsScope}. */
+int oauth_explain_refusal(struct registration *registration, const cJSON *refusal,
                           struct error *err);
-
-/* A parameter of a Bearer challenge, for the caller to free; or NULL. */
-char *oauth_challenge_parameter(const char *challenge, const char *name);
 
 bool oauth_has_grant(const struct registration *registration);
 
@@ -41,9 +37,6 @@ int oauth_forget(struct registration *registration, struct error *err);
 
 /* {state, issuer, scope, expiresAt, unsaved}, and no token. */
 cJSON *oauth_describe(struct registration *registration);
-
-/* A GET, under the server's address check and the rule that OAuth needs HTTPS. */
-struct fetch oauth_fetch(const struct registration *registration, const char *url);
 
 /* Puts a provider's `error` and `error_description` in words. */
 int oauth_provider_error(const cJSON *reply, int code, struct error *err);

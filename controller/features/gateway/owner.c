@@ -16,26 +16,26 @@ void gateway_stop(void)
 {
     attachments_unload();
     catalog_stop();
-    upstreams_stop();
+    sessions_stop();
     registry_unload();
     secrets_unload();
 }
 
 static void describe_attachment(const struct attachment *attachment, const char *name, cJSON *entry)
 {
-    const struct upstream *upstream = attachment->upstream;
-    bool idle = !upstream || upstream->ended == -ECANCELED;
+    const struct session *session = attachment->session;
+    bool idle = !session || session->ended == -ECANCELED;
 
     json_set_string(entry, "workspace", name);
     json_set_string(entry, "loadedBy", attachment->by_owner ? "owner" : "assistant");
     json_set_string(entry, "state",
                     attachment_lacks_consent(attachment) ? "not allowed"
                     : idle                               ? "idle"
-                    : upstream->ended                    ? "failed"
-                    : upstream->ready                    ? "running"
+                    : session->ended                     ? "failed"
+                    : session->ready                     ? "running"
                                                          : "starting");
-    if (!idle && upstream->ended)
-        json_set_string(entry, "error", upstream->why.message);
+    if (!idle && session->ended)
+        json_set_string(entry, "error", session->why.message);
     if (attachment->tools)
         json_set(entry, "tools", cJSON_Duplicate(attachment->tools, true));
     if (attachment->config && attachment->config->child)

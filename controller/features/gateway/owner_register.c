@@ -4,8 +4,7 @@
 #include "controller/audit/audit.h"
 #include "controller/auth/principal.h"
 #include "controller/base/mask.h"
-#include "controller/features/gateway/address.h"
-#include "controller/features/gateway/fetch.h"
+#include "controller/features/gateway/child.h"
 #include "controller/features/gateway/program.h"
 #include "controller/features/gateway/registry.h"
 #include "controller/features/gateway/rewrite.h"
@@ -13,7 +12,6 @@
 #include "controller/features/gateway/url.h"
 #include "controller/features/gateway/values.h"
 
-#define REACH_TIMEOUT_MS (15 * 1000)
 #define VALUES_MAX 256
 
 static int check_values(const cJSON *values, struct error *err)
@@ -48,26 +46,16 @@ static int check_encrypted(const cJSON *shown, struct error *err)
     return r;
 }
 
-/* Only a forbidden address is refused: a server that is down now may be up when it is wanted. */
 static int check_address(const cJSON *spec, cJSON *result, struct error *err)
 {
-    AUTO_RESPONSE struct http_response response = {0};
-    AUTO_BUF struct buf headers = {0};
-    AUTO_URL struct url url = {0};
-    SCOPED_TIMEOUT(REACH_TIMEOUT_MS);
+    AUTO_JSON cJSON *request = cJSON_CreateObject(), *reply = NULL;
 
     if (json_get_bool(spec, "skipSsrfCheck", false))
         return 0;
-    fetch_add_header(&headers, "Content-Type", slice_of("application/json"), err);
-    struct fetch probe = {"POST", json_get_string(spec, "url"), buf_slice(&headers),
-                          .body = slice_of("{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}")};
-    int r = url_parse(probe.url, &url, err);
-    if (r == 0 && address_check_host(url.host, err) == -EPERM)
-        return -EPERM;
-    if (r == 0 && (r = fetch_open(&probe, &response, err)) < 0 && r != -EPERM) {
-        json_set_string(result, "warning", err->message);
-        return 0;
-    }
+    json_set_string(request, "url", json_get_string(spec, "url"));
+    int r = child_ask("reach", request, &reply, err);
+    if (json_get_string(reply, "warning"))
+        json_set_string(result, "warning", json_get_string(reply, "warning"));
     return r;
 }
 

@@ -3,11 +3,7 @@
 
 #include "controller/features/gateway/catalog.h"
 
-/* These answer `request` as a method's handler does: a server's error becomes the request's. */
-int relay_request(struct attachment *attachment, const char *method, struct slice params,
-                  struct mcp_request *request, struct error *err);
-
-/* For a tool or a prompt, whose name in `params` is changed to the server's own. */
+/* As attachment_call, for a tool or a prompt, whose name is changed to the server's own. */
 int relay_named(const char *workspace_id, enum listing_kind kind, const char *name,
                 struct slice params, struct mcp_request *request, struct error *err);
 

@@ -4,6 +4,7 @@
 #include "controller/base/settings.h"
 #include "controller/features/gateway/consent.h"
 #include "controller/features/gateway/mode.h"
+#include "controller/features/gateway/pictures.h"
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
@@ -47,7 +48,7 @@ static int find_workspace(struct call *call, struct workspace **workspace, struc
         return error_set(err, EPERM, "a sandbox has no MCP servers; name a workspace");
     if (r == 0 && (*workspace)->stage != STAGE_ESTABLISHED && !(*workspace)->link.up)
         r = workspace_wake(*workspace, call->request, err);
-    if (r < 0)
+    if (r != 0)
         return r;
     for (const struct tool *const *tool = gateway_tools_for(*workspace); *tool; tool++)
         if (*tool == call->tool)
@@ -158,7 +159,7 @@ static int run_add(struct call *call, struct error *err)
                 ?: attachment_change(workspace->record.id, server, &change, err);
     if (r < 0)
         return r;
-    catalog_refresh(workspace->record.id, server, LISTING_TOOLS, CATALOG_CALL_PATIENCE_MS);
+    catalog_refresh(workspace->record.id, server, LISTING_TOOLS, CATALOG_CALL_TIMEOUT_MS);
 
     const struct attachment *attachment = attachment_find(workspace->record.id, server);
     if (!attachment || !attachment->loaded)
@@ -321,7 +322,7 @@ static int run_tools(struct call *call, struct error *err)
         return r;
     const char *id = workspace->record.id;
     catalog_refresh(id, server, LISTING_TOOLS,
-                    server ? CATALOG_CALL_PATIENCE_MS : CATALOG_LIST_PATIENCE_MS);
+                    server ? CATALOG_CALL_TIMEOUT_MS : CATALOG_LIST_TIMEOUT_MS);
     const struct attachment *named = server ? attachment_find(id, server) : NULL;
     if (server && !(named && named->loaded))
         return error_set(err, ENOENT, "%.*s is not attached; leave `server` out to see what is",
@@ -359,9 +360,12 @@ static int run_exec(struct call *call, struct error *err)
         arguments = slice_trim(buf_slice(&unquoted));
     rewrite_set(&params, call->request->params, "arguments",
                 json_kind(arguments) == JSON_OBJECT ? arguments : slice_of("{}"));
-    return find_workspace(call, &workspace, err)
-               ?: relay_named(workspace->record.id, LISTING_TOOLS, arg_string(call, "name"),
-                              buf_slice(&params), call->request, err);
+    int r = find_workspace(call, &workspace, err)
+                ?: relay_named(workspace->record.id, LISTING_TOOLS, arg_string(call, "name"),
+                               buf_slice(&params), call->request, err);
+    if (r == 0 && principal_of(call->request)->role == ROLE_ASSISTANT)
+        pictures_fit(workspace, call->request);
+    return r;
 }
 
 const struct tool gateway_exec_tool = {

@@ -160,7 +160,7 @@ export function createUpstream(era, extra = []) {
     const progressToken = params._meta?.progressToken;
     const progress = (done) =>
       progressToken &&
-      notify('notifications/progress', { progressToken, progress: done, total: 100 });
+      notify('notifications/progress', { progressToken, progress: done, total: 100, message: `at ${done}` });
     const ask = (name, values) =>
       new Promise((resolve) => {
         questions.set(`q${id}`, resolve);

@@ -1,6 +1,6 @@
-/* What a server sends: replies, notifications, and in the legacy era questions of its own. */
+/* What a server sends: replies, notifications, and a legacy server's own questions. */
+#include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
-#include "controller/features/gateway/transport.h"
 
 #define QUESTIONS_MAX 1024
 
@@ -46,7 +46,7 @@ static struct mcp_request *likely_client(struct upstream *upstream, int64_t carr
 static void pass_question(struct upstream *upstream, struct mcp_request *client,
                           struct slice question, struct slice id)
 {
-    AUTO_FREE char *wrapped = xasprintf("%s%.*s", upstream->nonce, (int)id.len, id.data);
+    AUTO_FREE char *wrapped = xasprintf("%s%.*s", upstream->lease, (int)id.len, id.data);
     AUTO_BUF struct buf message = {0};
 
     upstream->open_questions = MIN(upstream->open_questions + 1, QUESTIONS_MAX);
@@ -60,7 +60,7 @@ void upstream_pass_answer(struct upstream *upstream, struct slice response)
 
     json_unquote(&wrapped, json_member(response, "id"));
     struct slice id = buf_slice(&wrapped);
-    if (!upstream->open_questions || upstream->ended || !slice_eat(&id, upstream->nonce) ||
+    if (!upstream->open_questions || upstream->ended || !slice_eat(&id, upstream->lease) ||
         !mcp_is_id(id))
         return;
 
@@ -104,9 +104,10 @@ static void pass_progress(struct upstream *upstream, const char *method, struct 
         mcp_notify(call->client, method, buf_slice(&theirs));
 }
 
-static void take_notification(struct upstream *upstream, const char *method, struct slice params,
+static void take_notification(struct upstream *upstream, const char *method, struct slice message,
                               int64_t carried)
 {
+    struct slice params = json_member(message, "params");
     struct mcp_request *client = likely_client(upstream, carried);
 
     if (streq(method, "notifications/progress")) {
@@ -114,8 +115,8 @@ static void take_notification(struct upstream *upstream, const char *method, str
     } else if (streq(method, "notifications/message")) {
         if (client && (!client->modern || json_member(client->meta, MCP_META("logLevel")).len))
             mcp_notify(client, method, params);
-    } else if (upstream->listener) {
-        upstream->listener(method, params, upstream->context);
+    } else if (!upstream->ended) {
+        wire_post(upstream->controller, "notice", message, true);
     }
 }
 
@@ -142,6 +143,6 @@ void upstream_receive(struct upstream *upstream, struct buf *message, int64_t ca
     } else if (!is_reply && id.len) {
         take_question(upstream, method, text, carried);
     } else if (!is_reply) {
-        take_notification(upstream, method, json_member(text, "params"), carried);
+        take_notification(upstream, method, text, carried);
     }
 }

@@ -1,7 +1,7 @@
 /* What lies between an upstream and the way in which its messages travel. */
 #pragma once
 
-#include "controller/features/gateway/upstream.h"
+#include "controller/features/gateway/process/upstream.h"
 
 struct transport {
     /* Sets upstream->connection. `close` follows even if this fails. */
@@ -14,7 +14,7 @@ struct transport {
     void (*established)(struct upstream *upstream);
     void (*close)(struct upstream *upstream);
 
-    bool carries_each_call; /* so that in the modern era, dropping the carrier cancels the call */
+    bool carries_each_call; /* so that dropping the carrier cancels a modern call */
 };
 
 extern const struct transport transport_process, transport_container, transport_http;
@@ -29,17 +29,16 @@ void upstream_fail_call(struct upstream_call *call, int code, const char *messag
 /* Sends a message that gets no reply. `members` follow "jsonrpc", as JSON text. */
 void upstream_tell(struct upstream *upstream, const char *members, ...) PRINTF(2);
 
-/* Agrees on an era. -ECONNRESET from a probe means that the server died of it. */
+/* Agrees on a protocol version. -ECONNRESET from a probe means that the server died of it. */
 int upstream_probe(struct upstream *upstream, struct error *err);
 int upstream_initialize(struct upstream *upstream, struct error *err);
 
-/* In the modern era, asks to be told of changes. */
+/* Asks a modern server to be told of changes. */
 void upstream_listen(struct upstream *upstream);
 
-/* Puts a template in the empty `out`, with its placeholders filled. */
-int upstream_fill(struct upstream *upstream, const char *template, struct buf *out,
-                  struct error *err);
+/* Asks the controller for what ../fill.h describes. For an image, that starts its `container`. */
+int upstream_fill(struct upstream *upstream, const char *rejected, cJSON **filled,
+                  struct stream **container, struct error *err);
 
 /* A server that repeats a credential that it was given must not get it into a workstation. */
-void upstream_note_token(struct upstream *upstream, const char *token);
 void upstream_mask(const struct upstream *upstream, struct buf *text);

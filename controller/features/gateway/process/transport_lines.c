@@ -1,9 +1,6 @@
-/* The stdio transport: to a process on the host, or to a container of the back end's. */
-#include "controller/backend/backend.h"
+/* The stdio transport: to a process on the host, or to a container that the controller runs. */
 #include "controller/base/process.h"
-#include "controller/base/settings.h"
-#include "controller/features/gateway/program.h"
-#include "controller/features/gateway/transport.h"
+#include "controller/features/gateway/process/transport.h"
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
 #include "lib/io/outbox.h"
@@ -14,8 +11,7 @@
 #define BACKLOG_MAX (32 * MIB) /* past this, calls are refused */
 #define COMPLAINT_KEPT (8 * KIB)
 #define COMPLAINT_SHOWN 600
-#define EXIT_PATIENCE_MS 1000 /* after the end of its input, and again after SIGTERM */
-#define CONTAINER_ID_SIZE 14
+#define EXIT_TIMEOUT_MS 1000 /* after the end of its input, and again after SIGTERM */
 
 struct lines {
     struct stream *stream, *errors;
@@ -23,13 +19,12 @@ struct lines {
     struct buf complaint; /* the end of its standard error */
     struct fiber_group readers, helpers;
     struct process process;
-    char container[CONTAINER_ID_SIZE];
     bool gone;
 };
 
 static bool wait_for_exit(const struct lines *lines)
 {
-    SCOPED_TIMEOUT(EXIT_PATIENCE_MS);
+    SCOPED_TIMEOUT(EXIT_TIMEOUT_MS);
 
     return fiber_wait_readable(lines->process.pidfd) == 0;
 }
@@ -69,7 +64,7 @@ static void report_exit(struct upstream *upstream)
     struct error err;
 
     {
-        SCOPED_TIMEOUT(EXIT_PATIENCE_MS);
+        SCOPED_TIMEOUT(EXIT_TIMEOUT_MS);
         fiber_group_wait(&lines->readers, 1); /* for its last words */
     }
     upstream_mask(upstream, &lines->complaint);
@@ -82,8 +77,8 @@ static void report_exit(struct upstream *upstream)
     LIST_FOREACH(call, &upstream->calls, entry)
         upstream_fail_call(call, ECONNRESET, err.message);
     if (upstream->ready && !upstream->ended) {
-        log_line("the MCP server %s: %s", upstream->registration->name, err.message);
-        upstream_end(upstream, ECONNRESET, "%s", err.message);
+        log_line("the MCP server %s: %s", upstream->name, err.message);
+        upstream_end(upstream, ECONNRESET, err.message);
     }
 }
 
@@ -98,7 +93,7 @@ static int refuse_oversized(struct upstream *upstream, struct buf *line)
 
     slice_to_int(json_member(buf_slice(line), "id"), 1, INT64_MAX, &id);
     error_format(&err, 0, "it sent a message larger than the limit of %zu MiB",
-                 UPSTREAM_MESSAGE_MAX / MIB);
+                 SERVER_MESSAGE_MAX / MIB);
     LIST_FOREACH(call, &upstream->calls, entry)
         if (!id || call->id == id)
             upstream_fail_call(call, EMSGSIZE, err.message);
@@ -113,7 +108,7 @@ static void read_lines(void *argument)
 {
     struct upstream *upstream = argument;
     struct lines *lines = upstream->connection;
-    AUTO_BUF struct buf line = BUF_LIMITED(UPSTREAM_MESSAGE_MAX);
+    AUTO_BUF struct buf line = BUF_LIMITED(SERVER_MESSAGE_MAX);
     int r;
 
     do {
@@ -149,40 +144,6 @@ static void start_talking(struct upstream *upstream)
     fiber_start(&lines->helpers, write_lines, lines);
 }
 
-/* Gives a copy of the spec whose arguments and variables are filled. */
-static int fill_spec(struct upstream *upstream, cJSON **result, struct error *err)
-{
-    static const char *const keys[] = {"args", "env"};
-    AUTO_JSON cJSON *filled = cJSON_Duplicate(upstream->registration->spec, true);
-    cJSON *template;
-
-    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-        cJSON_ArrayForEach(template, json_get(filled, keys[i])) {
-            AUTO_BUF struct buf text = {0};
-
-            int r = upstream_fill(upstream, json_as_string(template), &text, err);
-            if (r < 0)
-                return r;
-            cJSON_SetValuestring(template, buf_string(&text));
-        }
-    }
-    *result = TAKE_PTR(filled);
-    return 0;
-}
-
-/* Adds an array's strings to `list` as they are, and an object's as NAME=value. */
-static void add_words(cJSON *list, const cJSON *strings)
-{
-    const cJSON *each;
-
-    cJSON_ArrayForEach(each, strings) {
-        AUTO_FREE char *word =
-            xasprintf("%s%s%s", each->string ?: "", each->string ? "=" : "", each->valuestring);
-
-        json_append_string(list, word);
-    }
-}
-
 static const char **as_vector(const cJSON *list)
 {
     const char **vector = xcalloc((size_t)cJSON_GetArraySize(list) + 1, sizeof(*vector));
@@ -192,22 +153,6 @@ static const char **as_vector(const cJSON *list)
     cJSON_ArrayForEach(each, list)
         vector[count++] = json_as_string(each);
     return vector;
-}
-
-/* The controller's own environment holds the owner's tokens, so nearly none of it is passed on. */
-static cJSON *clean_environment(const cJSON *spec)
-{
-    static const char *const kept[] = {"PATH", "HOME", "USER", "LOGNAME", "LANG", "TMPDIR"};
-    cJSON *list = cJSON_CreateArray();
-
-    for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
-        const char *value = (i == 0 ? json_get_string(spec, "path") : NULL) ?: getenv(kept[i]);
-        AUTO_FREE char *entry = xasprintf("%s=%s", kept[i], value ?: "");
-
-        if (value && !json_get(json_get(spec, "env"), kept[i]))
-            json_append_string(list, entry);
-    }
-    return list;
 }
 
 static int spawn(struct lines *lines, struct process_spec *spec, struct error *err)
@@ -232,23 +177,21 @@ static int spawn(struct lines *lines, struct process_spec *spec, struct error *e
 
 static int open_process(struct upstream *upstream, struct error *err)
 {
-    const cJSON *spec = upstream->registration->spec;
     struct lines *lines = upstream->connection = NEW(struct lines);
-    AUTO_JSON cJSON *words = cJSON_CreateArray(), *variables = clean_environment(spec);
     AUTO_JSON cJSON *filled = NULL;
 
-    int r = fill_spec(upstream, &filled, err) ?: program_check(filled, err);
+    int r = upstream_fill(upstream, NULL, &filled, NULL, err);
     if (r < 0)
         return r;
-    json_append_string(words, json_get_string(spec, "command"));
-    add_words(words, json_get(filled, "args"));
-    add_words(variables, json_get(filled, "env"));
+    AUTO_FREE const char **argv = as_vector(json_get(filled, "args"));
+    AUTO_FREE const char **env = as_vector(json_get(filled, "env"));
+    r = spawn(lines, &(struct process_spec){argv, env, .cwd = json_get_string(filled, "dir")}, err);
+    if (r < 0)
+        return r;
 
-    AUTO_FREE const char **argv = as_vector(words), **env = as_vector(variables);
-    r = spawn(lines, &(struct process_spec){argv, env, .cwd = json_get_string(spec, "dir") ?: "/"},
-              err);
-    if (r < 0)
-        return r;
+    /* For the controller to kill, should this process die first. */
+    AUTO_FREE char *news = xasprintf("{\"pid\":%d}", lines->process.pid);
+    wire_post(upstream->controller, "pid", slice_of(news), false);
     fiber_start(&lines->readers, read_complaints, lines);
     fiber_start(&lines->helpers, watch_process, lines);
     start_talking(upstream);
@@ -258,19 +201,9 @@ static int open_process(struct upstream *upstream, struct error *err)
 static int open_container(struct upstream *upstream, struct error *err)
 {
     struct lines *lines = upstream->connection = NEW(struct lines);
-    AUTO_JSON cJSON *args = cJSON_CreateArray(), *env = cJSON_CreateArray(), *filled = NULL;
-    const char *image = json_get_string(upstream->registration->spec, "image");
+    AUTO_JSON cJSON *filled = NULL;
 
-    int r = fill_spec(upstream, &filled, err);
-    if (r < 0)
-        return r;
-    add_words(args, json_get(filled, "args"));
-    add_words(env, json_get(filled, "env"));
-
-    /* It belongs to no workspace, so if this controller dies, the next one removes it. */
-    random_hex(lines->container, sizeof(lines->container));
-    struct image_server server = {lines->container, image, args, env};
-    r = backend_named(settings.backend)->start_server(&server, &lines->stream, err);
+    int r = upstream_fill(upstream, NULL, &filled, &lines->stream, err);
     if (r == 0)
         start_talking(upstream);
     return r;
@@ -279,7 +212,6 @@ static int open_container(struct upstream *upstream, struct error *err)
 static void close_lines(struct upstream *upstream)
 {
     struct lines *lines = upstream->connection;
-    struct error err;
     SCOPED_SHIELD();
 
     if (!lines)
@@ -292,11 +224,8 @@ static void close_lines(struct upstream *upstream)
         if (!wait_for_exit(lines) && kill(-lines->process.pid, SIGTERM) == 0)
             wait_for_exit(lines);
         process_kill(&lines->process);
+        wire_post(upstream->controller, "pid", slice_of("{}"), false);
     }
-    if (*lines->container &&
-        backend_named(settings.backend)->remove(&(struct record){.id = lines->container}, &err) < 0)
-        log_line("cannot remove the container of %s: %s", upstream->registration->name,
-                 err.message);
     stream_close(lines->stream);
     stream_close(lines->errors);
     outbox_free(&lines->outbox);

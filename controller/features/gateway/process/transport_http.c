@@ -3,12 +3,12 @@
  * call for long enough to read the response to its end: that keeps the connection for the next.
  */
 #include "controller/base/settings.h"
-#include "controller/features/gateway/events.h"
 #include "controller/features/gateway/fetch.h"
-#include "controller/features/gateway/incoming.h"
-#include "controller/features/gateway/mirror.h"
-#include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/transport.h"
+#include "controller/features/gateway/process/events.h"
+#include "controller/features/gateway/process/incoming.h"
+#include "controller/features/gateway/process/mirror.h"
+#include "controller/features/gateway/process/oauth_discovery.h"
+#include "controller/features/gateway/process/transport.h"
 
 #define SESSION_MAX 512
 #define POSTS_MAX 1024
@@ -45,73 +45,64 @@ struct post {
     struct buf body, headers;
 };
 
-static int add_own_headers(struct upstream *upstream, struct buf *headers, struct error *err)
+static int send_filled(const struct upstream *upstream, struct fetch fetch, const cJSON *filled,
+                       struct http_response *response, struct error *err)
 {
     const struct http *http = upstream->connection;
-    const cJSON *template;
+    const char *token = json_get_string(filled, "token");
+    AUTO_FREE char *bearer = token ? xasprintf("Bearer %s", token) : NULL;
+    const char *const own[][2] = {{"Accept", "application/json, text/event-stream"},
+                                  {"MCP-Protocol-Version", upstream->version},
+                                  {"Mcp-Session-Id", http->session},
+                                  {"Authorization", bearer ?: ""}};
+    AUTO_BUF struct buf headers = {0};
+    const cJSON *each;
 
-    int r =
-        fetch_add_header(headers, "Accept", slice_of("application/json, text/event-stream"), err);
-    if (r == 0 && *upstream->version)
-        r = fetch_add_header(headers, "MCP-Protocol-Version", slice_of(upstream->version), err);
-    if (r == 0 && *http->session)
-        r = fetch_add_header(headers, "Mcp-Session-Id", slice_of(http->session), err);
-    cJSON_ArrayForEach(template, json_get(upstream->registration->spec, "headers")) {
-        AUTO_BUF struct buf value = {0};
-
-        r = r ?: upstream_fill(upstream, json_as_string(template), &value, err)
-                     ?: fetch_add_header(headers, template->string, buf_slice(&value), err);
-    }
-    return r;
-}
-
-/* `token` may be NULL. */
-static int send_with_token(struct upstream *upstream, struct fetch fetch, const char *token,
-                           struct http_response *response, struct error *err)
-{
-    const cJSON *spec = upstream->registration->spec;
-    AUTO_BUF struct buf headers = {0}, noted = {0};
-    AUTO_FREE char *url = NULL;
-
-    /* The URL is filled a second time, unescaped, so that its secrets are masked in replies. */
-    buf_append(&headers, fetch.headers);
-    int r = registry_url(upstream->registration, &url, err)
-                ?: upstream_fill(upstream, json_get_string(spec, "url"), &noted, err)
-                       ?: add_own_headers(upstream, &headers, err);
-    if (r == 0 && token) {
-        AUTO_FREE char *bearer = xasprintf("Bearer %s", token);
-
-        upstream_note_token(upstream, token);
-        r = fetch_add_header(&headers, "Authorization", slice_of(bearer), err);
-    }
-    fetch.url = url;
+    int r = buf_append(&headers, fetch.headers);
+    cJSON_ArrayForEach(each, json_get(filled, "headers"))
+        r = r ?: fetch_add_header(&headers, each->string, slice_of(json_as_string(each)), err);
+    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+        if (r == 0 && *own[i][1])
+            r = fetch_add_header(&headers, own[i][0], slice_of(own[i][1]), err);
+    fetch.url = json_get_string(filled, "url");
     fetch.headers = buf_slice(&headers);
-    fetch.any_address = json_get_bool(spec, "skipSsrfCheck", false);
+    fetch.any_address = json_get_bool(filled, "anyAddress", false);
     fetch.https_only = token;
     return r ?: fetch_open(&fetch, response, err);
+}
+
+/* The controller knows what the owner must do about it, and always fails with those words. */
+static int report_refusal(const struct upstream *upstream, const struct http_response *response,
+                          struct error *err)
+{
+    AUTO_FREE char *challenge = slice_to_string(http_header(response, "WWW-Authenticate"));
+    AUTO_FREE char *error = oauth_challenge_parameter(challenge, "error");
+    AUTO_JSON cJSON *refusal = cJSON_CreateObject(), *unused = NULL;
+
+    json_set_string(refusal, "lease", upstream->lease);
+    json_set_int(refusal, "status", response->status);
+    json_set_string(refusal, "challenge", challenge);
+    json_set_bool(refusal, "wantsScope", streq(error, "insufficient_scope"));
+    return wire_ask(WIRE_FD, "refusal", refusal, &unused, NULL, err);
 }
 
 /* A request that was refused for its token has not run, so it is safe to send again. */
 static int send_request(struct upstream *upstream, struct fetch fetch,
                         struct http_response *response, struct error *err)
 {
-    struct registration *registration = upstream->registration;
-    AUTO_FREE char *token = NULL, *renewed = NULL;
+    AUTO_JSON cJSON *filled = NULL, *renewed = NULL;
 
-    int r = oauth_token(registration, NULL, &token, err)
-                ?: send_with_token(upstream, fetch, token, response, err);
-    if (r == 0 && response->status == STATUS_UNAUTHORIZED && token) {
-        r = oauth_token(registration, token, &renewed, err);
-        if (r == 0 && renewed) {
-            http_response_close(response);
-            r = send_with_token(upstream, fetch, renewed, response, err);
-        }
+    int r = upstream_fill(upstream, NULL, &filled, NULL, err)
+                ?: send_filled(upstream, fetch, filled, response, err);
+    if (r == 0 && response->status == STATUS_UNAUTHORIZED && json_get_string(filled, "token"))
+        r = upstream_fill(upstream, json_get_string(filled, "token"), &renewed, NULL, err);
+    if (json_get_string(renewed, "token")) {
+        http_response_close(response);
+        r = send_filled(upstream, fetch, renewed, response, err);
     }
-    if (r < 0)
-        return r;
-    if (response->status == STATUS_UNAUTHORIZED || response->status == STATUS_FORBIDDEN)
-        return oauth_explain_refusal(registration, response, err);
-    return 0;
+    if (r == 0 && (response->status == STATUS_UNAUTHORIZED || response->status == STATUS_FORBIDDEN))
+        return report_refusal(upstream, response, err);
+    return r;
 }
 
 static bool is_event_stream(const struct http_response *response)
@@ -142,7 +133,7 @@ static int open_events(struct upstream *upstream, const struct events *events,
 static int relay_events(struct upstream *upstream, struct events *events, struct stream *body,
                         int64_t id)
 {
-    AUTO_BUF struct buf data = BUF_LIMITED(UPSTREAM_MESSAGE_MAX);
+    AUTO_BUF struct buf data = BUF_LIMITED(SERVER_MESSAGE_MAX);
     int r = 0;
 
     while ((!id || upstream_find_call(upstream, id)) && (r = events_read(events, body, &data)) > 0)
@@ -150,7 +141,7 @@ static int relay_events(struct upstream *upstream, struct events *events, struct
     return MIN(r, 0);
 }
 
-/* In the legacy era a server may close a stream early, for the client to take it up again. */
+/* A legacy server may close a stream early, for the client to take it up again. */
 static int follow_events(const struct post *post, struct http_response *response, struct error *err)
 {
     struct upstream *upstream = post->upstream;
@@ -164,7 +155,7 @@ static int follow_events(const struct post *post, struct http_response *response
             return 0;
         if (r == -EMSGSIZE)
             return error_set(err, r, "it sent a message larger than the limit of %zu MiB",
-                             UPSTREAM_MESSAGE_MAX / MIB);
+                             SERVER_MESSAGE_MAX / MIB);
         fruitless = streq(before.last_id, events.last_id) ? fruitless + 1 : 0;
         if (upstream->modern || !*events.last_id || fruitless > RESUMPTIONS_MAX ||
             fiber_sleep(events.retry_ms) < 0)
@@ -233,7 +224,7 @@ static int end_forgotten_session(const struct post *post, struct error *err)
 
 static int read_reply(const struct post *post, struct http_response *response, struct error *err)
 {
-    AUTO_BUF struct buf body = BUF_LIMITED(UPSTREAM_MESSAGE_MAX);
+    AUTO_BUF struct buf body = BUF_LIMITED(SERVER_MESSAGE_MAX);
     const struct http *http = post->upstream->connection;
     bool in_session = *http->session && *post->upstream->version;
     long status = response->status;
@@ -335,7 +326,7 @@ static void send_post(struct upstream *upstream, struct slice message, struct up
     fiber_start(&http->posts, run_post, post);
 }
 
-/* The legacy era's stream for what belongs to no request. A server need not have one. */
+/* The legacy stream for what belongs to no request. A server need not have one. */
 static void listen_for_events(void *argument)
 {
     struct upstream *upstream = argument;

@@ -1,15 +1,15 @@
-/* What differs between the eras for a client: the handshake, and how to hear of changes. */
+/* What differs between protocol versions: the handshake, and how to hear of changes. */
+#include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
-#include "controller/features/gateway/transport.h"
 #include "lib/base/version.h"
 
-#define PROBE_TIMEOUT_MS 5000 /* some servers of the legacy era ignore what they do not know */
+#define PROBE_TIMEOUT_MS 5000 /* some legacy servers ignore what they do not know */
 #define HTTP_PROBE_TIMEOUT_MS 30000
 #define WATCHED_MAX 256
 #define LISTEN_PAUSE_MIN_MS 1000
 #define LISTEN_PAUSE_MAX_MS (5 * 60 * 1000)
 
-static void set_era(struct upstream *upstream, bool modern)
+static void set_modern(struct upstream *upstream, bool modern)
 {
     upstream->modern = modern;
     slice_copy(slice_of(modern ? MCP_MODERN_VERSION : ""), upstream->version,
@@ -22,17 +22,17 @@ static void note_capabilities(struct upstream *upstream, struct slice result)
     buf_append(&upstream->capabilities, json_member(result, "capabilities"));
 }
 
-/* -EAGAIN if the answer says nothing of the era. */
+/* -EAGAIN if the answer says nothing of the version. */
 static int discover(struct upstream *upstream, struct error *err)
 {
     AUTO_UPSTREAM_CALL struct upstream_call call = {.method = "server/discover"};
     SCOPED_TIMEOUT(upstream->transport->carries_each_call ? HTTP_PROBE_TIMEOUT_MS
                                                           : PROBE_TIMEOUT_MS);
 
-    set_era(upstream, true);
+    set_modern(upstream, true);
     int r = upstream_call(upstream, &call, err);
-    set_era(upstream,
-            rewrite_array_has(json_member(call.result, "supportedVersions"), MCP_MODERN_VERSION));
+    set_modern(upstream, rewrite_array_has(json_member(call.result, "supportedVersions"),
+                                           MCP_MODERN_VERSION));
     note_capabilities(upstream, call.result);
 
     struct slice offered = json_member(json_member(call.error, "data"), "supported");
@@ -61,7 +61,7 @@ int upstream_initialize(struct upstream *upstream, struct error *err)
     struct error ignored;
 
     int r = upstream_ask(upstream, &call, err);
-    /* A server that knows only the modern era may have been too slow to start for the probe. */
+    /* A server that knows only the modern version may have been too slow to start for the probe. */
     if (r == -EREMOTE && discover(upstream, &ignored) == 0 && upstream->modern)
         return 0;
     if (r < 0)

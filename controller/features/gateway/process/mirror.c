@@ -1,4 +1,4 @@
-#include "controller/features/gateway/mirror.h"
+#include "controller/features/gateway/process/mirror.h"
 
 #include "controller/features/gateway/fetch.h"
 #include "lib/base/digest.h"

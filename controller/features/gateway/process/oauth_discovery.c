@@ -1,25 +1,50 @@
-#include "controller/features/gateway/oauth_discovery.h"
+#include "controller/features/gateway/process/oauth_discovery.h"
 
-#include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/url.h"
 
 #define RESOURCE_METADATA "/.well-known/oauth-protected-resource"
 #define OAUTH_METADATA "/.well-known/oauth-authorization-server"
 #define OPENID_METADATA "/.well-known/openid-configuration"
 
+struct fetch oauth_fetch(const cJSON *spec, const char *url)
+{
+    return (struct fetch){"GET", url, .https_only = true,
+                          .any_address = json_get_bool(spec, "skipSsrfCheck", false)};
+}
+
+char *oauth_challenge_parameter(const char *challenge, const char *name)
+{
+    for (const char *at = challenge; at && *(at += strspn(at, " \t,"));) {
+        AUTO_BUF struct buf value = {0};
+        size_t len = strcspn(at, " \t,=");
+        bool wanted = slice_is_any_case(SLICE(at, len), name);
+
+        at += len + strspn(at + len, " \t");
+        if (*at != '=')
+            continue; /* a scheme */
+        at += 1 + strspn(at + 1, " \t");
+        bool quoted = *at == '"';
+        for (at += quoted; *at && !strchr(quoted ? "\"" : " \t,", *at); at++)
+            buf_putc(&value, *(at += quoted && *at == '\\' && at[1]));
+        at += quoted && *at;
+        if (wanted)
+            return value.len ? xstrdup(buf_string(&value)) : NULL;
+    }
+    return NULL;
+}
+
 void oauth_discovery_free(struct oauth_discovery *discovery)
 {
-    free(TAKE_PTR(discovery->url));
     cJSON_Delete(TAKE_PTR(discovery->resource));
     cJSON_Delete(TAKE_PTR(discovery->provider));
 }
 
 /* Does nothing once there is a document. That one is not at this address is no failure. */
-static int try_document(const struct registration *registration, const char *origin,
-                        const char *first, const char *second, cJSON **document, struct error *err)
+static int try_document(const cJSON *spec, const char *origin, const char *first,
+                        const char *second, cJSON **document, struct error *err)
 {
     AUTO_FREE char *address = xasprintf("%s%s%s", origin, first, second);
-    struct fetch fetch = oauth_fetch(registration, address);
+    struct fetch fetch = oauth_fetch(spec, address);
     AUTO_JSON cJSON *reply = NULL;
 
     int status = *document ? 0 : fetch_json(&fetch, &reply, err);
@@ -41,17 +66,16 @@ static int check_resource(const struct url *server, const cJSON *metadata, struc
                      SLICE_ARG(slice_of(claimed)));
 }
 
-static int find_resource(const struct registration *registration, const struct url *server,
-                         const char *challenge, cJSON **metadata, struct error *err)
+static int find_resource(const cJSON *spec, const struct url *server, const char *challenge,
+                         cJSON **metadata, struct error *err)
 {
     AUTO_FREE char *named = oauth_challenge_parameter(challenge, "resource_metadata");
 
-    int r = named ? try_document(registration, named, "", "", metadata, err) : 0;
+    int r = named ? try_document(spec, named, "", "", metadata, err) : 0;
     if (r == 0 && *server->path)
-        r = try_document(registration, server->origin, RESOURCE_METADATA, server->path, metadata,
-                         err);
+        r = try_document(spec, server->origin, RESOURCE_METADATA, server->path, metadata, err);
     if (r == 0)
-        r = try_document(registration, server->origin, RESOURCE_METADATA, "", metadata, err);
+        r = try_document(spec, server->origin, RESOURCE_METADATA, "", metadata, err);
     return r < 0 || !*metadata ? r : check_resource(server, *metadata, err);
 }
 
@@ -63,17 +87,16 @@ static bool same_but_for_slash(const char *a, const char *b)
     return slice_equal(SLICE(a, a_len), SLICE(b, b_len));
 }
 
-static int find_provider(const struct registration *registration, const char *issuer,
-                         cJSON **metadata, struct error *err)
+static int find_provider(const cJSON *spec, const char *issuer, cJSON **metadata, struct error *err)
 {
     AUTO_URL struct url url = {0};
 
     int r = url_parse(issuer, &url, err)
-                ?: try_document(registration, url.origin, OAUTH_METADATA, url.path, metadata, err);
+                ?: try_document(spec, url.origin, OAUTH_METADATA, url.path, metadata, err);
     if (r == 0)
-        r = try_document(registration, url.origin, OPENID_METADATA, url.path, metadata, err);
+        r = try_document(spec, url.origin, OPENID_METADATA, url.path, metadata, err);
     if (r == 0 && *url.path)
-        r = try_document(registration, url.origin, url.path, OPENID_METADATA, metadata, err);
+        r = try_document(spec, url.origin, url.path, OPENID_METADATA, metadata, err);
     if (r < 0)
         return r;
     if (!*metadata)
@@ -89,34 +112,34 @@ static int find_provider(const struct registration *registration, const char *is
 }
 
 /* The owner may name the provider by its issuer, or by the address of its metadata. */
-static int use_configured(const struct registration *registration, const char *address,
-                          cJSON **metadata, struct error *err)
+static int use_configured(const cJSON *spec, const char *address, cJSON **metadata,
+                          struct error *err)
 {
     if (!strstr(address, "/.well-known/"))
-        return find_provider(registration, address, metadata, err);
-    int r = try_document(registration, address, "", "", metadata, err);
+        return find_provider(spec, address, metadata, err);
+    int r = try_document(spec, address, "", "", metadata, err);
     if (r == 0 && !json_get_string(*metadata, "issuer"))
         return error_set(err, ENOENT, "there is no OAuth metadata at %s", address);
     return r;
 }
 
-int oauth_discover(const struct registration *registration, const char *challenge,
+int oauth_discover(const cJSON *spec, const char *url, const char *challenge,
                    struct oauth_discovery *discovery, struct error *err)
 {
-    const char *configured = json_get_string(registration->spec, "authorizationServer");
+    const char *configured = json_get_string(spec, "authorizationServer");
     CLEANUP(oauth_discovery_free) struct oauth_discovery found = {0};
     AUTO_URL struct url server = {0};
 
-    int r = registry_url(registration, &found.url, err) ?: url_parse(found.url, &server, err)
-                ?: find_resource(registration, &server, challenge, &found.resource, err);
+    int r = url_parse(url, &server, err)
+                ?: find_resource(spec, &server, challenge, &found.resource, err);
     if (r < 0)
         return r;
 
     /* A server from before there was such metadata is its own provider. */
     const char *issuer =
         json_as_string(cJSON_GetArrayItem(json_get(found.resource, "authorization_servers"), 0));
-    r = configured ? use_configured(registration, configured, &found.provider, err)
-                   : find_provider(registration, issuer ?: server.origin, &found.provider, err);
+    r = configured ? use_configured(spec, configured, &found.provider, err)
+                   : find_provider(spec, issuer ?: server.origin, &found.provider, err);
     if (r == 0)
         *discovery = TAKE_VALUE(found, (struct oauth_discovery){0});
     return r;

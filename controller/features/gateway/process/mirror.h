@@ -1,4 +1,4 @@
-/* The headers in which the modern era repeats parts of a request, for proxies to read. */
+/* The headers in which the modern protocol repeats parts of a request, for proxies to read. */
 #pragma once
 
 #include "lib/json/json_text.h"

@@ -1,31 +1,19 @@
 /* An upstream's life, and its calls. */
+#include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
-#include "controller/features/gateway/transport.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
 
 #define CALLS_MAX 64 /* so that one that hangs cannot take all of a workstation's connections */
 #define START_TIMEOUT_MS (5 * 60 * 1000) /* it may be pulling an image or installing itself */
-#define LARGE_CALLS_BYTES_MAX (64 * MIB)
 #define CALL_OPEN 1
 
-static struct fiber_group lives;
-
-/* Of every upstream. A call that does not fit is refused, since it would hold its bytes to wait. */
-static size_t large_calls_bytes;
-
-struct upstream *upstream_ref(struct upstream *upstream)
-{
-    upstream->references++;
-    return upstream;
-}
+static LIST_HEAD(, upstream) upstreams; /* those that have not ended */
 
 void upstream_unref(struct upstream *upstream)
 {
     if (!upstream || --upstream->references)
         return;
-    registration_unref(upstream->registration);
-    cJSON_Delete(upstream->config);
     cJSON_Delete(upstream->secrets_used);
     cJSON_Delete(upstream->tokens_used);
     cJSON_Delete(upstream->watched);
@@ -40,25 +28,20 @@ void upstream_fail_call(struct upstream_call *call, int code, const char *messag
     fiber_wake(&call->settled);
 }
 
-void upstream_end(struct upstream *upstream, int code, const char *format, ...)
+void upstream_end(struct upstream *upstream, int code, const char *why)
 {
+    AUTO_BUF struct buf news = {0};
     struct upstream_call *call;
-    va_list args;
 
-    if (!upstream || upstream->ended)
+    if (upstream->ended)
         return;
-    va_start(args, format);
-    AUTO_FREE char *why = xvasprintf(format, args);
-    va_end(args);
-
     upstream->ended = error_set(&upstream->why, code, "%s", why);
-    upstream->ended_at = now_ms();
-    upstream->listener = NULL;
+    LIST_REMOVE(upstream, entry);
+    wire_format_error(&news, code, why);
+    wire_post(upstream->controller, "ended", buf_slice(&news), false);
     LIST_FOREACH(call, &upstream->calls, entry)
         upstream_fail_call(call, call->not_run ? ESTALE : code, why);
-    fiber_wake(&upstream->changed);
-    if (upstream->life)
-        fiber_cancel(upstream->life);
+    fiber_cancel(upstream->life);
 }
 
 static int establish(struct upstream *upstream, struct error *err)
@@ -78,75 +61,74 @@ static int establish(struct upstream *upstream, struct error *err)
     return r;
 }
 
-static void live(void *argument)
+static void report_ready(struct upstream *upstream)
 {
-    AUTO_UPSTREAM struct upstream *upstream = argument;
+    AUTO_FREE char *news =
+        xasprintf("{\"modern\":%s%s%s}", upstream->modern ? "true" : "false",
+                  upstream_capability(upstream, "resources").len ? ",\"resources\":true" : "",
+                  upstream_capability(upstream, "logging").len ? ",\"logging\":true" : "");
+
+    upstream->ready = true;
+    wire_post(upstream->controller, "ready", slice_of(news), false);
+}
+
+void upstream_run(struct upstream *upstream)
+{
+    struct waitq never = {0};
     struct error err;
 
-    upstream->life = fiber_self();
-    int r = upstream->ended ?: establish(upstream, &err);
-    if (r < 0 && !upstream->ended) {
-        log_line("cannot connect to the MCP server %s: %s", upstream->registration->name,
-                 err.message);
-        upstream_end(upstream, r, "%s", err.message);
+    int r = establish(upstream, &err);
+    if (r < 0 && fiber_status() == 0) {
+        log_line("cannot connect to the MCP server %s: %s", upstream->name, err.message);
+        upstream_end(upstream, r, err.message);
+    } else if (r == 0) {
+        report_ready(upstream);
+        upstream_listen(upstream);
+        fiber_wait(&never);
     }
-    upstream->ready = r == 0;
-    upstream_listen(upstream);
-    fiber_wake(&upstream->changed);
-    while (!upstream->ended && fiber_wait(&upstream->changed) == 0)
-        continue;
-    upstream_end(upstream, ECANCELED, "the controller is stopping");
+    upstream_end(upstream, ECANCELED, "the gateway's process was stopped; try again");
 
     SCOPED_SHIELD();
     fiber_group_stop(&upstream->listening);
     upstream->transport->close(upstream);
-    upstream->life = NULL;
-    upstream->closed = true;
-    fiber_wake(&upstream->changed);
 }
 
-struct upstream *upstream_start(struct registration *registration, const cJSON *config,
-                                upstream_listener *listener, void *context)
+struct upstream *upstream_new(struct slice request, struct outbox *controller)
 {
     struct upstream *upstream = NEW(struct upstream);
-    const cJSON *spec = registration->spec;
+    struct slice transport = json_member(request, "transport");
 
-    upstream->registration = registration_ref(registration);
-    upstream->config = cJSON_Duplicate(config, true);
-    upstream->listener = listener;
-    upstream->context = context;
+    json_copy_string(json_member(request, "lease"), upstream->lease, sizeof(upstream->lease));
+    json_copy_string(json_member(request, "name"), upstream->name, sizeof(upstream->name));
+    upstream->controller = controller;
     upstream->secrets_used = cJSON_CreateObject();
     upstream->tokens_used = cJSON_CreateObject();
     upstream->watched = cJSON_CreateObject();
-    upstream->transport = json_get(spec, "url")     ? &transport_http
-                          : json_get(spec, "image") ? &transport_container
-                                                    : &transport_process;
-    random_hex(upstream->nonce, sizeof(upstream->nonce));
-    fiber_start(&lives, live, upstream_ref(upstream));
-    return upstream_ref(upstream);
+    upstream->transport = json_string_is(transport, "http")        ? &transport_http
+                          : json_string_is(transport, "container") ? &transport_container
+                                                                   : &transport_process;
+    upstream->life = fiber_self();
+    upstream->references = 1;
+    LIST_INSERT_HEAD(&upstreams, upstream, entry);
+    return upstream;
 }
 
-int upstream_wait_ready(struct upstream *upstream, struct error *err)
+struct upstream *upstream_find(struct slice lease)
 {
-    while (!upstream->ready && !upstream->ended) {
-        int r = fiber_wait(&upstream->changed);
-        if (r < 0)
-            return error_sys(err, r, "it is still starting");
+    struct upstream *upstream;
+
+    LIST_FOREACH(upstream, &upstreams, entry) {
+        if (json_string_is(lease, upstream->lease)) {
+            upstream->references++;
+            break;
+        }
     }
-    return upstream->ended ? error_set(err, upstream->ended, "%s", upstream->why.message) : 0;
+    return upstream;
 }
 
-void upstream_wait_closed(struct upstream *upstream)
+bool upstream_mirrors(const struct upstream *upstream)
 {
-    SCOPED_SHIELD();
-
-    while (upstream && !upstream->closed)
-        fiber_wait(&upstream->changed);
-}
-
-void upstreams_stop(void)
-{
-    fiber_group_stop(&lives);
+    return upstream->modern && upstream->transport == &transport_http;
 }
 
 struct slice upstream_capability(const struct upstream *upstream, const char *name)
@@ -215,26 +197,18 @@ static void give_up(struct upstream *upstream, struct upstream_call *call)
 
 int upstream_call(struct upstream *upstream, struct upstream_call *call, struct error *err)
 {
-    size_t counted = call->params.len > UPSTREAM_MESSAGE_SMALL ? call->params.len : 0;
     AUTO_BUF struct buf request = {0};
 
     if (upstream->ended)
         return error_set(err, upstream->ended, "%s", upstream->why.message);
     if (upstream->call_count >= CALLS_MAX)
         return error_set(err, EBUSY, "it has %d calls in flight; let some finish", CALLS_MAX);
-    if (large_calls_bytes + counted > LARGE_CALLS_BYTES_MAX)
-        return error_set(err, EBUSY, "%zu MiB of large calls are in flight; let some finish",
-                         large_calls_bytes / MIB);
 
-    upstream_call_release(call);
     call->id = ++upstream->last_id;
     call->outcome = CALL_OPEN;
-    call->not_run = false;
-    call->carrier = NULL;
     call->err = err;
     LIST_INSERT_HEAD(&upstream->calls, call, entry);
     upstream->call_count++;
-    large_calls_bytes += counted;
 
     int r = format_request(&request, upstream, call);
     if (r == 0)
@@ -244,7 +218,6 @@ int upstream_call(struct upstream *upstream, struct upstream_call *call, struct 
         r = fiber_wait(&call->settled);
     LIST_REMOVE(call, entry);
     upstream->call_count--;
-    large_calls_bytes -= counted;
     if (call->outcome != CALL_OPEN)
         return call->outcome;
     give_up(upstream, call);

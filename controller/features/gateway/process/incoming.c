@@ -1,21 +1,20 @@
-#include "controller/features/gateway/incoming.h"
+#include "controller/features/gateway/process/incoming.h"
 
-#include "controller/features/gateway/upstream.h"
+#include "controller/features/gateway/wire.h"
 
 #define LARGE_MESSAGES_MAX 8
 #define STALL_TIMEOUT_MS (30 * 1000)
 
 static struct budget budget = {"memory for large replies of MCP servers",
-                               .limit = LARGE_MESSAGES_MAX * UPSTREAM_MESSAGE_MAX};
+                               .limit = LARGE_MESSAGES_MAX * SERVER_MESSAGE_MAX};
 
 int incoming_peek(struct stream *stream, size_t held, struct budget_share *share,
                   struct slice *bytes)
 {
-    bool large = held > UPSTREAM_MESSAGE_SMALL;
+    bool large = held > SERVER_MESSAGE_SMALL;
     struct error ignored;
 
-    int r =
-        large && !share->budget ? budget_take(&budget, UPSTREAM_MESSAGE_MAX, share, &ignored) : 0;
+    int r = large && !share->budget ? budget_take(&budget, SERVER_MESSAGE_MAX, share, &ignored) : 0;
     SCOPED_TIMEOUT(share->budget ? STALL_TIMEOUT_MS : -1);
     return r ?: stream_peek(stream, bytes);
 }

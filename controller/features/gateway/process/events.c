@@ -1,6 +1,6 @@
-#include "controller/features/gateway/events.h"
+#include "controller/features/gateway/process/events.h"
 
-#include "controller/features/gateway/incoming.h"
+#include "controller/features/gateway/process/incoming.h"
 #include "lib/base/utf8.h"
 
 #define RETRY_MS_MAX (60 * 1000)
