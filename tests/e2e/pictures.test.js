@@ -5,14 +5,15 @@ import { createHash } from 'node:crypto';
 import { test } from 'node:test';
 import { newWorkstation } from './support/berth.js';
 import { execute, outputOf, textsOf } from './support/code.js';
+import { UPSTREAM } from './support/upstream.js';
 
 const REPLY_BYTES_MAX = 1_000_000;
 const SIDE_MAX = 8000;
 const [RED, BLUE] = [[255, 0, 0], [0, 0, 255]];
 
-const { session: any, status } = await newWorkstation(
+const { berth, session: any, status } = await newWorkstation(
   { memory: '500m' },
-  { BERTH_IMAGE: process.env.BERTH_TEST_FULL_IMAGE, EXECUTION_TIMEOUT: '280' },
+  { BERTH_IMAGE: process.env.BERTH_TEST_FULL_IMAGE, EXECUTION_TIMEOUT: '280', BERTH_SECRET_STORE: 'file' },
 );
 const session = any.in(status.workspace.id);
 const python = (code) => outputOf(session, 'python', code);
@@ -149,4 +150,19 @@ plt.show()`;
   const result = await session.raw('execute_code', { language: 'python', code });
   assert.equal(result.content.filter(({ type }) => type === 'image').length, 3, textsOf(result).join());
   assert.ok(JSON.stringify(result).length < REPLY_BYTES_MAX);
+});
+
+test("so do another MCP server's pictures, each in its place among the text", async () => {
+  await berth.output('mcp', 'add', 'camera', '--yes', '--command', process.execPath, '--', UPSTREAM, 'legacy');
+  await berth.output('mcp', 'load', 'camera', '--sandbox', status.workspace.id);
+  await python('marked((90, 9000)).save("/workspace/page.png"); marked((8, 8)).save("/workspace/icon.png")');
+  const picture = async (command) => ({ type: 'image', mimeType: 'image/png', data: await session.sh(`${command} | base64 -w0`) });
+  const [before, icon] = [{ type: 'text', text: 'the page' }, await picture('cat icon.png')];
+  const content = [before, await picture('cat page.png'), await picture('head -c 60 icon.png'), icon];
+
+  const result = await session.raw('mcp-exec', { name: 'camera__repeat', arguments: { result: { content, structuredContent: { n: 1 } } } });
+  const [first, page, third, notes, ...more] = result.content;
+  assert.deepEqual([first, third, more, result.structuredContent], [before, icon, [], { n: 1 }]);
+  assert.deepEqual((await look(page)).size, [80, SIDE_MAX]);
+  assert.match(notes.text, /^Figure 1 has 90x9000 pixels, and is shown at 80x8000\.\nFigure 2 cannot be shown: it is cut short/);
 });
