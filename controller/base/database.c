@@ -39,8 +39,9 @@ static int migrate(const struct feature *feature, const char *path, struct error
     int r = database_query("SELECT version FROM features WHERE name = :name", key, &rows, err);
     if (r < 0)
         return r;
-    int latest = store_plan_migration(path, feature->migrations,
-                                      json_get_int(rows->child, "version", 0), &script, err);
+    int latest =
+        store_plan_migration(path, feature->migrations,
+                             json_get_int(cJSON_GetArrayItem(rows, 0), "version", 0), &script, err);
     if (latest < 0 || !script.len)
         return MIN(latest, 0);
     buf_printf(&script, "INSERT OR REPLACE INTO features VALUES (:name, %d)", latest);

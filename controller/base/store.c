@@ -143,7 +143,8 @@ static int migrate(struct store *store, const char *const *migrations, struct er
     if (r < 0)
         return r;
     int latest = store_plan_migration(store->path, migrations,
-                                      json_get_int(rows->child, "user_version", 0), &script, err);
+                                      json_get_int(cJSON_GetArrayItem(rows, 0), "user_version", 0),
+                                      &script, err);
     if (latest < 0)
         return latest;
 

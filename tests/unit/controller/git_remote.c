@@ -50,7 +50,8 @@ TEST(the_token_goes_only_to_its_host)
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         settings.env_file = "";
-        git_settings = (struct git_settings){.hosts = cases[i].hosts, .token_host = cases[i].token_host};
+        git_settings =
+            (struct git_settings){.hosts = cases[i].hosts, .token_host = cases[i].token_host};
         setenv("GITHUB_TOKEN", cases[i].token, true);
         if (outcome_for(cases[i].address) != cases[i].outcome)
             fail_msg("case %zu", i);
