@@ -69,15 +69,22 @@ static bool goes_up(const char *path)
     return false;
 }
 
+/* Only /output has none. Any other folder needs one, or it would mix with earlier exports. */
 static char *name_of_export(const char *path)
 {
     AUTO_BUF struct buf bytes = {0};
-    const char *rest = skip_prefix(path, HANDOVER_OUTPUT);
+    struct slice folder = slice_of(path);
 
-    if (rest && !rest[strspn(rest, "/")])
+    while (slice_ends_with(folder, "/") || slice_ends_with(folder, "/."))
+        folder.len--;
+    if (slice_is(folder, HANDOVER_OUTPUT))
         return NULL;
-    filename_unescape(&bytes, slice_of(path));
-    return transfer_item_name(buf_string(&bytes));
+    if (slice_is(folder, ".") || !*path)
+        return xstrdup("workspace");
+    if (slice_is(folder, "~"))
+        return xstrdup("home");
+    filename_unescape(&bytes, folder);
+    return transfer_item_name(buf_string(&bytes) ?: "") ?: xstrdup("folder");
 }
 
 static void show_as_owner(cJSON *files, int first)

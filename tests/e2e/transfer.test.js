@@ -134,6 +134,23 @@ describe('file_export', () => {
     assert.equal(await hostShell('find output -name ".*"'), '');
   });
 
+  test('so is a folder that is named with a dot', async () => {
+    const fresh = session.in('dots');
+    const exported = async (path) => (await fresh.call('file_export', { path })).files.sort();
+    const inOutput = (...names) => names.map((name) => onHost('output/dots', name));
+    await session.finish('workspace_create', { name: 'dots' });
+    try {
+      await fresh.sh('mkdir sub; echo 1 | tee index gone sub/file');
+      assert.deepEqual(await exported('.'), inOutput('workspace/gone', 'workspace/index', 'workspace/sub/file'));
+      await fresh.sh('echo 2 >index; rm gone');
+      assert.deepEqual(await exported('./'), inOutput('workspace-2/index', 'workspace-2/sub/file'));
+      assert.deepEqual(await exported('sub/.'), inOutput('sub/file'));
+      assert.deepEqual(await exported('sub/..'), inOutput('folder/index', 'folder/sub/file'));
+    } finally {
+      await berth.output('workspace', 'destroy', 'dots');
+    }
+  });
+
   test("so is each folder that the scratch sandbox hands over, which may grow", async () => {
     const execute = (code) => session.raw('execute_code', { language: 'bash', code });
     await execute('mkdir /output/plots; cd /output/plots; echo 1 | tee a b');
