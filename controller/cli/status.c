@@ -85,14 +85,32 @@ static int print_workspaces(cJSON *list, struct error *err)
                ?: cli_print(buf_slice(&problems), err);
 }
 
+/* The settings give the boundary of new workstations. One that exists keeps its own. */
+static void describe_boundaries(struct buf *out, const cJSON *status)
+{
+    const char *usual = json_get_string(status, "boundary") ?: "unknown";
+    const cJSON *row;
+
+    buf_puts(out, usual);
+    cJSON_ArrayForEach(row, json_get(status, "workspaces")) {
+        const char *own = json_get_string(row, "boundary");
+
+        if (own && !streq(own, usual))
+            buf_printf(out, "\n            but for %s, %s", json_get_string(row, "name"), own);
+    }
+}
+
 static int print_status(const cJSON *status, struct error *err)
 {
+    AUTO_BUF struct buf boundaries = {0};
+
+    describe_boundaries(&boundaries, status);
     return cli_printf(err,
                       "Controller  running (version %s, pid %lld)\nData        %s\nMCP URL     %s\n"
                       "Boundary    %s\n\n",
                       json_get_string(status, "version"), (long long)json_get_int(status, "pid", 0),
                       json_get_string(status, "dataDir"), json_get_string(status, "url"),
-                      json_get_string(status, "boundary") ?: "unknown")
+                      buf_string(&boundaries))
                ?: print_workspaces(json_get(status, "workspaces"), err);
 }
 

@@ -1,5 +1,6 @@
 #include "controller/workspace/status.h"
 
+#include "controller/workspace/boundary.h"
 #include "controller/workspace/lifecycle.h"
 
 #define ANSWER_TIMEOUT_SECONDS 3
@@ -102,6 +103,8 @@ void usage_add(cJSON *list)
             each++;
         if (!*each)
             continue;
+        AUTO_FREE char *boundary = boundary_describe(&(*each)->record);
+        json_set_string(entry, "boundary", boundary);
         FEATURES_TELL(describe, *each, VIEW_USAGE, entry);
         if (!streq(json_get_string(entry, "container_status"), "running"))
             continue;

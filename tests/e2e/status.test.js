@@ -1,6 +1,7 @@
 // `berth status`.
 import assert from 'node:assert/strict';
-import { statfsSync } from 'node:fs';
+import { rmSync, statfsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { newBerth, newWorkstation } from './support/berth.js';
 import { docker, until } from './support/host.js';
@@ -41,6 +42,14 @@ test("it shows each workstation's state, memory, disk, jobs and ports, and start
   assert.ok(memory.usedBytes - before > 150 * MIB, JSON.stringify({ before, memory }));
   assert.equal(disk.totalBytes, blocks * bsize);
   assert.equal(blog.container_status, 'exited');
+});
+
+test('a workstation whose boundary is not that of the settings is named', async (t) => {
+  const file = join(berth.dataDir, 'berth.env');
+  assert.doesNotMatch(await berth.output('status'), /but for/);
+  writeFileSync(file, 'BERTH_PROFILE=hardened\n');
+  t.after(() => rmSync(file));
+  assert.match(await berth.output('status'), /^Boundary +hardened.*\n +but for shop, workstation: a privileged container/m);
 });
 
 test('a service that has failed is named below the table', async () => {
