@@ -49,6 +49,7 @@ async function allButSecrets() {
 test('every imported value is kept privately, and only credentials are masked', async () => {
   const env = { DB_PASS: 'hush-hush', DATABASE_URL: 'postgres://u:hush/two@h/db', ODD: 'hush9f8e7d6c5b4a3f2e', PGPASSWORD: 'hush42', QUOTED_SECRET: 'hush"\\quoted', NODE_ENV: 'production', EMPTY: '' };
   const args = ['--api-key', 'hush-three', '--token=hush four', 'postgres://u:hush@h/db', 'Server=h;Password=hush-five;Port=1', '--header', 'Authorization: Bearer hush-six', '--port', '8080'];
+  args.push('root:hush-go@tcp(h:3306)/db', 'jdbc:oracle:thin:u/hush-oracle@h:1521/db', 'Server=h;Pwd=one&hush, hush;Port=1', '"{\\"apiKey\\":\\"hush-nested\\"}"');
   const web = { url: `${remote.url}?team=blue&api_key=hush%2Bseven`, headers: { 'X-Org': 'org-of-the-owner', Authorization: 'Basic aHVzaDpodXNo' } };
   const { outcomes, stdout, stderr } = await importFile('private.json', { mcpServers: { db: program(args, { env }), web, bad: { url: 'htp://u:hush@h/hush' } } });
   assert.deepEqual([outcomes.db, outcomes.web], ['registered', 'registered']);

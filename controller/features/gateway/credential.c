@@ -21,7 +21,8 @@
 
 #define WORD_CHARACTERS LETTERS_AND_DIGITS "_-.+"
 #define WORD_END " \t\r\n\"'"
-#define MATCHED_MAX 256 /* how much of a word is compared with a pattern */
+#define ESCAPED_QUOTE "\\\"" /* of JSON within JSON */
+#define MATCHED_MAX 256      /* how much of a word is compared with a pattern */
 #define PREFIXED_KEY_MIN 16
 #define RANDOM_RUN_MIN 16
 #define USERINFO_MAX (4 * KIB)
@@ -132,10 +133,33 @@ static struct slice find_password(struct slice rest)
     return slice_head(after, at ? (size_t)(at - after.data) : 0);
 }
 
-/* `rest` follows `name`. If that begins the text, the value may be all that is left. */
-static struct slice find_assigned(struct slice name, struct slice rest, bool is_first)
+/* `rest` follows the colon in Go's user:password@tcp(host), or in Oracle's thin:user/password@. */
+static struct slice find_driver_password(struct slice before, struct slice rest)
 {
-    bool is_option = slice_starts_with(name, "-"), is_json = slice_eat(&rest, "\"");
+    struct slice dsn = head_while(slice_head(rest, USERINFO_MAX), WORD_END, false);
+    const char *at = memrchr(dsn.data, '@', dsn.len);
+
+    if (!at)
+        return SLICE_NONE;
+    struct slice login = slice_head(dsn, (size_t)(at - dsn.data));
+    if (slice_ends_with(before, "jdbc:oracle:thin"))
+        return slice_skip(login, MIN(head_while(login, "/", false).len + 1, login.len));
+    return matches("@tcp(*,@unix(*", slice_skip(dsn, login.len)) ? login : SLICE_NONE;
+}
+
+/* In Server=h;Password=a b&c;Port=1 only a semicolon ends the value. */
+static bool is_in_connection_string(struct slice before, struct slice name, struct slice rest)
+{
+    return (slice_ends_with(before, ";") || slice_ends_with(before, "; ")) &&
+           matches("password,pwd", name) && slice_starts_with(rest, "=");
+}
+
+/* `rest` follows `name`. If that begins the text, the value may be all that is left. */
+static struct slice find_assigned(struct slice before, struct slice name, struct slice rest)
+{
+    const char *ends = is_in_connection_string(before, name, rest) ? ";" : WORD_END "&;,";
+    bool is_first = !before.len, is_option = slice_starts_with(name, "-");
+    bool is_json = slice_eat(&rest, "\"") || slice_eat(&rest, ESCAPED_QUOTE);
 
     if (!slice_eat(&rest, "=") && !slice_eat(&rest, ": ") &&
         !((is_first || is_json) && !slice_starts_with(rest, "://") && slice_eat(&rest, ":")) &&
@@ -144,10 +168,12 @@ static struct slice find_assigned(struct slice name, struct slice rest, bool is_
     rest = slice_skip(rest, head_while(rest, " ", true).len);
 
     const char *quote = slice_eat(&rest, "\"") ? "\"" : slice_eat(&rest, "'") ? "'" : NULL;
+    if (!quote && slice_eat(&rest, ESCAPED_QUOTE))
+        quote = ESCAPED_QUOTE;
     rest = credential_skip_scheme(rest);
     if (!quote && is_first && (is_option || !memchr(rest.data, ' ', rest.len)))
         return rest;
-    return head_while(rest, quote ?: WORD_END "&;,", false);
+    return head_while(rest, quote ?: ends, false);
 }
 
 static bool find_at_word(struct slice text, size_t at, struct slice word, struct credential *found)
@@ -156,7 +182,7 @@ static bool find_at_word(struct slice text, size_t at, struct slice word, struct
 
     if (matches(CREDENTIAL_WORDS, take_last_word(&name))) {
         *found =
-            (struct credential){word, find_assigned(word, slice_skip(text, at + word.len), !at)};
+            (struct credential){word, find_assigned(before, word, slice_skip(text, at + word.len))};
         if (credential_is_named(word, found->value))
             return true;
     }
@@ -175,8 +201,11 @@ bool credential_find(struct slice text, size_t from, struct credential *found)
             at += strlen("${") + head_while(rest, WORD_CHARACTERS, true).len;
             continue;
         }
-        if (slice_eat(&rest, "://")) {
-            *found = (struct credential){slice_of("password"), find_password(rest)};
+        if (slice_eat(&rest, ":")) {
+            found->name = slice_of("password");
+            found->value = slice_eat(&rest, "//")
+                               ? find_password(rest)
+                               : find_driver_password(slice_head(text, at), rest);
             if (found->value.len)
                 return true;
         } else if (word.len && find_at_word(text, at, word, found)) {

@@ -132,6 +132,7 @@ TEST(credentials_are_told_from_settings)
         {"SECRET_KEY", "/in+base64"},
         {"DSN", "https://0f1e2d3c4b5a69788796@h/1"},
         {"DB", "mysql://u:p@h"},
+        {"DB", "u:p@tcp(h:3306)/db"},
         {"HEADERS", "{\"Authorization\": \"Bearer x\"}"},
         {"X", "sk-abcdefghijklmnopqrst"},
     };
@@ -144,6 +145,8 @@ TEST(credentials_are_told_from_settings)
         {"PROXY_BYPASS", "localhost"},
         {"MODEL", "org/Llama-3-70B-Instruct"},
         {"API", "https://h:8080/@me"},
+        {"PACKAGE", "npm:server@1.2"},
+        {"DB", "jdbc:oracle:thin:@h:1521/db"},
         {"PROJECT_ID", "123e4567-e89b-12d3-a456-426614174000"},
         {"IMAGE", "h/i@sha256:0f1e2d3c4b5a69788796"},
     };
