@@ -211,3 +211,13 @@ test("a listing's variables and -e are asked for, and its other runtime argument
   const { env, args, secrets, config } = (await registered()).asked;
   assert.deepEqual([env, args, secrets, config], [{ PAT: '${token}', HOME: '/data' }, ['--at', 'db:80/${x}'], { 'mcp:asked:token': 'set' }, undefined]);
 });
+
+test('an argument that may be a credential is kept privately, and the server still gets it', async (t) => {
+  const args = ['-p', 'mum-one', '-u', 'name:mum-two', 'https://mum-three@h/repo', '--header', 'Cookie: a=mum-four; b=mum-five'];
+  const { outcomes } = await importFile('doubtful.json', { mcpServers: { doubtful: program(args) } });
+  assert.equal(outcomes.doubtful, 'registered');
+  t.after(() => berth.cli(['mcp', 'rm', 'doubtful']));
+  assert.deepEqual((await started('doubtful')).args, args);
+  assert.equal((await allButSecrets()).stored.match(/.{0,40}mum-.{0,40}/)?.[0], undefined);
+  assert.doesNotMatch(await berth.output('audit', '--json'), /mum-/);
+});

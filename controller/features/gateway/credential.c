@@ -157,7 +157,9 @@ static bool is_in_connection_string(struct slice before, struct slice name, stru
 /* `rest` follows `name`. If that begins the text, the value may be all that is left. */
 static struct slice find_assigned(struct slice before, struct slice name, struct slice rest)
 {
-    const char *ends = is_in_connection_string(before, name, rest) ? ";" : WORD_END "&;,";
+    const char *ends = matches("cookie", name) && slice_starts_with(rest, ":") ? "\r\n\"'"
+                       : is_in_connection_string(before, name, rest)           ? ";"
+                                                                               : WORD_END "&;,";
     bool is_first = !before.len, is_option = slice_starts_with(name, "-");
     bool is_json = slice_eat(&rest, "\"") || slice_eat(&rest, ESCAPED_QUOTE);
 

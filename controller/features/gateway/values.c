@@ -1,5 +1,6 @@
 #include "controller/features/gateway/values.h"
 
+#include "controller/base/settings.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/spec.h"
 #include "controller/features/gateway/url.h"
@@ -7,6 +8,10 @@
 #include <ctype.h>
 
 #define KEY_NUMBER_ROOM 12
+
+/* A password, a login, a key or a token may follow these, or just as well a port or a script. */
+#define DOUBTFUL_OPTIONS "-p,-u,-k,-t,--user"
+#define URL_WITH_USER "*://*@*"
 
 struct extraction {
     cJSON *values;
@@ -101,6 +106,17 @@ static void extract_found(const struct extraction *extraction, struct buf *out,
     buf_append(out, slice_skip(template, from));
 }
 
+/* Such an argument is kept as privately as a variable, though nothing in it is masked. */
+static bool is_doubtful(const char *previous, struct slice template)
+{
+    AUTO_FREE char *text = slice_to_string(template);
+
+    return text && *text && *text != '-' && !strstr(text, "${") &&
+           !credential_find(template, 0, &(struct credential){0}) &&
+           (settings_list_has(DOUBTFUL_OPTIONS, previous) ||
+            settings_list_has(URL_WITH_USER, text));
+}
+
 static void extract_argument(const struct extraction *extraction, struct buf *out,
                              const char *previous, struct slice template)
 {
@@ -109,6 +125,8 @@ static void extract_argument(const struct extraction *extraction, struct buf *ou
 
     if (is_option_value && credential_is_named(slice_of(previous), template))
         extract_member(extraction, out, slice_of(previous), template);
+    else if (is_doubtful(previous, template))
+        extract(extraction, out, slice_of("argument"), template, false);
     else
         extract_found(extraction, out, template, 0);
 }
