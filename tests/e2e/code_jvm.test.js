@@ -27,6 +27,11 @@ const PECULIARITIES = {
     );
     await saveAll(session, 'java', { 'lib/Unit': 'package lib;\npublic class Unit { public static int ONE = 1; }' });
     assert.match((await execute(session, 'java', 'import static lib.Unit.ONE;')).output, /write Unit\.NAME/);
+    await saveAll(session, 'java', {
+      'p/Outer': 'package p; import q.Inner; public class Outer { public static int N = Inner.N; }',
+      'q/Inner': 'package q;\n@SuppressWarnings("all") public class Inner { public static int N = 7; }',
+    });
+    assert.equal(await outputOf(session, 'java', 'p.Outer.N + q.Inner.N'), '14\n');
   },
   async clojure() {
     await session.in('scratch').sh(`echo '(throw (Exception.))' >user.clj

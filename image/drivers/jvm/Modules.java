@@ -20,8 +20,12 @@ final class Modules {
     private static final int MISSING_SHOWN_MAX = 5;
     private static final Pattern WORD = Pattern.compile("([\\p{L}_$][\\p{L}\\d_$]*+)");
 
-    /** One that is not indented. Its name may follow type parameters and a receiver. */
-    private static final Pattern DECLARATION = Pattern.compile("(?m)^(?:@?\\w++ ++){0,8}"
+    /**
+     * One that is not indented, though `package` and imports may share its line. Its name may follow
+     * type parameters and a receiver.
+     */
+    private static final Pattern DECLARATION = Pattern.compile(
+        "(?m)^(?:(?:package|import) [^;\\n]*+; *+)*+(?:@?\\w++(?:\\([^)\\n]*+\\))? ++){0,8}"
         + "(?:class|interface|enum|record|object|trait|fun|def|val|var|type|typealias|given)"
         + " ++(?:<.*?> *+)?(?:[\\w<>?, ]++\\.)?" + WORD);
 
