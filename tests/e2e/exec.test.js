@@ -195,14 +195,15 @@ async function loneAgent(t, setUp) {
 
 test('a shell that was started ahead is as good as new, or is not used', async () => {
   const ahead = () => session.sh('until pgrep --newest --parent $PPID -x bash | grep -vx $$; do :; done');
-  const facts = 'echo $$ $SECONDS $PWD $(ls /proc/$$/fd) "$FRESH"; exit 3';
+  // By way of a file, since a substitution's own pipe would be among the descriptors.
+  const facts = 'ls /proc/$$/fd >/tmp/fds; echo $$ $SECONDS $PWD $(</tmp/fds) "$FRESH"; exit 3';
   const expect = async (pattern, args) => {
     const run = await session.exec(facts, args);
     assert.match(run.stdout, pattern);
     assert.equal(run.exitCode, 3);
     return run.stdout.split(' ')[0];
   };
-  const plain = /^\d+ [01] \/workspace 0 1 2 (3 )?\n$/;
+  const plain = /^\d+ [01] \/workspace 0 1 2 \n$/;
   await session.sh('true');
 
   let pid = await ahead();
