@@ -19,8 +19,9 @@ FUZZ_DRIVER := replay
 # Linked as shared libraries, the two runtimes disagree on where reports go.
 MODE_LIBS := -static-libasan -static-libubsan $(OUT)/obj/tests/sanitizer.o
 else
-OUT := build
-MODE_FLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+OUT := $(if $(UBSAN),build/ubsan,build)
+MODE_FLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+	$(if $(UBSAN),-fsanitize=undefined -fno-sanitize-recover=all)
 # libnl has helpers that need NSS, which a static program lacks. Init calls none of them.
 NEEDS_NSS := getaddrinfo freeaddrinfo gai_strerror getprotobyname getprotobynumber
 INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
@@ -51,7 +52,7 @@ LINK = $(CC) $(MODE_FLAGS) $(MODE_LIBS) -Wl,--gc-sections,--as-needed,-z,relro,-
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
-PROGRAMS := $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
+PROGRAMS := $(OUT)/berth-outer $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
 .PHONY: all bundle image up down test test-core test-upgrade test-vm test-kubernetes test-clients \
@@ -66,6 +67,7 @@ $(OUT)/obj/%.o: %.c
 
 # Each folder is an archive, so that a program or a unit test links only what it uses.
 $(OUT)/lib.a: $(call objects,lib) | $(filter %.o,$(MODE_LIBS))
+$(OUT)/static.a: $(call objects,lib/base lib/linux)
 $(OUT)/init.a: $(call objects,init)
 $(OUT)/agent.a: $(call objects,agent)
 $(OUT)/controller.a: $(call objects,controller)
@@ -76,6 +78,17 @@ $(OUT)/%.a:
 $(OUT)/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 	@echo "  LINK  $@"
 	@$(LINK) $(INIT_LINKAGE) -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+
+# It must be static, which ASan cannot be, so the tests have it with UBSan alone.
+ifdef INIT_LINKAGE
+$(OUT)/berth-outer: $(call objects,init/outer) $(OUT)/static.a
+	@echo "  LINK  $@"
+	@$(LINK) $(INIT_LINKAGE) -Wl,--wrap=__libc_start_main -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+else
+$(OUT)/berth-outer: $(shell find init/outer lib/base lib/linux lib/protocol/outer.h -type f)
+	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-outer
+	@cp build/ubsan/berth-outer $@
+endif
 
 $(OUT)/berth-agent: $(OUT)/obj/agent/main.o $(OUT)/agent.a $(OUT)/lib.a
 	@echo "  LINK  $@"
@@ -118,6 +131,9 @@ $(OUT)/bundle.stamp: $(BUNDLE_PROGRAMS:$(OUT)/%=$(OUT)/bundled/%) $(DRIVERS) too
 $(OUT)/bundled/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 	@mkdir -p $(@D)
 	@$(LINK) $(or $(INIT_LINKAGE),$(BUNDLED)) -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+
+$(OUT)/bundled/berth-outer: $(OUT)/berth-outer
+	@install -D $< $@
 
 $(OUT)/bundled/berth-agent: $(OUT)/obj/agent/main.o $(OUT)/agent.a $(OUT)/lib.a
 	@mkdir -p $(@D)

@@ -201,8 +201,8 @@ void guard_apply(void)
     static int (*const parts[])(struct error *) = {restrict_files, drop_capabilities, filter_calls};
     struct error err;
 
-    /* The engine has then confined this container further than the guard would. */
-    if (!is_privileged())
+    /* It is then confined further than the guard would confine it. */
+    if (machine_is_inside() || !is_privileged())
         return;
     if (streq(getenv("BERTH_GUARD"), "off")) {
         error_format(&err, 0, "BERTH_GUARD is off");

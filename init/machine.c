@@ -5,6 +5,7 @@
 #include "init/process.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
+#include "lib/protocol/outer.h"
 
 #include <sys/reboot.h>
 #include <sys/resource.h>
@@ -31,21 +32,20 @@ struct filesystem {
 
 static const struct filesystem proc = {"/proc", "proc", MOUNT_DATA_ONLY, NULL};
 static const struct filesystem run = {"/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"};
-static const struct filesystem virtual_filesystems[] = {
+static const struct filesystem usual_filesystems[] = {
     {"/sys", "sysfs", MOUNT_DATA_ONLY, NULL},
     {"/sys/fs/cgroup", "cgroup2", MOUNT_DATA_ONLY, NULL},
     {"/dev", "devtmpfs", MS_NOSUID, "mode=755"},
     {"/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
-    {"/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
+    {"/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777,size=2g"},
     {"/dev/mqueue", "mqueue", MOUNT_DATA_ONLY, NULL},
 };
 
 static const struct {
     const char *path, *target;
 } device_links[] = {
-    {"/dev/fd", "/proc/self/fd"},
-    {"/dev/stdin", "/proc/self/fd/0"},
-    {"/dev/stdout", "/proc/self/fd/1"},
+    {"/dev/ptmx", "pts/ptmx"},          {"/dev/fd", "/proc/self/fd"},
+    {"/dev/stdin", "/proc/self/fd/0"},  {"/dev/stdout", "/proc/self/fd/1"},
     {"/dev/stderr", "/proc/self/fd/2"},
 };
 
@@ -55,7 +55,7 @@ static const char *const modules[] = {
     "overlay",    "br_netfilter",
 };
 
-static bool is_virtual;
+static bool is_virtual, is_inside;
 
 static bool is_mount_point(const char *path)
 {
@@ -73,8 +73,18 @@ static void mount_if_missing(const struct filesystem *fs)
     mkdir(fs->path, 0755);
 
     /* An unprivileged container may not, and makes do with the folder. */
-    if (mount(fs->type, fs->path, fs->type, fs->flags, fs->options) < 0 && is_virtual)
+    if (mount(fs->type, fs->path, fs->type, fs->flags, fs->options) < 0 &&
+        (is_virtual || is_inside))
         log_line("cannot mount %s: %s", fs->path, strerror(errno));
+}
+
+static void mount_usual(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(usual_filesystems); i++)
+        mount_if_missing(&usual_filesystems[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(device_links); i++)
+        if (symlink(device_links[i].target, device_links[i].path) < 0 && errno != EEXIST)
+            log_line("cannot make %s: %s", device_links[i].path, strerror(errno));
 }
 
 static void load_modules(void)
@@ -110,11 +120,7 @@ static void prepare_virtual(void)
 
     reboot(RB_DISABLE_CAD); /* Ctrl-Alt-Del becomes SIGINT */
     mount(NULL, "/", NULL, MS_REMOUNT, NULL);
-    for (size_t i = 0; i < ARRAY_SIZE(virtual_filesystems); i++)
-        mount_if_missing(&virtual_filesystems[i]);
-    for (size_t i = 0; i < ARRAY_SIZE(device_links); i++)
-        if (symlink(device_links[i].target, device_links[i].path) < 0 && errno != EEXIST)
-            log_line("cannot make %s: %s", device_links[i].path, strerror(errno));
+    mount_usual();
     gethostname(hostname, sizeof(hostname));
     if (streq(hostname, "(none)") && sethostname(DEFAULT_HOSTNAME, strlen(DEFAULT_HOSTNAME)) < 0)
         log_line("cannot set the host name: %s", strerror(errno));
@@ -126,6 +132,15 @@ static void prepare_virtual(void)
         link_report_degraded("network", &err);
 }
 
+static void prepare_inside(void)
+{
+    struct error err;
+
+    mount_usual();
+    if (network_bring_up(&err) < 0)
+        link_report_degraded("network", &err);
+}
+
 void machine_prepare(void)
 {
     struct stat namespace;
@@ -133,8 +148,12 @@ void machine_prepare(void)
     mount_if_missing(&proc);
     is_virtual =
         stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino == FIRST_PID_NAMESPACE;
+    is_inside = getenv(OUTER_INSIDE_VARIABLE);
+    unsetenv(OUTER_INSIDE_VARIABLE);
     if (is_virtual)
         prepare_virtual();
+    else if (is_inside)
+        prepare_inside();
     mount_if_missing(&run);
 }
 
@@ -157,6 +176,11 @@ void machine_share_mounts(void)
 bool machine_is_virtual(void)
 {
     return is_virtual;
+}
+
+bool machine_is_inside(void)
+{
+    return is_inside;
 }
 
 void machine_power_off(void)

@@ -21,5 +21,8 @@ void machine_share_mounts(void);
 
 bool machine_is_virtual(void);
 
+/* Whether berth-outer has built a boundary around it. */
+bool machine_is_inside(void);
+
 /* For a virtual machine, where the kernel panics if PID 1 exits. */
 void machine_power_off(void);

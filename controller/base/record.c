@@ -90,6 +90,11 @@ bool record_is_privileged(const struct record *record)
            !(record->runtime && strstr(record->runtime, "sysbox"));
 }
 
+bool record_has_outer(const struct record *record)
+{
+    return record_is_privileged(record);
+}
+
 static cJSON *to_row(const struct record *record)
 {
     cJSON *row = cJSON_CreateObject();

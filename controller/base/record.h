@@ -92,6 +92,9 @@ bool record_answers_to(const struct record *record, const char *id_or_name);
 /* Whether its container is given every privilege. */
 bool record_is_privileged(const struct record *record);
 
+/* Whether berth-outer builds a boundary in that container. */
+bool record_has_outer(const struct record *record);
+
 /* For workspace_update and the life cycle alone. */
 int record_save(const struct record *record, struct error *err);
 int record_delete(const struct record *record, struct error *err);

@@ -3,6 +3,7 @@
 #include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_image.h"
+#include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_proxy.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
@@ -194,12 +195,15 @@ static int open_relay(const struct record *record, struct stream **stream, struc
     AUTO_JSON cJSON *config = cJSON_CreateObject(), *exec = NULL, *options = cJSON_CreateObject();
     struct stream *framed;
 
-    json_set(config, "Cmd", cJSON_CreateStringArray((const char *[]){BUNDLE_AGENT, "relay"}, 2));
+    cJSON *command = cJSON_AddArrayToObject(config, "Cmd");
+    int r = docker_outer_begin_command(record, command, err);
+    json_append_string(command, BUNDLE_AGENT);
+    json_append_string(command, "relay");
     json_set_string(config, "WorkingDir", "/");
     json_set_bool(config, "AttachStdin", true);
     json_set_bool(config, "AttachStdout", true);
     json_set_bool(config, "AttachStderr", true);
-    int r = container_call("POST", record, "/exec", config, &exec, err);
+    r = r ?: container_call("POST", record, "/exec", config, &exec, err);
     if (r < 0)
         return r;
 

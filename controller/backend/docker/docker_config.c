@@ -3,6 +3,7 @@
 #include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_image.h"
+#include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_proxy.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
@@ -112,7 +113,7 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
     int r = engine_info(&engine, err) ?: docker_image_get(record->image, progress, &image, err);
     if (r == 0 && record->kind != KIND_SANDBOX)
         r = docker_storage_mount(record, mounts, err);
-    if (r == 0 && !image.has_bundle)
+    if (r == 0 && (!image.has_bundle || record_is_privileged(record)))
         r = mount_bundle(mounts, err);
     if (r == 0)
         r = docker_direct_mount(record, &engine, mounts, err);
@@ -132,6 +133,8 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
         make_hardened(made, host, record, image.has_bundle);
     else
         make_privileged(made, host, record);
+    if (record_has_outer(record))
+        docker_outer_wrap(made, &image);
     *config = TAKE_PTR(made);
     return 0;
 }

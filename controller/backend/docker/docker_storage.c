@@ -17,6 +17,7 @@ static const struct folder {
     {"repo", "/workspace", true},
     {"home", "/home/agent", true},
     {"docker", "/var/lib/docker", false},
+    {"system", "/system", false},
 };
 
 static bool is_bind(const struct record *record)
@@ -245,6 +246,7 @@ int docker_storage_erase(const struct record *record, struct error *err)
                                 folders[0].target,
                                 folders[1].target,
                                 folders[2].target,
+                                folders[3].target,
                                 "-mindepth",
                                 "1",
                                 "-delete",

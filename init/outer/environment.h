@@ -1,0 +1,13 @@
+/*
+ * The environment is the image's, and the C library and libnl both read theirs before main does.
+ * So this program starts with an empty one.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Takes back what the process was started with. Only for one that has given up its privilege. */
+int environment_restore(struct error *err);
+
+/* Reads it ahead of that, since /proc may be another by then. */
+int environment_save(struct error *err);

@@ -1,0 +1,27 @@
+#include "init/outer/ids.h"
+
+#include "lib/base/fs.h"
+
+#include <fcntl.h>
+#include <grp.h>
+
+int ids_map(pid_t pid, struct error *err)
+{
+    AUTO_FREE char *map = xasprintf("0 %u %u", IDS_FIRST, IDS_COUNT);
+    AUTO_FREE char *users = xasprintf("/proc/%d/uid_map", pid);
+    AUTO_FREE char *groups = xasprintf("/proc/%d/gid_map", pid);
+    AUTO_FREE char *namespace = xasprintf("/proc/%d/ns/user", pid);
+
+    int r = fs_poke(users, map, err) ?: fs_poke(groups, map, err);
+    if (r < 0)
+        return error_wrap(err, r, "the engine has too few user ids, as a rootless one does");
+    int fd = open(namespace, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, "cannot open the user namespace") : fd;
+}
+
+int ids_become_root(struct error *err)
+{
+    if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+        return error_errno(err, "cannot give up the host's root");
+    return 0;
+}

@@ -1,0 +1,16 @@
+/*
+ * The workstation's users and groups. Id N inside is IDS_FIRST + N to the host, which gives those
+ * ids to nobody. With fewer of them, archives whose files have large owners would not unpack.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+#define IDS_FIRST 1000000000U
+#define IDS_COUNT 1000000000U
+
+/* Gives them to the new user namespace of `pid`. Returns a descriptor of that namespace. */
+int ids_map(pid_t pid, struct error *err);
+
+/* In that namespace: gives up the host's root for its own. */
+int ids_become_root(struct error *err);

@@ -1,0 +1,162 @@
+/*
+ * berth-outer: the half of init that has the host's privilege. As PID 1 of a privileged container
+ * it builds a user namespace, starts berth-init as PID 1 in there, and then only passes signals on.
+ *
+ * It runs, loads and parses nothing that comes from the image or from inside. Any failure ends it
+ * before anything of theirs has started. lib/protocol/outer.h says how it is called.
+ */
+#include "init/outer/cgroups.h"
+#include "init/outer/environment.h"
+#include "init/outer/ids.h"
+#include "init/outer/inside.h"
+#include "init/outer/network.h"
+#include "init/outer/stage.h"
+#include "init/outer/system.h"
+#include "lib/base/fs.h"
+#include "lib/base/log.h"
+#include "lib/protocol/outer.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define EXIT_MISUSE 2
+#define EXIT_SIGNALLED 128
+
+/* A FIFO. `run` opens it once the workstation can be entered, which is what `enter` waits for. */
+#define READY "ready"
+#define INIT_PID STAGE "/init.pid"
+#define PID_TEXT_MAX 16
+
+static sigset_t all_signals;
+
+/* Passes signals to `child` until it ends, and returns its exit status as a shell would. */
+static int supervise(pid_t child)
+{
+    for (int status;;) {
+        int number = sigwaitinfo(&all_signals, NULL);
+
+        if (number > 0 && number != SIGCHLD)
+            kill(child, number);
+        for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (ended == child)
+                return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
+    }
+}
+
+static int open_ready(int flags, struct error *err)
+{
+    mkfifo(READY, 0600);
+    int fd = open(READY, flags | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, "cannot open " READY) : fd;
+}
+
+/* It waits for a byte on `link`, and then closes that by its exec, or sends why it could not. */
+static pid_t fork_inside(int *link, struct error *err)
+{
+    int ends[2];
+    char go;
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make a socket pair");
+    pid_t pid = (pid_t)syscall(SYS_clone, INSIDE_FIRST_NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return error_errno(err, "the kernel refuses a user namespace");
+    close(ends[pid == 0]);
+    *link = ends[pid != 0];
+    if (pid > 0)
+        return pid;
+
+    if (read(*link, &go, 1) == 1 && inside_boot(err) < 0)
+        send(*link, err->message, strlen(err->message), 0);
+    _exit(EXIT_FAILURE);
+}
+
+static int release(int link, struct error *err)
+{
+    if (send(link, "", 1, 0) < 0)
+        return error_errno(err, "cannot start the workstation");
+
+    *err = (struct error){""};
+    ssize_t len = recv(link, err->message, sizeof(err->message) - 1, 0);
+    return len == 0 ? 0 : len < 0 ? error_errno(err, "cannot start the workstation") : -EIO;
+}
+
+static int announce(pid_t init, struct error *err)
+{
+    AUTO_FREE char *text = xasprintf("%d", init);
+
+    int r = fs_replace(INIT_PID, slice_of(text), 0600, err) ?: open_ready(O_RDWR, err);
+    return MIN(r, 0);
+}
+
+static pid_t run(const char *folder, const char *system, struct error *err)
+{
+    AUTO_CLOSE int link = -1;
+
+    int r = stage_leave_image(folder, err) ?: cgroups_delegate(err);
+    pid_t init = r ?: fork_inside(&link, err);
+    AUTO_CLOSE int user_namespace = init < 0 ? init : ids_map(init, err);
+    if (user_namespace < 0)
+        return user_namespace;
+
+    r = stage_folders(user_namespace, err) ?: system_mount(system, folder + 1, err);
+    r = r ?: network_connect(init, err);
+    return r ?: release(link, err) ?: announce(init, err) ?: init;
+}
+
+static pid_t enter(const char *folder, char *const argv[], struct error *err)
+{
+    AUTO_BUF struct buf text = BUF_LIMITED(PID_TEXT_MAX);
+    int64_t init;
+
+    /* The folder is looked up again, since `run` may have changed the root meanwhile. */
+    AUTO_CLOSE int ready = chdir(folder) < 0 ? -errno : open_ready(O_RDONLY, err);
+    if (ready < 0 || chdir(folder) < 0 || fs_read(INIT_PID, &text, err) < 0 ||
+        slice_to_int(buf_slice(&text), 2, INT32_MAX, &init) < 0)
+        return error_set(err, ESRCH, "no workstation runs in this container");
+    return inside_enter((pid_t)init, argv, err);
+}
+
+/* The folder above the bundle, for the caller to free; NULL if this program is anywhere else. */
+static char *find_folder(void)
+{
+    AUTO_FREE char *path = realpath((const char *)getauxval(AT_EXECFN), NULL); /* NOLINT */
+    char *end = path && skip_prefix(path, OUTER_FOLDER_PREFIX) ? strchr(path + 1, '/') : NULL;
+
+    if (!streq(end, "/" OUTER_PROGRAM))
+        return NULL;
+    *end = '\0';
+    return TAKE_PTR(path);
+}
+
+int main(int argc, char *argv[])
+{
+    AUTO_FREE char *folder = find_folder();
+    bool is_link = !streq(program_invocation_short_name, "berth-outer");
+    bool runs = !is_link && argc == 3 && streq(argv[1], "run") && getpid() == 1;
+    bool enters = is_link || (argc > 2 && streq(argv[1], "enter"));
+    struct error err;
+
+    if (!folder || !(runs || enters)) {
+        log_line("this program is for Berth's controller to start");
+        return EXIT_MISUSE;
+    }
+
+    /* The kernel drops any signal to PID 1 that is neither handled nor blocked. */
+    sigfillset(&all_signals);
+    sigprocmask(SIG_SETMASK, &all_signals, NULL);
+    umask(S_IWGRP | S_IWOTH);
+
+    pid_t child = environment_save(&err)
+                      ?: runs ? run(folder, argv[2], &err)
+                              : enter(folder, is_link ? argv : argv + 2, &err);
+    if (child > 0)
+        _exit(supervise(child));
+    log_line("%s%s", runs ? OUTER_NO_BOUNDARY ": " : "", err.message);
+    _exit(runs ? OUTER_EXIT_NO_BOUNDARY : EXIT_FAILURE);
+}

@@ -1,0 +1,39 @@
+/*
+ * What a back end gives berth-outer, the half of init that builds the boundary.
+ *
+ * The container is privileged and its image is hostile, and an image's links can lead any path
+ * that its maker knows to a file of his own. So all is mounted in one top-level folder with a new
+ * random name, and the container runs
+ *
+ *   FOLDER/bundle/berth-outer run SYSTEM
+ *
+ * Nothing else may be started in that container but
+ *
+ *   FOLDER/bundle/berth-outer enter COMMAND [ARGUMENT...]
+ */
+#pragma once
+
+#define OUTER_FOLDER_PREFIX "/.berth-"
+#define OUTER_FOLDER_DIGITS 16
+
+/* The mounts in that folder. */
+#define OUTER_BUNDLE "bundle" /* Berth's programs, read-only */
+#define OUTER_REPO "repo"
+#define OUTER_HOME "home"
+#define OUTER_DOCKER "docker"
+#define OUTER_SYSTEM "system"       /* holds FORMAT/SYSTEM/files, each made on first use */
+#define OUTER_OWNERS "owners"       /* holds FORMAT/files, shared by all who have this image */
+#define OUTER_CALL_BACK "call-back" /* optional, read-only: see call_back.h */
+
+#define OUTER_FORMAT "v1"
+#define OUTER_PROGRAM OUTER_BUNDLE "/berth-outer"
+
+/* Where a workstation finds, read-only, each system but the one that it runs. */
+#define OUTER_OLD_SYSTEMS "/run/berth/old-systems"
+
+/* How `run` ends when it has started nothing, and how the line begins in which it says why. */
+#define OUTER_EXIT_NO_BOUNDARY 78
+#define OUTER_NO_BOUNDARY "cannot build the boundary"
+
+/* Set for the init inside. */
+#define OUTER_INSIDE_VARIABLE "BERTH_INSIDE"
