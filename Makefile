@@ -55,8 +55,8 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
 PROGRAMS := $(OUT)/berth-outer $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
-.PHONY: all bundle image up down test test-core test-upgrade test-vm test-kubernetes test-clients \
-	test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
+.PHONY: all bundle image up down test test-core test-boundary test-upgrade test-vm test-kubernetes \
+	test-clients test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
 all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
 
@@ -182,6 +182,9 @@ test: ## Run the unit and end-to-end tests (T=WORD: the files whose path has WOR
 
 test-core: ## Build the controller with no features, and run the core's tests on that
 	@tools/test --core
+
+test-boundary: ## Test the profiles, the fence, the disk's limits and the lasting system
+	@tools/test tests/boundary
 
 test-upgrade: ## Open what the last release stored, and use the workstations that it started
 	@tools/test tests/upgrade
