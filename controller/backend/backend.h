@@ -22,6 +22,15 @@
 #define RUNTIME_STOP_SECONDS 60
 #define RUNTIME_TEXT_MAX 128
 
+/* What stands between a runtime and the host. */
+enum boundary {
+    BOUNDARY_UNKNOWN,
+    BOUNDARY_NONE,           /* a privileged container, with a layer of its own for its system */
+    BOUNDARY_CONTAINER,      /* root in an unprivileged container, also with such a layer */
+    BOUNDARY_USER_NAMESPACE, /* berth-outer */
+    BOUNDARY_HARDENED,
+};
+
 struct runtime {
     char workspace_id[RUNTIME_TEXT_MAX];
     int64_t generation;
@@ -30,6 +39,11 @@ struct runtime {
     bool ran_out_of_memory;        /* that is why it ended */
     bool inherited;                /* an earlier process of this controller made it */
     char status[RUNTIME_TEXT_MAX]; /* in the back end's own word */
+
+    /* From `inspect` alone, as the engine describes it and whatever the record says. */
+    enum boundary boundary;
+    char oci_runtime[RUNTIME_TEXT_MAX];
+    bool refused_boundary; /* it ended with OUTER_EXIT_NO_BOUNDARY */
 };
 
 /* An MCP server in an image. Its runtime is that of a record with this id and generation 0. */
@@ -74,6 +88,16 @@ struct backend {
 
     /* A byte stream to the agent's socket. */
     int (*connect)(const struct record *record, struct stream **stream, struct error *err);
+
+    /*
+     * Optional. Before `create`, for a record with no image_id: gets its image, sets that, and
+     * keeps the image until `unpin_images` is called without it. That list ends with NULL.
+     */
+    int (*pin_image)(struct record *record, const struct rpc_progress *progress, struct error *err);
+    int (*unpin_images)(const char *const *ids_to_keep, struct error *err);
+
+    /* Optional. Deletes a system layer that is not in use. */
+    int (*erase_system)(const struct record *record, const char *name, struct error *err);
 
     /* Optional. For a back end whose start only asks: waits, and says what for. */
     int (*await_running)(const struct record *record, const struct rpc_progress *progress,

@@ -3,7 +3,8 @@
 #include "controller/base/database.h"
 
 const char *const workspace_state_names[] = {"stopped", "running", "destroyed", NULL};
-const char *const profile_names[] = {"workstation", "hardened", NULL};
+const char *const profile_names[] = {"workstation", "hardened", "privileged", NULL};
+const char *const bounded_profile_names[] = {"workstation", "hardened", NULL};
 const char *const network_names[] = {"bridge", "none", NULL};
 const char *const storage_names[] = {"none", "bind", "volume", "claim", NULL};
 
@@ -13,9 +14,13 @@ const char *const storage_names[] = {"none", "bind", "volume", "claim", NULL};
 static const struct column {
     const char *name;
     size_t offset;
-} texts[] = {{FIELD(id)},       {FIELD(name)},          {FIELD(backend)}, {FIELD(engine_id)},
-             {FIELD(image)},    {FIELD(runtime)},       {FIELD(folder)},  {FIELD(storage_driver)},
-             {FIELD(endpoint)}, {FIELD(endpoint_token)}},
+} texts[] = {{FIELD(id)},           {FIELD(name)},
+             {FIELD(backend)},      {FIELD(engine_id)},
+             {FIELD(image)},        {FIELD(runtime)},
+             {FIELD(folder)},       {FIELD(storage_driver)},
+             {FIELD(endpoint)},     {FIELD(endpoint_token)},
+             {FIELD(image_id)},     {FIELD(system)},
+             {FIELD(trial_system)}, {FIELD(old_systems)}},
   numbers[] = {{FIELD(generation)},
                {FIELD(memory)},
                {FIELD(millicpus)},
@@ -86,13 +91,19 @@ bool record_answers_to(const struct record *record, const char *id_or_name)
 /* Sysbox gives a container all that Docker needs inside, and is weakened by the flag. */
 bool record_is_privileged(const struct record *record)
 {
-    return record->profile == PROFILE_WORKSTATION &&
+    return record->profile != PROFILE_HARDENED &&
            !(record->runtime && strstr(record->runtime, "sysbox"));
 }
 
 bool record_has_outer(const struct record *record)
 {
-    return record_is_privileged(record);
+    return record->profile == PROFILE_WORKSTATION && record->kind != KIND_ATTACHED &&
+           record_is_privileged(record);
+}
+
+bool record_has_systems(const struct record *record)
+{
+    return record->system || record->old_systems;
 }
 
 static cJSON *to_row(const struct record *record)

@@ -23,10 +23,11 @@ enum kind {
     KIND_ATTACHED, /* a machine that Berth did not make */
 };
 
-/* The next three are stored by name. The first two go from the most permissive to the least. */
+/* The next three are stored by name. */
 enum profile {
     PROFILE_WORKSTATION,
     PROFILE_HARDENED,
+    PROFILE_PRIVILEGED, /* no boundary; only the owner chooses it, for one workspace at a time */
 };
 
 enum network {
@@ -46,6 +47,9 @@ enum storage {
 extern const char *const workspace_state_names[],
     *const profile_names[], *const network_names[], *const storage_names[];
 
+/* Those that a setting or an assistant may name: all but the last. */
+extern const char *const bounded_profile_names[];
+
 /* The place of `name` in such a list, or `fallback` if it is NULL or not there. */
 unsigned record_choice(const char *const *names, const char *name, unsigned fallback);
 
@@ -62,6 +66,7 @@ struct record {
     int64_t generation; /* counts runtimes, so that a new one can be tried beside the old */
     char *image;
     bool image_pinned; /* it was asked for by name, so it does not follow BERTH_IMAGE */
+    char *image_id;    /* what that name meant when its system was fresh; NULL until it is known */
     char *runtime;     /* BERTH_RUNTIME as it was when this generation was made */
     enum profile profile;
     enum network network;
@@ -70,6 +75,12 @@ struct record {
     enum storage storage;
     char *folder; /* for bind storage that lies outside the data folder */
     char *storage_driver;
+
+    /* Its system layers, which fit only their image: see workspace/systems.h. Each may be NULL. */
+    char *system;       /* the one that berth-outer runs, kept while the profile is another */
+    char *trial_system; /* one that a recreation is trying */
+    char *old_systems;  /* a JSON array of those that were set aside */
+
     char *endpoint, *endpoint_token;
 
     int64_t created_at, updated_at;
@@ -94,6 +105,9 @@ bool record_is_privileged(const struct record *record);
 
 /* Whether berth-outer builds a boundary in that container. */
 bool record_has_outer(const struct record *record);
+
+/* Whether its storage must have the folder for system layers. An older workspace has none. */
+bool record_has_systems(const struct record *record);
 
 /* For workspace_update and the life cycle alone. */
 int record_save(const struct record *record, struct error *err);

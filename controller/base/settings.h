@@ -68,6 +68,7 @@ struct setting {
     const char *alias;      /* another product's name for it */
     const char *file_alias; /* one too common to trust in the environment */
     const char *const *choices;
+    const char *otherwise; /* said to one who makes another choice */
     int64_t min, max;
     unsigned flags;
 };

@@ -47,8 +47,10 @@ static const struct setting core_settings[] = {
     {"BERTH_ALLOWED_IMAGES", SETTING_LIST, &settings.allowed_images, "*",
      .help = "patterns for the other images that may be asked for", .flags = SETTING_LIVE},
     {"BERTH_PROFILE", SETTING_TEXT, &settings.profile, "workstation",
-     "the most permissive profile allowed", .alias = "SANDBOX_MODE",
-     .choices = profile_names, .flags = SETTING_LIVE | SETTING_AT_CREATION},
+     "the profile of new workstations; `hardened` allows no other", .alias = "SANDBOX_MODE",
+     .choices = bounded_profile_names, .flags = SETTING_LIVE | SETTING_AT_CREATION,
+     .otherwise = "privileged is for one workspace at a time: `berth workspace set NAME --profile "
+                  "privileged`"},
     {"BERTH_NETWORK", SETTING_TEXT, &settings.network, "bridge",
      "whether workstations may have a network", .alias = "SANDBOX_NETWORK",
      .choices = network_names, .flags = SETTING_LIVE | SETTING_AT_CREATION},

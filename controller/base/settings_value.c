@@ -137,17 +137,19 @@ static int normalize_number(const struct setting *setting, const char *text, cha
     return 0;
 }
 
-static int choose(const char *const *choices, const char *text, char **chosen, struct error *err)
+static int choose(const struct setting *setting, const char *text, char **chosen, struct error *err)
 {
     AUTO_BUF struct buf allowed = {0};
 
-    for (; *choices; choices++) {
+    for (const char *const *choices = setting->choices; *choices; choices++) {
         if (strcasecmp(*choices, text) == 0) {
             *chosen = xstrdup(*choices);
             return 0;
         }
         buf_printf(&allowed, "%s%s", allowed.len ? ", " : "", *choices);
     }
+    if (setting->otherwise)
+        buf_printf(&allowed, "; %s", setting->otherwise);
     return error_set(err, EINVAL, "\"%s\" is not one of: %s", text, buf_string(&allowed));
 }
 
@@ -194,7 +196,7 @@ int setting_normalize(const struct setting *setting, const char *text, const cha
     if (setting->kind == SETTING_PATH)
         return setting_normalize_path(text, folder, normal, err);
     if (setting->choices)
-        return choose(setting->choices, plain, normal, err);
+        return choose(setting, plain, normal, err);
     if (setting->kind == SETTING_LIST && check_list(plain, err) < 0)
         return -EINVAL;
     *normal = xstrdup(setting->kind == SETTING_LIST && *plain ? plain : text);

@@ -47,13 +47,16 @@ static int run_create(const struct cli *cli, struct error *err)
         for (const struct param *param = feature->create_params; param && param->name; param++)
             if (param->type == PARAM_STRINGS && json_get(arguments, param->name))
                 json_set(arguments, param->name, option_as_list(cli, param->name));
-    return client_call_and_name(cli, "workspace_create", arguments, err);
+
+    /* No tool of an assistant's has every profile among its choices. */
+    const char *tool = cli_option(cli, "profile") ? "admin_create" : "workspace_create";
+    return client_call_and_name(cli, tool, arguments, err);
 }
 
 /* The features add theirs. */
 static struct cli_option create_options[CREATE_OPTIONS_MAX] = {
     {"image", "IMAGE", "any Linux image, if not BERTH_IMAGE", 0},
-    {"profile", "PROFILE", "workstation or hardened", 0},
+    {"profile", "PROFILE", "workstation, hardened, or privileged (no boundary)", 0},
     {"network", "NETWORK", "bridge or none", 0},
     {"memory", "SIZE", "a limit below BERTH_MEMORY", 0},
     {"cpus", "NUMBER", "a limit below BERTH_CPUS", 0},
@@ -161,12 +164,30 @@ static const struct cli_verb recreate_verb = {
     .operands = "[WORKSPACE]",
     .summary = "Replace a workspace's runtime, and keep its three folders.",
     .example = "berth workspace recreate shop --image debian:13",
-    .options = CLI_OPTIONS({"image", "IMAGE", "change to this image", 0},
-                           {"profile", "PROFILE", "change to workstation or hardened", 0},
-                           OPTION_FORCE, OPTION_MAKE_MISSING,
-                           {"move", NULL, "take it over from an engine that is gone", 0}),
+    .options = CLI_OPTIONS(
+        {"image", "IMAGE", "change to this image", 0},
+        {"profile", "PROFILE", "change to workstation, hardened or privileged", 0}, OPTION_FORCE,
+        OPTION_MAKE_MISSING, {"move", NULL, "take it over from an engine that is gone", 0}),
     .max_operands = 1,
     .run = run_recreate,
+};
+
+static int run_set(const struct cli *cli, struct error *err)
+{
+    return client_call_and_name(cli, "admin_set", client_with_operand(cli, "workspace_id"), err);
+}
+
+static const struct cli_verb set_verb = {
+    .name = "set",
+    .operands = "WORKSPACE",
+    .summary = "Change a workspace's profile or network. That restarts it.",
+    .example = "berth workspace set shop --network none",
+    .options =
+        CLI_OPTIONS({"profile", "PROFILE", "workstation, hardened, or privileged (no boundary)", 0},
+                    {"network", "NETWORK", "bridge or none", 0}, OPTION_FORCE),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_set,
 };
 
 static int run_upgrade(const struct cli *cli, struct error *err)
@@ -230,8 +251,8 @@ static const struct cli_verb attach_verb = {
 const struct cli_verb *workspace_verb(void)
 {
     static const struct cli_verb *verbs[VERBS_MAX] = {
-        &list_verb,     &create_verb,  &stop_workspace_verb, &destroy_verb, &restore_verb,
-        &recreate_verb, &upgrade_verb, &prune_verb,          &attach_verb};
+        &list_verb,     &create_verb, &stop_workspace_verb, &destroy_verb, &restore_verb,
+        &recreate_verb, &set_verb,    &upgrade_verb,        &prune_verb,   &attach_verb};
     static const struct cli_option options[] = {CLI_OPTION_JSON, {0}};
     static const struct cli_verb group = {
         .name = "workspace",

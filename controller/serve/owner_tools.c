@@ -49,7 +49,7 @@ static int run_recreate(struct call *call, struct error *err)
     if (r == 0 && how.image)
         r = limits_check_image(how.image, err);
     if (r == 0)
-        r = limits_check_profile(how.profile, err);
+        r = limits_check_choices(how.profile, NULL, err);
     if (r == 0 && how.move && workspace->record.storage != STORAGE_BIND)
         r = error_set(err, EXDEV,
                       "%s keeps its files in the old engine's volumes, so it cannot move",
@@ -67,6 +67,32 @@ static const struct tool admin_recreate_tool = {
                      {"profile", PARAM_STRING, .choices = profile_names},
                      {.name = "make_missing", .type = PARAM_BOOL}),
     .run = run_recreate,
+};
+
+static int run_set(struct call *call, struct error *err)
+{
+    struct recreation how = {.profile = arg_string(call, "profile"),
+                             .network = arg_string(call, "network"),
+                             .keep_system = true,
+                             .keep_state = true};
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+
+    if (!how.profile && !how.network)
+        return error_set(err, EINVAL, "say what to change, with --profile or --network");
+    int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err)
+                ?: limits_check_choices(how.profile, how.network, err);
+    if (r == 0 && (r = recreate(call, workspace, &how, err)) == 0)
+        tools_reply_status(call, workspace);
+    return r;
+}
+
+static const struct tool admin_set_tool = {
+    .name = "admin_set",
+    .access = TOOL_FOR_OWNER,
+    .params = PARAMS(PARAM_WORKSPACE_ID, {"profile", PARAM_STRING, .choices = profile_names},
+                     {"network", PARAM_STRING, .choices = network_names},
+                     {.name = "force", .type = PARAM_BOOL}),
+    .run = run_set,
 };
 
 /* One workspace's failure is a line of the report, and does not stop the others. */
@@ -234,5 +260,6 @@ static const struct tool controller_status_tool = {
 };
 
 const struct tool *const owner_tools[] = {
-    &admin_list_tool,  &admin_recreate_tool, &admin_upgrade_tool,     &admin_restore_tool,
-    &admin_prune_tool, &admin_attach_tool,   &controller_status_tool, NULL};
+    &admin_list_tool,    &admin_recreate_tool,    &admin_set_tool,
+    &admin_upgrade_tool, &admin_restore_tool,     &admin_prune_tool,
+    &admin_attach_tool,  &controller_status_tool, NULL};

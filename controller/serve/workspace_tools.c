@@ -89,7 +89,7 @@ static struct param create_params[CREATE_PARAMS_MAX] = {
     {"name", PARAM_STRING, .description = "Letters, digits, dots, dashes, underscores."},
     {"image", PARAM_STRING, .description = "Any Linux image. Default: the full workstation."},
     {"profile", PARAM_STRING, .description = "hardened: not root, read-only system, no Docker.",
-     .choices = profile_names},
+     .choices = bounded_profile_names},
     {"network", PARAM_STRING, .choices = network_names},
     {"memory", PARAM_STRING, .description = "Limit, such as 2g."},
     {"cpus", PARAM_NUMBER, .min = 0.01},
@@ -104,6 +104,16 @@ static const struct tool workspace_create_tool = {
                    "returns the same workspace, so this is safe to retry.",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
     .params = create_params,
+    .run = run_create,
+};
+
+/* The same, but for the choice of profiles. */
+static struct param admin_create_params[CREATE_PARAMS_MAX];
+
+static const struct tool admin_create_tool = {
+    .name = "admin_create",
+    .access = TOOL_FOR_OWNER,
+    .params = admin_create_params,
     .run = run_create,
 };
 
@@ -269,13 +279,21 @@ static const struct tool image_list_tool = {
 
 const struct tool *const *workspace_tools(void)
 {
-    static const struct tool *const tools[] = {
-        &workspace_create_tool, &workspace_list_tool,
-        &workspace_status_tool, &workspace_recreate_runtime_tool,
-        &workspace_stop_tool,   &workspace_destroy_tool,
-        &image_list_tool,       NULL};
+    static const struct tool *const tools[] = {&workspace_create_tool,
+                                               &workspace_list_tool,
+                                               &workspace_status_tool,
+                                               &workspace_recreate_runtime_tool,
+                                               &workspace_stop_tool,
+                                               &workspace_destroy_tool,
+                                               &image_list_tool,
+                                               &admin_create_tool,
+                                               NULL};
 
     FOR_EACH_FEATURE(feature)
         ENTRIES_APPEND(create_params, feature->create_params);
+    ENTRIES_APPEND(admin_create_params, create_params);
+    for (struct param *param = admin_create_params; param->name; param++)
+        if (param->choices == bounded_profile_names)
+            param->choices = profile_names;
     return tools;
 }

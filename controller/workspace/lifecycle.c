@@ -203,6 +203,14 @@ int workspace_stop(struct workspace *workspace, struct error *err)
     return workspace_lock(workspace, &held, err) ?: runtime_stop_and_save(workspace, err);
 }
 
+static void start_afresh(struct record *next, const char *image)
+{
+    if (image)
+        next->image_pinned = !streq(image, settings.image);
+    if (image || !next->image_pinned)
+        record_set(&next->image, image ?: settings.image);
+}
+
 static struct record next_generation(const struct record *current, const struct recreation *how)
 {
     struct record next = record_copy(current);
@@ -212,11 +220,10 @@ static struct record next_generation(const struct record *current, const struct 
     /* It is saved while it runs. */
     next.pending = next.state == WORKSPACE_STOPPED ? PENDING_RUNTIME : PENDING_NOTHING;
     next.updated_at = wall_ms();
-    if (how->image)
-        next.image_pinned = !streq(how->image, settings.image);
-    if (how->image || !next.image_pinned)
-        record_set(&next.image, how->image ?: settings.image);
+    if (!how->keep_system)
+        start_afresh(&next, how->image);
     next.profile = record_choice(profile_names, how->profile, next.profile);
+    next.network = record_choice(network_names, how->network, next.network);
     if (how->move)
         record_set(&next.engine_id, NULL);
     limits_renew(&next);

@@ -53,7 +53,9 @@ int workspace_stop(struct workspace *workspace, struct error *err);
 struct recreation {
     const char *image;   /* NULL keeps the workspace's own, or follows BERTH_IMAGE */
     const char *profile; /* NULL keeps its own. BERTH_PROFILE may still be stricter. */
-    bool make_missing;   /* of its three folders, empty */
+    const char *network; /* the same, with BERTH_NETWORK */
+    bool keep_system;    /* and so the image that it fits, which `image` must not name */
+    bool make_missing;   /* of its folders, empty */
     bool move;           /* to the engine in use, from one that is gone */
     bool keep_state;     /* stop it again if it was stopped */
 };

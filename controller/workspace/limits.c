@@ -31,20 +31,20 @@ int limits_check_image(const char *image, struct error *err)
                      settings.image, settings.allowed_images);
 }
 
-/* `names` go from the most permissive to the least. *chosen is left as it is if none is wanted. */
-static int choose(const char *const *names, const char *wanted, const char *limit,
-                  const char *setting, unsigned *chosen, struct error *err)
+/* A setting that names the strictest choice allows no other. */
+static int check_choice(const char *wanted, const char *strictest, const char *value,
+                        const char *setting, struct error *err)
 {
-    if (wanted && record_choice(names, wanted, 0) < record_choice(names, limit, 0))
-        return error_set(err, EPERM, "the owner allows only \"%s\" (%s), not \"%s\"", limit,
+    if (wanted && streq(value, strictest) && !streq(wanted, strictest))
+        return error_set(err, EPERM, "the owner allows only \"%s\" (%s), not \"%s\"", strictest,
                          setting, wanted);
-    *chosen = record_choice(names, wanted, *chosen);
     return 0;
 }
 
-int limits_check_profile(const char *profile, struct error *err)
+int limits_check_choices(const char *profile, const char *network, struct error *err)
 {
-    return choose(profile_names, profile, settings.profile, "BERTH_PROFILE", &(unsigned){0}, err);
+    return check_choice(profile, "hardened", settings.profile, "BERTH_PROFILE", err)
+               ?: check_choice(network, "none", settings.network, "BERTH_NETWORK", err);
 }
 
 static int apply_memory(struct record *record, const char *wanted, struct error *err)
@@ -87,21 +87,20 @@ int limits_apply(struct record *record, const cJSON *args, struct error *err)
         record_set(&record->image, image);
         record->image_pinned = !streq(image, settings.image);
     }
-    r = r
-            ?: choose(profile_names, profile, settings.profile, "BERTH_PROFILE", &record->profile,
-                      err);
-    r = r
-            ?: choose(network_names, network, settings.network, "BERTH_NETWORK", &record->network,
-                      err);
-    if (r == 0)
-        r = apply_memory(record, json_get_string(args, "memory"), err);
+    if (r < 0 || (r = limits_check_choices(profile, network, err)) < 0)
+        return r;
+    record->profile = record_choice(profile_names, profile, record->profile);
+    record->network = record_choice(network_names, network, record->network);
+    r = apply_memory(record, json_get_string(args, "memory"), err);
     return r ?: apply_cpus(record, json_get_number(args, "cpus", 0), err);
 }
 
 void limits_renew(struct record *record)
 {
-    record->network = MAX(record->network, record_choice(network_names, settings.network, 0));
-    record->profile = MAX(record->profile, record_choice(profile_names, settings.profile, 0));
+    if (streq(settings.network, "none"))
+        record->network = NETWORK_NONE;
+    if (streq(settings.profile, "hardened"))
+        record->profile = PROFILE_HARDENED;
     record_set(&record->runtime, settings.runtime);
     record->memory = MIN(record->memory, settings.memory);
     record->millicpus = MIN(record->millicpus, settings.millicpus);

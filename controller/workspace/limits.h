@@ -4,7 +4,9 @@
 #include "controller/base/record.h"
 
 int limits_check_image(const char *image, struct error *err);
-int limits_check_profile(const char *profile, struct error *err); /* which may be NULL */
+
+/* Either may be NULL. */
+int limits_check_choices(const char *profile, const char *network, struct error *err);
 
 /* Sets those of image, profile, network, memory and cpus that `args` holds. */
 int limits_apply(struct record *record, const cJSON *args, struct error *err);

@@ -49,6 +49,8 @@ static char *source_of(const struct record *record, const struct folder *folder)
 
 static bool is_used(const struct record *record, const struct folder *folder)
 {
+    if (streq(folder->name, "system"))
+        return record_has_outer(record);
     return folder->hardened || record->profile != PROFILE_HARDENED;
 }
 
