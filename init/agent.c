@@ -1,6 +1,7 @@
 #include "init/agent.h"
 
 #include "init/cgroups.h"
+#include "init/fence.h"
 #include "init/link.h"
 #include "init/listener.h"
 #include "init/process.h"
@@ -8,6 +9,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
 #include "lib/linux/cgroup.h"
+#include "lib/protocol/fence.h"
 
 #define BACKOFF_MAX_MS 2000
 #define DEFAULT_TOKEN_FILE "/etc/berth/token"
@@ -21,7 +23,11 @@ static void __attribute__((noreturn)) become_agent(int control)
     const char *token_file = getenv("BERTH_TOKEN_FILE");
 
     process_detach();
-    process_pass((int[]){listener, control}, 2);
+    process_pass((int[]){listener, control, fence_refusals()}, fence_refusals() < 0 ? 2 : 3);
+    if (fence_refusals() >= 0)
+        setenv(FENCE_REFUSALS_VARIABLE, "5", true);
+    else
+        unsetenv(FENCE_REFUSALS_VARIABLE);
     setenv(CONTROL_LISTEN_VARIABLE, "3", true);
     setenv(CONTROL_FD_VARIABLE, "4", true);
     if (port)

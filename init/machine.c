@@ -1,5 +1,6 @@
 #include "init/machine.h"
 
+#include "init/fence.h"
 #include "init/link.h"
 #include "init/network.h"
 #include "init/process.h"
@@ -137,7 +138,7 @@ static void prepare_inside(void)
     struct error err;
 
     mount_usual();
-    if (network_bring_up(&err) < 0)
+    if (fence_join(&err) < 0)
         link_report_degraded("network", &err);
 }
 

@@ -6,6 +6,7 @@
 #include "init/cgroups.h"
 #include "init/command.h"
 #include "init/docker.h"
+#include "init/fence.h"
 #include "init/guard.h"
 #include "init/link.h"
 #include "init/machine.h"
@@ -80,7 +81,7 @@ static int boot(struct error *err)
     /* A subreaper that wraps a command runs on someone else's machine, and changes nothing. */
     bool is_workstation = getpid() == 1 || !command;
 
-    int r = take_signals(err);
+    int r = take_signals(err) ?: fence_await(err);
     if (r < 0)
         return r;
     setenv("PATH", CONTROL_DEFAULT_PATH, false);

@@ -2,6 +2,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/util.h"
 #include "lib/linux/resolver.h"
+#include "lib/protocol/fence.h"
 
 #include <linux/if.h>
 #include <netlink/route/addr.h>
@@ -41,14 +42,20 @@ static int set_up(struct nl_sock *socket, struct rtnl_link *link)
     return rtnl_link_change(socket, link, change, 0);
 }
 
+static int family_of(const char *address)
+{
+    return strchr(address, ':') ? AF_INET6 : AF_INET;
+}
+
 static int add_address(struct nl_sock *socket, struct rtnl_link *link, const char *text)
 {
     AUTO(rtnl_addr_put) struct rtnl_addr *entry = rtnl_addr_alloc();
     AUTO(nl_addr_put) struct nl_addr *address = NULL;
 
-    int r = entry ? nl_addr_parse(text, AF_INET, &address) : -NLE_NOMEM;
+    int r = entry ? nl_addr_parse(text, family_of(text), &address) : -NLE_NOMEM;
     if (r < 0 || (r = rtnl_addr_set_local(entry, address)) < 0)
         return r;
+    rtnl_addr_set_flags(entry, IFA_F_NODAD);
     rtnl_addr_set_ifindex(entry, rtnl_link_get_ifindex(link));
     return rtnl_addr_add(socket, entry, NLM_F_REPLACE);
 }
@@ -57,9 +64,11 @@ static int add_default_route(struct nl_sock *socket, const char *text)
 {
     AUTO(rtnl_route_put) struct rtnl_route *route = rtnl_route_alloc();
     AUTO(nl_addr_put) struct nl_addr *anywhere = NULL, *gateway = NULL;
+    int family = family_of(text);
 
-    int r = route ? nl_addr_parse("0.0.0.0/0", AF_INET, &anywhere) : -NLE_NOMEM;
-    if (r < 0 || (r = nl_addr_parse(text, AF_INET, &gateway)) < 0 ||
+    int r = route ? nl_addr_parse(family == AF_INET ? "0.0.0.0/0" : "::/0", family, &anywhere)
+                  : -NLE_NOMEM;
+    if (r < 0 || (r = nl_addr_parse(text, family, &gateway)) < 0 ||
         (r = rtnl_route_set_dst(route, anywhere)) < 0)
         return r;
 
@@ -95,7 +104,22 @@ static int configure_uplink(struct nl_sock *socket, struct rtnl_link *link, stru
     return fs_replace(RESOLVER_FILE, buf_slice(&text), 0644, err);
 }
 
-int network_bring_up(struct error *err)
+static int configure_inner_link(struct nl_sock *socket, struct rtnl_link *link, struct error *err)
+{
+    if (!link)
+        return 0;
+    int r = set_up(socket, link) ?: add_address(socket, link, FENCE_INSIDE FENCE_BITS);
+    r = r ?: add_default_route(socket, FENCE_GATEWAY);
+    if (r == 0 && rtnl_link_get_group(link) == FENCE_IPV6_GROUP) {
+        fs_poke("/proc/sys/net/ipv6/conf/" FENCE_INNER_LINK "/disable_ipv6", "0", IGNORE_ERROR);
+        r = add_address(socket, link, FENCE_INSIDE6 FENCE_BITS6)
+                ?: add_default_route(socket, FENCE_GATEWAY6);
+    }
+    return r < 0 ? error_set(err, EIO, "cannot set up the network: %s", nl_geterror(r)) : 0;
+}
+
+static int bring_up(int (*configure)(struct nl_sock *, struct rtnl_link *, struct error *),
+                    struct error *err)
 {
     AUTO(nl_socket_free) struct nl_sock *socket = netlink_connect();
     AUTO(nl_cache_free) struct nl_cache *links = NULL;
@@ -113,7 +137,17 @@ int network_bring_up(struct error *err)
         if ((flags & IFF_BROADCAST) && !uplink)
             uplink = link;
     }
-    return configure_uplink(socket, uplink, err);
+    return configure(socket, uplink, err);
+}
+
+int network_bring_up(struct error *err)
+{
+    return bring_up(configure_uplink, err);
+}
+
+int network_bring_up_inside(struct error *err)
+{
+    return bring_up(configure_inner_link, err);
 }
 
 /*

@@ -11,6 +11,9 @@
  */
 int network_bring_up(struct error *err);
 
+/* Behind berth-outer: brings up loopback, and the link to the outer half if there is one. */
+int network_bring_up_inside(struct error *err);
+
 /* What nested networks must fit in with. Each field is 0 if it cannot be told. */
 struct network_survey {
     unsigned mtu;              /* of the way out */

@@ -4,6 +4,7 @@
 #include "lib/base/log.h"
 #include "lib/linux/cgroup.h"
 #include "lib/linux/procfs.h"
+#include "lib/protocol/fence.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -97,6 +98,8 @@ const char *process_agent_path(void)
 
     if (!path[0] && readlink("/proc/self/exe", path, sizeof(path) - sizeof(name)) > 0)
         memcpy(strrchr(path, '/') + 1, name, sizeof(name));
+    if (skip_prefix(path, FENCE_FOLDER_PREFIX))
+        return "/opt/berth/berth-agent";
     return path[0] ? path : name;
 }
 

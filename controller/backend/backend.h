@@ -99,6 +99,12 @@ struct backend {
     /* Optional. Deletes a system layer that is not in use. */
     int (*erase_system)(const struct record *record, const char *name, struct error *err);
 
+    /*
+     * Optional. Gives a running runtime today's fence (fence.h), as `connect` does. Fails with
+     * -ENOTSUP, and says why, if it has none; or with -EAGAIN if that takes a restart.
+     */
+    int (*fence)(const struct record *record, struct error *err);
+
     /* Optional. For a back end whose start only asks: waits, and says what for. */
     int (*await_running)(const struct record *record, const struct rpc_progress *progress,
                          struct error *err);

@@ -10,6 +10,7 @@
 #include "lib/mcp/tool.h"
 
 struct principal;
+struct record;
 struct setting;
 struct workspace;
 
@@ -93,6 +94,13 @@ struct feature {
     void (*stopped)(struct workspace *workspace);
     int (*destroyed)(struct workspace *workspace, struct error *err);
     void (*pruned)(struct workspace *workspace);
+
+    /*
+     * Appends what the owner has opened in a runtime's fence (backend/fence_target.h). The second
+     * follows a change of the addresses of the engine's host.
+     */
+    int (*allowed)(const struct record *record, cJSON *targets, struct error *err);
+    void (*host_changed)(void);
 
     /* Runs in a fiber for as long as the workspace's agent is connected. */
     void (*watch)(void *workspace);

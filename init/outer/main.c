@@ -7,6 +7,7 @@
  */
 #include "init/outer/cgroups.h"
 #include "init/outer/environment.h"
+#include "init/outer/fence.h"
 #include "init/outer/ids.h"
 #include "init/outer/inside.h"
 #include "init/outer/network.h"
@@ -94,7 +95,7 @@ static int announce(pid_t init, struct error *err)
     return MIN(r, 0);
 }
 
-static pid_t run(const char *folder, const char *system, struct error *err)
+static pid_t run(const char *folder, const char *system, bool online, struct error *err)
 {
     AUTO_CLOSE int link = -1;
 
@@ -105,11 +106,12 @@ static pid_t run(const char *folder, const char *system, struct error *err)
         return user_namespace;
 
     r = stage_folders(user_namespace, err) ?: system_mount(system, folder + 1, err);
-    r = r ?: network_connect(init, err);
+    r = r ?: online ? network_connect(init, err) : 0;
     return r ?: release(link, err) ?: announce(init, err) ?: init;
 }
 
-static pid_t enter(const char *folder, char *const argv[], struct error *err)
+/* With `fences`, the command comes after the rules, and there may be none: then this returns 0. */
+static pid_t enter(const char *folder, bool fences, char *const argv[], struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(PID_TEXT_MAX);
     int64_t init;
@@ -119,7 +121,11 @@ static pid_t enter(const char *folder, char *const argv[], struct error *err)
     if (ready < 0 || chdir(folder) < 0 || fs_read(INIT_PID, &text, err) < 0 ||
         slice_to_int(buf_slice(&text), 2, INT32_MAX, &init) < 0)
         return error_set(err, ESRCH, "no workstation runs in this container");
-    return inside_enter((pid_t)init, argv, err);
+
+    int r = fences ? fence_set(argv, err) : 0;
+    while (fences && *argv)
+        fences = !streq(*argv++, "--");
+    return r < 0 || !*argv ? r : inside_enter((pid_t)init, argv, err);
 }
 
 /* The folder above the bundle, for the caller to free; NULL if this program is anywhere else. */
@@ -138,10 +144,19 @@ int main(int argc, char *argv[])
 {
     AUTO_FREE char *folder = find_folder();
     bool is_link = !streq(program_invocation_short_name, "berth-outer");
-    bool runs = !is_link && argc == 3 && streq(argv[1], "run") && getpid() == 1;
-    bool enters = is_link || (argc > 2 && streq(argv[1], "enter"));
+    const char *verb = is_link || argc < 3 ? "" : argv[1];
+    bool online = streq(verb, "run"), fences = streq(verb, "fence");
+    bool runs = (online || streq(verb, "run-offline")) && argc == 3 && getpid() == 1;
+    bool enters = is_link || fences || streq(verb, "enter");
+    bool releases = streq(verb, "fence-and-release");
     struct error err;
 
+    if (releases || streq(verb, "fence-self")) {
+        if (fence_self(argv[2], argv + 3, releases, &err) == 0)
+            return EXIT_SUCCESS;
+        log_line("%s", err.message);
+        return EXIT_FAILURE;
+    }
     if (!folder || !(runs || enters)) {
         log_line("this program is for Berth's controller to start");
         return EXIT_MISUSE;
@@ -153,10 +168,10 @@ int main(int argc, char *argv[])
     umask(S_IWGRP | S_IWOTH);
 
     pid_t child = environment_save(&err)
-                      ?: runs ? run(folder, argv[2], &err)
-                              : enter(folder, is_link ? argv : argv + 2, &err);
-    if (child > 0)
-        _exit(supervise(child));
+                      ?: runs ? run(folder, argv[2], online, &err)
+                              : enter(folder, fences, is_link ? argv : argv + 2, &err);
+    if (child >= 0)
+        _exit(child ? supervise(child) : EXIT_SUCCESS);
     log_line("%s%s", runs ? OUTER_NO_BOUNDARY ": " : "", err.message);
     _exit(runs ? OUTER_EXIT_NO_BOUNDARY : EXIT_FAILURE);
 }

@@ -2,26 +2,36 @@
 
 #include "lib/base/fs.h"
 
-#include <arpa/inet.h>
-
 #define RESOLVER_FILE_MAX (64 * KIB)
+
+bool resolver_parse_line(struct slice line, struct ip_range *server)
+{
+    if (!slice_eat(&line, "nameserver"))
+        return false;
+    line = slice_trim(line);
+    return ip_range_parse(slice_head(line, slice_span(line, "0123456789abcdefABCDEF.:")), server);
+}
+
+size_t resolver_read(const char *file, struct ip_range servers[RESOLVER_SERVERS_MAX])
+{
+    AUTO_BUF struct buf text = BUF_LIMITED(RESOLVER_FILE_MAX);
+    struct slice line;
+    size_t count = 0;
+
+    fs_read(file, &text, IGNORE_ERROR);
+    struct slice rest = buf_slice(&text);
+    while (count < RESOLVER_SERVERS_MAX && slice_split(&rest, '\n', &line))
+        count += resolver_parse_line(line, &servers[count]);
+    return count;
+}
 
 size_t resolver_servers(struct in_addr servers[RESOLVER_SERVERS_MAX])
 {
-    AUTO_BUF struct buf text = BUF_LIMITED(RESOLVER_FILE_MAX);
-    char address[INET_ADDRSTRLEN];
-    struct slice line, word;
-    size_t count = 0;
+    struct ip_range all[RESOLVER_SERVERS_MAX];
+    size_t count = 0, listed = resolver_read(RESOLVER_FILE, all);
 
-    fs_read(RESOLVER_FILE, &text, IGNORE_ERROR);
-    struct slice rest = buf_slice(&text);
-    while (count < RESOLVER_SERVERS_MAX && slice_split(&rest, '\n', &line)) {
-        if (!slice_eat(&line, "nameserver"))
-            continue;
-        line = slice_trim(line);
-        if (slice_split(&line, ' ', &word) && slice_copy(word, address, sizeof(address)) &&
-            inet_pton(AF_INET, address, &servers[count]) == 1)
-            count++;
-    }
+    for (size_t i = 0; i < listed; i++)
+        if (all[i].family == AF_INET)
+            memcpy(&servers[count++], all[i].first, sizeof(*servers));
     return count;
 }

@@ -10,6 +10,18 @@
  * Nothing else may be started in that container but
  *
  *   FOLDER/bundle/berth-outer enter COMMAND [ARGUMENT...]
+ *   FOLDER/bundle/berth-outer fence RULE... [-- COMMAND [ARGUMENT...]]
+ *
+ * The workstation reaches only DNS until `fence` has given it rules (fence.h), which replace any
+ * earlier ones; a COMMAND is then entered. With `run-offline` for `run`, it has only loopback.
+ *
+ * A workstation with no capabilities has no outer half. It is fenced from another container in its
+ * network namespace, which runs as root with only NET_ADMIN, and ends:
+ *
+ *   berth-outer fence-self UID RULE...       before the workstation's container starts, or
+ *   berth-outer fence-and-release UID RULE...  while its init waits (FENCE_AWAIT_VARIABLE)
+ *
+ * UID is the workstation's user. With no RULE, only loopback is open. Nothing can connect inwards.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 #include "controller/backend/docker/docker_config.h"
 #include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/docker_direct.h"
+#include "controller/backend/docker/docker_fence.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_proxy.h"
@@ -196,7 +197,7 @@ static int open_relay(const struct record *record, struct stream **stream, struc
     struct stream *framed;
 
     cJSON *command = cJSON_AddArrayToObject(config, "Cmd");
-    int r = docker_outer_begin_command(record, command, err);
+    int r = docker_fence_begin_command(record, command, err);
     json_append_string(command, BUNDLE_AGENT);
     json_append_string(command, "relay");
     json_set_string(config, "WorkingDir", "/");

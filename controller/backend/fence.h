@@ -1,0 +1,15 @@
+/* What a workstation may reach, as the rules that berth-outer takes (lib/protocol/fence.h). */
+#pragma once
+
+#include "controller/base/record.h"
+
+/* What a back end knows of the place where the workstation runs. Any member may be NULL. */
+struct fence_site {
+    const char *host;     /* a LIST: the addresses of the engine's host */
+    const char *closed;   /* a LIST: what else is local there, such as a cluster's ranges */
+    const cJSON *proxies; /* the URLs of the owner's proxies */
+};
+
+/* Appends today's rules to the array `words`. It may wait, to look a proxy's name up. */
+int fence_rules(const struct record *record, const struct fence_site *site, cJSON *words,
+                struct error *err);

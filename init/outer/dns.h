@@ -1,0 +1,10 @@
+/*
+ * Docker's name server is on the container's loopback, which the workstation cannot reach. A child
+ * with no privilege and no files passes queries on to it, unread, from FENCE_GATEWAY.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Does nothing unless `resolver_file` names a server on loopback. */
+int dns_start_relay(const char *resolver_file, struct error *err);
