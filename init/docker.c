@@ -95,9 +95,14 @@ static bool read_report(void)
 
     struct slice text = SLICE(bytes, (size_t)len);
     if (!docker.last_words.len && slice_eat(&text, KEEPER_READY)) {
+        struct slice note = SLICE_NONE;
+        char reason[CONTROL_TEXT_MAX] = "";
+
+        slice_split(&text, '\0', &note);
+        slice_copy(note, reason, sizeof(reason));
         docker.unasked_tries = 0;
         if (docker.state == CONTROL_STARTING)
-            set_state(CONTROL_RUNNING, "");
+            set_state(CONTROL_RUNNING, reason);
     }
     buf_append(&docker.last_words, slice_head(text, buf_room(&docker.last_words)));
     return true;

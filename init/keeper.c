@@ -1,6 +1,7 @@
 #include "init/keeper.h"
 
 #include "init/iptables.h"
+#include "init/machine.h"
 #include "init/network.h"
 #include "init/process.h"
 #include "lib/base/fs.h"
@@ -92,6 +93,8 @@ static void __attribute__((noreturn)) become_keeper(int listener, int report, bo
         for (size_t i = 0; i < ARRAY_SIZE(pid_files); i++)
             unlink(pid_files[i]);
         add_network_facts(&facts);
+        if (machine_is_inside())
+            add_fact(&facts, "boundary", "yes");
     }
     if (iptables_choose(&err) < 0)
         add_fact(&facts, "no-iptables", err.message);

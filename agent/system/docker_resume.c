@@ -112,26 +112,32 @@ static cJSON *earliest(const cJSON *containers)
     return first;
 }
 
-static void start_container(const char *id)
+static void start_container(const char *id, struct buf *failures)
 {
     AUTO_FREE char *request = xasprintf("POST /containers/%s/start", id);
+    AUTO_JSON cJSON *reply = NULL;
     SCOPED_TIMEOUT(START_TIMEOUT_MS);
     struct error err;
 
     /* One that was run with --rm is gone. */
     int status = ask_docker(request, &err);
-    if (status < 0 || (status >= HTTP_FAILURE_MIN && status != HTTP_NOT_FOUND))
-        log_line("cannot bring back the container %.12s: %s", id, err.message);
+    if (status >= 0 && (status < HTTP_FAILURE_MIN || status == HTTP_NOT_FOUND))
+        return;
+    json_parse(slice_of(err.message), &reply, IGNORE_ERROR);
+    const char *reason = json_get_string(reply, "message") ?: err.message;
+    log_line("cannot bring back the container %.12s: %s", id, reason);
+    buf_printf(failures, "%sthe container %.12s could not be started again: %s",
+               failures->len ? "; " : "", id, reason);
 }
 
-int docker_resume_start(const char *data_root, struct error *err)
+int docker_resume_start(const char *data_root, struct buf *failures, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" LIST_NAME, data_root);
     AUTO_JSON cJSON *list = read_list(path);
     cJSON *containers = json_get(list, "containers");
 
     for (cJSON *next; fiber_status() == 0 && (next = earliest(containers));) {
-        start_container(next->string);
+        start_container(next->string, failures);
         cJSON_Delete(cJSON_DetachItemViaPointer(containers, next));
     }
     if (fiber_status() < 0)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/error.h"
+#include "lib/base/buf.h"
 
 /*
  * Adds to that file what dockerd's own records say is running. Call it before dockerd starts, when
@@ -15,5 +15,5 @@ int docker_resume_note(const char *data_root, struct error *err);
 /* Waits until dockerd answers. */
 int docker_resume_await(struct error *err);
 
-/* Starts them in the order in which they were started before. One that fails is logged. */
-int docker_resume_start(const char *data_root, struct error *err);
+/* Starts them in the order in which they were started before. Those that fail are named. */
+int docker_resume_start(const char *data_root, struct buf *failures, struct error *err);

@@ -7,9 +7,11 @@
 
 #include "agent/system/dns_relay.h"
 #include "agent/system/docker_config.h"
+#include "agent/system/docker_layers.h"
 #include "agent/system/docker_resume.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
+#include "lib/base/utf8.h"
 #include "lib/io/stream.h"
 #include "lib/protocol/control.h"
 
@@ -202,14 +204,18 @@ static void record_output(void *argument)
 static void finish_starting(void *argument)
 {
     struct keeper *keeper = argument;
+    AUTO_BUF struct buf failures = {0};
     struct error err;
 
     if (docker_resume_await(&err) < 0)
         return;
-    if (docker_resume_start(keeper->data_root, &err) < 0)
+    if (docker_resume_start(keeper->data_root, &failures, &err) < 0)
         log_line("%s", err.message);
     buf_clear(&keeper->plain_text);
-    fd_write_all(KEEPER_REPORT_FD, slice_of(KEEPER_READY));
+
+    struct slice note = utf8_trim_end(slice_head(buf_slice(&failures), PLAIN_TEXT_MAX));
+    AUTO_FREE char *report = xasprintf(KEEPER_READY "%.*s", SLICE_ARG(note));
+    fd_write_all(KEEPER_REPORT_FD, SLICE(report, strlen(report) + 1));
 }
 
 static void note_running_containers(const struct keeper *keeper)
@@ -299,7 +305,8 @@ static int run(const struct cli *cli, struct error *err)
             return EXIT_SUCCESS;
         complete_config(keeper.config, facts);
         keeper.data_root = json_get_string(keeper.config, "data-root") ?: CONTROL_DOCKER_DATA;
-        keep(&keeper, err);
+        if (docker_layers_prepare(keeper.data_root, assigned_value(facts, "boundary"), err) == 0)
+            keep(&keeper, err);
     }
     fd_write_all(KEEPER_REPORT_FD, slice_of(err->message));
     return EXIT_FAILURE;

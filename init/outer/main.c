@@ -10,6 +10,7 @@
 #include "init/outer/fence.h"
 #include "init/outer/ids.h"
 #include "init/outer/inside.h"
+#include "init/outer/layers.h"
 #include "init/outer/network.h"
 #include "init/outer/stage.h"
 #include "init/outer/system.h"
@@ -107,6 +108,8 @@ static pid_t run(const char *folder, const char *system, bool online, struct err
 
     r = stage_folders(user_namespace, err) ?: system_mount(system, folder + 1, err);
     r = r ?: online ? network_connect(init, err) : 0;
+    if (r == 0)
+        layers_convert();
     return r ?: release(link, err) ?: announce(init, err) ?: init;
 }
 

@@ -28,7 +28,8 @@
 
 /*
  * Init runs `berth-agent keep-docker` with Docker's listening socket, a pipe, and a lock that it
- * only holds. Down the pipe goes KEEPER_READY once dockerd serves, and why it ended once it has.
+ * only holds. Down the pipe goes KEEPER_READY once dockerd serves, with a note that ends in a NUL;
+ * and why it ended once it has.
  */
 #define KEEPER_VERB "keep-docker"
 #define KEEPER_LISTEN_FD 3

@@ -8,14 +8,16 @@ import { describe, kill, procFile } from '../../e2e/support/processes.js';
 
 export const OLD_PROGRAM = join(process.env.BERTH_TEST_OLD_BIN, 'berth');
 
+/** A command that gives the files after it CAP_NET_BIND_SERVICE. The image has no setcap. */
+export const GIVE_CAPABILITY = `python3 -c 'import os, struct, sys
+for path in sys.argv[1:]: os.setxattr(path, "security.capability", struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0))'`;
+
 export class Upgradable extends Gateway {
-  /** It begins as the released version, with `host` for its git host, and is closed after the file's tests. */
+  /** It begins as the released version, with `host` for its git host if given, and is closed after the file's tests. */
   constructor(host) {
     super({
       BERTH_IMAGE: process.env.BERTH_TEST_OLD_IMAGE,
-      ALLOWED_GIT_HOSTS: host.address,
-      GITHUB_TOKEN: host.token,
-      ENABLE_GIT_PUSH: 'true',
+      ...(host && { ALLOWED_GIT_HOSTS: host.address, GITHUB_TOKEN: host.token, ENABLE_GIT_PUSH: 'true' }),
     });
     this.program = OLD_PROGRAM;
     after(() => this.close());
