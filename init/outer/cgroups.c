@@ -5,9 +5,11 @@
 #include "lib/base/fs.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define USUAL_PLACE "/sys/fs/cgroup"
 #define STAGED STAGE "/cgroups"
@@ -30,7 +32,25 @@ static const char *const limits[] = {
 static const char *const delegated[] = {".", "cgroup.procs", "cgroup.threads", "tasks",
                                         "cgroup.subtree_control"};
 
-static bool has_v1;
+/* In any other, the container may have no cgroup of its own. */
+static const char *const v1_controllers[] = {
+    "memory", "pids",    "cpu",     "cpuacct",    "cpuset",  "devices",
+    "blkio",  "freezer", "net_cls", "perf_event", "hugetlb", "name=systemd",
+};
+
+static bool is_v2;
+
+static bool is_used(struct slice controllers)
+{
+    struct slice first;
+
+    if (!slice_split(&controllers, ',', &first))
+        return is_v2;
+    for (size_t i = 0; !is_v2 && i < ARRAY_SIZE(v1_controllers); i++)
+        if (slice_is(first, v1_controllers[i]))
+            return true;
+    return false;
+}
 
 static int for_each_hierarchy(hierarchy_step *step, struct error *err)
 {
@@ -38,9 +58,8 @@ static int for_each_hierarchy(hierarchy_step *step, struct error *err)
     struct slice line, id, names;
 
     int r = fs_read("/proc/self/cgroup", &text, err);
-    has_v1 = !slice_starts_with(buf_slice(&text), "0:");
     for (struct slice rest = buf_slice(&text); r == 0 && slice_split(&rest, '\n', &line);) {
-        if (!slice_split(&line, ':', &id) || !slice_split(&line, ':', &names))
+        if (!slice_split(&line, ':', &id) || !slice_split(&line, ':', &names) || !is_used(names))
             continue;
         AUTO_FREE char *controllers = slice_to_string(names);
         r = step(controllers, err);
@@ -51,9 +70,7 @@ static int for_each_hierarchy(hierarchy_step *step, struct error *err)
 /* The path of a file in a hierarchy that is mounted in `place`, for the caller to free. */
 static char *path_in(const char *place, const char *controllers, const char *file)
 {
-    const char *name = skip_prefix(controllers, "name=") ?: controllers;
-
-    return xasprintf("%s/%s/%s", place, *name || !has_v1 ? name : "unified", file);
+    return xasprintf("%s/%s/%s", place, skip_prefix(controllers, "name=") ?: controllers, file);
 }
 
 /* In a cgroup namespace, the top of a new mount is that namespace's own cgroup. */
@@ -122,7 +139,7 @@ static int delegate(const char *controllers, struct error *err)
     AUTO_FREE char *path = path_in(STAGED, controllers, INSIDE);
 
     int r = mount_hierarchy(STAGED, controllers, err);
-    if (r == 0 && !has_v1)
+    if (r == 0 && is_v2)
         r = hand_controllers_down(err);
     if (r < 0 || (r = fs_mkdirs(path, 0755, err)) < 0)
         return r;
@@ -143,18 +160,16 @@ static int take_namespace(struct error *err)
 /* A privileged container may see its host's whole tree. A namespace leaves only its own part. */
 int cgroups_delegate(struct error *err)
 {
+    struct statfs fs;
+
+    is_v2 = statfs(USUAL_PLACE, &fs) == 0 && fs.f_type == CGROUP2_SUPER_MAGIC;
     return take_namespace(err) ?: for_each_hierarchy(delegate, err);
 }
 
-/*
- * A write to cgroup.procs waits out an RCU grace period, and one to `tasks` does not. Beside v1,
- * v2 has no controllers and is not worth that wait.
- */
+/* A write to cgroup.procs waits out an RCU grace period, and one to `tasks` does not. */
 static int join(const char *controllers, struct error *err)
 {
-    if (has_v1 && !*controllers)
-        return 0;
-    return write_file(controllers, has_v1 ? INSIDE "/tasks" : INSIDE "/cgroup.procs", slice_of("0"),
+    return write_file(controllers, is_v2 ? INSIDE "/cgroup.procs" : INSIDE "/tasks", slice_of("0"),
                       err);
 }
 
@@ -168,8 +183,6 @@ static int mount_inside(const char *controllers, struct error *err)
 {
     struct slice name;
 
-    if (has_v1 && !*controllers)
-        return 0;
     for (struct slice rest = slice_of(controllers); slice_split(&rest, ',', &name);) {
         AUTO_FREE char *link = xasprintf(USUAL_PLACE "/%.*s", SLICE_ARG(name));
 
@@ -181,7 +194,7 @@ static int mount_inside(const char *controllers, struct error *err)
 
 int cgroups_mount(struct error *err)
 {
-    if (has_v1 && mount("tmpfs", USUAL_PLACE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
+    if (!is_v2 && mount("tmpfs", USUAL_PLACE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
         return error_errno(err, "cannot mount " USUAL_PLACE);
     return for_each_hierarchy(mount_inside, err);
 }
