@@ -5,11 +5,9 @@
 #include "lib/base/fs.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #define USUAL_PLACE "/sys/fs/cgroup"
 #define STAGED STAGE "/cgroups"
@@ -58,6 +56,8 @@ static int for_each_hierarchy(hierarchy_step *step, struct error *err)
     struct slice line, id, names;
 
     int r = fs_read("/proc/self/cgroup", &text, err);
+    is_v2 = !slice_contains(buf_slice(&text), ":memory:") &&
+            !slice_contains(buf_slice(&text), ":pids:");
     for (struct slice rest = buf_slice(&text); r == 0 && slice_split(&rest, '\n', &line);) {
         if (!slice_split(&line, ':', &id) || !slice_split(&line, ':', &names) || !is_used(names))
             continue;
@@ -160,9 +160,6 @@ static int take_namespace(struct error *err)
 /* A privileged container may see its host's whole tree. A namespace leaves only its own part. */
 int cgroups_delegate(struct error *err)
 {
-    struct statfs fs;
-
-    is_v2 = statfs(USUAL_PLACE, &fs) == 0 && fs.f_type == CGROUP2_SUPER_MAGIC;
     return take_namespace(err) ?: for_each_hierarchy(delegate, err);
 }
 

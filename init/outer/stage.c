@@ -5,15 +5,16 @@
 #include "lib/protocol/outer.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #define NEW_ROOT "root"
 #define ENGINE_FILE_MAX MIB
 
-static const char *const kernel_folders[] = {"/proc", "/sys", "/dev"};
 static const char *const engine_files[] = {"/etc/hosts", "/etc/hostname", "/etc/resolv.conf"};
 static const char *const lasting_folders[] = {OUTER_REPO, OUTER_HOME, OUTER_DOCKER};
 
@@ -28,9 +29,9 @@ static const char *const devices[] = {
 };
 
 /* Opens what the engine has mounted at `path`, and never what the image has there. */
-static int open_engine_mount(const char *path, int flags, struct error *err)
+static int open_engine_mount(const char *path, struct error *err)
 {
-    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     struct statx st;
 
     AUTO_CLOSE int place = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
@@ -75,23 +76,38 @@ int stage_bind(const char *source, const char *target, uint64_t flags, struct er
     return bind_with(source, target, &(struct mount_attr){.attr_set = flags}, err);
 }
 
+static int mount_new(const char *type, const char *target, const char *options, struct error *err)
+{
+    int r = fs_mkdirs(target, 0755, err);
+
+    if (r == 0 && mount(type, target, type, MS_NOSUID, options) < 0)
+        return error_errno(err, "cannot mount %s on %s", type, target);
+    return r;
+}
+
 static int mount_memory(const char *target, uid_t owner, struct error *err)
 {
     AUTO_FREE char *options = xasprintf("mode=755,uid=%u,gid=%u", owner, owner);
 
-    int r = fs_mkdirs(target, 0755, err);
-    if (r == 0 && mount("tmpfs", target, "tmpfs", MS_NOSUID, options) < 0)
-        return error_errno(err, "cannot mount a tmpfs on %s", target);
-    return r;
+    return mount_new("tmpfs", target, options, err);
 }
 
-static int carry_kernel_folder(const char *path, struct error *err)
+/*
+ * An image can have the engine mount a volume of its own files on any path, so /proc and /sys are
+ * new, and /dev is the engine's tmpfs alone.
+ */
+static int mount_kernel_folders(struct error *err)
 {
-    AUTO_FREE char *target = xasprintf(NEW_ROOT "%s", path);
-    AUTO_CLOSE int place = open_engine_mount(path, O_PATH, err);
-    AUTO_CLOSE int tree = place < 0 ? place : clone_tree(place, "", AT_RECURSIVE, err);
+    AUTO_CLOSE int place = open_engine_mount("/dev", err);
+    AUTO_CLOSE int tree = place < 0 ? place : clone_tree(place, "", 0, err);
+    struct statfs fs;
 
-    return tree < 0 ? tree : attach(tree, target, err);
+    if (tree >= 0 && (fstatfs(tree, &fs) < 0 || fs.f_type != TMPFS_MAGIC))
+        return error_set(err, EINVAL, "the image declares /dev as a volume");
+    int r = tree < 0 ? tree : attach(tree, NEW_ROOT "/dev", err);
+    r = r ?: mount_new("devpts", NEW_ROOT "/dev/pts", "ptmxmode=666", err);
+    r = r ?: mount_new("proc", NEW_ROOT "/proc", NULL, err);
+    return r ?: mount_new("sysfs", NEW_ROOT "/sys", NULL, err);
 }
 
 /* A copy, which the workstation may edit as it would on any engine. */
@@ -101,7 +117,7 @@ static int copy_engine_file(const char *path, struct error *err)
     AUTO_BUF struct buf text = BUF_LIMITED(ENGINE_FILE_MAX);
 
     /* It is opened for reading only once it is known not to be a device node of the image's. */
-    AUTO_CLOSE int place = open_engine_mount(path, O_PATH, err);
+    AUTO_CLOSE int place = open_engine_mount(path, err);
     int r = place < 0 ? place : fs_read(path, &text, err) ?: fs_mkdirs(STAGE "/etc", 0755, err);
     if (r < 0 || (r = fs_replace(copy, buf_slice(&text), 0644, err)) < 0)
         return r;
@@ -143,8 +159,7 @@ static int fill_new_root(const char *folder, struct error *err)
     AUTO_CLOSE int tree = clone_tree(AT_FDCWD, ".", AT_RECURSIVE, err);
 
     int r = tree < 0 ? tree : mount_memory(NEW_ROOT, 0, err) ?: attach(tree, target, err);
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(kernel_folders); i++)
-        r = carry_kernel_folder(kernel_folders[i], err);
+    r = r ?: mount_kernel_folders(err);
     return r ?: link_exec_names(folder, err) ?: fs_mkdirs(NEW_ROOT "/old", 0755, err);
 }
 

@@ -90,12 +90,13 @@ for (const profile of ['workstation', 'privileged']) {
 test("any image: its owners, set-id bits and capabilities hold, and nothing outside reads it", async (t) => {
   const image = `berth-test-odd:${process.pid}`;
   const python = `import os; os.setxattr('bin/capable', 'security.capability', bytes([1, 0, 0, 2, 2] + [0] * 15))`;
-  const script = `mkdir -p /odd/bin /odd/etc/libnl /odd/real; cd /odd
+  const script = `mkdir -p /odd/bin /odd/etc/libnl /odd/real; cd /odd; mkdir -p dev/net; mknod dev/net/tun c 1 5
     cp /bin/busybox bin/; cp /bin/busybox bin/capable; ln -s busybox bin/sh; ln -s /real opt
     install -m 6755 -o 5 -g 6 /dev/null set-id; install -m 600 -o 7 /dev/null private
     python3 -c "${python}"; mkfifo etc/libnl/classid fifo; echo >workspace
     tar --xattrs --xattrs-include='*' -c .`;
-  const make = 'docker run --rm --entrypoint sh "$0" -ec "$1" | docker import -c "$2" - "$3"';
+  const volumes = '-c "VOLUME /dev/net /sys/fs/cgroup"';
+  const make = `docker run --rm --entrypoint sh "$0" -ec "$1" | docker import ${volumes} -c "$2" - "$3"`;
   const variables = 'ENV PROC_NET_PSCHED=/fifo KEPT=yes';
   await output('sh', ['-c', make, process.env.BERTH_TEST_IMAGE, script, variables, image]);
   t.after(async () => {
@@ -106,6 +107,7 @@ test("any image: its owners, set-id bits and capabilities hold, and nothing outs
 
   await session.finish('workspace_create', { name: 'odd', image });
   const seen = await session.in('odd').sh(`echo $KEPT; busybox stat -c '%a %u %g' /set-id /private
+    busybox stat -c %t:%T /dev/net/tun 2>&1 | busybox grep -x 1:5
     echo 'user:x:9:9::/:/bin/sh' >/etc/passwd; busybox mkdir /tmp
     busybox su user -c 'exec -a grep /bin/capable CapEff /proc/self/status'`);
   assert.equal(seen, 'yes\n6755 5 6\n600 7 0\nCapEff:\t0000000000000002');
