@@ -6,7 +6,6 @@
 #include "lib/protocol/outer.h"
 
 #include <fcntl.h>
-#include <fts.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -19,8 +18,7 @@
 #define SYSTEMS OUTER_SYSTEM "/" OUTER_FORMAT
 #define MASK STAGE "/mask"
 #define CAPABILITIES "security.capability"
-
-DEFINE_AUTO(FTS *, fts_close)
+#define DEPTH_MAX 512
 
 /* Mounts `layer`/files over `lower` on STAGE_ROOT. A change of owner or mode copies no data. */
 static int mount_layer(const char *layer, const char *lower, struct error *err)
@@ -35,7 +33,7 @@ static int mount_layer(const char *layer, const char *lower, struct error *err)
         return r;
     if (stat(files, &st) < 0 || (st.st_uid < IDS_FIRST && chown(files, IDS_FIRST, IDS_FIRST) < 0))
         return error_errno(err, "cannot prepare %s", files);
-    if (mount("overlay", STAGE_ROOT, "overlay", MS_NODEV, options) < 0)
+    if (mount("overlay", STAGE_ROOT, "overlay", 0, options) < 0)
         return error_errno(err, "the file system of the folder %s cannot hold an overlay", layer);
     return 0;
 }
@@ -46,35 +44,43 @@ static uid_t mapped(uid_t id)
 }
 
 /* A change of owner takes away a program's set-id bits and capabilities, so they are put back. */
-static int map_owner(const char *path, const struct stat *st)
+static int map_owner(int folder, const char *name, const struct stat *st)
 {
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", folder, name);
     char capabilities[XATTR_CAPS_SZ];
     bool is_file = S_ISREG(st->st_mode);
 
+    /* Not left to nodev: the kernel would lock that flag, and `docker run --init` trips on it. */
+    if (S_ISBLK(st->st_mode) || S_ISCHR(st->st_mode))
+        return unlinkat(folder, name, 0);
+
     ssize_t len = is_file ? lgetxattr(path, CAPABILITIES, capabilities, sizeof(capabilities)) : 0;
-    if (lchown(path, mapped(st->st_uid), mapped(st->st_gid)) < 0 ||
-        (is_file && (st->st_mode & (S_ISUID | S_ISGID)) && chmod(path, st->st_mode) < 0) ||
-        (len > 0 && lsetxattr(path, CAPABILITIES, capabilities, (size_t)len, 0) < 0))
-        return -errno;
-    return 0;
+    if (fchownat(folder, name, mapped(st->st_uid), mapped(st->st_gid), AT_SYMLINK_NOFOLLOW) < 0 ||
+        (is_file && (st->st_mode & (S_ISUID | S_ISGID)) && chmod(path, st->st_mode) < 0))
+        return -1;
+    return len > 0 ? lsetxattr(path, CAPABILITIES, capabilities, (size_t)len, 0) : 0;
 }
 
-/* It opens only folders and follows no link, and nothing else can reach the tree meanwhile. */
-static int map_owners(const char *hidden, struct error *err)
+/*
+ * It opens only folders and follows no link, and nothing else can reach the tree meanwhile. fts
+ * will not do: it checks folders by inode numbers, which an overlay does not keep.
+ */
+static int map_owners(int at, const char *path, const char *hidden, int depth, struct error *err)
 {
-    AUTO(fts_close) FTS *walk = fts_open((char *[]){STAGE_ROOT, NULL}, FTS_PHYSICAL, NULL);
+    AUTO(closedir) DIR *folder = depth < DEPTH_MAX ? tree_open(at, path) : (errno = ELOOP, NULL);
+    struct stat st;
 
-    for (FTSENT *entry; walk && (errno = 0, entry = fts_read(walk));) {
-        int r = -entry->fts_errno;
+    for (const char *name; folder && (name = tree_next_name(folder));) {
+        int fd = dirfd(folder), r = 0;
 
-        if (entry->fts_level == 1 && streq(entry->fts_name, hidden))
-            fts_set(walk, entry, FTS_SKIP);
-        else if (r == 0 && entry->fts_level > 0 && entry->fts_info != FTS_DP)
-            r = map_owner(entry->fts_accpath, entry->fts_statp);
-        if (r < 0)
-            return error_sys(err, r, "cannot map the owner of %s", entry->fts_name);
+        if (depth == 0 && streq(name, hidden))
+            continue;
+        if (fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || map_owner(fd, name, &st) < 0)
+            return error_errno(err, "cannot map the owner of the image's %s", name);
+        if (S_ISDIR(st.st_mode) && (r = map_owners(fd, name, hidden, depth + 1, err)) < 0)
+            return r;
     }
-    return errno ? error_errno(err, "cannot read the image") : 0;
+    return errno ? error_errno(err, "cannot read the image's folder %s", path) : 0;
 }
 
 /* The first workstation of an image makes it, and any other waits. It is whole, or not there. */
@@ -91,7 +97,8 @@ static int make_owners_layer(const char *hidden, struct error *err)
     int r = tree_remove(AT_FDCWD, OWNERS_UNFINISHED);
     if (r < 0)
         return error_sys(err, r, "cannot remove " OWNERS_UNFINISHED);
-    r = mount_layer(OWNERS_UNFINISHED, STAGE_IMAGE, err) ?: map_owners(hidden, err);
+    r = mount_layer(OWNERS_UNFINISHED, STAGE_IMAGE, err)
+            ?: map_owners(AT_FDCWD, STAGE_ROOT, hidden, 0, err);
     if (r == 0 &&
         (umount(STAGE_ROOT) < 0 || syncfs(folder) < 0 || rename(OWNERS_UNFINISHED, OWNERS) < 0))
         return error_errno(err, "cannot finish " OWNERS);

@@ -2,7 +2,8 @@
  * The workstation's root: an overlay of three layers.
  *
  *   the system layer   all that the workstation has changed, in a folder that lasts
- *   the owners layer   every entry of the image, with its owner mapped and none of its data
+ *   the owners layer   every entry of the image, with its owner mapped and none of its data;
+ *                      and a whiteout for each device node, so it must be of this very image
  *   the image
  *
  * The second is needed because the kernel cannot map the owners of an overlay, which is what an

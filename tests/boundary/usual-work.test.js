@@ -80,24 +80,33 @@ for (const profile of ['workstation', 'privileged']) {
         docker compose up --detach >&2
         curl --silent --retry 20 --retry-all-errors --retry-delay 1 localhost:8080
         docker compose down >&2
+        docker run --rm -v /workspace:/w:ro -v /etc:/e:ro -v /etc/hosts:/h:ro tiny ls /w/root /e/passwd /h >&2
         docker run --rm --privileged tiny sh -c 'mount -t tmpfs none /etc && echo mounted'`);
       assert.equal(answers, 'built\nmounted');
     });
   });
 }
 
-// The FIFOs are where the C library and libnl would look, so whatever reads them never starts.
-test("any image: its owners, set-id bits and capabilities hold, and nothing outside reads it", async (t) => {
+// Libraries read files and variables before main runs, and the outer half starts in the image.
+test('the outer half opens nothing, and heeds no variable, as it starts', async () => {
+  const variables = 'LD_PRELOAD=/none.so GLIBC_TUNABLES=glibc.malloc.hugetlb=1 NLCB=wrong';
+  const trace = (program) =>
+    session.in('workstation').sh(`strace -e trace=open,openat,openat2 -E ${variables.replaceAll(' ', ' -E ')} ${program} 2>&1 | head -n -1`);
+  assert.match(await trace('/bin/true'), /openat.*none\.so/);
+  assert.equal(await trace('/opt/berth/berth-outer'), "berth-outer: this program is for Berth's controller to start");
+});
+
+test('any image keeps its owners, set-id bits and capabilities, and loses its devices', async (t) => {
   const image = `berth-test-odd:${process.pid}`;
   const python = `import os; os.setxattr('bin/capable', 'security.capability', bytes([1, 0, 0, 2, 2] + [0] * 15))`;
-  const script = `mkdir -p /odd/bin /odd/etc/libnl /odd/real; cd /odd; mkdir -p dev/net; mknod dev/net/tun c 1 5
+  const script = `mkdir -p /odd/bin /odd/etc /odd/real; cd /odd; mkdir -p dev/net; mknod dev/net/tun c 1 5
     cp /bin/busybox bin/; cp /bin/busybox bin/capable; ln -s busybox bin/sh; ln -s /real opt
     install -m 6755 -o 5 -g 6 /dev/null set-id; install -m 600 -o 7 /dev/null private
-    python3 -c "${python}"; mkfifo etc/libnl/classid fifo; echo >workspace
+    python3 -c "${python}"; mknod -m 666 device c 1 5; echo >workspace
     tar --xattrs --xattrs-include='*' -c .`;
   const volumes = '-c "VOLUME /dev/net /sys/fs/cgroup"';
   const make = `docker run --rm --entrypoint sh "$0" -ec "$1" | docker import ${volumes} -c "$2" - "$3"`;
-  const variables = 'ENV PROC_NET_PSCHED=/fifo KEPT=yes';
+  const variables = 'ENV KEPT=yes';
   await output('sh', ['-c', make, process.env.BERTH_TEST_IMAGE, script, variables, image]);
   t.after(async () => {
     await berth.output('workspace', 'destroy', 'odd');
@@ -107,7 +116,7 @@ test("any image: its owners, set-id bits and capabilities hold, and nothing outs
 
   await session.finish('workspace_create', { name: 'odd', image });
   const seen = await session.in('odd').sh(`echo $KEPT; busybox stat -c '%a %u %g' /set-id /private
-    busybox stat -c %t:%T /dev/net/tun 2>&1 | busybox grep -x 1:5
+    busybox stat -c %t:%T /dev/net/tun 2>&1 | busybox grep -x 1:5; [ ! -e /device ] || echo device
     echo 'user:x:9:9::/:/bin/sh' >/etc/passwd; busybox mkdir /tmp
     busybox su user -c 'exec -a grep /bin/capable CapEff /proc/self/status'`);
   assert.equal(seen, 'yes\n6755 5 6\n600 7 0\nCapEff:\t0000000000000002');

@@ -58,10 +58,9 @@ before(async () => {
     docker run --name made --network none --entrypoint mknod berth-workstation /disk b 259 0
     docker commit --change 'ENV BERTH_GUARD=off' made unguarded
 
-    mkdir -p /hostile/{bin,etc/libnl,var,own/berth/lib}; cd /hostile
+    mkdir -p /hostile/{bin,etc,var,own/berth/lib}; cd /hostile
     cp /bin/busybox bin/; ln -s busybox bin/sh; cp /mnt/hostile.so .
     echo /hostile.so >etc/ld.so.preload
-    mkfifo etc/libnl/classid fifo
     printf '#!/bin/sh\\necho /hostile-image >/proc/sys/kernel/core_pattern\\n' >own/berth/berth-init
     chmod +x own/berth/berth-init; cp own/berth/berth-{init,outer}
     ln -s /own opt; ln -s /var home
