@@ -113,6 +113,52 @@ test('a session that is refused with 400 is begun again, and no call runs twice'
   assert.equal(await count(), '11');
 });
 
+/** For the mock to await: holds the first message with that method, until `release` is called. */
+function holdFirst(wanted) {
+  const hold = async ({ method }) => {
+    if (method === wanted && !hold.release) await new Promise((resolve) => (hold.release = resolve));
+  };
+  return hold;
+}
+
+test('however late its answer, a call beside one that finds the session forgotten runs once', async (t) => {
+  const remote = await startRemote(t);
+  await load(remote.url);
+  let counted = Number(await count());
+  const forget = () => (remote.session += '-next');
+
+  // The slow call's refusal, or that of its ping, comes when the other has run in a new session.
+  for (const [held, status] of [['tools/call', 404], ['tools/call', 400], ['ping', 400]]) {
+    const hold = holdFirst(held);
+    remote.forgotten = (message) => hold(message).then(() => [status, {}]);
+    forget();
+    const slow = count();
+    await until(() => hold.release);
+    assert.equal(await count(), `${++counted}`);
+    hold.release();
+    assert.equal(await slow, `${++counted}`, `${held} ${status}`);
+  }
+
+  // The server took the slow call before it forgot.
+  remote.intercept = holdFirst('tools/call');
+  const taken = count();
+  await until(() => remote.intercept.release);
+  forget();
+  assert.equal(await count(), `${++counted}`);
+  remote.intercept.release();
+  assert.equal(await taken, `${++counted}`);
+
+  // A call comes in the middle of the new handshake, and waits for it.
+  remote.intercept = holdFirst('initialize');
+  forget();
+  const first = count();
+  await until(() => remote.intercept.release);
+  const second = count();
+  await session.call('workspace_list');
+  remote.intercept.release();
+  assert.deepEqual(new Set(await Promise.all([first, second])), new Set([`${counted + 1}`, `${counted + 2}`]));
+});
+
 test('an empty cursor is followed, and one that repeats ends the list', async (t) => {
   const remote = await startRemote(t);
   await load(remote.url);

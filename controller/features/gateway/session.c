@@ -203,11 +203,11 @@ int session_receive(struct session *session, struct stream *stream, struct wire_
     int r = note_loss(session, wire_receive(stream, message, err), err);
 
     /* With -EIDRM the process says only that the session had ended. Why comes by another stream. */
-    while ((r == -ESTALE || r == -EIDRM) && !session->ended && fiber_wait(&session->changed) == 0)
+    while (r == -EIDRM && !session->ended && fiber_wait(&session->changed) == 0)
         continue;
-    if (r < 0 && session->ended && (r == -EIDRM || session->ended == -ECANCELED))
+    if (r < 0 && session->ended == -ECANCELED)
         return fail_as_ended(session, err);
-    return r;
+    return r == -EIDRM && session->ended ? error_set(err, ESTALE, "%s", session->why.message) : r;
 }
 
 static int pass_reply(struct slice reply, struct mcp_request *client, struct error *err)
@@ -264,7 +264,7 @@ static char *describe_client(const struct mcp_request *client)
 int session_call(struct session *session, const struct session_call *call, struct error *err)
 {
     size_t counted = call->params.len > SERVER_MESSAGE_SMALL ? call->params.len : 0;
-    struct slice schema = session->modern && call->schema.len ? call->schema : slice_of("null");
+    struct slice schema = call->schema.len ? call->schema : slice_of("null");
     AUTO_STREAM struct stream *stream = NULL;
     AUTO_FREE char *client = call->client ? describe_client(call->client) : NULL;
     AUTO_FREE char *members =

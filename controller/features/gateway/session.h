@@ -54,7 +54,7 @@ DEFINE_AUTO(struct session *, session_unref)
 /*
  * A request to the process about a session that is ready, and its replies, as in wire.h. `members`
  * and then `last` are JSON text for the inside of an object. -EACCES asks for authorization, and
- * -ESTALE says that the request has certainly not run and that the session has ended.
+ * -ESTALE says that the request has certainly not run, and is worth sending once more.
  */
 int session_send(struct session *session, const char *kind, const char *members, struct slice last,
                  struct stream **stream, struct error *err);

@@ -107,7 +107,7 @@ export class Remote {
       return json(response, 401, {}, { 'WWW-Authenticate': 'Bearer realm="a, b", scope="read"' });
     if (method !== 'POST') return json(response, 405, {});
     const session = headers['mcp-session-id'];
-    if (session && session !== this.session) return json(response, ...this.forgotten(JSON.parse(body)));
+    if (session && session !== this.session) return json(response, ...(await this.forgotten(JSON.parse(body))));
     const instead = await this.intercept?.(JSON.parse(body));
     if (instead) return json(response, ...instead);
     if (!JSON.parse(body).method || !('id' in JSON.parse(body))) {

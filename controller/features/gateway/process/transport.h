@@ -4,7 +4,7 @@
 #include "controller/features/gateway/process/upstream.h"
 
 struct transport {
-    /* Sets upstream->connection. `close` follows even if this fails. */
+    /* Sets upstream->connection. `close` follows even if this fails, but not upstream_renew. */
     int (*open)(struct upstream *upstream, struct error *err);
 
     /* Does not wait. `call` is NULL for a message that gets no reply. */
@@ -21,6 +21,9 @@ extern const struct transport transport_process, transport_container, transport_
 
 /* A message has come: on the carrier of the call `carried`, or with 0 on a shared stream. */
 void upstream_receive(struct upstream *upstream, struct buf *message, int64_t carried);
+
+/* The server has forgotten the handshake. New calls wait for another, and open ones go on. */
+void upstream_renew(struct upstream *upstream);
 
 /* The call, while it is open. */
 struct upstream_call *upstream_find_call(struct upstream *upstream, int64_t id);

@@ -1,6 +1,9 @@
 /*
  * Streamable HTTP, as a client. Each message is posted by a fiber of its own, which outlives the
  * call for long enough to read the response to its end: that keeps the connection for the next.
+ *
+ * A post stays with the session that it was made in. When the server has forgotten that, another is
+ * begun beside it, and each post still learns from its own response whether it has run.
  */
 #include "controller/base/settings.h"
 #include "controller/features/gateway/fetch.h"
@@ -34,26 +37,36 @@ enum {
 
 struct http {
     char session[SESSION_MAX];
-    struct fiber_group posts, listener;
-    bool listener_tried, forgotten;
+    struct fiber_group calls, notifications, listener;
+    bool listener_tried;
     struct waitq changed;
 };
 
 struct post {
     struct upstream *upstream;
+    char version[UPSTREAM_VERSION_MAX], session[SESSION_MAX];
     int64_t id; /* of its call, or 0 */
     struct buf body, headers;
 };
 
-static int send_filled(const struct upstream *upstream, struct fetch fetch, const cJSON *filled,
-                       struct http_response *response, struct error *err)
+static struct post post_in_session(struct upstream *upstream)
 {
     const struct http *http = upstream->connection;
+    struct post post = {.upstream = upstream};
+
+    memcpy(post.version, upstream->version, sizeof(post.version));
+    memcpy(post.session, http->session, sizeof(post.session));
+    return post;
+}
+
+static int send_filled(const struct post *post, struct fetch fetch, const cJSON *filled,
+                       struct http_response *response, struct error *err)
+{
     const char *token = json_get_string(filled, "token");
     AUTO_FREE char *bearer = token ? xasprintf("Bearer %s", token) : NULL;
     const char *const own[][2] = {{"Accept", "application/json, text/event-stream"},
-                                  {"MCP-Protocol-Version", upstream->version},
-                                  {"Mcp-Session-Id", http->session},
+                                  {"MCP-Protocol-Version", post->version},
+                                  {"Mcp-Session-Id", post->session},
                                   {"Authorization", bearer ?: ""}};
     AUTO_BUF struct buf headers = {0};
     const cJSON *each;
@@ -87,18 +100,19 @@ static int report_refusal(const struct upstream *upstream, const struct http_res
 }
 
 /* A request that was refused for its token has not run, so it is safe to send again. */
-static int send_request(struct upstream *upstream, struct fetch fetch,
-                        struct http_response *response, struct error *err)
+static int send_request(const struct post *post, struct fetch fetch, struct http_response *response,
+                        struct error *err)
 {
+    struct upstream *upstream = post->upstream;
     AUTO_JSON cJSON *filled = NULL, *renewed = NULL;
 
     int r = upstream_fill(upstream, NULL, &filled, NULL, err)
-                ?: send_filled(upstream, fetch, filled, response, err);
+                ?: send_filled(post, fetch, filled, response, err);
     if (r == 0 && response->status == STATUS_UNAUTHORIZED && json_get_string(filled, "token"))
         r = upstream_fill(upstream, json_get_string(filled, "token"), &renewed, NULL, err);
     if (json_get_string(renewed, "token")) {
         http_response_close(response);
-        r = send_filled(upstream, fetch, renewed, response, err);
+        r = send_filled(post, fetch, renewed, response, err);
     }
     if (r == 0 && (response->status == STATUS_UNAUTHORIZED || response->status == STATUS_FORBIDDEN))
         return report_refusal(upstream, response, err);
@@ -114,7 +128,7 @@ static bool is_event_stream(const struct http_response *response)
            slice_is_any_case(slice_head(type, strlen(wanted)), wanted);
 }
 
-static int open_events(struct upstream *upstream, const struct events *events,
+static int open_events(const struct post *post, const struct events *events,
                        struct http_response *response, struct error *err)
 {
     AUTO_BUF struct buf headers = {0};
@@ -122,8 +136,8 @@ static int open_events(struct upstream *upstream, const struct events *events,
     http_response_close(response);
     if (*events->last_id)
         fetch_add_header(&headers, "Last-Event-ID", slice_of(events->last_id), err);
-    int r = send_request(upstream, (struct fetch){"GET", .headers = buf_slice(&headers)}, response,
-                         err);
+    int r =
+        send_request(post, (struct fetch){"GET", .headers = buf_slice(&headers)}, response, err);
     if (r == 0 && !is_event_stream(response))
         return error_set(err, EOPNOTSUPP, "it closed the stream, and will not resume it");
     return r;
@@ -162,13 +176,13 @@ static int follow_events(const struct post *post, struct http_response *response
             return error_set(err, ECONNRESET,
                              "it closed the stream before replying, so the call may or may not "
                              "have run");
-        if ((r = open_events(upstream, &events, response, err)) < 0)
+        if ((r = open_events(post, &events, response, err)) < 0)
             return r;
     }
 }
 
 /* Servers built on the SDKs' examples answer 400 to a session that they have forgotten, not 404. */
-static bool refuses_session(struct upstream *upstream)
+static bool refuses_session(const struct post *post)
 {
     AUTO_RESPONSE struct http_response response = {0};
     AUTO_BUF struct buf headers = {0}, ping = {0};
@@ -177,9 +191,9 @@ static bool refuses_session(struct upstream *upstream)
 
     mirror_add(&headers, "Content-Type", slice_of("application/json"));
     buf_printf(&ping, "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"ping\"}",
-               (long long)++upstream->last_id);
+               (long long)++post->upstream->last_id);
     struct fetch fetch = {"POST", .headers = buf_slice(&headers), .body = buf_slice(&ping)};
-    return send_request(upstream, fetch, &response, &ignored) == 0 &&
+    return send_request(post, fetch, &response, &ignored) == 0 &&
            (response.status == STATUS_BAD_REQUEST || response.status == STATUS_NOT_FOUND);
 }
 
@@ -194,31 +208,15 @@ static bool may_have_run(struct slice body)
            !settings_list_has(SESSION_REFUSALS, buf_string(&words) ?: "");
 }
 
-static bool has_undecided_call(const struct upstream *upstream)
+/* Of the posts that find a session forgotten, the first has another begun. */
+static int leave_session(const struct post *post, struct error *err)
 {
-    const struct upstream_call *call;
+    struct http *http = post->upstream->connection;
 
-    LIST_FOREACH(call, &upstream->calls, entry)
-        if (call->outcome > 0 && !call->not_run)
-            return true;
-    return false;
-}
-
-/* Calls that were sent beside this one get a moment to learn that they have not run either. */
-static int end_forgotten_session(const struct post *post, struct error *err)
-{
-    struct upstream *upstream = post->upstream;
-    struct upstream_call *call = upstream_find_call(upstream, post->id);
-    struct http *http = upstream->connection;
-    SCOPED_TIMEOUT(COURTESY_MS);
-
-    http->forgotten = true;
-    if (call)
-        call->not_run = true;
-    while (has_undecided_call(upstream) && fiber_wait(&http->changed) == 0)
-        continue;
-    upstream_end(upstream, ECONNRESET,
-                 "it has forgotten the session, so the call may or may not have run");
+    if (streq(post->session, http->session)) {
+        *http->session = '\0';
+        upstream_renew(post->upstream);
+    }
     return error_set(err, ESTALE, "it has forgotten the session");
 }
 
@@ -226,11 +224,10 @@ static int read_reply(const struct post *post, struct http_response *response, s
 {
     AUTO_BUF struct buf body = BUF_LIMITED(SERVER_MESSAGE_MAX);
     const struct http *http = post->upstream->connection;
-    bool in_session = *http->session && *post->upstream->version;
     long status = response->status;
 
-    if (status == STATUS_NOT_FOUND && in_session)
-        return end_forgotten_session(post, err);
+    if (status == STATUS_NOT_FOUND && *post->session)
+        return leave_session(post, err);
     if (is_event_stream(response))
         return follow_events(post, response, err);
     if (status >= STATUS_SERVER_ERROR || status == STATUS_TOO_MANY)
@@ -238,12 +235,12 @@ static int read_reply(const struct post *post, struct http_response *response, s
     int r = incoming_read_all(response->body, &body, err);
     if (r < 0)
         return r;
-    bool forgotten = status == STATUS_BAD_REQUEST && in_session &&
-                     (http->forgotten || refuses_session(post->upstream));
+    bool forgotten = status == STATUS_BAD_REQUEST && *post->session &&
+                     (!streq(post->session, http->session) || refuses_session(post));
     if (!forgotten || may_have_run(buf_slice(&body)))
         upstream_receive(post->upstream, &body, post->id);
     if (forgotten)
-        return end_forgotten_session(post, err);
+        return leave_session(post, err);
     return error_set(err, EPROTO, "it answered HTTP %ld with no MCP reply; is the URL right?",
                      status);
 }
@@ -251,16 +248,15 @@ static int read_reply(const struct post *post, struct http_response *response, s
 /* Its result matters only if the call is still open afterwards. */
 static int exchange(const struct post *post, struct http_response *response, struct error *err)
 {
-    struct upstream *upstream = post->upstream;
-    struct http *http = upstream->connection;
+    struct http *http = post->upstream->connection;
     struct fetch fetch = {"POST", .headers = buf_slice(&post->headers),
                           .body = buf_slice(&post->body)};
     SCOPED_TIMEOUT(post->id ? -1 : NOTIFICATION_TIMEOUT_MS);
 
-    int r = send_request(upstream, fetch, response, err);
+    int r = send_request(post, fetch, response, err);
     if (r < 0 || !post->id)
         return r;
-    if (!*upstream->version) /* only the answer to `initialize` begins a session */
+    if (!*post->version) /* only the answer to `initialize` begins a session */
         slice_copy(http_header(response, "Mcp-Session-Id"), http->session, sizeof(http->session));
     return read_reply(post, response, err);
 }
@@ -314,16 +310,16 @@ static void send_post(struct upstream *upstream, struct slice message, struct up
 {
     struct http *http = upstream->connection;
 
-    if (!call && http->posts.count >= POSTS_MAX)
+    if (!call && http->notifications.count >= POSTS_MAX)
         return;
     struct post *post = NEW(struct post);
-    post->upstream = upstream;
+    *post = post_in_session(upstream);
     post->id = call ? call->id : 0;
     buf_append(&post->body, message);
     mirror_add(&post->headers, "Content-Type", slice_of("application/json"));
     if (call && upstream->modern)
         mirror_request(&post->headers, call);
-    fiber_start(&http->posts, run_post, post);
+    fiber_start(call ? &http->calls : &http->notifications, run_post, post);
 }
 
 /* The legacy stream for what belongs to no request. A server need not have one. */
@@ -332,11 +328,12 @@ static void listen_for_events(void *argument)
     struct upstream *upstream = argument;
     struct http *http = upstream->connection;
     AUTO_RESPONSE struct http_response response = {0};
+    const struct post post = post_in_session(upstream);
     struct events events = {.retry_ms = RETRY_MS};
     struct error err;
 
     for (int64_t pause = RETRY_MS;; pause = MIN(2 * pause, RETRY_MS_MAX)) {
-        int r = open_events(upstream, &events, &response, &err);
+        int r = open_events(&post, &events, &response, &err);
 
         http->listener_tried = true;
         fiber_wake(&http->changed);
@@ -354,7 +351,7 @@ static void established(struct upstream *upstream)
 {
     struct http *http = upstream->connection;
 
-    if (upstream->modern || fiber_group_wait(&http->posts, 0) < 0)
+    if (upstream->modern || fiber_group_wait(&http->notifications, 0) < 0)
         return;
     SCOPED_TIMEOUT(COURTESY_MS);
     fiber_start(&http->listener, listen_for_events, upstream);
@@ -364,7 +361,10 @@ static void established(struct upstream *upstream)
 
 static int open_http(struct upstream *upstream, UNUSED struct error *err)
 {
-    upstream->connection = NEW(struct http);
+    struct http *http = upstream->connection = upstream->connection ?: NEW(struct http);
+
+    fiber_group_stop(&http->listener); /* that of a forgotten session */
+    http->listener_tried = false;
     return 0;
 }
 
@@ -377,10 +377,12 @@ static void close_http(struct upstream *upstream)
     if (!http)
         return;
     fiber_group_stop(&http->listener);
-    fiber_group_stop(&http->posts);
-    if (*http->session && !http->forgotten) {
+    fiber_group_stop(&http->calls);
+    fiber_group_stop(&http->notifications);
+    if (*http->session) {
+        const struct post post = post_in_session(upstream);
         SCOPED_TIMEOUT(COURTESY_MS);
-        send_request(upstream, (struct fetch){.method = "DELETE"}, &response, &ignored);
+        send_request(&post, (struct fetch){.method = "DELETE"}, &response, &ignored);
     }
     free(TAKE_PTR(upstream->connection));
 }

@@ -40,8 +40,15 @@ void upstream_end(struct upstream *upstream, int code, const char *why)
     wire_format_error(&news, code, why);
     wire_post(upstream->controller, "ended", buf_slice(&news), false);
     LIST_FOREACH(call, &upstream->calls, entry)
-        upstream_fail_call(call, call->not_run ? ESTALE : code, why);
+        upstream_fail_call(call, code, why);
+    fiber_wake(&upstream->changed);
     fiber_cancel(upstream->life);
+}
+
+void upstream_renew(struct upstream *upstream)
+{
+    upstream->ready = false;
+    fiber_wake(&upstream->changed);
 }
 
 static int establish(struct upstream *upstream, struct error *err)
@@ -49,6 +56,7 @@ static int establish(struct upstream *upstream, struct error *err)
     const struct transport *transport = upstream->transport;
     SCOPED_TIMEOUT(START_TIMEOUT_MS);
 
+    upstream->handshakes++;
     int r = transport->open(upstream, err) ?: upstream_probe(upstream, err);
     if (r == -ECONNRESET && !transport->carries_each_call) {
         transport->close(upstream);
@@ -69,22 +77,24 @@ static void report_ready(struct upstream *upstream)
                   upstream_capability(upstream, "logging").len ? ",\"logging\":true" : "");
 
     upstream->ready = true;
+    fiber_wake(&upstream->changed);
     wire_post(upstream->controller, "ready", slice_of(news), false);
 }
 
 void upstream_run(struct upstream *upstream)
 {
-    struct waitq never = {0};
     struct error err;
+    int r = 0;
 
-    int r = establish(upstream, &err);
-    if (r < 0 && fiber_status() == 0) {
-        log_line("cannot connect to the MCP server %s: %s", upstream->name, err.message);
-        upstream_end(upstream, r, err.message);
-    } else if (r == 0) {
+    while (fiber_status() == 0 && (r = establish(upstream, &err)) == 0) {
         report_ready(upstream);
         upstream_listen(upstream);
-        fiber_wait(&never);
+        while (upstream->ready && fiber_wait(&upstream->changed) == 0)
+            continue;
+    }
+    if (fiber_status() == 0) {
+        log_line("cannot connect to the MCP server %s: %s", upstream->name, err.message);
+        upstream_end(upstream, r, err.message);
     }
     upstream_end(upstream, ECANCELED, "the gateway's process was stopped; try again");
 
@@ -199,8 +209,12 @@ int upstream_call(struct upstream *upstream, struct upstream_call *call, struct 
 {
     AUTO_BUF struct buf request = {0};
 
+    /* The handshake's own calls are those of the fiber that runs the upstream. */
+    while (!upstream->ready && !upstream->ended && fiber_self() != upstream->life)
+        if (fiber_wait(&upstream->changed) < 0)
+            return error_sys(err, fiber_status(), "it is still starting");
     if (upstream->ended)
-        return error_set(err, upstream->ended, "%s", upstream->why.message);
+        return error_set(err, EIDRM, "%s", upstream->why.message);
     if (upstream->call_count >= CALLS_MAX)
         return error_set(err, EBUSY, "it has %d calls in flight; let some finish", CALLS_MAX);
 

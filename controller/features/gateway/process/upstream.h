@@ -20,8 +20,7 @@ struct upstream_call {
     struct slice result, error; /* within the reply: one of the two */
 
     int64_t id;
-    int outcome;  /* positive while it is open */
-    bool not_run; /* the server has turned it away unread */
+    int outcome; /* positive while it is open */
     struct error *err;
     struct fiber *carrier; /* the transport's, if the call has one to itself */
     struct waitq settled;
@@ -36,6 +35,8 @@ struct upstream {
     struct outbox *controller; /* for "pid", "ready", "notice" and "ended" */
 
     bool ready;
+    unsigned handshakes;
+    struct waitq changed;
     int ended; /* 0, or the errno that goes with `why` */
     struct error why;
 
@@ -73,6 +74,7 @@ void upstream_unref(struct upstream *upstream);
 /*
  * Succeeds if the server replied, even with an error. A call that is given up is cancelled at the
  * server. -EACCES asks for authorization, and -ESTALE says that the call has certainly not run.
+ * So does -EIDRM, which is for an upstream that had ended.
  */
 int upstream_call(struct upstream *upstream, struct upstream_call *call, struct error *err);
 

@@ -42,11 +42,20 @@ static struct mcp_request *likely_client(struct upstream *upstream, int64_t carr
     return NULL;
 }
 
-/* The id that the client sees holds the server's own, so nothing need be remembered. */
+/*
+ * The id that the client sees is this and then the server's own, so nothing need be remembered. A
+ * server counts afresh after each handshake, so an answer must not outlast one.
+ */
+static char *question_prefix(const struct upstream *upstream)
+{
+    return xasprintf("%s-%u-", upstream->lease, upstream->handshakes);
+}
+
 static void pass_question(struct upstream *upstream, struct mcp_request *client,
                           struct slice question, struct slice id)
 {
-    AUTO_FREE char *wrapped = xasprintf("%s%.*s", upstream->lease, (int)id.len, id.data);
+    AUTO_FREE char *prefix = question_prefix(upstream);
+    AUTO_FREE char *wrapped = xasprintf("%s%.*s", prefix, (int)id.len, id.data);
     AUTO_BUF struct buf message = {0};
 
     upstream->open_questions = MIN(upstream->open_questions + 1, QUESTIONS_MAX);
@@ -57,11 +66,11 @@ static void pass_question(struct upstream *upstream, struct mcp_request *client,
 void upstream_pass_answer(struct upstream *upstream, struct slice response)
 {
     AUTO_BUF struct buf wrapped = {0}, message = {0};
+    AUTO_FREE char *prefix = question_prefix(upstream);
 
     json_unquote(&wrapped, json_member(response, "id"));
     struct slice id = buf_slice(&wrapped);
-    if (!upstream->open_questions || upstream->ended || !slice_eat(&id, upstream->lease) ||
-        !mcp_is_id(id))
+    if (!upstream->open_questions || upstream->ended || !slice_eat(&id, prefix) || !mcp_is_id(id))
         return;
 
     /* Only these members go on: with a `method`, a response would be a request in disguise. */
