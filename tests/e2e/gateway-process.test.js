@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { after, test } from 'node:test';
 import { Gateway, textOf } from './support/gateway.js';
-import { until } from './support/host.js';
+import { eventually, until } from './support/host.js';
 import { childrenOf, describe, isAlive, kill, procFile } from './support/processes.js';
 import { Remote } from './support/remote.js';
 
@@ -39,8 +39,15 @@ function foundInMemory(pid, words) {
   return words.filter((word) => found.has(word));
 }
 
+/** Past the standard three. One may be closed while they are being read. */
 const socketsOf = (pid) =>
-  fs.readdirSync(`/proc/${pid}/fd`).filter((fd) => fd > 2).map((fd) => fs.readlinkSync(`/proc/${pid}/fd/${fd}`));
+  fs.readdirSync(`/proc/${pid}/fd`).filter((fd) => fd > 2).flatMap((fd) => {
+    try {
+      return fs.readlinkSync(`/proc/${pid}/fd/${fd}`);
+    } catch {
+      return [];
+    }
+  });
 
 test('it runs only while a server is in use', async () => {
   await berth.addStdio('first');
@@ -78,10 +85,10 @@ for (const [where, call] of Object.entries(callers)) {
 test('a call that a dying process never read is made again', async (t) => {
   await berth.loadFor(t, 'unread');
   await say('count');
-  const before = socketsOf(berth.pid).length;
+  const before = socketsOf(berth.pid);
   process.kill(gatewayOf(berth).pid, 'SIGSTOP');
   const call = callers['from outside']('count');
-  await until(() => socketsOf(berth.pid).length > before);
+  await until(() => socketsOf(berth.pid).some((target) => target.startsWith('socket:') && !before.includes(target)));
   await killGateway();
   assert.equal(textOf(await call), '1');
 });
@@ -117,9 +124,10 @@ test("it has no token, no other server's secret and none of the controller's des
   assert.doesNotMatch(procFile(pid, 'environ'), /(^|\0)(BERTH_|DOCKER_|KUBE|HOME=)/);
 
   // What is left are its link to the controller, that of its one server, and its event loop.
-  const held = socketsOf(pid).filter((target) => !/^(anon_inode|pipe):/.test(target));
-  assert.deepEqual(held.map((target) => target.split(':')[0]), ['socket', 'socket']);
-  assert.deepEqual(held.filter((target) => socketsOf(berth.pid).includes(target)), []);
+  // It closes the socket of a call only after the reply.
+  const held = () => socketsOf(pid).filter((target) => !/^(anon_inode|pipe):/.test(target));
+  await eventually(() => assert.deepEqual(held().map((target) => target.split(':')[0]), ['socket', 'socket']));
+  assert.deepEqual(held().filter((target) => socketsOf(berth.pid).includes(target)), []);
 });
 
 test('nothing is left after the controller is killed', async (t) => {

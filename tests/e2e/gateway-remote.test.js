@@ -1,6 +1,6 @@
 // The MCP gateway with HTTP servers: secrets, the address check and OAuth.
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, renameSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { ResourceUpdatedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
@@ -291,14 +291,12 @@ test('OAuth: one refresh for ten calls, and a passing failure loses nothing', as
 test('OAuth: tokens that cannot be saved still serve, and are saved when they can be', async (t) => {
   const remote = await startRemote(t, { oauth: true });
   const file = join(berth.dataDir, 'secrets.json');
-  const isSaved = () => readFileSync(file, 'utf8').includes(remote.refreshToken);
+  const isSaved = () => existsSync(file) && readFileSync(file, 'utf8').includes(remote.refreshToken);
+  // The old file is not put back, since it could land on one that has just been saved.
   const whileJammed = async (work) => {
-    renameSync(file, `${file}.aside`);
+    rmSync(file);
     mkdirSync(file);
-    await work().finally(() => {
-      rmdirSync(file);
-      renameSync(`${file}.aside`, file);
-    });
+    await work().finally(() => rmdirSync(file));
   };
   const countAfterRefresh = () => Object.assign(remote, { accessToken: undefined }) && count();
   await berth.setSecret('mcp:other:key', 'so that the file exists');
