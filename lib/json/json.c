@@ -194,6 +194,50 @@ cJSON *json_text(struct slice bytes)
     return string;
 }
 
+cJSON *json_string(const char *text)
+{
+    return text ? json_text(slice_of(text)) : cJSON_CreateNull();
+}
+
+cJSON *json_format(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    AUTO_FREE char *text = xvasprintf(format, args);
+    va_end(args);
+    return json_string(text);
+}
+
+cJSON *json_strings(const char *const *list)
+{
+    cJSON *array = cJSON_CreateArray();
+
+    while (list && *list)
+        json_append_string(array, *list++);
+    return array;
+}
+
+cJSON *json_int(int64_t value)
+{
+    /* cJSON prints fifteen digits, and calls that close enough. */
+    const int64_t printed_exactly = 999999999999999;
+
+    if (value >= -printed_exactly && value <= printed_exactly)
+        return cJSON_CreateNumber((double)value);
+
+    AUTO_FREE char *digits = xasprintf("%lld", (long long)value);
+    return cJSON_CreateRaw(digits);
+}
+
+cJSON *json_raw(struct slice text)
+{
+    AUTO_BUF struct buf line = {0};
+
+    json_append_line(&line, text);
+    return line.len ? cJSON_CreateRaw(buf_string(&line)) : cJSON_CreateNull();
+}
+
 void json_set(cJSON *object, const char *key, cJSON *value)
 {
     if (json_get(object, key))
@@ -202,50 +246,12 @@ void json_set(cJSON *object, const char *key, cJSON *value)
         cJSON_AddItemToObject(object, key, value);
 }
 
-void json_set_text(cJSON *object, const char *key, struct slice bytes)
+cJSON *json_set_fields(cJSON *object, const struct json_field *fields)
 {
-    json_set(object, key, json_text(bytes));
-}
-
-void json_set_string(cJSON *object, const char *key, const char *text)
-{
-    json_set(object, key, text ? json_text(slice_of(text)) : cJSON_CreateNull());
-}
-
-void json_set_format(cJSON *object, const char *key, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    AUTO_FREE char *text = xvasprintf(format, args);
-    va_end(args);
-    json_set_string(object, key, text);
-}
-
-void json_set_int(cJSON *object, const char *key, int64_t value)
-{
-    /* cJSON prints fifteen digits, and calls that close enough. */
-    const int64_t printed_exactly = 999999999999999;
-
-    if (value >= -printed_exactly && value <= printed_exactly) {
-        json_set(object, key, cJSON_CreateNumber((double)value));
-    } else {
-        AUTO_FREE char *digits = xasprintf("%lld", (long long)value);
-        json_set(object, key, cJSON_CreateRaw(digits));
-    }
-}
-
-void json_set_bool(cJSON *object, const char *key, bool value)
-{
-    json_set(object, key, cJSON_CreateBool(value));
-}
-
-void json_set_raw(cJSON *object, const char *key, struct slice text)
-{
-    AUTO_BUF struct buf line = {0};
-
-    json_append_line(&line, text);
-    json_set(object, key, line.len ? cJSON_CreateRaw(buf_string(&line)) : cJSON_CreateNull());
+    for (; fields->key; fields++)
+        if (fields->value)
+            json_set(object, fields->key, fields->value);
+    return object;
 }
 
 cJSON *json_append_object(cJSON *array)

@@ -37,19 +37,37 @@ int64_t json_get_int(const cJSON *object, const char *key, int64_t fallback);
 double json_get_number(const cJSON *object, const char *key, double fallback);
 bool json_get_bool(const cJSON *object, const char *key, bool fallback);
 
-/* A string of any bytes, with U+FFFD for each NUL and each byte that is not UTF-8. */
+/* New values. A string gets U+FFFD for each NUL and each byte that is not UTF-8. */
 cJSON *json_text(struct slice bytes);
+cJSON *json_string(const char *text); /* NULL gives null */
+cJSON *json_format(const char *format, ...) PRINTF(1);
+cJSON *json_strings(const char *const *list); /* an array; the list ends with NULL, or is NULL */
+cJSON *json_int(int64_t value);
+#define json_bool(value) cJSON_CreateBool((bool)(value))
+
+/* Checked JSON text, which is printed as it is. Getters do not see into it. */
+cJSON *json_raw(struct slice text);
 
 /* Replaces or adds a member, and takes `value`. */
 void json_set(cJSON *object, const char *key, cJSON *value);
-void json_set_text(cJSON *object, const char *key, struct slice bytes);
-void json_set_string(cJSON *object, const char *key, const char *text); /* NULL gives null */
-void json_set_format(cJSON *object, const char *key, const char *format, ...) PRINTF(3);
-void json_set_int(cJSON *object, const char *key, int64_t value);
-void json_set_bool(cJSON *object, const char *key, bool value);
+#define json_set_text(object, key, bytes) json_set(object, key, json_text(bytes))
+#define json_set_string(object, key, text) json_set(object, key, json_string(text))
+#define json_set_format(object, key, ...) json_set(object, key, json_format(__VA_ARGS__))
+#define json_set_int(object, key, value) json_set(object, key, json_int(value))
+#define json_set_bool(object, key, value) json_set(object, key, json_bool(value))
+#define json_set_raw(object, key, text) json_set(object, key, json_raw(text))
 
-/* Sets a member to checked JSON text, which is printed as it is. Getters do not see into it. */
-void json_set_raw(cJSON *object, const char *key, struct slice text);
+/*
+ * Several members at once, as in JSON_OF({"port", json_int(80)}, {"host", json_string(host)}).
+ * A member whose value is NULL is left out. Both give the object.
+ */
+#define JSON_SET(object, ...) json_set_fields(object, (const struct json_field[]){__VA_ARGS__, {0}})
+#define JSON_OF(...) JSON_SET(cJSON_CreateObject(), __VA_ARGS__)
+struct json_field {
+    const char *key;
+    cJSON *value;
+};
+cJSON *json_set_fields(cJSON *object, const struct json_field *fields);
 
 /* Appends a new object to `array` and returns it. */
 cJSON *json_append_object(cJSON *array);

@@ -1,7 +1,6 @@
 #include "lib/mcp/mcp.h"
 
 #include "lib/io/message_budget.h"
-#include "lib/mcp/mcp_built_in.h"
 
 /* Each has a stack, and batches multiply a transport's own limit. Past this, they take turns. */
 #define BATCH_ITEMS_AT_ONCE 1024
@@ -139,9 +138,8 @@ static int check_modern(struct mcp_request *request, struct error *err)
     if (r < 0 || streq(version, MCP_MODERN_VERSION) || mcp_is_legacy_version(slice_of(version)))
         return r;
 
-    AUTO_JSON cJSON *data = cJSON_CreateObject();
-    json_set(data, "supported", mcp_supported_versions());
-    json_set_string(data, "requested", version);
+    AUTO_JSON cJSON *data =
+        JSON_OF({"supported", mcp_supported_versions()}, {"requested", json_string(version)});
     json_print(&request->error_data, data);
     return mcp_fail(request, MCP_UNSUPPORTED_VERSION, err,
                     "protocol version %s is not supported; use %s", version, MCP_MODERN_VERSION);
@@ -360,11 +358,10 @@ void mcp_progress(struct mcp_request *request, const char *format, ...)
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
 
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params =
+        JSON_OF({"progressToken", json_raw(json_member(request->meta, "progressToken"))},
+                {"progress", json_int(++request->progress)}, {"message", json_string(message)});
     AUTO_BUF struct buf text = {0};
-    json_set_raw(params, "progressToken", json_member(request->meta, "progressToken"));
-    json_set_int(params, "progress", ++request->progress);
-    json_set_string(params, "message", message);
     json_print(&text, params);
     mcp_notify(request, "notifications/progress", buf_slice(&text));
 }

@@ -62,6 +62,8 @@ struct mcp_method {
     unsigned flags;
 };
 
+extern const struct mcp_method mcp_built_in_methods[];
+
 struct mcp_server {
     const char *name;
     const char *instructions;
@@ -107,6 +109,7 @@ bool mcp_is_behind(const struct mcp_server *server, size_t backlog);
 bool mcp_wants_stream(const struct mcp_server *server, struct slice message);
 
 bool mcp_is_legacy_version(struct slice version);
+cJSON *mcp_supported_versions(void); /* an array for the caller to free, newest first */
 
 /* Whether unchecked JSON text is fit to be echoed as a request id or a progress token. */
 bool mcp_is_id(struct slice id);

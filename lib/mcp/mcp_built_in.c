@@ -1,5 +1,6 @@
-#include "lib/mcp/mcp_built_in.h"
+/* The protocol versions, and the methods that every server answers. */
 #include "lib/base/version.h"
+#include "lib/mcp/mcp.h"
 
 static const char *const legacy_versions[] = {MCP_LEGACY_VERSION, "2025-06-18", "2025-03-26",
                                               "2024-11-05"};
@@ -22,21 +23,14 @@ cJSON *mcp_supported_versions(void)
 
 static cJSON *identify(const struct mcp_server *server)
 {
-    cJSON *info = cJSON_CreateObject();
-
-    json_set_string(info, "name", server->name);
-    json_set_string(info, "version", BERTH_VERSION);
-    return info;
+    return JSON_OF({"name", json_string(server->name)}, {"version", json_string(BERTH_VERSION)});
 }
 
 static cJSON *describe(const struct mcp_server *server)
 {
-    cJSON *result = cJSON_CreateObject();
-
-    json_set_raw(result, "capabilities", slice_of(server->capabilities));
-    if (server->instructions)
-        json_set_string(result, "instructions", server->instructions);
-    return result;
+    return JSON_OF(
+        {"capabilities", json_raw(slice_of(server->capabilities))},
+        {"instructions", server->instructions ? json_string(server->instructions) : NULL});
 }
 
 static int handle_initialize(struct mcp_request *request, UNUSED struct error *err)
@@ -72,11 +66,11 @@ static int handle_ping(UNUSED struct mcp_request *request, UNUSED struct error *
 /* A server whose lists never change agrees to no notifications, and keeps the stream open. */
 static int handle_listen(struct mcp_request *request, UNUSED struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params =
+        JSON_OF({"_meta", JSON_OF({MCP_META("subscriptionId"), json_raw(request->id)})});
     AUTO_BUF struct buf text = {0};
     struct waitq never = {0};
 
-    json_set_raw(cJSON_AddObjectToObject(params, "_meta"), MCP_META("subscriptionId"), request->id);
     json_print(&request->result, params);
     cJSON_AddObjectToObject(params, "notifications");
     json_print(&text, params);

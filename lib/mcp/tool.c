@@ -116,21 +116,17 @@ void call_set_result(struct call *call, cJSON *result)
 
 void call_add_text(struct call *call, struct slice text)
 {
-    cJSON *block = json_append_object(call->blocks);
-
-    json_set_string(block, "type", "text");
-    json_set_text(block, "text", text);
+    JSON_SET(json_append_object(call->blocks), {"type", json_string("text")},
+             {"text", json_text(text)});
 }
 
 void call_add_image(struct call *call, const char *mime_type, struct slice bytes)
 {
-    cJSON *block = json_append_object(call->blocks);
     AUTO_BUF struct buf data = {0};
 
     base64_append(&data, bytes);
-    json_set_string(block, "type", "image");
-    json_set_text(block, "data", buf_slice(&data));
-    json_set_string(block, "mimeType", mime_type);
+    JSON_SET(json_append_object(call->blocks), {"type", json_string("image")},
+             {"data", json_text(buf_slice(&data))}, {"mimeType", json_string(mime_type)});
 }
 
 /* `result` is NULL when the blocks stand alone. */
@@ -186,9 +182,8 @@ void tool_reply(struct mcp_request *request, const cJSON *result)
 
 void tool_refuse(struct mcp_request *request, const char *message)
 {
-    AUTO_JSON cJSON *result = cJSON_CreateObject();
+    AUTO_JSON cJSON *result = JSON_OF({"error", json_string(message)});
 
-    json_set_string(result, "error", message);
     format_reply(request, result, NULL, true);
 }
 

@@ -24,12 +24,8 @@ static cJSON *describe_object(const struct param *params, bool routed);
 
 static cJSON *describe_type(enum param_type type, const char *const *choices)
 {
-    cJSON *schema = cJSON_CreateObject();
-
-    json_set_string(schema, "type", types[type].schema_type);
-    for (cJSON *list = choices ? cJSON_AddArrayToObject(schema, "enum") : NULL; list && *choices;)
-        json_append_string(list, *choices++);
-    return schema;
+    return JSON_OF({"type", json_string(types[type].schema_type)},
+                   {"enum", choices ? json_strings(choices) : NULL});
 }
 
 static cJSON *describe_param(const struct param *param)
@@ -71,18 +67,14 @@ static cJSON *describe_object(const struct param *params, bool routed)
 
 cJSON *tool_describe(const struct tool *tool, bool routed)
 {
-    cJSON *entry = cJSON_CreateObject();
+    cJSON *hints = JSON_OF({"readOnlyHint", json_bool(tool->hints & TOOL_READ_ONLY)},
+                           {"destructiveHint", json_bool(tool->hints & TOOL_DESTRUCTIVE)},
+                           {"idempotentHint", json_bool(tool->hints & TOOL_IDEMPOTENT)},
+                           {"openWorldHint", json_bool(tool->hints & TOOL_OPEN_WORLD)});
 
-    json_set_string(entry, "name", tool->name);
-    json_set_string(entry, "description", tool->description);
-    json_set(entry, "inputSchema", describe_object(tool->params, routed));
-
-    cJSON *hints = cJSON_AddObjectToObject(entry, "annotations");
-    json_set_bool(hints, "readOnlyHint", tool->hints & TOOL_READ_ONLY);
-    json_set_bool(hints, "destructiveHint", tool->hints & TOOL_DESTRUCTIVE);
-    json_set_bool(hints, "idempotentHint", tool->hints & TOOL_IDEMPOTENT);
-    json_set_bool(hints, "openWorldHint", tool->hints & TOOL_OPEN_WORLD);
-    return entry;
+    return JSON_OF({"name", json_string(tool->name)},
+                   {"description", json_string(tool->description)},
+                   {"inputSchema", describe_object(tool->params, routed)}, {"annotations", hints});
 }
 
 /* Models write "30" for 30, and 30 for "30". Returns the value that `parent` now holds. */
