@@ -71,8 +71,6 @@ const struct cli_verb client_call_verb = {
     .operands = "TOOL [JSON|-]",
     .summary = "Call one tool of the running agent and print its result.",
     .example = "berth-agent call file_read '{\"path\": \"README.md\"}'",
-    .min_operands = 1,
-    .max_operands = 2,
     .run = run_call,
 };
 
@@ -98,8 +96,6 @@ const struct cli_verb client_exec_verb = {
     .summary = "Run a command as a job of the running agent, and pass on its exit code.",
     .example = "berth-agent exec -- make test",
     .options = ATTACH_EXEC_OPTIONS,
-    .min_operands = 1,
-    .max_operands = CLI_ANY_NUMBER,
     .run = run_exec,
 };
 

@@ -75,7 +75,5 @@ const struct cli_verb git_helper_program = {
     .operands = "REMOTE URL",
     .summary = "Fetches through the Berth controller. Git runs this.",
     .example = "git fetch origin",
-    .min_operands = 2,
-    .max_operands = 2,
     .run = run_helper,
 };

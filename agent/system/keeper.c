@@ -310,6 +310,5 @@ const struct cli_verb keeper_verb = {
     .operands = "[FACT=VALUE...]",
     .summary = "Configure and run dockerd. Init runs this.",
     .example = "berth-agent " KEEPER_VERB " mtu=1500 block=172.30.0.0",
-    .max_operands = CLI_ANY_NUMBER,
     .run = run,
 };

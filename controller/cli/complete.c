@@ -35,11 +35,7 @@ static const struct source {
 };
 
 struct completion {
-    const struct cli_verb *path[CLI_DEPTH_MAX];
-    size_t depth;
-    struct cli line;                   /* what precedes the cursor's word */
-    const struct cli_option *awaiting; /* the option whose value that word is */
-    bool options_ended;
+    struct cli line;   /* what precedes the cursor's word */
     struct slice kept; /* the word's "--option=" */
     const char *begun; /* the rest of it */
     struct buf answer;
@@ -68,16 +64,15 @@ static void offer_from_controller(struct completion *completion, const struct so
     AUTO_STREAM struct stream *daemon = NULL;
     AUTO_JSON cJSON *result = NULL;
     const cJSON *each;
-    struct error err;
 
     /* Only an assistant's session lists tools. */
     struct client_session session = {.as_it_is = true, .is_assistant = source->method != NULL};
-    if (client_connect(&completion->line, &session, &daemon, &err) < 0)
+    if (client_connect(&completion->line, &session, &daemon, IGNORE_ERROR) < 0)
         return;
     if (source->tool)
-        rpc_call_tool(daemon, source->tool, NULL, NULL, &result, &err);
+        rpc_call_tool(daemon, source->tool, NULL, NULL, &result, IGNORE_ERROR);
     else
-        rpc_call(daemon, source->method, NULL, &result, &err);
+        rpc_call(daemon, source->method, NULL, &result, IGNORE_ERROR);
 
     const cJSON *list = source->tool ? result : json_get(result, "tools");
     cJSON_ArrayForEach(each, list)
@@ -103,7 +98,7 @@ static bool is_literal(struct slice word)
 /* `form` is a placeholder or a literal, or several between bars. */
 static void offer_values(struct completion *completion, struct slice form)
 {
-    const char *group = completion->depth > 1 ? completion->path[1]->name : NULL;
+    const char *group = completion->line.depth > 1 ? completion->line.path[1]->name : NULL;
     struct slice word;
 
     while (slice_split(&form, '|', &word)) {
@@ -152,79 +147,43 @@ static void offer_operand(struct completion *completion, struct slice usage)
 
 static void offer_options(struct completion *completion)
 {
-    for (size_t i = completion->depth; i > 0; i--) {
-        for (const struct cli_option *option = completion->path[i - 1]->options;
-             option && option->name; option++) {
-            AUTO_FREE char *flag = xasprintf("--%s", option->name);
+    for (const struct cli_option **option = completion->line.options; *option; option++) {
+        AUTO_FREE char *flag = xasprintf("--%s", (*option)->name);
 
-            if (option->help)
-                offer(completion, slice_of(flag), option->help);
-        }
+        if ((*option)->help)
+            offer(completion, slice_of(flag), (*option)->help);
     }
-    offer(completion, slice_of("--help"), "show help");
-    offer(completion, slice_of("--version"), "show the version");
 }
 
-/* The option that "--name", "--name=value" or "-x" means, or NULL. */
-static const struct cli_option *find_option(const struct completion *completion, const char *word)
+/* For a word such as "--name=value". */
+static void offer_attached_values(struct completion *completion, const char *word)
 {
     struct slice name = SLICE(word, strcspn(word, "="));
-    bool is_long = slice_eat(&name, "--");
 
-    for (size_t i = completion->depth; i > 0; i--)
-        for (const struct cli_option *option = completion->path[i - 1]->options;
-             option && option->name; option++)
-            if (is_long ? slice_is(name, option->name) : word[1] == option->letter && !word[2])
-                return option;
-    return NULL;
-}
-
-/* False if the words name no verb. Values are kept, since --data-dir says whom to ask. */
-static bool read_words(struct completion *completion, char **words, int count)
-{
-    struct cli *line = &completion->line;
-    struct cli_given *given = line->given;
-
-    for (char **word = words; word < words + count; word++) {
-        if (completion->awaiting) {
-            *given++ = (struct cli_given){TAKE_PTR(completion->awaiting)->name, *word};
-        } else if (!completion->options_ended && strcmp(*word, "--") == 0) {
-            completion->options_ended = true;
-        } else if (!completion->options_ended && (*word)[0] == '-' && (*word)[1]) {
-            const struct cli_option *option = find_option(completion, *word);
-            const char *equals = strchr(*word, '=');
-
-            if (option && option->value && equals)
-                *given++ = (struct cli_given){option->name, equals + 1};
-            else if (option && option->value)
-                completion->awaiting = option;
-        } else if (!line->verb->verbs) {
-            line->operands[line->operand_count++] = *word;
-        } else if ((line->verb = cli_find_verb(line->verb, *word))) {
-            completion->path[completion->depth++] = line->verb;
-        } else {
-            return false;
+    completion->kept = SLICE(word, name.len + 1);
+    completion->begun = word + completion->kept.len;
+    slice_eat(&name, "--");
+    for (const struct cli_option **option = completion->line.options; *option; option++) {
+        if (slice_is(name, (*option)->name)) {
+            offer_values(completion, slice_of((*option)->value));
+            return;
         }
     }
-    return true;
 }
 
-static void offer_for(struct completion *completion, const char *word)
+static void offer_for(struct completion *completion, const char *word, bool is_option)
 {
     const struct cli_verb *verb = completion->line.verb;
-    bool is_option = word[0] == '-' && !completion->awaiting && !completion->options_ended;
-    const char *equals = is_option ? strchr(word, '=') : NULL;
-    const struct cli_option *option = equals ? find_option(completion, word) : completion->awaiting;
 
-    completion->begun = equals ? equals + 1 : word;
-    completion->kept = SLICE(word, (size_t)(completion->begun - word));
-    if (option)
-        offer_values(completion, slice_of(option->value));
-    else if (is_option && !equals)
+    if (completion->line.awaiting)
+        offer_values(completion, slice_of(completion->line.awaiting->value));
+    else if (is_option && strchr(word, '='))
+        offer_attached_values(completion, word);
+    else if (is_option)
         offer_options(completion);
-    else if (!is_option && !verb->verbs)
+    else if (!verb->verbs)
         offer_operand(completion, slice_of(verb->operands));
-    else if (!is_option)
+    else
         for (const struct cli_verb *const *sub = verb->verbs; *sub; sub++)
             if (!(*sub)->hidden)
                 offer(completion, slice_of((*sub)->name), (*sub)->summary);
@@ -232,19 +191,24 @@ static void offer_for(struct completion *completion, const char *word)
 
 static int run_complete(const struct cli *cli, struct error *err)
 {
-    int before = cli->operand_count - 1;
-    AUTO_FREE char **operands = xcalloc((size_t)cli->operand_count, sizeof(*operands));
-    AUTO_FREE struct cli_given *given = xcalloc((size_t)cli->operand_count, sizeof(*given));
-    struct completion completion = {
-        .path = {cli->program},
-        .depth = 1,
-        .line = {.verb = cli->program, .operands = operands, .given = given},
-    };
+    int count = cli->operand_count;
+    AUTO_FREE char **argv = xcalloc((size_t)count + 1, sizeof(*argv));
+    const char *word = cli->operands[count - 1];
+    struct completion completion = {.line.unfinished = true, .begun = word};
+    bool is_option = word[0] == '-';
 
-    if (read_words(&completion, cli->operands, before))
-        offer_for(&completion, cli->operands[before]);
+    /* The line as the program would be given it, without the last word. */
+    argv[0] = (char *)cli->path[0]->name;
+    for (int i = 1; i < count; i++) {
+        argv[i] = cli->operands[i - 1];
+        is_option &= !streq(argv[i], "--");
+    }
+    if (cli_parse(cli->path[0], count, argv, &completion.line, err) == 0 ||
+        completion.line.awaiting)
+        offer_for(&completion, word, is_option);
     int r = cli_print(buf_slice(&completion.answer), err);
     buf_free(&completion.answer);
+    free(completion.line.given);
     return r;
 }
 
@@ -253,8 +217,6 @@ const struct cli_verb complete_verb = {
     .operands = "-- WORD...",
     .summary = "Print what the last word of a command line could become.",
     .example = "berth complete -- workspace re",
-    .min_operands = 1,
-    .max_operands = CLI_ANY_NUMBER,
     .hidden = true,
     .run = run_complete,
 };

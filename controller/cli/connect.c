@@ -186,7 +186,5 @@ const struct cli_verb connect_verb = {
     .options = CLI_OPTIONS(
         {"http", NULL, "use the URL and the token, not `berth stdio`, as chatgpt does anyway", 0},
         {"workspace", "WORKSPACE", "confine the client to this one workspace", 0}),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_connect,
 };

@@ -78,7 +78,5 @@ const struct cli_verb call_verb = {
     .operands = "TOOL [JSON|-]",
     .summary = "Call one tool and print its result.",
     .example = "berth call workspace_exec '{\"command\": \"uname -a\"}'",
-    .min_operands = 1,
-    .max_operands = 2,
     .run = run_call,
 };

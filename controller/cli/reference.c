@@ -197,7 +197,7 @@ static int run_reference(const struct cli *cli, struct error *err)
         if (streq(formats[i].name, cli->operands[0])) {
             struct page page = {&formats[i], {0}};
 
-            put_page(&page, cli->program);
+            put_page(&page, cli->path[0]);
             int r = cli_print(buf_slice(&page.text), err);
             buf_free(&page.text);
             return r;
@@ -211,8 +211,6 @@ const struct cli_verb reference_verb = {
     .operands = "man|markdown",
     .summary = "Print the reference of this command line.",
     .example = "berth reference man | man -l -",
-    .min_operands = 1,
-    .max_operands = 1,
     .hidden = true,
     .run = run_reference,
 };

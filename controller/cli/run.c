@@ -20,8 +20,6 @@ const struct cli_verb exec_verb = {
     .summary = "Run a command in a workspace, and pass on its output and exit code.",
     .example = "berth exec default -- make test",
     .options = ATTACH_EXEC_OPTIONS,
-    .min_operands = 2,
-    .max_operands = CLI_ANY_NUMBER,
     .run = run_exec,
 };
 
@@ -31,8 +29,6 @@ const struct cli_verb shell_verb = {
     .summary = "Open an interactive shell in a workspace.",
     .example = "berth shell default",
     .options = CLI_OPTIONS(ATTACH_OPTION_CWD, ATTACH_OPTION_ENV),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_exec,
 };
 
@@ -47,7 +43,5 @@ const struct cli_verb logs_verb = {
     .summary = "Print the output of a job or a service; by default, of the latest command.",
     .example = "berth logs -f default",
     .options = CLI_OPTIONS({"follow", NULL, "go on printing until it ends", 'f'}),
-    .min_operands = 1,
-    .max_operands = 2,
     .run = run_logs,
 };

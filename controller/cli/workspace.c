@@ -65,7 +65,6 @@ static const struct cli_verb create_verb = {
     .summary = "Create a workspace and start it.",
     .example = "berth workspace create shop --memory 2g",
     .options = create_options,
-    .max_operands = 1,
     .run = run_create,
 };
 
@@ -95,7 +94,6 @@ static const struct cli_verb stop_workspace_verb = {
     .operands = "[WORKSPACE]",
     .summary = "Shut a workstation down, and keep its three folders.",
     .example = "berth workspace stop shop",
-    .max_operands = 1,
     .run = run_stop,
 };
 
@@ -113,8 +111,6 @@ static const struct cli_verb destroy_verb = {
     .operands = "WORKSPACE",
     .summary = "Remove a workspace's runtime. Its files stay until they are pruned.",
     .example = "berth workspace destroy shop",
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_destroy,
 };
 
@@ -136,8 +132,6 @@ static const struct cli_verb restore_verb = {
     .example = "berth workspace restore shop --name old-shop",
     .options = CLI_OPTIONS({"name", "NAME", "another name, if its own has been taken", 0},
                            OPTION_MAKE_MISSING),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_restore,
 };
 
@@ -165,7 +159,6 @@ static const struct cli_verb recreate_verb = {
                            {"profile", "PROFILE", "change to workstation or hardened", 0},
                            OPTION_FORCE, OPTION_MAKE_MISSING,
                            {"move", NULL, "take it over from an engine that is gone", 0}),
-    .max_operands = 1,
     .run = run_recreate,
 };
 
@@ -222,8 +215,6 @@ static const struct cli_verb attach_verb = {
     .example = "berth workspace attach vsock:3:1024 --name vm --token-file vm.token",
     .options = CLI_OPTIONS({"name", "NAME", "its name, if not \"attached\"", 0},
                            {"token-file", "FILE", "the token that its agent was given", 0}),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_attach,
 };
 

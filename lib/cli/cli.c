@@ -13,23 +13,13 @@
 #define EXIT_MISUSE 2
 #define FIRST_LONG_OPTION 256 /* getopt's codes, past every letter */
 
-/* The way from the program to the verb that was named. */
-struct invocation {
-    const struct cli_verb *path[CLI_DEPTH_MAX];
-    size_t depth;
-    struct cli cli;
-    bool help, version;
-};
+static const struct cli_option standard_options[] = {
+    {"help", NULL, "show this help", 'h'}, {"version", NULL, "show the version", 0}, {0}};
 
-static const struct cli_verb *current(const struct invocation *invocation)
+static void print_path(FILE *out, const struct cli *cli)
 {
-    return invocation->path[invocation->depth - 1];
-}
-
-static void print_path(FILE *out, const struct invocation *invocation)
-{
-    for (size_t i = 0; i < invocation->depth; i++)
-        fprintf(out, "%s%s", i ? " " : "", invocation->path[i]->name);
+    for (size_t i = 0; i < cli->depth; i++)
+        fprintf(out, "%s%s", i ? " " : "", cli->path[i]->name);
 }
 
 static void print_option(FILE *out, const struct cli_option *option)
@@ -41,12 +31,12 @@ static void print_option(FILE *out, const struct cli_option *option)
         fprintf(out, "  %3s --%-24s %s\n", option->letter ? letter : "", form, option->help);
 }
 
-static void print_help(FILE *out, const struct invocation *invocation)
+static void print_help(FILE *out, const struct cli *cli)
 {
-    const struct cli_verb *verb = current(invocation);
+    const struct cli_verb *verb = cli->verb;
 
     fputs("Usage: ", out);
-    print_path(out, invocation);
+    print_path(out, cli);
     fprintf(out, " %s[OPTIONS] %s\n\n%s\n", verb->verbs ? "COMMAND " : "", verb->operands ?: "",
             verb->summary);
     if (verb->verbs)
@@ -58,26 +48,26 @@ static void print_help(FILE *out, const struct invocation *invocation)
     fputs("\nOptions:\n", out);
     for (const struct cli_option *option = verb->options; option && option->name; option++)
         print_option(out, option);
-    print_option(out, &(struct cli_option){"help", NULL, "show this help", 'h'});
+    print_option(out, &standard_options[0]);
     if (verb->example)
         fprintf(out, "\nExample:\n  %s\n", verb->example);
 }
 
-/* What getopt_long needs to know of every option on the path. */
+/* What getopt_long needs to know of cli->options. */
 struct option_table {
-    const struct cli_option *options[CLI_OPTIONS_MAX];
     struct option longs[CLI_OPTIONS_MAX + 1];
     char letters[2 * CLI_OPTIONS_MAX + 3];
     size_t count;
 };
 
-static void add_options(struct option_table *table, const struct cli_option *options)
+static void add_options(struct cli *cli, struct option_table *table,
+                        const struct cli_option *options)
 {
     for (const struct cli_option *option = options; option && option->name; option++) {
         size_t end = strlen(table->letters);
 
         assert(table->count < CLI_OPTIONS_MAX);
-        table->options[table->count] = option;
+        cli->options[table->count] = option;
         table->longs[table->count] = (struct option){option->name, option->value != NULL, NULL,
                                                      FIRST_LONG_OPTION + (int)table->count};
         table->count++;
@@ -86,135 +76,146 @@ static void add_options(struct option_table *table, const struct cli_option *opt
     }
 }
 
-static const struct cli_option *option_for(const struct option_table *table, int code)
+static const struct cli_option *option_for(const struct cli *cli, int code)
 {
-    for (size_t i = 0; i < table->count; i++)
-        if (code == table->longs[i].val || code == table->options[i]->letter)
-            return table->options[i];
+    for (int i = 0; cli->options[i]; i++)
+        if (code == FIRST_LONG_OPTION + i || code == cli->options[i]->letter)
+            return cli->options[i];
     return NULL;
 }
 
-/* Leaves the operands in invocation->cli. A group's options end at the name of its verb. */
-static int parse_options(struct invocation *invocation, int argc, char **argv, struct error *err)
+/* Takes the options out of cli->operands. A group's options end at the name of its verb. */
+static int parse_options(struct cli *cli, struct error *err)
 {
     struct option_table table = {0};
-    struct cli_given *given = invocation->cli.given;
-    const struct cli_option *standard = CLI_OPTIONS({"help", .letter = 'h'}, {.name = "version"});
+    struct cli_given *given = cli->given;
+    char **argv = cli->operands;
 
-    snprintf(table.letters, sizeof(table.letters), "%s:", current(invocation)->verbs ? "+" : "");
-    for (size_t i = invocation->depth; i > 0; i--)
-        add_options(&table, invocation->path[i - 1]->options);
-    add_options(&table, standard);
+    snprintf(table.letters, sizeof(table.letters), "%s:", cli->verb->verbs ? "+" : "");
+    for (size_t i = cli->depth; i > 0; i--)
+        add_options(cli, &table, cli->path[i - 1]->options);
+    add_options(cli, &table, standard_options);
     while (given->name)
         given++;
 
     optind = 0;
-    for (int code; (code = getopt_long(argc, argv, table.letters, table.longs, NULL)) != -1;) {
-        const struct cli_option *option = option_for(&table, code);
+    for (int code;
+         (code = getopt_long(cli->operand_count, argv, table.letters, table.longs, NULL)) != -1;) {
+        const struct cli_option *option = option_for(cli, code);
 
-        if (code == ':')
+        if (code == ':') {
+            cli->awaiting = option_for(cli, optopt);
             return error_set(err, CLI_EUSAGE, "%s needs a value", argv[optind - 1]);
-        if (!option && optopt && optopt < FIRST_LONG_OPTION)
+        }
+        if (option)
+            *given++ = (struct cli_given){option->name, option->value ? optarg : ""};
+        else if (!cli->unfinished && optopt && optopt < FIRST_LONG_OPTION)
             return error_set(err, CLI_EUSAGE, "unknown option -%c", optopt);
-        if (!option)
+        else if (!cli->unfinished)
             return error_set(err, CLI_EUSAGE, "unknown option %s", argv[optind - 1]);
-        invocation->help |= option == &standard[0];
-        invocation->version |= option == &standard[1];
-        *given++ = (struct cli_given){option->name, option->value ? optarg : ""};
     }
-    invocation->cli.operands = argv + optind;
-    invocation->cli.operand_count = argc - optind;
+    cli->operands += optind;
+    cli->operand_count -= optind;
     return 0;
 }
 
-const struct cli_verb *cli_find_verb(const struct cli_verb *group, const char *name)
+static int descend(struct cli *cli, const char *name, struct error *err)
 {
-    for (const struct cli_verb *const *verb = group->verbs; *verb; verb++)
-        if (streq((*verb)->name, name) || streq((*verb)->alias, name))
-            return *verb;
-    return NULL;
-}
-
-static int descend(struct invocation *invocation, const char *name, struct error *err)
-{
-    const struct cli_verb *found = cli_find_verb(current(invocation), name);
     struct suggestion nearest = {.wanted = name};
 
-    if (found) {
-        assert(invocation->depth < CLI_DEPTH_MAX);
-        invocation->cli.verb = invocation->path[invocation->depth++] = found;
-        return 0;
-    }
-    for (const struct cli_verb *const *verb = current(invocation)->verbs; *verb; verb++)
+    assert(cli->depth < CLI_DEPTH_MAX);
+    for (const struct cli_verb *const *verb = cli->verb->verbs; *verb; verb++) {
+        if (streq((*verb)->name, name) || streq((*verb)->alias, name)) {
+            cli->verb = cli->path[cli->depth++] = *verb;
+            return 0;
+        }
         if (!(*verb)->hidden)
             suggest_offer(&nearest, (*verb)->name);
+    }
     return error_set(err, CLI_EUSAGE, "unknown command \"%s\"; did you mean \"%s\"?", name,
                      nearest.best);
 }
 
-static int parse(struct invocation *invocation, int argc, char **argv, struct error *err)
-{
-    const struct cli *cli = &invocation->cli;
-
-    int r = parse_options(invocation, argc, argv, err);
-    while (r == 0 && current(invocation)->verbs && cli->operand_count > 0)
-        r = descend(invocation, cli->operands[0], err)
-                ?: parse_options(invocation, cli->operand_count, cli->operands, err);
-    return r;
-}
-
-static int run_verb(const struct invocation *invocation, struct error *err)
-{
-    const struct cli_verb *verb = current(invocation);
-    const struct cli *cli = &invocation->cli;
-
-    if (invocation->version) {
-        printf("%s %s\n", invocation->path[0]->name, BERTH_VERSION);
-        return 0;
-    }
-    if (invocation->help || !verb->run) {
-        print_help(invocation->help ? stdout : stderr, invocation);
-        return invocation->help ? 0 : EXIT_MISUSE;
-    }
-    if (cli->operand_count < verb->min_operands)
-        return error_set(err, CLI_EUSAGE, "expected %s", verb->operands);
-    if (verb->max_operands != CLI_ANY_NUMBER && cli->operand_count > verb->max_operands)
-        return error_set(err, CLI_EUSAGE, "unexpected \"%s\"", cli->operands[verb->max_operands]);
-    return verb->run(cli, err);
-}
-
-static int run_program(void *argument)
-{
-    struct invocation *invocation = argument;
-    struct error err = {""};
-
-    int r = parse(invocation, invocation->cli.operand_count, invocation->cli.operands, &err)
-                ?: run_verb(invocation, &err);
-    if (r >= 0)
-        return r;
-
-    utf8_mask_controls(err.message, strlen(err.message), "\n");
-    print_path(stderr, invocation);
-    fprintf(stderr, ": %s\n", err.message);
-    if (r != -CLI_EUSAGE)
-        return EXIT_FAILURE;
-    fputs("Try '", stderr);
-    print_path(stderr, invocation);
-    fputs(" --help'.\n", stderr);
-    return EXIT_MISUSE;
-}
-
-int cli_main(const struct cli_verb *program, int argc, char **argv)
+int cli_parse(const struct cli_verb *program, int argc, char **argv, struct cli *cli,
+              struct error *err)
 {
     /* Each option takes at least one character of the command line. */
     size_t most_options = 1;
     for (int i = 0; i < argc; i++)
         most_options += argv[i][0] == '-' ? strlen(argv[i]) : 0;
 
-    AUTO_FREE struct cli_given *given = xcalloc(most_options, sizeof(*given));
-    struct invocation invocation = {
-        .path = {program}, .depth = 1, .cli = {program, argv, argc, given, program}};
-    return fiber_main(run_program, &invocation);
+    *cli = (struct cli){program,
+                        argv,
+                        argc,
+                        xcalloc(most_options, sizeof(*cli->given)),
+                        .path = {program},
+                        .depth = 1,
+                        .unfinished = cli->unfinished};
+    int r = parse_options(cli, err);
+    while (r == 0 && cli->verb->verbs && cli->operand_count > 0)
+        r = descend(cli, cli->operands[0], err) ?: parse_options(cli, err);
+    return r;
+}
+
+/* By a usage line such as "NAME [-- ARGUMENT...]". Of several between bars, the first counts. */
+static int check_operands(const struct cli *cli, struct error *err)
+{
+    struct slice rest = slice_of(cli->verb->operands), word;
+    int least = 0, most = 0;
+
+    while (slice_split(&rest, ' ', &word) && !slice_is(word, "|")) {
+        if (slice_is(word, "--"))
+            continue;
+        least += !slice_starts_with(word, "[") && !slice_ends_with(word, "]");
+        most += slice_contains(word, "...") ? cli->operand_count : 1;
+    }
+    if (cli->operand_count < least)
+        return error_set(err, CLI_EUSAGE, "expected %s", cli->verb->operands);
+    if (cli->operand_count > most)
+        return error_set(err, CLI_EUSAGE, "unexpected \"%s\"", cli->operands[most]);
+    return 0;
+}
+
+static int run_verb(const struct cli *cli, struct error *err)
+{
+    bool help = cli_option(cli, "help");
+
+    if (cli_option(cli, "version")) {
+        printf("%s %s\n", cli->path[0]->name, BERTH_VERSION);
+        return 0;
+    }
+    if (help || !cli->verb->run) {
+        print_help(help ? stdout : stderr, cli);
+        return help ? 0 : EXIT_MISUSE;
+    }
+    return check_operands(cli, err) ?: cli->verb->run(cli, err);
+}
+
+static int run_program(void *argument)
+{
+    struct cli *cli = argument;
+    struct error err = {""};
+
+    int r =
+        cli_parse(cli->verb, cli->operand_count, cli->operands, cli, &err) ?: run_verb(cli, &err);
+    free(cli->given);
+    if (r >= 0)
+        return r;
+
+    utf8_mask_controls(err.message, strlen(err.message), "\n");
+    print_path(stderr, cli);
+    fprintf(stderr, ": %s\n", err.message);
+    if (r != -CLI_EUSAGE)
+        return EXIT_FAILURE;
+    fputs("Try '", stderr);
+    print_path(stderr, cli);
+    fputs(" --help'.\n", stderr);
+    return EXIT_MISUSE;
+}
+
+int cli_main(const struct cli_verb *program, int argc, char **argv)
+{
+    return fiber_main(run_program, &(struct cli){program, argv, .operand_count = argc});
 }
 
 const char *cli_option(const struct cli *cli, const char *name)

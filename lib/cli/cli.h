@@ -8,7 +8,6 @@
 
 #define CLI_OPTIONS_MAX 96
 #define CLI_DEPTH_MAX 4 /* verbs within groups, counting the program */
-#define CLI_ANY_NUMBER (-1)
 
 /* A handler that fails with this errno is reported as misuse. */
 #define CLI_EUSAGE EDOM
@@ -30,12 +29,11 @@ struct cli;
 struct cli_verb {
     const char *name;
     const char *alias;
-    const char *operands; /* as in the usage line */
+    const char *operands; /* as in the usage line, which also says how many it takes */
     const char *summary;
     const char *example;
     const struct cli_option *options; /* a group's options apply to every verb in it */
-    int min_operands, max_operands;
-    bool hidden; /* for programs: not in help, the manual or completions */
+    bool hidden;                      /* for programs: not in help, the manual or completions */
 
     /* Runs in a fiber. Returns an exit status, or fails by the error rule. */
     int (*run)(const struct cli *cli, struct error *err);
@@ -52,13 +50,18 @@ struct cli {
     char **operands; /* ends with NULL */
     int operand_count;
     struct cli_given *given; /* the options in order, ending with a zeroed entry */
-    const struct cli_verb *program;
+    const struct cli_verb *path[CLI_DEPTH_MAX]; /* from the program to the verb */
+    size_t depth;
+    const struct cli_option *options[CLI_OPTIONS_MAX + 1]; /* of the path, ending with NULL */
+    bool unfinished; /* it is still being typed, so an unknown option is passed over */
+    const struct cli_option *awaiting; /* one that ends the line without its value */
 };
 
 int cli_main(const struct cli_verb *program, int argc, char **argv);
 
-/* A group's verb by its name or alias, or NULL. */
-const struct cli_verb *cli_find_verb(const struct cli_verb *group, const char *name);
+/* For completion. Zero `cli` but for `unfinished`, and free cli->given, also after a failure. */
+int cli_parse(const struct cli_verb *program, int argc, char **argv, struct cli *cli,
+              struct error *err);
 
 /* The last value given for an option, "" for a switch that is set, or NULL. */
 const char *cli_option(const struct cli *cli, const char *name);

@@ -158,7 +158,5 @@ const struct cli_verb set_remote_verb = {
     .operands = "WORKSPACE URL",
     .summary = "Choose the repository that a workspace fetches from and pushes to.",
     .example = "berth workspace set-remote shop https://github.com/acme/shop",
-    .min_operands = 2,
-    .max_operands = 2,
     .run = run_verb,
 };

@@ -201,8 +201,6 @@ static const struct cli_verb import_verb = {
     .example = "berth workspace import ~/cloud-sandbox/data --logins",
     .options =
         CLI_OPTIONS({"logins", NULL, "copy its shared-auth folder into each home folder", 0}),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_verb,
 };
 

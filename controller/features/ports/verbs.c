@@ -81,6 +81,5 @@ const struct cli_verb ports_verb = {
                            {"host-port", "PORT", "on this port, if not the same number", 0},
                            {"close", "PORT", "stop exposing this port of the workstation", 0},
                            CLI_OPTION_JSON),
-    .max_operands = 1,
     .run = run_ports,
 };

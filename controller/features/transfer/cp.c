@@ -153,7 +153,5 @@ const struct cli_verb cp_verb = {
     .example = "berth cp ./data shop:fixtures/",
     .options = CLI_OPTIONS({"all-links", NULL, "also copy out links that lead outside the copy", 0},
                            CLI_OPTION_JSON),
-    .min_operands = 2,
-    .max_operands = 2,
     .run = run_cp,
 };

@@ -110,8 +110,6 @@ static const struct cli_verb inspect_verb = {
     .operands = "NAME",
     .summary = "Show a server's templates, whether its secrets are set, and why it last failed.",
     .example = "berth mcp inspect acme",
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_inspect,
 };
 
@@ -138,8 +136,6 @@ static const struct cli_verb set_verb = {
     .example = "berth mcp set acme --dynamic",
     .options = CLI_OPTIONS(MCP_OPTION_DYNAMIC,
                            {"no-dynamic", NULL, "only you; what they have attached stops", 0}),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_set,
 };
 
@@ -173,8 +169,6 @@ static const struct cli_verb load_verb = {
     .example = "berth mcp load acme --sandbox shop --tools 'search,get_*'",
     .options =
         CLI_OPTIONS(OPTIONS_WORKSPACE, {"tools", "A,B", "only these tools; * matches anything", 0}),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_load,
 };
 
@@ -189,8 +183,6 @@ static const struct cli_verb unload_verb = {
     .summary = "Take a server from a workspace, ending its calls and its process.",
     .example = "berth mcp unload acme --sandbox shop",
     .options = CLI_OPTIONS(OPTIONS_WORKSPACE),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_unload,
 };
 
@@ -219,8 +211,6 @@ static const struct cli_verb remove_verb = {
     .operands = "NAME",
     .summary = "Revoke a server: detach it everywhere, end its calls and stop its processes.",
     .example = "berth mcp rm acme",
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_remove,
 };
 

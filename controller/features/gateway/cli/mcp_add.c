@@ -146,7 +146,5 @@ const struct cli_verb mcp_add_verb = {
         {"callback-port", "PORT", "the loopback port of the OAuth redirect", 0},
         {"skip-auth", NULL, "do not authorize now", 0}, MCP_OPTION_DYNAMIC, MCP_OPTION_ANY_ADDRESS,
         MCP_OPTION_YES),
-    .min_operands = 1,
-    .max_operands = CLI_ANY_NUMBER,
     .run = run_add,
 };

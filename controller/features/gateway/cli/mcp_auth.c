@@ -216,7 +216,5 @@ const struct cli_verb mcp_auth_verb = {
                "The browser may be on another machine.",
     .example = "berth mcp auth acme",
     .options = CLI_OPTIONS({"scope", "'A B'", "ask for exactly these scopes", 0}),
-    .min_operands = 1,
-    .max_operands = 2,
     .run = run_auth,
 };

@@ -192,7 +192,5 @@ const struct cli_verb mcp_import_verb = {
     .example = "berth mcp import ~/.cursor/mcp.json",
     .options = CLI_OPTIONS({"client", "CLIENT", "whose file it is: " MCP_CLIENT_NAMES, 0},
                            MCP_OPTION_DYNAMIC, MCP_OPTION_ANY_ADDRESS, MCP_OPTION_YES),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_import,
 };

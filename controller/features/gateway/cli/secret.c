@@ -77,8 +77,6 @@ static const struct cli_verb set_verb = {
     .operands = "mcp:SERVER:KEY",
     .summary = "Store a secret, from a prompt or from standard input. It applies at once.",
     .example = "berth secret set mcp:acme:api-key",
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_set,
 };
 
@@ -114,8 +112,6 @@ static const struct cli_verb remove_verb = {
     .operands = "mcp:SERVER:KEY",
     .summary = "Remove a secret.",
     .example = "berth secret rm mcp:acme:api-key",
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_remove,
 };
 
