@@ -10,11 +10,11 @@
 #define WORD_MAX 256
 #define STRANGER_INTERVAL_MS 1000
 
-static void set_time(cJSON *entry, const char *key, int64_t ms)
+static cJSON *json_time(int64_t ms)
 {
     char text[UNITS_TEXT_SIZE];
 
-    json_set_string(entry, key, units_format_time(ms, text));
+    return json_string(units_format_time(ms, text));
 }
 
 static void set_workspace(cJSON *entry, const struct record *workspace)
@@ -27,11 +27,10 @@ static void set_workspace(cJSON *entry, const struct record *workspace)
 
 static cJSON *new_entry(const struct audit_event *event)
 {
-    cJSON *entry = cJSON_CreateObject();
+    cJSON *entry = JSON_OF({"startedAt", json_time(event->started_at ?: wall_ms())},
+                           {"who", json_string(event->who)},
+                           {"tool", mask_text(slice_of(event->action), WORD_MAX)});
 
-    set_time(entry, "startedAt", event->started_at ?: wall_ms());
-    json_set_string(entry, "who", event->who);
-    json_set(entry, "tool", mask_text(slice_of(event->action), WORD_MAX));
     set_workspace(entry, event->workspace);
     if (event->arguments.len)
         json_set(entry, "arguments", mask_json(event->arguments));
@@ -94,7 +93,7 @@ static void finish(cJSON *entry, const struct audit_event *event)
 {
     AUTO_BUF struct buf detail = {0};
 
-    set_time(entry, "finishedAt", wall_ms());
+    json_set(entry, "finishedAt", json_time(wall_ms()));
     json_set_string(entry, "outcome", event->refused ? "refused" : event->error ? "error" : "ok");
     if (event->error)
         json_set(entry, "error", mask_text(slice_of(event->error), OUTPUT_MAX));
@@ -128,8 +127,8 @@ void audit_record_stranger(const char *reason)
     }
     next = now_ms() + STRANGER_INTERVAL_MS;
 
-    AUTO_JSON cJSON *detail = cJSON_CreateObject();
-    json_set_int(detail, "refusedSinceLastEntry", TAKE_VALUE(passed_over, 0));
+    AUTO_JSON cJSON *detail =
+        JSON_OF({"refusedSinceLastEntry", json_int(TAKE_VALUE(passed_over, 0))});
     audit_record(&(struct audit_event){
         .who = "http", .action = "connect", .detail = detail, .error = reason, .refused = true});
 }

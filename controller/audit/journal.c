@@ -1,5 +1,6 @@
 #include "controller/audit/journal.h"
 
+#include "controller/base/data_dir.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "controller/base/store.h"
@@ -104,12 +105,12 @@ void journal_write(cJSON *entry)
 
 static int fold(struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
     size_t len = journal.pending.len;
 
     if (len == 0)
         return 0;
-    json_set_format(params, "batch", "[%s]", buf_string(&journal.pending) + 1);
+    AUTO_JSON cJSON *params =
+        JSON_OF({"batch", json_format("[%s]", buf_string(&journal.pending) + 1)});
     journal.active = !journal.active;
     int r = store_query(journal.store, fold_sql, params, NULL, err);
     if (r < 0)
@@ -127,9 +128,8 @@ static int fold(struct error *err)
 /* What was running when the last controller ended never will finish. */
 static int close_inherited(struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params = JSON_OF({"last", json_int(journal.inherited)});
 
-    json_set_int(params, "last", journal.inherited);
     int r = journal.inherited ? store_query(journal.store, interrupt_sql, params, NULL, err) : 0;
     if (r == 0)
         journal.inherited = 0;
@@ -148,7 +148,7 @@ int journal_sync(struct error *err)
 
 static int trim(struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params = JSON_OF({"rows", json_int(settings.audit_max_rows)});
     char oldest[UNITS_TEXT_SIZE];
 
     if (now_ms() < journal.next_trim)
@@ -157,7 +157,6 @@ static int trim(struct error *err)
     if (settings.audit_retention_ms)
         json_set_string(params, "oldest",
                         units_format_time(MAX(wall_ms() - settings.audit_retention_ms, 0), oldest));
-    json_set_int(params, "rows", settings.audit_max_rows);
     return store_query(journal.store, trim_sql, params, NULL, err);
 }
 
@@ -190,16 +189,15 @@ static void count_past(struct slice entry, const char *key, int64_t *last)
 
 static int open_spool(int index, struct error *err)
 {
-    AUTO_FREE char *name = xasprintf(SPOOL_NAME, index), *path = settings_data_path(name);
+    AUTO_FREE char *name = xasprintf(SPOOL_NAME, index);
     AUTO_BUF struct buf left_over = {0};
     struct slice line;
 
-    journal.spools[index] = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (journal.spools[index] < 0)
-        return error_errno(err, "cannot open %s", path);
+    if ((journal.spools[index] = data_dir_open(name, O_APPEND, err)) < 0)
+        return journal.spools[index];
     int r = fd_read_all(journal.spools[index], &left_over);
     if (r < 0 && !left_over.overflowed)
-        return error_sys(err, r, "cannot read %s", path);
+        return error_sys(err, r, "cannot read %s/%s", settings.data_dir, name);
     for (struct slice rest = buf_slice(&left_over); slice_split(&rest, '\n', &line);) {
         if (json_kind(line) != JSON_OBJECT || json_check(line, err) < 0)
             continue;
@@ -235,11 +233,9 @@ int journal_open(struct error *err)
 
 void journal_close(void)
 {
-    struct error ignored; /* the spool still has it all */
-
     fiber_group_stop(&journal.folder);
     if (journal.store)
-        fold(&ignored);
+        fold(IGNORE_ERROR); /* the spool still has it all */
     store_close(TAKE_PTR(journal.store));
     for (int i = 0; i < SPOOLS; i++)
         fd_close(&journal.spools[i]);

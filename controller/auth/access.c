@@ -61,11 +61,8 @@ bool access_bears(struct slice authorization, const char *secret)
            digest_equal_secret(slice_trim(authorization), slice_of(secret));
 }
 
-bool access_has_token(struct slice target, struct slice authorization)
+bool access_has_token(struct slice path, struct slice authorization)
 {
-    struct slice path = SLICE_NONE;
-
-    slice_split(&target, '?', &path);
     if (slice_eat(&path, "/mcp/") && path.len)
         return digest_equal_secret(path, slice_of(token));
     return access_bears(authorization, token);

@@ -7,8 +7,8 @@
 int access_load_token(struct error *err);
 const char *access_token(void);
 
-/* `target` is the request line's, and `authorization` that header's value or SLICE_NONE. */
-bool access_has_token(struct slice target, struct slice authorization);
+/* `path` is the request's, and `authorization` that header's value or SLICE_NONE. */
+bool access_has_token(struct slice path, struct slice authorization);
 
 /* For a feature with a token of its own. `source` and `fix` are for the message. */
 int access_check_token(struct slice text, const char *source, const char *fix, struct error *err);

@@ -42,16 +42,18 @@ int data_dir_check_room(struct error *err)
                      settings.data_dir);
 }
 
-static int open_reserve(void)
+int data_dir_open(const char *name, int flags, struct error *err)
 {
-    AUTO_FREE char *path = settings_data_path(RESERVE_NAME);
+    AUTO_FREE char *path = settings_data_path(name);
+    int fd = open(path, flags | O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    return open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? error_errno(err, "cannot write to the data folder (BERTH_DATA_DIR): %s", path)
+                  : fd;
 }
 
 void data_dir_fill_reserve(void)
 {
-    AUTO_CLOSE int fd = open_reserve();
+    AUTO_CLOSE int fd = data_dir_open(RESERVE_NAME, 0, IGNORE_ERROR);
     struct statvfs fs;
 
     if (fd >= 0 && fstatvfs(fd, &fs) == 0 && fs.f_bavail * fs.f_frsize >= 2 * RESERVE_SIZE)
@@ -60,7 +62,7 @@ void data_dir_fill_reserve(void)
 
 bool data_dir_spend_reserve(void)
 {
-    AUTO_CLOSE int fd = open_reserve();
+    AUTO_CLOSE int fd = data_dir_open(RESERVE_NAME, 0, IGNORE_ERROR);
     struct stat st;
 
     return fd >= 0 && fstat(fd, &st) == 0 && st.st_size > 0 &&
@@ -94,19 +96,10 @@ int data_dir_connect(struct error *err)
     return net_connect_unix(path, err);
 }
 
-static int open_lock(const char *name, struct error *err)
-{
-    AUTO_FREE char *path = settings_data_path(name);
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-
-    return fd < 0 ? error_errno(err, "cannot write to the data folder (BERTH_DATA_DIR): %s", path)
-                  : fd;
-}
-
 /* A record lock, unlike flock, says who holds it. */
 int data_dir_lock_daemon(struct error *err)
 {
-    AUTO_CLOSE int fd = open_lock(DAEMON_LOCK_NAME, err);
+    AUTO_CLOSE int fd = data_dir_open(DAEMON_LOCK_NAME, 0, err);
     if (fd < 0)
         return fd;
 
@@ -120,7 +113,7 @@ int data_dir_lock_daemon(struct error *err)
 
 pid_t data_dir_daemon_pid(void)
 {
-    AUTO_CLOSE int fd = open_lock(DAEMON_LOCK_NAME, &(struct error){""});
+    AUTO_CLOSE int fd = data_dir_open(DAEMON_LOCK_NAME, 0, IGNORE_ERROR);
     struct flock lock = {.l_type = F_WRLCK};
 
     if (fd < 0 || fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
@@ -131,7 +124,7 @@ pid_t data_dir_daemon_pid(void)
 void data_dir_prefer_running(void)
 {
     const struct setting *setting = settings_table();
-    const char *named = json_get_string(settings_from_file(), setting->name);
+    const char *named = json_get_string(settings.from_file, setting->name);
     const char *usual = settings_default(setting);
 
     if (!named || !usual || !streq(skip_folder(settings.env_file, usual), "/berth.env"))
@@ -143,7 +136,7 @@ void data_dir_prefer_running(void)
 
 int data_dir_lock_startup(struct error *err)
 {
-    AUTO_CLOSE int fd = data_dir_prepare(err) ?: open_lock(STARTUP_LOCK_NAME, err);
+    AUTO_CLOSE int fd = data_dir_prepare(err) ?: data_dir_open(STARTUP_LOCK_NAME, 0, err);
 
     if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
         return error_errno(err, "cannot lock %s", settings.data_dir);

@@ -14,6 +14,9 @@
 /* Makes it if need be, and keeps other users out of it. */
 int data_dir_prepare(struct error *err);
 
+/* Returns a descriptor to read and write a private file in it, which is made if need be. */
+int data_dir_open(const char *name, int flags, struct error *err);
+
 /* Fails if its disk is full. */
 int data_dir_check_room(struct error *err);
 

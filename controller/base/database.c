@@ -32,10 +32,9 @@ static char instance[32];
 /* One transaction, so that a kill leaves the feature's tables wholly old or wholly new. */
 static int migrate(const struct feature *feature, const char *path, struct error *err)
 {
-    AUTO_JSON cJSON *key = cJSON_CreateObject(), *rows = NULL;
+    AUTO_JSON cJSON *key = JSON_OF({"name", json_string(feature->name)}), *rows = NULL;
     AUTO_BUF struct buf script = {0};
 
-    json_set_string(key, "name", feature->name);
     int r = database_query("SELECT version FROM features WHERE name = :name", key, &rows, err);
     if (r < 0)
         return r;
@@ -82,9 +81,8 @@ int database_query(const char *sql, const cJSON *params, cJSON **rows, struct er
 
 int database_query_by_id(const char *sql, const char *id, struct error *err)
 {
-    AUTO_JSON cJSON *key = cJSON_CreateObject();
+    AUTO_JSON cJSON *key = JSON_OF({"id", json_string(id)});
 
-    json_set_string(key, "id", id);
     return database_query(sql, key, NULL, err);
 }
 

@@ -81,13 +81,10 @@ static int take_assignment(struct slice *rest, cJSON *values, struct error *err)
 {
     AUTO_BUF struct buf value = {0};
     char name[NAME_MAX_LEN];
-    size_t len = 0;
 
     if (slice_eat(rest, "export ") || slice_eat(rest, "export\t"))
         skip_blanks(rest);
-    while (len < rest->len && (isalnum((unsigned char)rest->data[len]) || rest->data[len] == '_' ||
-                               rest->data[len] == '.' || rest->data[len] == '-'))
-        len++;
+    size_t len = slice_span(*rest, LETTERS_AND_DIGITS "_.-");
     bool named = len && slice_copy(slice_head(*rest, len), name, sizeof(name));
     *rest = slice_skip(*rest, len);
     skip_blanks(rest);

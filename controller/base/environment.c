@@ -14,6 +14,10 @@
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+const char *const proxy_variables[] = {"https_proxy", "HTTPS_PROXY", "http_proxy",
+                                       "HTTP_PROXY",  "all_proxy",   "ALL_PROXY",
+                                       "no_proxy",    "NO_PROXY",    NULL};
+
 static bool always(void)
 {
     return true;
@@ -38,8 +42,7 @@ static const struct group {
     const char *const *names;
     bool (*is_in_use)(void); /* whether taking it now could move work to another machine */
 } groups[] = {
-    [PROXY] = {.names = NAMES("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy",
-                              "ALL_PROXY", "no_proxy", "NO_PROXY")},
+    [PROXY] = {.names = proxy_variables},
     [ENGINE] = {NAMES("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH",
                       "DOCKER_TLS", "DOCKER_TLS_VERIFY"),
                 always},
@@ -153,13 +156,11 @@ static void extend_path(const cJSON *values)
 
 cJSON *environment_describe(void)
 {
-    cJSON *described = cJSON_CreateObject();
     mode_t mask = umask(077);
 
     umask(mask);
-    json_set_int(described, "version", RECORD_VERSION);
-    json_set_int(described, "umask", mask);
-    json_set_string(described, "PATH", getenv("PATH"));
+    cJSON *described = JSON_OF({"version", json_int(RECORD_VERSION)}, {"umask", json_int(mask)},
+                               {"PATH", json_string(getenv("PATH"))});
     FOR_EACH_GROUP(group)
         FOR_EACH_NAME(name, group)
             if (getenv(*name))
@@ -205,10 +206,10 @@ void environment_remember(const cJSON *described)
 
 void environment_recall(void)
 {
-    AUTO_JSON cJSON *record = load_record(), *usual = cJSON_CreateObject();
+    AUTO_JSON cJSON *record = load_record();
+    AUTO_JSON cJSON *usual = JSON_OF({"XDG_RUNTIME_DIR", json_format("/run/user/%u", getuid())},
+                                     {BUS, json_format("unix:path=/run/user/%u/bus", getuid())});
 
-    json_set_format(usual, "XDG_RUNTIME_DIR", "/run/user/%u", getuid());
-    json_set_format(usual, BUS, "unix:path=/run/user/%u/bus", getuid());
     FOR_EACH_GROUP(group) {
         take(group, record);
         take(group, usual);
@@ -246,14 +247,6 @@ void environment_offer(const cJSON *described, bool is_owner, cJSON *notices)
                         "the running controller started without your %s, which waits for a "
                         "restart: run `berth stop`, and then this again",
                         buf_string(&waiting));
-}
-
-bool environment_names_proxy(const char *name)
-{
-    FOR_EACH_NAME(each, &groups[PROXY])
-        if (streq(*each, name))
-            return true;
-    return false;
 }
 
 bool environment_same_proxy(const cJSON *values, const cJSON *others)

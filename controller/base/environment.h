@@ -22,7 +22,7 @@ void environment_take_proxy(const cJSON *values);
 /* Takes what the controller lacks from a client's, and says so in `notices`. */
 void environment_offer(const cJSON *described, bool is_owner, cJSON *notices);
 
-bool environment_names_proxy(const char *name);
+extern const char *const proxy_variables[]; /* ends with NULL */
 bool environment_same_proxy(const cJSON *values, const cJSON *others);
 
 /* A proxy variable that holds a password, in `values` or with none, in this process; or NULL. */

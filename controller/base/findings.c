@@ -6,45 +6,17 @@
 #define SPACE_NEEDED ((int64_t)GIB)
 #define SPACE_ADVISED ((int64_t)(5 * GIB))
 
-/* Takes `detail`. */
-static void add(cJSON *findings, const char *check, const char *outcome, const char *fix,
-                char *detail)
-{
-    cJSON *finding = json_append_object(findings);
-
-    json_set_string(finding, "check", check);
-    json_set_string(finding, "outcome", outcome);
-    json_set_string(finding, "detail", detail);
-    if (fix)
-        json_set_string(finding, "fix", fix);
-    free(detail);
-}
-
-void found_ok(cJSON *findings, const char *check, const char *format, ...)
+void findings_add(cJSON *findings, const char *check, const char *outcome, const char *fix,
+                  const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    add(findings, check, "ok", NULL, xvasprintf(format, args));
+    AUTO_FREE char *detail = xvasprintf(format, args);
     va_end(args);
-}
-
-void found_warning(cJSON *findings, const char *check, const char *fix, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    add(findings, check, "warning", fix, xvasprintf(format, args));
-    va_end(args);
-}
-
-void found_failure(cJSON *findings, const char *check, const char *fix, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    add(findings, check, "failed", fix, xvasprintf(format, args));
-    va_end(args);
+    JSON_SET(json_append_object(findings), {"check", json_string(check)},
+             {"outcome", json_string(outcome)}, {"detail", json_string(detail)},
+             {"fix", fix ? json_string(fix) : NULL});
 }
 
 void found_error(cJSON *findings, const char *check, const char *fix, const struct error *err)
@@ -60,7 +32,7 @@ void found_error(cJSON *findings, const char *check, const char *fix, const stru
 
 void found_skipped(cJSON *findings, const char *what)
 {
-    add(findings, "the rest", "skipped", NULL, xasprintf("the other checks need %s", what));
+    findings_add(findings, "the rest", "skipped", NULL, "the other checks need %s", what);
 }
 
 void found_free_space(cJSON *findings, const char *check, const char *fix, const char *where,
@@ -72,8 +44,8 @@ void found_free_space(cJSON *findings, const char *check, const char *fix, const
     if (bytes >= SPACE_ADVISED)
         found_ok(findings, check, "%s free in %s", size, where);
     else
-        (bytes < SPACE_NEEDED ? found_failure : found_warning)(findings, check, fix,
-                                                               "only %s free in %s", size, where);
+        findings_add(findings, check, bytes < SPACE_NEEDED ? "failed" : "warning", fix,
+                     "only %s free in %s", size, where);
 }
 
 int findings_count(const cJSON *findings, const char *outcome)

@@ -6,11 +6,13 @@
 
 #include "lib/json/json.h"
 
-void found_ok(cJSON *findings, const char *check, const char *format, ...) PRINTF(3);
-void found_warning(cJSON *findings, const char *check, const char *fix, const char *format, ...)
-    PRINTF(4);
-void found_failure(cJSON *findings, const char *check, const char *fix, const char *format, ...)
-    PRINTF(4);
+void findings_add(cJSON *findings, const char *check, const char *outcome, const char *fix,
+                  const char *format, ...) PRINTF(5);
+#define found_ok(findings, check, ...) findings_add(findings, check, "ok", NULL, __VA_ARGS__)
+#define found_warning(findings, check, fix, ...)                                                   \
+    findings_add(findings, check, "warning", fix, __VA_ARGS__)
+#define found_failure(findings, check, fix, ...)                                                   \
+    findings_add(findings, check, "failed", fix, __VA_ARGS__)
 
 /* A failure from an error of the form "cause; fix". `fix` serves if it names none. */
 void found_error(cJSON *findings, const char *check, const char *fix, const struct error *err);

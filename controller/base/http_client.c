@@ -128,15 +128,6 @@ static ssize_t transfer_read(struct stream *stream, void *data, size_t size)
     return (ssize_t)size;
 }
 
-static ssize_t transfer_write(UNUSED struct stream *stream, UNUSED struct slice bytes)
-{
-    return -EPIPE;
-}
-
-static void transfer_finish(UNUSED struct stream *stream)
-{
-}
-
 static void transfer_close(struct stream *stream)
 {
     struct transfer *transfer = CONTAINER_OF(stream, struct transfer, stream);
@@ -184,8 +175,7 @@ static int describe(struct transfer *transfer, const struct http_request *reques
 
 int http_open(const struct http_request *request, struct http_response *response, struct error *err)
 {
-    static const struct stream_ops ops = {transfer_read, transfer_write, transfer_finish,
-                                          .close = transfer_close};
+    static const struct stream_ops ops = {transfer_read, .close = transfer_close};
     CURL *curl = prepare() ? curl_easy_init() : NULL;
     if (!curl)
         return error_sys(err, ENOMEM, "cannot make an HTTP request");

@@ -1,17 +1,24 @@
 #include "controller/base/settings.h"
 
 #include "controller/base/env_file.h"
-#include "controller/base/settings_file.h"
+#include "controller/base/environment.h"
 #include "controller/base/settings_value.h"
 #include "lib/base/fs.h"
+#include "lib/base/suggest.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
+#include <libgen.h>
 #include <limits.h>
+
+#define PREFIX "BERTH_"
+
+/* What compose.yaml reads from the same file. */
+#define COMPOSE_NAMES "BERTH_USER,BERTH_DOCKER_GROUP,BERTH_DOCKER_SOCKET"
 
 struct settings settings;
 
-/* Each is an object of values in normal form, by name. */
-static cJSON *outside_file, *from_file, *defaults;
+static cJSON *defaults; /* in normal form, by name */
 
 /* Every value that has been in force. None is freed, since a call may still be using it. */
 static cJSON *kept;
@@ -35,14 +42,157 @@ const struct cli_option *settings_options(void)
     return options;
 }
 
-static const char *nonempty(const char *text)
+/* In an env file's values, or with none, in the environment. An empty one counts as unset. */
+static const char *look_up(const cJSON *file, const char *name)
 {
+    const char *text = !name ? NULL : file ? json_get_string(file, name) : getenv(name);
+
     return text && *text ? text : NULL;
 }
 
-static const char *from_environment(const char *name)
+static bool is_setting(const char *name)
 {
-    return name ? nonempty(getenv(name)) : NULL;
+    FOR_EACH_SETTING(setting)
+        if (streq(name, setting->name) || streq(name, setting->alias) ||
+            streq(name, setting->file_alias))
+            return true;
+    return false;
+}
+
+/* One letter wrong, or two swapped. Two wrong ones would take GITLAB_TOKEN for GITHUB_TOKEN. */
+static bool is_slip(const char *name, const char *right)
+{
+    size_t at = 0;
+
+    if (!right)
+        return false;
+    while (name[at] && toupper((unsigned char)name[at]) == right[at])
+        at++;
+    return suggest_distance(slice_of(name), slice_of(right)) <= 1 ||
+           (name[at] && right[at] && toupper((unsigned char)name[at]) == right[at + 1] &&
+            toupper((unsigned char)name[at + 1]) == right[at] &&
+            strcasecmp(name + at + 2, right + at + 2) == 0);
+}
+
+static int unknown(const char *name, const char *meant, struct error *err)
+{
+    return error_set(err, EINVAL, "%s is not a setting; did you mean %s?", name, meant);
+}
+
+/* Fails if `name` is none of the settings, but is one of them with a slip or in another case. */
+static int check_spelling(const char *name, struct error *err)
+{
+    if (is_setting(name))
+        return 0;
+    FOR_EACH_SETTING(setting)
+        if (is_slip(name, setting->name) || is_slip(name, setting->alias))
+            return unknown(name, setting->name, err);
+    return 0;
+}
+
+static int check_name(const char *name, struct error *err)
+{
+    bool is_ours = settings_list_has("BERTH[_.-]*", name);
+    struct suggestion nearest = {.wanted = name};
+
+    if (is_setting(name) || settings_list_has(COMPOSE_NAMES, name))
+        return 0;
+    if (check_spelling(name, err) < 0)
+        return -EINVAL;
+    FOR_EACH_SETTING(setting) {
+        if (slice_is_any_case(slice_of(skip_prefix(setting->name, PREFIX) ?: ""), name) ||
+            slice_is_any_case(slice_of(setting->file_alias ?: ""), name))
+            return unknown(name, setting->name, err);
+        suggest_offer(&nearest, setting->name);
+    }
+    if (!is_ours)
+        return 0;
+    if (nearest.is_close)
+        return unknown(name, nearest.best, err);
+    return error_set(err, EINVAL, "%s is not a setting; `berth settings` lists them", name);
+}
+
+/* Whether a shell, or Compose, would have put something else there. */
+static bool has_variable(const char *text)
+{
+    for (const char *at = text; (at = strchr(at, '$')); at++)
+        if (at[1] == '{' || at[1] == '(' ||
+            ((isalpha((unsigned char)at[1]) || at[1] == '_') &&
+             (at == text || !isalnum((unsigned char)at[-1]))))
+            return true;
+    return false;
+}
+
+/* Whoever wrote a relative path may have meant it from the working folder, and have work there. */
+static int check_no_data_here(const char *text, const char *normal, struct error *err)
+{
+    AUTO_FREE char *here = xasprintf("%s/berth.db", text),
+                   *there = xasprintf("%s/berth.db", normal);
+
+    if (access(there, F_OK) == 0 || access(here, F_OK) < 0)
+        return 0;
+    return error_set(err, EINVAL,
+                     "%s starts at the file's own folder, but the records are in the working "
+                     "folder's %s; write the path in full",
+                     text, text);
+}
+
+static int add_file_value(const struct setting *setting, const char *text, cJSON *values,
+                          struct error *err)
+{
+    AUTO_FREE char *file = xstrdup(settings.env_file), *normal = NULL;
+    bool is_path = setting->kind == SETTING_PATH;
+
+    if (!(setting->flags & SETTING_SECRET) &&
+        has_variable(is_path ? setting_skip_base(text) : text))
+        return error_set(err, EINVAL, "\"%s\" has a variable, which is not expanded; write it out",
+                         text);
+    int r = setting_normalize(setting, text, dirname(file), &normal, err);
+    if (r == 0 && setting->field == &settings.data_dir)
+        r = check_no_data_here(text, normal, err);
+    if (r == 0)
+        json_set_string(values, setting->name, normal);
+    return r;
+}
+
+/* So that the data folder, and with it a running controller, can still be found. */
+static cJSON *parse_good_lines(struct slice text)
+{
+    cJSON *file = cJSON_CreateObject();
+
+    for (struct slice line; slice_split(&text, '\n', &line);) {
+        AUTO_JSON cJSON *one = NULL;
+
+        if (env_file_parse(line, &one, IGNORE_ERROR) == 0 && one->child &&
+            is_setting(one->child->string))
+            json_set_string(file, one->child->string, one->child->valuestring);
+    }
+    return file;
+}
+
+int settings_file_parse(struct slice text, cJSON *values, struct error *err)
+{
+    AUTO_JSON cJSON *file = NULL;
+    const cJSON *variable;
+    struct error why;
+
+    int r = env_file_parse(text, &file, err);
+    if (r < 0)
+        file = parse_good_lines(text);
+    cJSON_ArrayForEach(variable, file)
+        r = r ?: check_name(variable->string, err);
+    for (const char *const *name = proxy_variables; *name; name++)
+        if (json_get(file, *name))
+            json_set_string(values, *name, json_get_string(file, *name));
+    FOR_EACH_SETTING(setting) {
+        const char *given = look_up(file, setting->name)
+                                ?: look_up(file, setting->alias) ?: look_up(file, setting->file_alias);
+
+        if (given && add_file_value(setting, given, values, &why) < 0 && r == 0 &&
+            !settings_given_outside_file(setting))
+            r = error_set(err, EINVAL, "%s: %s", setting->name, why.message);
+    }
+    return r < 0 ? error_wrap(err, r, "%s", settings.env_file) : 0;
 }
 
 static int add_value(cJSON *values, const struct setting *setting, const char *text,
@@ -63,7 +213,7 @@ static int check_environment(struct error *err)
     for (char **variable = environ; *variable; variable++) {
         AUTO_FREE char *name = slice_to_string(SLICE(*variable, strcspn(*variable, "=")));
 
-        if (settings_list_has("BERTH_*", name) && settings_check_spelling(name, err) < 0)
+        if (settings_list_has("BERTH_*", name) && check_spelling(name, err) < 0)
             return error_wrap(err, EINVAL, "the environment");
     }
     return 0;
@@ -74,10 +224,11 @@ static int load_outside_file(const struct cli *cli, struct error *err)
     int r = check_environment(err);
 
     for (const struct setting *setting = settings_table(); setting->name && r == 0; setting++) {
-        const char *text = setting->option ? nonempty(cli_option(cli, setting->option)) : NULL;
+        const char *text = cli_option(cli, setting->option);
 
-        text = text ?: from_environment(setting->name) ?: from_environment(setting->alias);
-        r = add_value(outside_file, setting, text, err)
+        if (!text || !*text)
+            text = look_up(NULL, setting->name) ?: look_up(NULL, setting->alias);
+        r = add_value(settings.outside_file, setting, text, err)
                 ?: add_value(defaults, setting, text ? NULL : setting->fallback, err);
     }
     return r;
@@ -104,28 +255,22 @@ int settings_read_file(struct buf *text, struct error *err)
     return r == -ENOENT && !file_is_named ? 0 : r;
 }
 
-static void renew(cJSON **values)
-{
-    cJSON_Delete(*values);
-    *values = cJSON_CreateObject();
-}
-
 int settings_load(const struct cli *cli, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(ENV_FILE_MAX);
 
-    renew(&outside_file);
-    renew(&from_file);
-    renew(&defaults);
+    cJSON_Delete(TAKE_VALUE(settings.outside_file, cJSON_CreateObject()));
+    cJSON_Delete(TAKE_VALUE(settings.from_file, cJSON_CreateObject()));
+    cJSON_Delete(TAKE_VALUE(defaults, cJSON_CreateObject()));
     int r = load_outside_file(cli, err) ?: find_file(cli, err);
     if (r < 0)
         return r;
 
     r = settings_read_file(&text, err)
-            ?: settings_file_parse(buf_slice(&text), outside_file, from_file, err);
+            ?: settings_file_parse(buf_slice(&text), settings.from_file, err);
     FOR_EACH_SETTING(setting)
         settings_set(setting, settings_given_outside_file(setting)
-                                  ?: json_get_string(from_file, setting->name));
+                                  ?: json_get_string(settings.from_file, setting->name));
     return r < 0 ? -SETTINGS_EFILE : 0;
 }
 
@@ -152,17 +297,7 @@ const char *settings_default(const struct setting *setting)
 
 const char *settings_given_outside_file(const struct setting *setting)
 {
-    return json_get_string(outside_file, setting->name);
-}
-
-const cJSON *settings_outside_file(void)
-{
-    return outside_file;
-}
-
-const cJSON *settings_from_file(void)
-{
-    return from_file;
+    return json_get_string(settings.outside_file, setting->name);
 }
 
 int settings_reload(const char *name, char **value, struct error *err)
@@ -175,24 +310,8 @@ int settings_reload(const char *name, char **value, struct error *err)
         return r;
     if ((r = env_file_parse(buf_slice(&text), &file, err)) < 0)
         return error_wrap(err, r, "%s", settings.env_file);
-    *value = xstrdup(nonempty(json_get_string(file, name)) ?: from_environment(name));
+    *value = xstrdup(look_up(file, name) ?: look_up(NULL, name));
     return 0;
-}
-
-void settings_add_to_session(cJSON *session, bool insist)
-{
-    cJSON *outside = cJSON_AddObjectToObject(session, insist ? "settings" : "overrides");
-    cJSON *inside = cJSON_AddObjectToObject(session, "fileSettings");
-
-    json_set_string(session, "envFile", settings.env_file);
-    FOR_EACH_SETTING(setting) {
-        if (setting->flags & SETTING_RELOADED)
-            continue;
-        if (settings_given_outside_file(setting))
-            json_set_string(outside, setting->name, settings_value(setting));
-        else if (insist && json_get(from_file, setting->name))
-            json_set_string(inside, setting->name, settings_value(setting));
-    }
 }
 
 cJSON *settings_for_agent(void)
@@ -203,30 +322,6 @@ cJSON *settings_for_agent(void)
         if (setting->flags & SETTING_FOR_AGENT)
             json_set_string(shared, setting->name, settings_value(setting) ?: "0");
     return shared;
-}
-
-cJSON *settings_describe(void)
-{
-    cJSON *list = cJSON_CreateArray();
-
-    FOR_EACH_SETTING(setting) {
-        bool given = json_get(outside_file, setting->name) || json_get(from_file, setting->name);
-        const char *value = given ? settings_value(setting) : setting->fallback;
-        cJSON *entry = json_append_object(list);
-
-        json_set_string(entry, "name", setting->name);
-        json_set_string(entry, "value", value && setting->flags & SETTING_SECRET ? "(set)" : value);
-        json_set_string(entry, "default", setting->fallback);
-        json_set_string(entry, "help", setting->help);
-        json_set_bool(entry, "live", setting->flags & (SETTING_LIVE | SETTING_RELOADED));
-        json_set_string(entry, "option", setting->option);
-        json_set_string(entry, "alias", setting->alias);
-        json_set_string(entry, "fileAlias", setting->file_alias);
-        cJSON *choices = cJSON_AddArrayToObject(entry, "choices");
-        for (const char *const *choice = setting->choices; choice && *choice; choice++)
-            json_append_string(choices, *choice);
-    }
-    return list;
 }
 
 bool settings_list_has(const char *list, const char *name)

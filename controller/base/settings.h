@@ -31,6 +31,10 @@ struct settings {
     int64_t audit_max_rows;
 
     char *env_file; /* the one in force, which need not exist */
+
+    /* In normal form, by name: what flags and the environment gave, and the env file when loaded.
+     */
+    cJSON *outside_file, *from_file;
 };
 
 extern struct settings settings;
@@ -88,15 +92,18 @@ int settings_load(const struct cli *cli, struct error *err);
 /* Appends the env file. Only one that was named must exist. */
 int settings_read_file(struct buf *text, struct error *err);
 
+/*
+ * Adds to `values` each setting of the env file's `text`, by its own name and in normal form, and
+ * any proxy variables. It fails with the first mistake, but still adds all that is right. A bad
+ * value is no mistake for a setting that a flag or the environment gave.
+ */
+int settings_file_parse(struct slice text, cJSON *values, struct error *err);
+
 /* These give normal forms (see settings_value.h), or NULL. A setting that a flag or the environment
  * gave has no default. */
 const char *settings_value(const struct setting *setting);
 const char *settings_default(const struct setting *setting);
 const char *settings_given_outside_file(const struct setting *setting);
-
-/* By name: all that flags and the environment gave, and all that the env file did when loaded. */
-const cJSON *settings_outside_file(void);
-const cJSON *settings_from_file(void);
 
 /* Puts a value in force. NULL is the default. */
 void settings_set(const struct setting *setting, const char *normal);
@@ -105,10 +112,19 @@ void settings_set(const struct setting *setting, const char *normal);
  * `insist`, it would rather be refused than have others. */
 void settings_add_to_session(cJSON *session, bool insist);
 
-cJSON *settings_for_agent(void);
+/*
+ * Takes a client's session. Fails, naming the setting, if the client asks for something that is
+ * not in force. Else adds to `notices` what its user should be told.
+ */
+int settings_admit(const cJSON *session, cJSON *notices, struct error *err);
 
-/* The table, with the values in force. Secrets show only that they are set. */
-cJSON *settings_describe(void);
+/*
+ * Call before acting on a request. If the file has changed, this waits for it to hold still and
+ * applies what can change at once. A file with a mistake changes nothing.
+ */
+void settings_refresh(void);
+
+cJSON *settings_for_agent(void);
 
 /* A setting as the env file has it now, else as it was at the start. The caller frees *value. */
 int settings_reload(const char *name, char **value, struct error *err);

@@ -1,8 +1,8 @@
-#include "controller/base/settings_live.h"
+/* How a running controller follows edits to its env file, and meets a client's own settings. */
+#include "controller/base/settings.h"
 
 #include "controller/base/env_file.h"
 #include "controller/base/environment.h"
-#include "controller/base/settings_file.h"
 #include "lib/base/log.h"
 #include "lib/io/fiber.h"
 
@@ -30,7 +30,7 @@ static void add_name(struct buf *names, const char *name)
 
 static const cJSON *file_values(void)
 {
-    return file.values ?: settings_from_file();
+    return file.values ?: settings.from_file;
 }
 
 static bool is_as_in_file(const struct setting *setting)
@@ -64,7 +64,7 @@ static void list_waiting(const cJSON *theirs, struct buf *names)
             (!overridden || json_get(file_values(), setting->name)))
             add_name(names, setting->name);
     }
-    if (!environment_same_proxy(file_values(), settings_from_file()))
+    if (!environment_same_proxy(file_values(), settings.from_file))
         add_name(names, "the proxy");
 }
 
@@ -90,15 +90,14 @@ static void take_text(int read_result)
 
     if (read_result < 0) {
         error_format(&file.mistake, 0, "%s", buf_string(&file.text));
-    } else if (settings_file_parse(buf_slice(&file.text), settings_outside_file(), values,
-                                   &file.mistake) == 0) {
+    } else if (settings_file_parse(buf_slice(&file.text), values, &file.mistake) == 0) {
         file.mistake = (struct error){""};
         cJSON_Delete(file.values);
         file.values = TAKE_PTR(values);
         apply_changes();
     }
 
-    AUTO_FREE char *waiting = describe_waiting(settings_outside_file());
+    AUTO_FREE char *waiting = describe_waiting(settings.outside_file);
     if (waiting)
         log_line("%s", waiting);
 }
@@ -138,6 +137,22 @@ void settings_refresh(void)
     if (changed || is_first)
         take_text(r);
     fiber_unlock(&file.lock);
+}
+
+void settings_add_to_session(cJSON *session, bool insist)
+{
+    cJSON *outside = cJSON_AddObjectToObject(session, insist ? "settings" : "overrides");
+    cJSON *inside = cJSON_AddObjectToObject(session, "fileSettings");
+
+    json_set_string(session, "envFile", settings.env_file);
+    FOR_EACH_SETTING(setting) {
+        if (setting->flags & SETTING_RELOADED)
+            continue;
+        if (settings_given_outside_file(setting))
+            json_set_string(outside, setting->name, settings_value(setting));
+        else if (insist && json_get(settings.from_file, setting->name))
+            json_set_string(inside, setting->name, settings_value(setting));
+    }
 }
 
 static int check_same(const cJSON *theirs, struct error *err)

@@ -171,17 +171,12 @@ static int check_list(const char *text, struct error *err)
 
 static char *with_plain_spaces(const char *text)
 {
-    AUTO_BUF struct buf plain = {0};
+    AUTO_FREE char *plain = xstrdup(text);
 
-    for (struct slice rest = slice_of(text); rest.len;) {
-        if (slice_eat(&rest, NO_BREAK_SPACE)) {
-            buf_putc(&plain, ' ');
-        } else {
-            buf_putc(&plain, *rest.data);
-            rest = slice_skip(rest, 1);
-        }
-    }
-    return slice_to_string(slice_trim(buf_slice(&plain)));
+    /* Its two bytes become one. */
+    for (char *at = plain; (at = strstr(at, NO_BREAK_SPACE)); *at = ' ')
+        memmove(at, at + 1, strlen(at));
+    return slice_to_string(slice_trim(slice_of(plain)));
 }
 
 int setting_normalize(const struct setting *setting, const char *text, const char *folder,
@@ -212,7 +207,7 @@ void setting_store(const struct setting *setting, char *normal)
         return;
     }
     if (normal)
-        kinds[setting->kind].parse(normal, &number, &(struct error){""});
+        kinds[setting->kind].parse(normal, &number, IGNORE_ERROR);
     if (setting->kind == SETTING_BOOL)
         *(bool *)setting->field = number;
     else

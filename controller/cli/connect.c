@@ -74,16 +74,6 @@ static int name_this_program(const struct cli *cli, cJSON *argv, struct error *e
     return 0;
 }
 
-/* The client is outside the container, where this program's path means nothing. */
-static void name_compose(cJSON *argv)
-{
-    const char *words[] = {"docker", "compose", "--project-name", settings.compose_project, "exec",
-                           "-T",     "mcp",     "berth"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        json_append_string(argv, words[i]);
-}
-
 /* Refuses what the client would read as something else. `values` is an array or an object. */
 static int check_values(const struct connect_client *client, const cJSON *values, struct error *err)
 {
@@ -107,12 +97,15 @@ static int check_values(const struct connect_client *client, const cJSON *values
 static int write_command(const struct cli *cli, const struct connect_client *client,
                          struct buf *out, struct buf *notes, struct error *err)
 {
-    AUTO_JSON cJSON *argv = cJSON_CreateArray(), *env = cJSON_CreateObject();
+    /* Under Compose the client is outside the container, where our path means nothing. */
+    const char *compose[] = {
+        "docker", "compose", "--project-name", settings.compose_project, "exec", "-T", "mcp",
+        "berth",  NULL};
+    AUTO_JSON cJSON *argv = json_strings(settings.compose_project ? compose : NULL);
+    AUTO_JSON cJSON *env = cJSON_CreateObject();
     int r = 0;
 
-    if (settings.compose_project)
-        name_compose(argv);
-    else if ((r = name_this_program(cli, argv, err)) == 0)
+    if (!settings.compose_project && (r = name_this_program(cli, argv, err)) == 0)
         carry_settings(env, notes);
     json_append_string(argv, "stdio");
     if (cli_option(cli, "workspace"))

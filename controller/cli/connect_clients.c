@@ -121,11 +121,10 @@ static void write_mcp_servers(struct buf *out, const struct connection *connecti
 
 static void write_vscode(struct buf *out, const struct connection *connection)
 {
-    AUTO_JSON cJSON *server = cJSON_CreateObject();
+    AUTO_JSON cJSON *server = JSON_OF({"name", json_string(SERVER_NAME)},
+                                      {"type", json_string(connection->argv ? "stdio" : "http")});
     AUTO_BUF struct buf text = {0};
 
-    json_set_string(server, "name", SERVER_NAME);
-    json_set_string(server, "type", connection->argv ? "stdio" : "http");
     describe_server(server, connection);
     json_print(&text, server);
     buf_puts(out, "code --add-mcp");

@@ -45,7 +45,7 @@ static int build_image(const char *builder, const char *target, struct error *er
     if (pid == 0) {
         signal(SIGPIPE, SIG_DFL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
-        environment_take_proxy(settings_from_file());
+        environment_take_proxy(settings.from_file);
         if (host)
             setenv("DOCKER_HOST", host, true);
         if (settings.ca_file)

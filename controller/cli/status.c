@@ -117,9 +117,8 @@ static int print_status(const cJSON *status, struct error *err)
 static int run_status(const struct cli *cli, struct error *err)
 {
     AUTO_STREAM struct stream *daemon = NULL;
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *status = NULL;
+    AUTO_JSON cJSON *arguments = JSON_OF({"usage", json_bool(true)}), *status = NULL;
 
-    json_set_bool(arguments, "usage", true);
     int r = client_connect(cli, &(struct client_session){.as_it_is = true}, &daemon, err)
                 ?: rpc_call_tool(daemon, "controller_status", arguments, NULL, &status, err);
     if (r == -ESRCH && cli_option(cli, "json"))

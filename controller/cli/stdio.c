@@ -12,18 +12,13 @@
     "the Berth controller stopped or hung up, so this call may or may not have run; workstations " \
     "and their jobs are unharmed, and workspace_status shows where work stands"
 
-struct pending {
-    LIST_ENTRY(pending) entry;
-    struct buf id;
-};
-
 struct bridge {
     const struct cli *cli;
     struct client_session session;
     struct stream *client, *daemon;
     struct fiber_lock writing;
     struct fiber_group replies; /* has a member for as long as the daemon is there */
-    LIST_HEAD(, pending) pending;
+    cJSON *pending;             /* a key for each request in flight: its id's own text */
 };
 
 static int send_to_client(struct bridge *bridge, struct buf *line)
@@ -39,30 +34,20 @@ static int send_to_client(struct bridge *bridge, struct buf *line)
 
 static void forget_request(struct bridge *bridge, struct slice id)
 {
-    struct pending *pending;
+    AUTO_FREE char *key = slice_to_string(id);
 
-    LIST_FOREACH(pending, &bridge->pending, entry) {
-        if (slice_equal(buf_slice(&pending->id), id)) {
-            LIST_REMOVE(pending, entry);
-            buf_free(&pending->id);
-            free(pending);
-            return;
-        }
-    }
+    cJSON_DeleteItemFromObjectCaseSensitive(bridge->pending, key);
 }
 
 static void note_request(struct bridge *bridge, struct slice message)
 {
     struct slice id = json_member(message, "id"), method = json_member(message, "method");
+    AUTO_FREE char *key = slice_to_string(id);
 
     if (json_string_is(method, "notifications/cancelled"))
         forget_request(bridge, json_member(json_member(message, "params"), "requestId"));
-    if (!method.len || !mcp_is_id(id))
-        return;
-
-    struct pending *pending = NEW(struct pending);
-    buf_append(&pending->id, id);
-    LIST_INSERT_HEAD(&bridge->pending, pending, entry);
+    if (method.len && mcp_is_id(id))
+        cJSON_AddNullToObject(bridge->pending, key);
 }
 
 static void note_reply(struct bridge *bridge, struct slice message)
@@ -78,7 +63,7 @@ static bool is_answered_in_parts(struct slice batch)
 
     while (count <= MCP_BATCH_MAX && json_next(&rest, NULL, &message))
         count++;
-    return count <= MCP_BATCH_MAX && json_check(batch, &(struct error){""}) == 0;
+    return count <= MCP_BATCH_MAX && json_check(batch, IGNORE_ERROR) == 0;
 }
 
 static void note_each(struct bridge *bridge, struct slice text,
@@ -97,9 +82,9 @@ static void fail_pending(struct bridge *bridge, const char *why)
 {
     AUTO_BUF struct buf reply = {0};
 
-    for (struct pending *pending; (pending = LIST_FIRST(&bridge->pending));) {
-        mcp_format_error(&reply, buf_slice(&pending->id), MCP_INTERNAL_ERROR, why);
-        forget_request(bridge, buf_slice(&pending->id));
+    while (bridge->pending->child) {
+        mcp_format_error(&reply, slice_of(bridge->pending->child->string), MCP_INTERNAL_ERROR, why);
+        cJSON_DeleteItemFromArray(bridge->pending, 0);
         send_to_client(bridge, &reply);
     }
 }
@@ -153,7 +138,8 @@ static int pass_requests(struct bridge *bridge)
 
 static int run_stdio(const struct cli *cli, struct error *err)
 {
-    struct bridge bridge = {.cli = cli, .session = {true, cli_option(cli, "workspace"), false}};
+    AUTO_JSON cJSON *pending = cJSON_CreateObject();
+    struct bridge bridge = {cli, {true, cli_option(cli, "workspace"), false}, .pending = pending};
 
     int r = ensure_daemon(&bridge, err);
     if (r < 0)

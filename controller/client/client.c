@@ -24,8 +24,7 @@ static int open_log(struct error *err)
 
     if (stat(path, &st) == 0 && st.st_size > LOG_ROTATED_AT)
         rename(path, older);
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    return fd < 0 ? error_errno(err, "cannot open %s", path) : fd;
+    return data_dir_open(LOG_NAME, O_APPEND, err);
 }
 
 /* The daemon gets this command's own flags, and paths that hold in any working folder. */
@@ -38,7 +37,7 @@ static int spawn_daemon(const struct cli *cli, bool unattended, int ready, struc
     AUTO_CLOSE int log = self ? open_log(err) : error_errno(err, "cannot find this program's file");
     if (log < 0)
         return log;
-    cJSON_ArrayForEach(setting, settings_outside_file())
+    cJSON_ArrayForEach(setting, settings.outside_file)
         setenv(setting->string, setting->valuestring, true);
 
     AUTO_FREE char *env_option = xasprintf("--env-file=%s", settings.env_file);
@@ -127,11 +126,10 @@ const char *client_notice(const char *subject)
 
 static cJSON *describe_session(const struct client_session *session, const char *mistake)
 {
-    cJSON *params = cJSON_CreateObject();
+    cJSON *params =
+        JSON_OF({"owner", json_bool(!session->is_assistant)},
+                {"workspace", json_string(session->workspace)}, {"mistake", json_string(mistake)});
 
-    json_set_bool(params, "owner", !session->is_assistant);
-    json_set_string(params, "workspace", session->workspace);
-    json_set_string(params, "mistake", mistake);
     settings_add_to_session(params, !session->as_it_is);
     if (!session->as_it_is)
         json_set(params, "environment", environment_describe());
@@ -206,13 +204,11 @@ int client_open_workspace(const struct cli *cli, const char *workspace, const ch
                           const cJSON *params, struct stream **stream, cJSON **result,
                           struct error *err)
 {
-    AUTO_JSON cJSON *request = cJSON_CreateObject();
+    AUTO_JSON cJSON *request =
+        JSON_OF({"workspace", json_string(workspace)}, {"method", json_string(method)},
+                {"params", cJSON_Duplicate(params, true)});
     AUTO_STREAM struct stream *daemon = NULL;
 
-    json_set_string(request, "workspace", workspace);
-    json_set_string(request, "method", method);
-    if (params)
-        json_set(request, "params", cJSON_Duplicate(params, true));
     int r = client_connect(cli, &(struct client_session){0}, &daemon, err)
                 ?: rpc_call(daemon, "berth/open", request, result, err);
     if (r == 0)

@@ -22,88 +22,51 @@
 
 #define PRIVATE_CONNECTIONS_MAX 1024
 
-static int private_socket = -1;
-static struct fiber_group private_server;
+static int http_socket = -1, private_socket = -1;
+static struct fiber_group listeners;
 
 static void serve_private_socket(UNUSED void *unused)
 {
     net_serve(private_socket, PRIVATE_CONNECTIONS_MAX, server_serve_private, NULL);
 }
 
-static int start_private_socket(struct error *err)
-{
-    if ((private_socket = data_dir_listen(err)) < 0)
-        return private_socket;
-    fiber_start(&private_server, serve_private_socket, NULL);
-    return 0;
-}
-
-static void stop_private_socket(void)
-{
-    fiber_group_stop(&private_server);
-    fd_close(&private_socket);
-}
-
-static void close_clients(void)
-{
-    engine_close();
-    http_client_close();
-}
-
-static int start_temporary_files(UNUSED struct error *err)
+static int start(struct error *err)
 {
     AUTO_FREE char *notes = settings_data_path("temporary");
 
     temporary_start(notes);
-    return 0;
-}
+    int r = tools_check_settings(err) ?: database_open(err) ?: journal_open(err);
 
-static int start_background(UNUSED struct error *err)
-{
+    /* The port is taken before the features start, and served only after. */
+    http_socket = r ?: workspaces_load(err) ?: http_server_open(err);
+    if (http_socket < 0)
+        return http_socket;
+    private_socket = FEATURES_ASK(start, err) ?: data_dir_listen(err);
+    if (private_socket < 0)
+        return private_socket;
+    fiber_start(&listeners, http_server_serve, &http_socket);
+    fiber_start(&listeners, serve_private_socket, NULL);
     background_start(reconcile_runtimes, NULL);
     return 0;
 }
 
-static void stop_background(void)
+/* Each step is harmless for a part that never started. */
+static void stop(void)
 {
+    fiber_group_stop(&listeners);
+    fd_close(&private_socket);
+    fd_close(&http_socket);
+    FEATURES_TELL(stopping);
     background_stop();
     workspaces_unload();
     background_stop(); /* what the links started meanwhile */
     host_jobs_forget();
-}
-
-static int start_features(struct error *err)
-{
-    return FEATURES_ASK(start, err);
-}
-
-static void warn_features(void)
-{
-    FEATURES_TELL(stopping);
-}
-
-static void stop_features(void)
-{
     FEATURES_TELL(stop);
+    journal_close();
+    database_close();
+    engine_close();
+    http_client_close();
 }
-
-/* Started from the top and stopped from the bottom. A part is stopped even if its start failed. */
-static const struct part {
-    int (*start)(struct error *err);
-    void (*stop)(void);
-} parts[] = {
-    {tools_check_settings, close_clients},
-    {start_temporary_files, NULL},
-    {database_open, database_close},
-    {journal_open, journal_close},
-    {NULL, stop_features},
-    {workspaces_load, stop_background},
-    {http_server_open, http_server_close},
-    {start_features, warn_features},
-    {http_server_start, http_server_stop},
-    {start_private_socket, stop_private_socket},
-    {start_background, NULL},
-};
 
 static void report_start(const struct cli *cli, int result, const struct error *err)
 {
@@ -148,7 +111,7 @@ static int set_up_environment(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *given = environment_describe();
 
-    environment_take_proxy(settings_from_file());
+    environment_take_proxy(settings.from_file);
     if (!is_unattended(cli)) {
         environment_remember(given);
         return 0;
@@ -165,21 +128,16 @@ static void await_signal(UNUSED void *unused)
 static int run_serve(const struct cli *cli, struct error *err)
 {
     AUTO_GROUP struct fiber_group signals = {0};
-    size_t started = 0;
 
     fiber_start(&signals, await_signal, NULL); /* first, so that an early stop is an orderly one */
     raise_limits();
     AUTO_CLOSE int lock = settings_load(cli, err) ?: data_dir_prepare(err) ?: data_dir_lock_daemon(err);
-    int r = MIN(lock, 0) ?: set_up_environment(cli, err);
-    for (; r == 0 && started < ARRAY_SIZE(parts); started++)
-        r = parts[started].start ? parts[started].start(err) : 0;
+    int r = MIN(lock, 0) ?: set_up_environment(cli, err) ?: start(err);
     report_start(cli, r, err);
 
     if (r == 0)
         fiber_group_wait(&signals, 0);
-    while (started--)
-        if (parts[started].stop)
-            parts[started].stop();
+    stop();
     return r;
 }
 

@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 
-#define ID_PREFIX "host-"
 #define EPOCH_DIGITS 6
 #define RUNNING_MAX 256
 #define FINISHED_KEPT_MAX 128
@@ -90,7 +89,7 @@ static struct host_job *job_new(const struct tool *tool, const struct mcp_reques
 
     if (!*epoch)
         random_hex(epoch, sizeof(epoch));
-    snprintf(job->id, sizeof(job->id), ID_PREFIX "%s-%llu", epoch, ++count);
+    snprintf(job->id, sizeof(job->id), HOST_JOB_PREFIX "%s-%llu", epoch, ++count);
     job->tool = tool;
     job->started_at = wall_ms();
     job->principal = *principal_of(request);
@@ -104,12 +103,13 @@ static struct host_job *job_new(const struct tool *tool, const struct mcp_reques
     return job;
 }
 
-void host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request)
+int host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request)
 {
     AUTO_JSON cJSON *run = job_result_lost(job_id);
 
     json_set_string(run, "notice", why);
     tool_reply(request, run);
+    return 0;
 }
 
 /* Negative `ms` waits for the end. */
@@ -139,12 +139,11 @@ static void await(struct host_job *job, struct mcp_request *request, int64_t ms)
     job->kept = true;
 }
 
-void host_job_run(const struct tool *tool, struct mcp_request *request)
+int host_job_run(const struct tool *tool, struct mcp_request *request, struct error *err)
 {
-    if (evict(FINISHED_KEPT_MAX) >= RUNNING_MAX) {
-        tool_refuse(request, "too many calls are at work in the controller; let some finish");
-        return;
-    }
+    if (evict(FINISHED_KEPT_MAX) >= RUNNING_MAX)
+        return error_set(err, EBUSY,
+                         "too many calls are at work in the controller; let some finish");
 
     struct host_job *job = job_new(tool, request);
     job->request.attachment = TAKE_PTR(request->attachment);
@@ -152,6 +151,7 @@ void host_job_run(const struct tool *tool, struct mcp_request *request)
     await(job, request, principal_is_owner(request) ? -1 : TOOL_WAIT_SECONDS * 1000);
     if (job->done && !job->kept && !job->waiters)
         forget(job);
+    return 0;
 }
 
 const char *host_job_id(const struct call *call)
@@ -162,12 +162,8 @@ const char *host_job_id(const struct call *call)
     return job->id;
 }
 
-bool host_job_owns_id(const char *job_id)
-{
-    return skip_prefix(job_id, ID_PREFIX);
-}
-
-void host_job_answer(const char *tool_name, const char *job_id, struct mcp_request *request)
+int host_job_answer(const char *tool_name, const char *job_id, struct mcp_request *request,
+                    struct error *err)
 {
     struct slice arguments = json_member(request->params, "arguments");
     struct host_job *job;
@@ -175,22 +171,19 @@ void host_job_answer(const char *tool_name, const char *job_id, struct mcp_reque
     TAILQ_FOREACH(job, &jobs, entry)
         if (streq(job->id, job_id) && principal_sees_job_of(principal_of(request), &job->principal))
             break;
-    if (!job) {
-        host_job_answer_lost(job_id,
-                             "The controller has restarted or forgotten this job. "
-                             "workspace_status shows how far it got.",
-                             request);
-        return;
-    }
-    if (streq(tool_name, "job_input")) {
-        tool_refuse(request, "this job runs in the controller and takes no input");
-        return;
-    }
+    if (!job)
+        return host_job_answer_lost(job_id,
+                                    "The controller has restarted or forgotten this job. "
+                                    "workspace_status shows how far it got.",
+                                    request);
+    if (streq(tool_name, "job_input"))
+        return error_set(err, EINVAL, "this job runs in the controller and takes no input");
     if (streq(tool_name, "job_stop") && !job->done && job->request.fiber)
         fiber_cancel(job->request.fiber);
 
     double seconds = tool_peek_number(arguments, "wait_seconds", TOOL_WAIT_SECONDS);
     await(job, request, (int64_t)(MIN(seconds, TOOL_WAIT_SECONDS_MAX) * 1000));
+    return 0;
 }
 
 void host_jobs_describe(const struct principal *principal, cJSON *status)
@@ -200,10 +193,9 @@ void host_jobs_describe(const struct principal *principal, cJSON *status)
     TAILQ_FOREACH(job, &jobs, entry) {
         if (job->done || !job->kept || !principal_sees_job_of(principal, &job->principal))
             continue;
-        cJSON *entry = json_append_object(json_get(status, "controllerJobs")
-                                              ?: cJSON_AddArrayToObject(status, "controllerJobs"));
-        json_set_string(entry, "jobId", job->id);
-        json_set_string(entry, "tool", job->tool->name);
-        json_set_string(entry, "progress", job->progress);
+        cJSON *list =
+            json_get(status, "controllerJobs") ?: cJSON_AddArrayToObject(status, "controllerJobs");
+        JSON_SET(json_append_object(list), {"jobId", json_string(job->id)},
+                 {"tool", json_string(job->tool->name)}, {"progress", json_string(job->progress)});
     }
 }

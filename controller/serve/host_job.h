@@ -9,19 +9,20 @@
 #include "controller/auth/principal.h"
 #include "lib/mcp/tool.h"
 
+#define HOST_JOB_PREFIX "host-" /* of its id */
+
 /* Answers a tools/call. The job takes the call's audit entry, and ends it with its real result. */
-void host_job_run(const struct tool *tool, struct mcp_request *request);
+int host_job_run(const struct tool *tool, struct mcp_request *request, struct error *err);
 
 /* The id of the job that a call of the controller's runs in. */
 const char *host_job_id(const struct call *call);
 
-bool host_job_owns_id(const char *job_id);
-
 /* Answers a call of job_wait, job_stop or job_input for such an id. */
-void host_job_answer(const char *tool_name, const char *job_id, struct mcp_request *request);
+int host_job_answer(const char *tool_name, const char *job_id, struct mcp_request *request,
+                    struct error *err);
 
-/* Answers with a RUN whose cause is "lost". */
-void host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request);
+/* Answers with a RUN whose cause is "lost", and returns 0. */
+int host_job_answer_lost(const char *job_id, const char *why, struct mcp_request *request);
 
 /* Adds `controllerJobs`: those still running that no call is waiting for. */
 void host_jobs_describe(const struct principal *principal, cJSON *status);

@@ -2,6 +2,7 @@
 
 #include "controller/serve/http_connection.h"
 #include "lib/io/message_budget.h"
+#include "lib/io/net.h"
 
 #include <assert.h>
 
@@ -10,7 +11,6 @@
 #define QUOTA_FREE_MAX (128 * KIB) /* a message that is no larger takes nothing of a quota */
 #define ANSWER_HEADERS_MAX 8
 #define SEND_SIZE (128 * KIB)
-#define ACCEPT_RETRY_MS 100
 
 #define IDLE_SECONDS 120
 #define REPLY_STALL_SECONDS 60 /* for one that holds a share, even if nobody waits for that */
@@ -211,7 +211,7 @@ static enum MHD_Result copy_header(void *headers, UNUSED enum MHD_ValueKind kind
 {
     struct slice trimmed = slice_trim(slice_of(value ?: ""));
 
-    buf_printf(headers, "%s%c%.*s%c", name, '\0', SLICE_ARG(trimmed), '\0');
+    buf_printf(headers, "%s%c%.*s%c", name, '\0', (int)trimmed.len, trimmed.data, '\0');
     return MHD_YES;
 }
 
@@ -357,11 +357,10 @@ static int keep_pace(struct request *self, bool (*is_moving)(const struct reques
 static int reserve_body(struct request *self)
 {
     struct http_quota **quotas = self->public.group->quotas;
-    struct error ignored;
 
     int r = quotas[0] ? 0 : message_reserve(&message_requests, self->body_max, &self->body_share);
     for (size_t i = 0; r == 0 && i < HTTP_QUOTAS && quotas[i]; i++)
-        r = budget_take(&quotas[i]->bodies, self->body_max, &self->body_quotas[i], &ignored);
+        r = budget_take(&quotas[i]->bodies, self->body_max, &self->body_quotas[i], IGNORE_ERROR);
     return r;
 }
 
@@ -514,27 +513,14 @@ void http_serve_stream(struct http_group *group, struct stream *stream, void *co
     fiber_group_wait(&relaying, 0);
 }
 
-static void serve_accepted(void *argument)
-{
-    AUTO_FREE struct http_listener *accepted = argument;
-
-    serve_socket(accepted->group, accepted->fd, accepted->context);
-}
-
-void http_listen(void *argument)
+static void serve_accepted(struct stream *stream, void *argument)
 {
     const struct http_listener *listener = argument;
-    AUTO_GROUP struct fiber_group connections = {0};
 
-    for (int r = 0; r == 0;) {
-        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
-        if (fd < 0) {
-            r = errno == EAGAIN ? fiber_wait_readable(listener->fd) : fiber_sleep(ACCEPT_RETRY_MS);
-            continue;
-        }
-        struct http_listener *accepted = NEW(struct http_listener);
-        *accepted = (struct http_listener){listener->group, fd, listener->context};
-        fiber_start(&connections, serve_accepted, accepted);
-        r = fiber_share();
-    }
+    serve_socket(listener->group, stream_take_socket(stream), listener->context);
+}
+
+void http_listen(void *listener)
+{
+    net_serve(((struct http_listener *)listener)->fd, SIZE_MAX, serve_accepted, listener);
 }

@@ -14,7 +14,6 @@
     "the token is missing or wrong; send it as \"Authorization: Bearer TOKEN\" or use "            \
     "/mcp/TOKEN. `berth status` shows it"
 
-static struct fiber_group listening;
 static uint16_t port;
 static struct principal principal = {ROLE_ASSISTANT, .via = "http"};
 static struct mcp_endpoint endpoint = {.server = &assistant_server, .context = &principal};
@@ -74,9 +73,6 @@ static void on_request(struct http_incoming *request)
     }
 }
 
-static struct http_group clients = {on_request, MCP_MESSAGE_MAX, .is_trusted = has_token};
-static struct http_listener listener = {&clients, .fd = -1};
-
 int http_server_listen(struct error *err)
 {
     struct net_address address;
@@ -98,28 +94,18 @@ int http_server_listen(struct error *err)
 
 int http_server_open(struct error *err)
 {
-    if ((listener.fd = access_load_token(err) ?: http_server_listen(err)) < 0)
-        return listener.fd;
+    int fd = access_load_token(err) ?: http_server_listen(err);
+
     mask_add_secret(access_token());
-    port = net_local_port(listener.fd);
-    return 0;
+    port = fd < 0 ? 0 : net_local_port(fd);
+    return fd;
 }
 
-void http_server_close(void)
+void http_server_serve(void *fd)
 {
-    fd_close(&listener.fd);
-}
+    struct http_group clients = {on_request, MCP_MESSAGE_MAX, .is_trusted = has_token};
 
-int http_server_start(UNUSED struct error *err)
-{
-    fiber_start(&listening, http_listen, &listener);
-    return 0;
-}
-
-void http_server_stop(void)
-{
-    fiber_group_stop(&listening);
-    http_server_close();
+    http_listen(&(struct http_listener){&clients, *(int *)fd, NULL});
 }
 
 uint16_t http_server_port(void)

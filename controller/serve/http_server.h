@@ -6,11 +6,9 @@
 /* Returns a socket that listens where the settings say. */
 int http_server_listen(struct error *err);
 
-/* The port is taken before the features start, and served only after. */
+/* The same, for the daemon, whose token it loads. The second serves that socket, in a fiber. */
 int http_server_open(struct error *err);
-void http_server_close(void);
-int http_server_start(struct error *err);
-void http_server_stop(void);
+void http_server_serve(void *fd);
 
 uint16_t http_server_port(void);
 

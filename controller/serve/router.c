@@ -8,11 +8,6 @@
 #define SILENCE_GRACE_SECONDS 12
 #define REACH_MS_MAX (TOOL_WAIT_SECONDS * 1000 - TOOL_WAIT_LEFT_MIN_MS)
 
-static struct slice arguments_of(const struct mcp_request *request)
-{
-    return json_member(request->params, "arguments");
-}
-
 static int64_t timeout_ms(struct slice arguments)
 {
     double wait = tool_peek_number(arguments, "wait_seconds", 0);
@@ -64,20 +59,20 @@ static int check_version(const struct workspace *workspace, const struct agent_t
 static int forward(struct workspace *workspace, const struct agent_tool *tool,
                    struct mcp_request *request, int64_t arrived, struct error *err)
 {
-    AUTO_JSON cJSON *meta = cJSON_CreateObject();
     AUTO_FREE char *notice = TAKE_PTR(workspace->notice);
-    AUTO_BUF struct buf params = {0}, result = {0};
-    struct slice arguments = arguments_of(request);
+    AUTO_BUF struct buf copy = {0}, params = {0}, result = {0};
     int64_t spent = spent_ms(request, arrived);
+
+    /* An agent may be older than the client, so it is not sent that client's own arguments. */
+    struct slice arguments =
+        json_member(tool_without_client_arguments(request->params, SLICE_NONE, &copy), "arguments");
+    AUTO_JSON cJSON *meta =
+        JSON_OF({TOOL_SPENT_KEY, spent ? json_int(spent) : NULL},
+                {TOOL_NOTICE_KEY, notice ? json_string(notice) : NULL},
+                {"progressToken", mcp_wants_progress(request) ? json_int(1) : NULL});
     SCOPED_TIMEOUT(MAX(timeout_ms(arguments) - spent, SILENCE_GRACE_SECONDS * 1000));
 
-    if (spent)
-        json_set_int(meta, TOOL_SPENT_KEY, spent);
-    if (notice)
-        json_set_string(meta, TOOL_NOTICE_KEY, notice);
     FEATURES_TELL(calling, workspace, meta);
-    if (mcp_wants_progress(request))
-        json_set_int(meta, "progressToken", 1);
     rpc_format_tool_params(&params, tool->tool.name, arguments, meta->child ? meta : NULL);
 
     int r =
@@ -94,7 +89,7 @@ static int forward(struct workspace *workspace, const struct agent_tool *tool,
 static int peek_string(const struct mcp_request *request, const char *name, char text[MCP_NAME_MAX],
                        struct error *err)
 {
-    struct slice value = json_member(arguments_of(request), name);
+    struct slice value = json_member(json_member(request->params, "arguments"), name);
     enum json_kind kind = json_kind(value);
 
     *text = '\0';
@@ -166,10 +161,8 @@ static int route_by_job(const struct agent_tool *tool, struct mcp_request *reque
     int r = peek_string(request, "job_id", job_id, err);
     if (r < 0 || !*job_id)
         return r ?: error_set(err, EINVAL, "job_id is required: the jobId of an earlier result");
-    if (host_job_owns_id(job_id)) {
-        host_job_answer(tool->tool.name, job_id, request);
-        return 0;
-    }
+    if (skip_prefix(job_id, HOST_JOB_PREFIX))
+        return host_job_answer(tool->tool.name, job_id, request, err);
 
     AUTO_WORKSPACE struct workspace *workspace = workspace_of_job(job_id, principal_of(request));
     if (!workspace)
@@ -188,19 +181,15 @@ static int route_by_job(const struct agent_tool *tool, struct mcp_request *reque
     }
     if (r != -ESRCH && r != -ENOENT)
         return r;
-    host_job_answer_lost(job_id,
-                         workspace->ran_out_of_memory ? OUT_OF_MEMORY_NOTICE
-                                                      : "Its workstation has stopped.",
-                         request);
-    return 0;
+    return host_job_answer_lost(job_id,
+                                workspace->ran_out_of_memory ? OUT_OF_MEMORY_NOTICE
+                                                             : "Its workstation has stopped.",
+                                request);
 }
 
-void router_forward(const struct agent_tool *tool, struct mcp_request *request)
+int router_forward(const struct agent_tool *tool, struct mcp_request *request, struct error *err)
 {
-    struct error err;
-
-    if ((tool->takes_job ? route_by_job : route_by_workspace)(tool, request, &err) < 0)
-        tool_refuse(request, err.message);
+    return (tool->takes_job ? route_by_job : route_by_workspace)(tool, request, err);
 }
 
 int router_open_stream(struct mcp_request *request, struct error *err)

@@ -3,8 +3,8 @@
 
 #include "controller/serve/agent_tools.h"
 
-/* Answers a tools/call. */
-void router_forward(const struct agent_tool *tool, struct mcp_request *request);
+/* Answers a tools/call, unless it fails. */
+int router_forward(const struct agent_tool *tool, struct mcp_request *request, struct error *err);
 
 /* berth/open, for the owner's CLI: joins the connection to a stream method of a workspace's agent.
  */

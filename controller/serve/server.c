@@ -3,7 +3,7 @@
 #include "controller/auth/principal.h"
 #include "controller/base/data_dir.h"
 #include "controller/base/environment.h"
-#include "controller/base/settings_live.h"
+#include "controller/base/settings.h"
 #include "controller/serve/router.h"
 #include "controller/serve/tools.h"
 
@@ -24,12 +24,7 @@ const struct mcp_server assistant_server = {
         "starting the work again.",
     .capabilities = CAPABILITIES,
     .budgeted = true,
-    .methods =
-        (const struct mcp_method[]){
-            {"tools/list", tools_list, MCP_CACHEABLE},
-            {"tools/call", tools_call, 0},
-            {0},
-        },
+    .methods = METHODS({"tools/list", tools_list, MCP_CACHEABLE}, {"tools/call", tools_call, 0}),
 };
 
 static void serve_owner(struct stream *stream, struct principal *principal)
@@ -89,15 +84,12 @@ static int handle_session(struct mcp_request *request, struct error *err)
 
 void server_serve_private(struct stream *stream, UNUSED void *unused)
 {
-    static const struct mcp_method methods[] = {
-        {"berth/session", handle_session, MCP_TAKES_STREAM},
-        {0},
-    };
-    static const struct mcp_server opening = {.name = "berth",
-                                              .capabilities = "{}",
-                                              .methods = methods,
-                                              .message_max = SESSION_MESSAGE_MAX,
-                                              .streams_only = true};
+    const struct mcp_server opening = {
+        .name = "berth",
+        .capabilities = "{}",
+        .methods = METHODS({"berth/session", handle_session, MCP_TAKES_STREAM}),
+        .message_max = SESSION_MESSAGE_MAX,
+        .streams_only = true};
 
     mcp_serve_lines(stream, &opening, NULL);
 }

@@ -2,7 +2,6 @@
 
 #include "controller/audit/audit.h"
 #include "controller/base/settings.h"
-#include "controller/base/settings_live.h"
 #include "controller/serve/agent_tools.h"
 #include "controller/serve/host_job.h"
 #include "controller/serve/router.h"
@@ -35,10 +34,10 @@ static void offered_tools(const struct principal *principal, const struct tool *
     *table = NULL;
 }
 
-/* NULL for one of the controller's own. */
+/* For one with no handler here. */
 static const struct agent_tool *as_agent_tool(const struct tool *tool)
 {
-    return tool->run ? NULL : CONTAINER_OF(tool, struct agent_tool, tool);
+    return CONTAINER_OF(tool, struct agent_tool, tool);
 }
 
 int tools_list(struct mcp_request *request, UNUSED struct error *err)
@@ -49,26 +48,13 @@ int tools_list(struct mcp_request *request, UNUSED struct error *err)
 
     settings_refresh();
     offered_tools(principal_of(request), table);
-    for (const struct tool **tool = table; *tool; tool++) {
-        const struct agent_tool *remote = as_agent_tool(*tool);
-
+    for (const struct tool **tool = table; *tool; tool++)
         if (!(*tool)->unlisted)
-            cJSON_AddItemToArray(list, remote ? cJSON_Duplicate(remote->definition, true)
-                                              : tool_describe(*tool, true));
-    }
+            cJSON_AddItemToArray(
+                list, (*tool)->run ? tool_describe(*tool, true)
+                                   : cJSON_Duplicate(as_agent_tool(*tool)->definition, true));
     json_print(&request->result, result);
     return 0;
-}
-
-/* An agent may be older than the client, so it is not sent that client's own arguments. */
-static void forward(const struct agent_tool *tool, struct mcp_request *request)
-{
-    AUTO_BUF struct buf copy = {0};
-    struct slice sent = request->params;
-
-    request->params = tool_without_client_arguments(sent, SLICE_NONE, &copy);
-    router_forward(tool, request);
-    request->params = sent;
 }
 
 int tools_call(struct mcp_request *request, struct error *err)
@@ -92,12 +78,12 @@ int tools_call(struct mcp_request *request, struct error *err)
     /* The owner's own reading is left out, or following the trail would feed it. */
     if (tool->access != TOOL_FOR_OWNER || !(tool->hints & TOOL_READ_ONLY))
         audit_begin(request, tool, json_member(request->params, "arguments"));
-    if (principal_check_tool(principal_of(request), tool, err) < 0)
+    r = principal_check_tool(principal_of(request), tool, err);
+    if (r == 0)
+        r = tool->run ? host_job_run(tool, request, err)
+                      : router_forward(as_agent_tool(tool), request, err);
+    if (r < 0)
         tool_refuse(request, err->message);
-    else if (as_agent_tool(tool))
-        forward(as_agent_tool(tool), request);
-    else
-        host_job_run(tool, request);
     audit_end(request, NULL);
     FEATURES_TELL(call_ended, tool->name, tool_has_failed(request), began);
     return 0;

@@ -115,7 +115,7 @@ int stream_continue_line(struct stream *stream, struct buf *line)
 int stream_write(struct stream *stream, struct slice bytes)
 {
     while (bytes.len) {
-        ssize_t n = stream->ops->write(stream, bytes);
+        ssize_t n = stream->ops->write ? stream->ops->write(stream, bytes) : -EPIPE;
 
         if (n < 0)
             return (int)n;
@@ -144,7 +144,8 @@ size_t stream_offer(struct stream *stream, struct slice first, struct slice seco
 
 void stream_finish(struct stream *stream)
 {
-    stream->ops->finish(stream);
+    if (stream->ops->finish)
+        stream->ops->finish(stream);
 }
 
 void stream_close(struct stream *stream)

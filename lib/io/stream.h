@@ -11,7 +11,8 @@
 
 struct stream;
 
-/* read and write wait until they can move at least one byte. */
+/* read and write wait until they can move at least one byte. One that is only read needs
+ * neither write nor finish. */
 struct stream_ops {
     ssize_t (*read)(struct stream *stream, void *data, size_t size);
     ssize_t (*write)(struct stream *stream, struct slice bytes);
@@ -33,6 +34,9 @@ struct stream *stream_from_fds(int in, int out);
 
 /* Makes a pair of sockets, and returns the other end, for a child; or a negative errno. */
 int stream_pair(struct stream **ours);
+
+/* Gives a socket's stream's descriptor back, after which the stream can only be closed. */
+int stream_take_socket(struct stream *stream);
 
 /* For a TCP socket's stream: closing it will reset it, so that its peer knows it was cut short. */
 void stream_socket_abort(struct stream *stream);

@@ -119,6 +119,12 @@ int stream_pair(struct stream **ours)
     return pair[1];
 }
 
+int stream_take_socket(struct stream *stream)
+{
+    from_stream(stream)->out.fd = -1;
+    return TAKE_FD(from_stream(stream)->in.fd);
+}
+
 void stream_socket_abort(struct stream *stream)
 {
     struct linger at_once = {.l_onoff = 1};

@@ -73,3 +73,13 @@ test('a connection that ends part-way, or sends no HTTP, is closed', async () =>
   assert.deepEqual(answered(await exchange(whole)), [1]);
   await until(() => descriptorsOf(berth.pid).length <= before);
 });
+
+test('a header is read to its end, so the longest token works', async (t) => {
+  const token = 'x'.repeat(256);
+  const { port: own } = new URL((await newBerth({ BERTH_TOKEN: token }, t).start()).url);
+  const statusWith = async (shown) => {
+    const headers = { Authorization: `Bearer ${shown}` };
+    return (await fetch(`http://127.0.0.1:${own}/mcp`, { method: 'POST', headers, body: ping(1) })).status;
+  };
+  assert.deepEqual([await statusWith(token), await statusWith(`${token.slice(1)}y`)], [200, 401]);
+});

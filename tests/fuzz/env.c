@@ -1,6 +1,5 @@
 /* Env files. The input is one, and also a value to put in one. */
 #include "controller/base/env_file.h"
-#include "controller/base/settings_file.h"
 #include "controller/base/settings_value.h"
 #include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -75,7 +74,7 @@ static void normal_forms_are_stable(struct slice text)
     struct error err;
 
     settings.env_file = path;
-    settings_file_parse(text, NULL, values, &err);
+    settings_file_parse(text, values, &err);
     FOR_EACH_SETTING(setting) {
         const char *normal = json_get_string(values, setting->name);
         AUTO_FREE char *again = NULL;

@@ -94,8 +94,8 @@ static void check_selinux(cJSON *findings, const cJSON *info, const struct engin
     else if (!binds || is_labelled(folder))
         found_ok(findings, "selinux", "in use, and workspaces' files are labelled for containers");
     else
-        (wants_privileges() ? found_warning : found_failure)(
-            findings, "selinux", fix, "it keeps hardened workspaces out of %s", folder);
+        findings_add(findings, "selinux", wants_privileges() ? "warning" : "failed", fix,
+                     "it keeps hardened workspaces out of %s", folder);
 }
 
 static void check_cgroups(cJSON *findings, const cJSON *info)

@@ -57,9 +57,9 @@ static bool check_private(cJSON *findings, const char *path, const char *then)
 static bool env_file_has_secret(void)
 {
     FOR_EACH_SETTING(setting)
-        if (setting->flags & SETTING_SECRET && json_get(settings_from_file(), setting->name))
+        if (setting->flags & SETTING_SECRET && json_get(settings.from_file, setting->name))
             return true;
-    return environment_secret(settings_from_file());
+    return environment_secret(settings.from_file);
 }
 
 static void check_token(cJSON *findings)

@@ -1,5 +1,6 @@
 #include "controller/features/git/run.h"
 
+#include "controller/base/environment.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
 #include "lib/base/fs.h"
@@ -26,10 +27,6 @@ static const char *const fixed_variables[] = {
     "GIT_TERMINAL_PROMPT=0",
     "GIT_NO_REPLACE_OBJECTS=1",
     "GIT_ALLOC_LIMIT=2g", /* a small pack can claim to hold a huge object */
-};
-
-static const char *const network_variables[] = {
-    "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY",
 };
 
 static const char *const fixed_config[][2] = {
@@ -69,8 +66,8 @@ static void add_config(struct environment *env, const char *key, const char *val
 
 static void add_remote(struct environment *env, const struct git_remote *remote)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(network_variables) && !remote->url.is_loopback; i++)
-        add_variable(env, network_variables[i], getenv(network_variables[i]));
+    for (const char *const *name = proxy_variables; *name && !remote->url.is_loopback; name++)
+        add_variable(env, *name, getenv(*name));
     add_variable(env, "GIT_SSL_CAINFO", settings.ca_file ?: getenv("SSL_CERT_FILE"));
     if (!remote->token)
         return;
