@@ -36,6 +36,8 @@ struct reading {
     size_t limit;          /* on the content */
     size_t expected_bytes; /* not 0 once it has a share of the budget */
     bool counts_lines;     /* from the file's start, so that the page's line numbers are true */
+    struct text_survey survey;
+    bool surveys_page; /* the survey is made as the page is filled, and not before */
     struct text_encoding encoding;
 };
 
@@ -95,11 +97,13 @@ static int fill_page(struct reading *reading, size_t whole_max, struct error *er
     reading->counts_lines = true;
     int r = file_size(reader) > whole_max ? skip_to_offset(reading, err) : 0;
     while (r >= 0 && (r = reader_next(reader, &piece, err)) > 0) {
+        if (reading->surveys_page)
+            text_survey_add(&reading->survey, piece);
         page_add(&reading->page, piece);
         if (page_is_full(&reading->page) && file_size(reader) > whole_max)
             break;
     }
-    return r < 0 ? r : page_check(&reading->page, err);
+    return MIN(r, 0);
 }
 
 static void report_file(struct reading *reading)
@@ -133,7 +137,7 @@ static int read_base64(struct reading *reading, struct error *err)
     struct page *page = &reading->page;
     char limit[UNITS_TEXT_SIZE];
 
-    int r = fill_page(reading, 0, err);
+    int r = fill_page(reading, 0, err) ?: page_check(&reading->page, err);
     if (r < 0)
         return r;
     if (page->kept.len > reading->limit && !arg_given(reading->call, "max_bytes"))
@@ -157,7 +161,7 @@ static int read_picture(struct reading *reading, struct error *err)
     size_t limit = (size_t)settings.max_file_bytes;
 
     reading->page = (struct page){.first_line = 1, .last_line = SIZE_MAX, .keep_max = limit};
-    int r = fill_page(reading, 0, err);
+    int r = fill_page(reading, 0, err) ?: page_check(&reading->page, err);
     if (r == 0 && file_size(&reading->reader) > limit)
         return snapshot_fail_too_large(&reading->path, err);
     report_file(reading);
@@ -167,11 +171,9 @@ static int read_picture(struct reading *reading, struct error *err)
 static int choose_encoding(struct reading *reading, struct error *err)
 {
     struct text_encoding *encoding = &reading->encoding;
-    struct text_survey survey = {0};
 
     int r =
-        reader_survey(&reading->reader, &survey, err)
-            ?: text_choose_encoding(&survey, arg_string(reading->call, "charset"), encoding, err);
+        text_choose_encoding(&reading->survey, arg_string(reading->call, "charset"), encoding, err);
     if (r < 0)
         return r;
     if (encoding->kind == TEXT_BINARY)
@@ -183,6 +185,20 @@ static int choose_encoding(struct reading *reading, struct error *err)
     return encoding->kind == TEXT_CONVERTED
                ? reader_convert_from(&reading->reader, encoding->charset, err)
                : 0;
+}
+
+/* Only a mark or a named charset can call for converting, so most files are gone through once. */
+static int fill_page_with_text(struct reading *reading, struct error *err)
+{
+    struct reader *reader = &reading->reader;
+
+    reading->surveys_page = file_size(reader) <= (size_t)settings.max_file_bytes &&
+                            !arg_string(reading->call, "charset") &&
+                            !charset_of_mark(buf_slice(&reader->pending));
+    if (reading->surveys_page)
+        return fill_page(reading, COUNTED_BYTES_MAX, err) ?: choose_encoding(reading, err);
+    int r = reader_survey(reader, &reading->survey, err) ?: choose_encoding(reading, err);
+    return r ?: fill_page(reading, COUNTED_BYTES_MAX, err);
 }
 
 /* Cuts after a whole line, unless not even one fits. */
@@ -221,7 +237,7 @@ static int read_text(struct reading *reading, struct error *err)
     AUTO_BUF struct buf shown = {0};
     cJSON *result = reading->call->result;
 
-    int r = choose_encoding(reading, err) ?: fill_page(reading, COUNTED_BYTES_MAX, err);
+    int r = fill_page_with_text(reading, err) ?: page_check(&reading->page, err);
     if (r < 0)
         return r;
     report_file(reading);

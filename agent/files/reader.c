@@ -118,7 +118,8 @@ int reader_next(struct reader *reader, struct slice *piece, struct error *err)
         convert(reader, &rest);
         *piece = buf_slice(&reader->converted);
     } else {
-        *piece = TAKE_VALUE(rest, SLICE_NONE);
+        *piece = reader->ended ? rest : utf8_trim_end(rest);
+        rest = slice_skip(rest, piece->len);
     }
     buf_consume(&reader->pending, reader->pending.len - rest.len);
     return buf_check(&reader->converted, "the text", err) ?: piece->len || !reader->ended;

@@ -37,7 +37,8 @@ int reader_convert_from(struct reader *reader, const char *charset, struct error
 
 int reader_seek(struct reader *reader, size_t offset, struct error *err);
 
-/* The piece is valid until the next call. Returns 1, or 0 at the end. */
+/* The piece is valid until the next call, and splits no UTF-8 character. Returns 1, or 0 at the
+ * end. */
 int reader_next(struct reader *reader, struct slice *piece, struct error *err);
 
 /* Whether `hash` is that of the whole file. */

@@ -4,6 +4,7 @@
 #include "lib/base/utf8.h"
 
 #define ESCAPE_BYTES strlen("\\xNN")
+#define COUNTED_AT_ONCE 128
 
 /* How many leading bytes are ASCII. */
 static size_t ascii_prefix(struct slice s)
@@ -223,11 +224,18 @@ size_t text_count_lines(struct slice text)
 
 size_t text_line_number(struct slice text, size_t offset)
 {
-    const char *at = text.data, *end = text.data + offset;
-    size_t number = 1;
+    size_t number = 1, at = 0;
 
-    for (; at != end && (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        number++;
+    /* The compiler counts a block of fixed size with vector instructions. */
+    for (; offset - at >= COUNTED_AT_ONCE; at += COUNTED_AT_ONCE) {
+        uint8_t newlines = 0;
+
+        for (size_t i = 0; i < COUNTED_AT_ONCE; i++)
+            newlines = (uint8_t)(newlines + (text.data[at + i] == '\n'));
+        number += newlines;
+    }
+    for (; at < offset; at++)
+        number += text.data[at] == '\n';
     return number;
 }
 

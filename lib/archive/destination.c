@@ -66,20 +66,26 @@ static const void *inode_key(const struct stat *st)
     return (const void *)(uintptr_t)st->st_ino; /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* Then a folder's name is known only at its end, and so are the paths of its files. */
+static bool numbers_names(const struct destination *destination)
+{
+    return destination->on_conflict >= TRANSFER_NUMBER;
+}
+
 /* Reports the file, or the files below the folder, that `path` names. */
 static void report_tree(struct destination *destination, int at, const char *name)
 {
     size_t path_len = destination->path.len;
     struct stat st;
 
-    if (*destination->staged.name || fstatat(at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(at, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     if (!S_ISDIR(st.st_mode)) {
         transfer_report_file(destination->report, buf_slice(&destination->path),
                              S_ISREG(st.st_mode) ? st.st_size : 0);
         return;
     }
-    AUTO(closedir) DIR *dir = tree_open(at, name);
+    AUTO(closedir) DIR *dir = numbers_names(destination) ? tree_open(at, name) : NULL;
     for (const char *child; dir && (child = tree_next_name(dir));) {
         buf_printf(&destination->path, "/%s", child);
         report_tree(destination, dirfd(dir), child);
@@ -91,13 +97,19 @@ static void report_tree(struct destination *destination, int at, const char *nam
 static int arrived(struct destination *destination, const char *name)
 {
     set_path(destination, name);
-    report_tree(destination, current(destination)->fd, name);
+    if (!*destination->staged.name || !numbers_names(destination))
+        report_tree(destination, current(destination)->fd, name);
     return 0;
 }
 
+/* Another copy may have made the same folder meanwhile. It counts as the later of the two. */
 static int place_replacing(struct destination *destination, struct tree new, const char *name)
 {
-    return renameat(new.at, new.path, new.at, name) < 0 ? -errno : arrived(destination, name);
+    int r = renameat(new.at, new.path, new.at, name) < 0 ? -errno : 0;
+
+    if (r == -ENOTEMPTY || r == -EEXIST)
+        r = tree_move_missing(new, (struct tree){new.at, name});
+    return r ?: arrived(destination, name);
 }
 
 /* Fails with -EEXIST if something else has the name. */
@@ -172,7 +184,7 @@ static int publish(struct destination *destination, int r, struct temporary temp
     return r;
 }
 
-/* `r` is 0 if the folder is complete. */
+/* `r` is 0 if a staged folder is to be kept. */
 static int leave(struct destination *destination, int r)
 {
     struct destination_folder *folder = &destination->folders[--destination->depth];
@@ -195,25 +207,35 @@ static void free_nothing(UNUSED void *key)
 void destination_close(struct destination *destination)
 {
     while (destination->depth)
-        leave(destination, -ECANCELED);
+        leave(destination, numbers_names(destination) ? -ECANCELED : 0);
     buf_free(&destination->path);
     tdestroy(destination->kept_inodes, free_nothing);
 }
 
+/* A new folder is staged for speed: in there, files need no staging of their own. */
+static bool is_to_be_staged(struct destination *destination, const char *name)
+{
+    if (destination->depth > 1 || destination->on_conflict == TRANSFER_KEEP)
+        return false;
+    return numbers_names(destination) ||
+           (faccessat(current(destination)->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+            errno == ENOENT);
+}
+
 static int descend(struct destination *destination, const char *name, mode_t mode, time_t modified)
 {
-    bool whole = destination->depth == 1 && destination->on_conflict >= TRANSFER_NUMBER;
+    bool staged = is_to_be_staged(destination, name);
     int parent = current(destination)->fd;
 
-    if (whole)
+    if (staged)
         begin_temporary(destination, &destination->staged);
-    const char *actual = whole ? destination->staged.name : name;
+    const char *actual = staged ? destination->staged.name : name;
     bool made = mkdirat(parent, actual, mode) == 0;
     int fd = made || errno == EEXIST ? openat(parent, actual, OPEN_FOLDER) : -1;
     int r = fd < 0 ? -errno : 0;
 
     set_path(destination, name);
-    if (r < 0 && whole)
+    if (r < 0 && staged)
         discard(destination, &destination->staged);
     if (r < 0)
         return r;
@@ -262,7 +284,7 @@ int destination_create(struct destination *destination, const char *name, mode_t
     return file->fd < 0 ? -errno : 0;
 }
 
-int destination_finish(struct destination_file *file, time_t modified)
+int destination_finish(struct destination_file *file, int64_t size, time_t modified)
 {
     struct destination *destination = file->destination;
     int folder = current(destination)->fd, r = 0;
@@ -272,6 +294,8 @@ int destination_finish(struct destination_file *file, time_t modified)
         if (close(TAKE_FD(file->fd)) < 0)
             return -errno;
         file->has_name = false; /* so that releasing it leaves it there */
+        if (!numbers_names(destination))
+            transfer_report_file(destination->report, buf_slice(&destination->path), size);
         return 0;
     }
     if (!*file->temporary.name) {
@@ -306,11 +330,13 @@ int destination_symlink(struct destination *destination, const char *name, const
 int destination_hardlink(struct destination *destination, const char *name, char *const *source,
                          size_t count)
 {
-    AUTO_CLOSE int folder = fcntl(destination->folders[0].fd, F_DUPFD_CLOEXEC, 0);
+    bool in_staged = *destination->staged.name && count > 1 &&
+                     strcmp(*source, destination->folders[1].name) == 0;
+    AUTO_CLOSE int folder = fcntl(destination->folders[in_staged].fd, F_DUPFD_CLOEXEC, 0);
     struct temporary temporary;
     struct stat st;
 
-    for (; count > 1 && folder >= 0; count--) {
+    for (source += in_staged, count -= in_staged; count > 1 && folder >= 0; count--) {
         AUTO_CLOSE int outer = folder;
 
         folder = openat(outer, *source++, OPEN_FOLDER);

@@ -34,14 +34,14 @@ struct destination {
     size_t depth;    /* folders[depth - 1] is the current one */
     struct buf path; /* its real path, and after a name has been made, that name's */
     int64_t folders_made;
-    struct temporary staged; /* the name of folders[1], if that is to appear whole */
+    struct temporary staged; /* the name of folders[1], if that is filled out of sight */
     bool lost_folder;        /* such a folder could not be given its name */
     void *kept_inodes;       /* for tsearch */
 };
 
 int destination_open(struct destination *destination, const char *root);
 
-/* Removes a folder that was to appear whole, unless destination_enter has left it. */
+/* Removes a numbered folder that destination_enter has not left. Any other keeps what it has. */
 void destination_close(struct destination *destination);
 
 /*
@@ -62,7 +62,7 @@ struct destination_file {
 
 int destination_create(struct destination *destination, const char *name, mode_t mode,
                        struct destination_file *file);
-int destination_finish(struct destination_file *file, time_t modified);
+int destination_finish(struct destination_file *file, int64_t size, time_t modified);
 void destination_file_release(struct destination_file *file);
 
 int destination_symlink(struct destination *destination, const char *name, const char *target);

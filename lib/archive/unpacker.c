@@ -136,7 +136,7 @@ static int make_file(struct unpacker *u, struct archive_entry *entry, const char
 
     int r = destination_create(&u->destination, name, archive_entry_perm(entry), &file)
                 ?: copy_content(u, file.fd, size);
-    return r ?: destination_finish(&file, archive_entry_mtime(entry));
+    return r ?: destination_finish(&file, size, archive_entry_mtime(entry));
 }
 
 /* Returns why the entry may not be made, or NULL. */

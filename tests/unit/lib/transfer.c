@@ -175,6 +175,22 @@ TEST(half_a_file_never_lands)
     ASSERT_ONLY(NULL);
 }
 
+TEST(a_new_folder_keeps_the_files_that_arrived)
+{
+    struct packer_entry failing = {"half", S_IFREG, 8 * MIB, .read = read_then_fail,
+                                   .context = &(size_t){6 * MIB}};
+
+    scene.target.name = "item";
+    assert_int_equal(receive(ENTRIES(FOLDER("."), FILE_OF("a/first", 3), LINK("link", "a"),
+                                     {"twin", S_IFREG, .hardlink = "a/first"}, failing),
+                             0),
+                     -EREMOTE);
+    ASSERT_ONLY("target/item/a/first", "target/item/link", "target/item/twin");
+    assert_int_equal(scene.report.file_count, 3);
+    assert_int_equal(scene.report.bytes, 6);
+    assert_non_null(strstr(json_as_string(scene.report.files->child), "/target/item/a/first"));
+}
+
 TEST(what_exists_is_kept)
 {
     scene.target.on_conflict = TRANSFER_NUMBER;
@@ -245,6 +261,7 @@ int main(void)
         IN_SCENE(the_item_cannot_be_a_link_or_replace_the_target),
         IN_SCENE(the_receiver_keeps_its_own_limit),
         IN_SCENE(half_a_file_never_lands),
+        IN_SCENE(a_new_folder_keeps_the_files_that_arrived),
         IN_SCENE(what_exists_is_kept),
         IN_SCENE(a_numbered_folder_lands_whole_or_not_at_all),
         IN_SCENE(nonsense_is_an_error),
