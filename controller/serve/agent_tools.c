@@ -36,7 +36,7 @@ const struct agent_tool *agent_tools(void)
 
     if (tools)
         return tools;
-    json_parse(slice_of(agent_tools_json), &catalog, &(struct error){""});
+    json_parse(slice_of(agent_tools_json), &catalog, IGNORE_ERROR);
     assert(catalog);
     tools = xcalloc((size_t)cJSON_GetArraySize(catalog) + 1, sizeof(*tools));
     cJSON_ArrayForEach(entry, catalog)

@@ -42,8 +42,7 @@ struct request {
     struct budget_share body_share, body_quotas[HTTP_QUOTAS];
 
     struct fiber_group handler;
-    void (*on_hang_up)(void *);
-    void *on_hang_up_argument;
+    bool *cancelled; /* set while a hang-up is to cancel the handler */
 
     unsigned status;
     const char *answer_headers[ANSWER_HEADERS_MAX][2];
@@ -68,10 +67,9 @@ struct slice http_get_header(struct http_incoming *request, const char *name)
     return SLICE_NONE;
 }
 
-void http_on_hang_up(struct http_incoming *request, void (*notify)(void *), void *argument)
+void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled)
 {
-    whole(request)->on_hang_up = notify;
-    whole(request)->on_hang_up_argument = argument;
+    whole(request)->cancelled = cancelled;
     if (whole(request)->connection->hung_up)
         fiber_wake(&whole(request)->connection->changed);
 }
@@ -318,8 +316,10 @@ static bool is_leaving(const struct request *self)
 
 static void report_hang_up(struct request *self)
 {
-    if (self->on_hang_up && (self->connection->hung_up || self->connection->dropped))
-        TAKE_PTR(self->on_hang_up)(self->on_hang_up_argument);
+    if (self->cancelled && (self->connection->hung_up || self->connection->dropped)) {
+        *TAKE_PTR(self->cancelled) = true;
+        fiber_group_cancel(&self->handler);
+    }
 }
 
 static int wait_a_second(struct request *self, bool (*is_moving)(const struct request *))
@@ -405,7 +405,7 @@ static void run_handler(void *argument)
     struct request *self = argument;
 
     self->public.group->handle(&self->public);
-    self->on_hang_up = NULL;
+    self->cancelled = NULL;
     self->handled = true;
     release_body(self);
     if (self->status)

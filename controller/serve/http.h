@@ -59,8 +59,8 @@ void http_listen(void *listener);
 /* A request header's value, which is also a C string; or SLICE_NONE. */
 struct slice http_get_header(struct http_incoming *request, const char *name);
 
-/* Has `notify` called, once, if the client hangs up while the handler runs. */
-void http_on_hang_up(struct http_incoming *request, void (*notify)(void *), void *argument);
+/* If the client hangs up while the handler runs, sets *cancelled and cancels the handler. */
+void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled);
 
 /* A header of the answer. The strings, like each `type` below, must be constants. */
 void http_add_header(struct http_incoming *request, const char *name, const char *value);

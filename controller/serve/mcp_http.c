@@ -4,13 +4,6 @@
 
 #define EXCHANGES_MAX 2048
 
-struct http_exchange {
-    struct mcp_exchange exchange;
-    struct http_incoming *request;
-    struct fiber *fiber;
-    bool listens; /* it is a GET */
-};
-
 void mcp_http_refuse(struct http_incoming *request, unsigned status, const char *message)
 {
     AUTO_BUF struct buf body = {0};
@@ -29,29 +22,16 @@ static bool accepts_events(struct http_incoming *request)
 /* The reply is plain JSON unless a notification comes first. An empty one only opens the stream. */
 static void notify(struct mcp_exchange *exchange, struct slice message)
 {
-    struct http_exchange *self = CONTAINER_OF(exchange, struct http_exchange, exchange);
+    struct http_incoming *request = exchange->transport;
 
-    if (accepts_events(self->request) &&
-        !mcp_is_behind(exchange->server, http_backlog(self->request)))
-        http_send_event(self->request, message);
-}
-
-/* Only in the modern protocol does hanging up cancel a request. */
-static void on_hang_up(void *argument)
-{
-    struct http_exchange *self = argument;
-
-    if (self->exchange.modern || self->listens) {
-        self->exchange.cancelled = true;
-        fiber_cancel(self->fiber);
-    }
+    if (accepts_events(request) && !mcp_is_behind(exchange->server, http_backlog(request)))
+        http_send_event(request, message);
 }
 
 static int match_header(struct mcp_request *request, const char *name, struct slice expected,
                         struct error *err)
 {
-    struct http_exchange *self = CONTAINER_OF(request->exchange, struct http_exchange, exchange);
-    struct slice value = http_get_header(self->request, name);
+    struct slice value = http_get_header(request->exchange->transport, name);
     AUTO_BUF struct buf decoded = {0};
 
     if (!value.data)
@@ -109,27 +89,24 @@ static void run_exchange(struct mcp_endpoint *endpoint, struct http_incoming *re
     AUTO_FREE char *looks =
         xasprintf("%.*s %s", SLICE_ARG(version), http_get_header(request, "User-Agent").data ?: "");
     char client[SHA256_HEX_SIZE];
-    struct http_exchange self = {{.server = endpoint->server,
-                                  .context = endpoint->context,
-                                  .in_flight = &endpoint->in_flight,
-                                  .modern = version.len && !mcp_is_legacy_version(version),
-                                  .client = client,
-                                  .admit = admit,
-                                  .notify = notify},
-                                 request,
-                                 fiber_self(),
-                                 listens};
-    struct mcp_exchange *exchange = &self.exchange;
+    struct mcp_exchange exchange = {.server = endpoint->server,
+                                    .context = endpoint->context,
+                                    .transport = request,
+                                    .in_flight = &endpoint->in_flight,
+                                    .modern = version.len && !mcp_is_legacy_version(version),
+                                    .client = client,
+                                    .admit = admit,
+                                    .notify = notify};
 
     digest_sha256_hex(slice_of(looks), client);
-    http_on_hang_up(request, on_hang_up, &self);
+    if (exchange.modern || listens) /* in the legacy protocol, hanging up cancels no call */
+        http_cancel_on_hang_up(request, &exchange.cancelled);
     endpoint->count++;
-    mcp_exchange_run(exchange, listens ? slice_of(endpoint->on_get) : buf_slice(&request->body));
+    mcp_exchange_run(&exchange, listens ? slice_of(endpoint->on_get) : buf_slice(&request->body));
     endpoint->count--;
-    http_on_hang_up(request, NULL, NULL);
-    mcp_exchange_hold(exchange, 0);
-    http_reply_with(request, status_of(exchange), exchange->reply.len ? "application/json" : NULL,
-                    &exchange->reply, &exchange->share);
+    mcp_exchange_hold(&exchange, 0);
+    http_reply_with(request, status_of(&exchange), exchange.reply.len ? "application/json" : NULL,
+                    &exchange.reply, &exchange.share);
 }
 
 void mcp_http_serve(struct mcp_endpoint *endpoint, struct http_incoming *request)

@@ -249,13 +249,6 @@ struct batch_item {
 
 static size_t batch_items;
 
-static void notify_for_batch(struct mcp_exchange *exchange, struct slice message)
-{
-    struct mcp_exchange *whole = CONTAINER_OF(exchange, struct batch_item, exchange)->whole;
-
-    whole->notify(whole, message);
-}
-
 static void run_batch_item(void *argument)
 {
     AUTO_FREE struct batch_item *item = argument;
@@ -297,7 +290,6 @@ static int run_batch(struct mcp_exchange *exchange, struct slice batch, struct e
         item->exchange.reply = (struct buf){.max = exchange->reply.max};
         item->exchange.share = (struct budget_share){0};
         item->exchange.take_stream = NULL;
-        item->exchange.notify = notify_for_batch;
         if (++batch_items > BATCH_ITEMS_AT_ONCE)
             run_batch_item(item);
         else

@@ -77,7 +77,8 @@ struct mcp_server {
 /* One message and its reply. The transport fills in the first part. */
 struct mcp_exchange {
     const struct mcp_server *server;
-    void *context;                  /* for handlers: who is calling */
+    void *context;   /* for handlers: who is calling */
+    void *transport; /* for the callbacks, which get a copy of this for each item of a batch */
     struct mcp_requests *in_flight; /* what a cancellation in this message may refer to */
     const char *client;             /* if clients share in_flight: what may tell them apart */
     bool modern; /* the transport has already seen a sign of the modern version */

@@ -29,7 +29,6 @@ struct connection {
 
 struct incoming {
     struct mcp_exchange exchange;
-    struct connection *connection;
     struct buf message;
     struct budget_share share; /* the message's */
 };
@@ -42,7 +41,7 @@ static void send_line(struct connection *connection, struct slice message)
 /* A client that is behind with its reading loses notifications, never replies. */
 static void notify(struct mcp_exchange *exchange, struct slice message)
 {
-    struct connection *connection = CONTAINER_OF(exchange, struct incoming, exchange)->connection;
+    struct connection *connection = exchange->transport;
 
     if (!exchange->accepted &&
         !mcp_is_behind(connection->server, outbox_backlog(&connection->outbox)))
@@ -51,7 +50,7 @@ static void notify(struct mcp_exchange *exchange, struct slice message)
 
 static int take_stream(struct mcp_exchange *exchange, struct slice reply, struct stream **stream)
 {
-    struct connection *connection = CONTAINER_OF(exchange, struct incoming, exchange)->connection;
+    struct connection *connection = exchange->transport;
 
     send_line(connection, reply);
     *stream = connection->stream;
@@ -95,8 +94,8 @@ static void send_reply(struct connection *connection, struct mcp_exchange *excha
 static void handle(void *argument)
 {
     AUTO_FREE struct incoming *incoming = argument;
-    struct connection *connection = incoming->connection;
     struct mcp_exchange *exchange = &incoming->exchange;
+    struct connection *connection = exchange->transport;
     size_t len = incoming->message.len;
 
     mcp_exchange_run(exchange, buf_slice(&incoming->message));
@@ -113,11 +112,11 @@ static struct incoming *take_message(struct connection *connection, struct buf *
 {
     struct incoming *incoming = NEW(struct incoming);
 
-    incoming->connection = connection;
     incoming->message = TAKE_VALUE(*line, BUF_LIMITED(line->max));
     incoming->share = TAKE_SHARE(connection->line_share);
     incoming->exchange = (struct mcp_exchange){.server = connection->server,
                                                .context = connection->context,
+                                               .transport = connection,
                                                .in_flight = &connection->in_flight,
                                                .notify = notify};
     connection->held_bytes += incoming->message.len;
@@ -125,13 +124,6 @@ static struct incoming *take_message(struct connection *connection, struct buf *
 }
 
 /* Only the ends of an oversized message are seen. Some clients put its id first, and some last. */
-static struct slice first_id(struct slice head)
-{
-    struct slice id = json_member(head, "id");
-
-    return mcp_is_id(id) ? id : SLICE_NONE;
-}
-
 static struct slice last_id(struct slice tail)
 {
     struct slice id = SLICE_NONE;
@@ -148,12 +140,13 @@ static struct slice last_id(struct slice tail)
 static int refuse_oversized(struct connection *connection, struct buf *head)
 {
     AUTO_BUF struct buf piece = BUF_LIMITED(MESSAGE_SMALL_MAX), id = {0}, tail = {0}, reply = {0};
+    struct slice first_id = json_member(buf_slice(head), "id");
     char limit[UNITS_TEXT_SIZE];
     struct error err;
     int r;
 
     /* The rest may take any time to come, so the start is let go first. */
-    buf_append(&id, first_id(buf_slice(head)));
+    buf_append(&id, mcp_is_id(first_id) ? first_id : SLICE_NONE);
     buf_append(&tail, slice_skip(buf_slice(head), head->len - OVERSIZED_TAIL));
     buf_free(head);
     budget_release(&connection->line_share);

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 
+#define PARAMS_MAX 32
 #define NUMBER_TEXT_MAX 64
 #define IGNORED_NAMES_MAX 1024
 
@@ -51,22 +52,13 @@ int64_t tool_wait_ms(const struct mcp_request *request, int64_t wanted_ms)
     return MIN(wanted_ms, (int64_t)MAX(left, TOOL_WAIT_LEFT_MIN_MS));
 }
 
-static size_t count_params(const struct tool *tool)
-{
-    size_t count = 0;
-
-    while (tool->params && tool->params[count].name)
-        count++;
-    return count;
-}
-
 /* A name that the descriptor lacks is a mistake in the handler, and would read as absent. */
 static size_t param_index(const struct call *call, const char *name)
 {
     size_t index = 0;
 
     for (; !streq(call->tool->params[index].name, name); index++)
-        assert(call->tool->params[index].name);
+        assert(call->tool->params[index].name && index + 1 < PARAMS_MAX);
     return index;
 }
 
@@ -227,17 +219,13 @@ static void answer(struct call *call)
 
 void tool_run(const struct tool *tool, struct mcp_request *request)
 {
-    size_t count = count_params(tool);
-    struct call call = {.tool = tool,
-                        .request = request,
-                        .result = cJSON_CreateObject(),
-                        .blocks = cJSON_CreateArray(),
-                        .byte_args = xcalloc(count, sizeof(struct buf))};
+    struct buf byte_args[PARAMS_MAX] = {0};
+    struct call call = {tool, request, .result = cJSON_CreateObject(),
+                        .blocks = cJSON_CreateArray(), .byte_args = byte_args};
 
     answer(&call);
-    while (count)
-        buf_free(&call.byte_args[--count]);
-    free(call.byte_args);
+    for (size_t i = 0; i < PARAMS_MAX; i++)
+        buf_free(&byte_args[i]);
     cJSON_Delete(call.blocks);
     cJSON_Delete(call.result);
     cJSON_Delete(call.args);

@@ -83,3 +83,12 @@ test('a header is read to its end, so the longest token works', async (t) => {
   };
   assert.deepEqual([await statusWith(token), await statusWith(`${token.slice(1)}y`)], [200, 401]);
 });
+
+test('a request of the modern protocol inside a batch is held to the headers too', async () => {
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+    'io.modelcontextprotocol/clientCapabilities': {},
+  };
+  const batch = JSON.stringify([{ jsonrpc: '2.0', id: 1, method: 'tools/list', params: { _meta } }]);
+  assert.match((await exchange(post(batch))).text, /"id":1,"error":.*the MCP-Protocol-Version header is missing/);
+});
