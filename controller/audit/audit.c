@@ -110,13 +110,6 @@ void audit_record(const struct audit_event *event)
     finish(entry, event);
 }
 
-int audit_record_durably(const struct audit_event *event, struct error *err)
-{
-    audit_record(event);
-    int r = journal_sync(err);
-    return r < 0 ? error_wrap(err, r, "this must be recorded first, and cannot be") : 0;
-}
-
 void audit_record_stranger(const char *reason)
 {
     static int64_t next, passed_over;

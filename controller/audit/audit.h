@@ -3,7 +3,8 @@
  * everything that a workstation mounts. Whatever is recorded is bounded, with secrets masked.
  *
  * An entry survives the controller's death as soon as it is made. Recording never fails a call,
- * or a full disk would keep `rm` from running; only audit_record_durably does.
+ * or a full disk would keep `rm` from running; what must not happen unrecorded follows it
+ * with journal_sync.
  */
 #pragma once
 
@@ -24,9 +25,6 @@ struct audit_event {
 };
 
 void audit_record(const struct audit_event *event);
-
-/* Returns once the entry is on disk: for what must not happen unrecorded. */
-int audit_record_durably(const struct audit_event *event, struct error *err);
 
 /* For those who are not let in. At most one a second is recorded, with a count of the rest. */
 void audit_record_stranger(const char *reason);

@@ -18,51 +18,33 @@ const char *const proxy_variables[] = {"https_proxy", "HTTPS_PROXY", "http_proxy
                                        "HTTP_PROXY",  "all_proxy",   "ALL_PROXY",
                                        "no_proxy",    "NO_PROXY",    NULL};
 
-static bool always(void)
-{
-    return true;
-}
-
-static bool may_have_cluster(void)
-{
-    AUTO_FREE char *usual = xasprintf("%s/.kube/config", getenv("HOME") ?: "");
-
-    return streq(settings.backend, "kubernetes") && !settings.kubeconfig &&
-           access(usual, F_OK) == 0;
-}
-
-enum {
-    PROXY,
-    ENGINE
-};
+static const char *const engine_variables[] = {"DOCKER_HOST",
+                                               "DOCKER_CONTEXT",
+                                               "DOCKER_CONFIG",
+                                               "DOCKER_CERT_PATH",
+                                               "DOCKER_TLS",
+                                               "DOCKER_TLS_VERIFY",
+                                               NULL};
 
 /* A group is taken whole or not at all, so that one session's proxy never meets another's list of
  * exceptions. */
-static const struct group {
-    const char *const *names;
-    bool (*is_in_use)(void); /* whether taking it now could move work to another machine */
-} groups[] = {
-    [PROXY] = {.names = proxy_variables},
-    [ENGINE] = {NAMES("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH",
-                      "DOCKER_TLS", "DOCKER_TLS_VERIFY"),
-                always},
-    {NAMES("KUBECONFIG"), may_have_cluster},
-    {.names = NAMES(BUS)},
-    {.names = NAMES("XDG_RUNTIME_DIR")},
-    {.names = NAMES("SSH_AUTH_SOCK")},
-    {.names = NAMES("SSL_CERT_FILE", "SSL_CERT_DIR")},
+static const char *const *const groups[] = {
+    proxy_variables,
+    engine_variables,
+    NAMES("KUBECONFIG"),
+    NAMES(BUS),
+    NAMES("XDG_RUNTIME_DIR"),
+    NAMES("SSH_AUTH_SOCK"),
+    NAMES("SSL_CERT_FILE", "SSL_CERT_DIR"),
     /* For the credential helpers of Docker and kubectl. */
-    {.names = NAMES("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE",
-                    "AWS_SHARED_CREDENTIALS_FILE")},
-    {.names = NAMES("CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS")},
-    {.names = NAMES("AZURE_CONFIG_DIR")},
-    {.names = NAMES("GNUPGHOME", "PASSWORD_STORE_DIR")},
+    NAMES("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE",
+          "AWS_SHARED_CREDENTIALS_FILE"),
+    NAMES("CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"),
+    NAMES("AZURE_CONFIG_DIR"),
+    NAMES("GNUPGHOME", "PASSWORD_STORE_DIR"),
 };
 
-#define FOR_EACH_GROUP(group)                                                                      \
-    for (const struct group *(group) = groups; (group) < groups + ARRAY_SIZE(groups); (group)++)
-#define FOR_EACH_NAME(name, group)                                                                 \
-    for (const char *const *(name) = (group)->names; *(name); (name)++)
+#define FOR_EACH_NAME(name, group) for (const char *const *(name) = (group); *(name); (name)++)
 
 /* As setenv, but frees nothing, since another thread may be reading the environment. */
 static void set_variable(const char *name, const char *value)
@@ -103,7 +85,7 @@ static const char *value_in(const cJSON *values, const char *name)
     return values ? json_get_string(values, name) : getenv(name);
 }
 
-static const char *first_of(const struct group *group, const cJSON *values)
+static const char *first_of(const char *const *group, const cJSON *values)
 {
     FOR_EACH_NAME(name, group)
         if (is_usable(*name, value_in(values, *name)))
@@ -112,14 +94,14 @@ static const char *first_of(const struct group *group, const cJSON *values)
 }
 
 /* The first name that `values` has of a group that this process lacks, or NULL. */
-static const char *lacking(const struct group *group, const cJSON *values)
+static const char *lacking(const char *const *group, const cJSON *values)
 {
-    if (!values || first_of(group, NULL) || (group == &groups[ENGINE] && settings.docker_host))
+    if (!values || first_of(group, NULL) || (group == engine_variables && settings.docker_host))
         return NULL;
     return first_of(group, values);
 }
 
-static void take(const struct group *group, const cJSON *values)
+static void take(const char *const *group, const cJSON *values)
 {
     if (!lacking(group, values))
         return;
@@ -161,8 +143,8 @@ cJSON *environment_describe(void)
     umask(mask);
     cJSON *described = JSON_OF({"version", json_int(RECORD_VERSION)}, {"umask", json_int(mask)},
                                {"PATH", json_string(getenv("PATH"))});
-    FOR_EACH_GROUP(group)
-        FOR_EACH_NAME(name, group)
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+        FOR_EACH_NAME(name, groups[i])
             if (getenv(*name))
                 json_set_string(described, *name, getenv(*name));
     return described;
@@ -171,7 +153,7 @@ cJSON *environment_describe(void)
 /* A proxy's user name may itself be a token. */
 const char *environment_secret(const cJSON *values)
 {
-    FOR_EACH_NAME(name, &groups[PROXY])
+    FOR_EACH_NAME(name, proxy_variables)
         if (strchr(value_in(values, *name) ?: "", '@'))
             return *name;
     return NULL;
@@ -196,7 +178,7 @@ void environment_remember(const cJSON *described)
     AUTO_BUF struct buf text = {0};
     struct error err;
 
-    FOR_EACH_NAME(name, &groups[PROXY])
+    FOR_EACH_NAME(name, proxy_variables)
         if (environment_secret(described))
             cJSON_DeleteItemFromObjectCaseSensitive(record, *name);
     if (!cJSON_Compare(record, old, true) && json_print(&text, record) == 0 &&
@@ -210,9 +192,9 @@ void environment_recall(void)
     AUTO_JSON cJSON *usual = JSON_OF({"XDG_RUNTIME_DIR", json_format("/run/user/%u", getuid())},
                                      {BUS, json_format("unix:path=/run/user/%u/bus", getuid())});
 
-    FOR_EACH_GROUP(group) {
-        take(group, record);
-        take(group, usual);
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+        take(groups[i], record);
+        take(groups[i], usual);
     }
     extend_path(record);
     if (json_get(record, "umask"))
@@ -221,21 +203,31 @@ void environment_recall(void)
 
 void environment_take_proxy(const cJSON *values)
 {
-    take(&groups[PROXY], values);
+    take(proxy_variables, values);
+}
+
+/* Whether taking it now could move work to another machine. */
+static bool could_move_work(const char *const *group)
+{
+    AUTO_FREE char *usual = xasprintf("%s/.kube/config", getenv("HOME") ?: "");
+
+    return group == engine_variables ||
+           (streq(*group, "KUBECONFIG") && streq(settings.backend, "kubernetes") &&
+            !settings.kubeconfig && access(usual, F_OK) == 0);
 }
 
 void environment_offer(const cJSON *described, bool is_owner, cJSON *notices)
 {
     AUTO_BUF struct buf taken = {0}, waiting = {0};
 
-    FOR_EACH_GROUP(group) {
-        const char *name = lacking(group, described);
-        struct buf *names = group->is_in_use && group->is_in_use() ? &waiting : &taken;
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+        const char *name = lacking(groups[i], described);
+        struct buf *names = could_move_work(groups[i]) ? &waiting : &taken;
 
         if (name)
             buf_printf(names, "%s%s", names->len ? ", " : "", name);
         if (names == &taken)
-            take(group, described);
+            take(groups[i], described);
     }
     extend_path(described);
     if (taken.len)
@@ -251,7 +243,7 @@ void environment_offer(const cJSON *described, bool is_owner, cJSON *notices)
 
 bool environment_same_proxy(const cJSON *values, const cJSON *others)
 {
-    FOR_EACH_NAME(name, &groups[PROXY])
+    FOR_EACH_NAME(name, proxy_variables)
         if (!streq(json_get_string(values, *name), json_get_string(others, *name)))
             return false;
     return true;

@@ -73,7 +73,7 @@ static void hide_url_credentials(struct slice text, char *hidden)
     }
 }
 
-void mask_append(struct buf *out, struct slice text)
+static void append_masked(struct buf *out, struct slice text)
 {
     AUTO_FREE char *hidden = xcalloc(text.len, 1);
 
@@ -106,7 +106,7 @@ cJSON *mask_text(struct slice text, size_t max)
 {
     AUTO_BUF struct buf masked = {0}, cut = {0};
 
-    mask_append(&masked, text);
+    append_masked(&masked, text);
     output_cut(&cut, buf_slice(&masked), max);
     return json_text(buf_slice(&cut));
 }

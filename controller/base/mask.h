@@ -3,10 +3,8 @@
 
 #include "lib/json/json.h"
 
-/* Appends `text` with each known secret, and any password in a URL, replaced. */
-void mask_append(struct buf *out, struct slice text);
-
-/* A masked string of about `max` bytes at most. One that is cut keeps both ends. */
+/* A string of about `max` bytes at most, with each known secret and any password in a URL replaced.
+ * One that is cut keeps both ends. */
 cJSON *mask_text(struct slice text, size_t max);
 
 /* A masked copy of checked JSON text. Members with names like TOKEN or PASSWORD lose their value.

@@ -16,36 +16,28 @@
 struct handover {
     struct mcp_request *request;
     int64_t reported_at;
-    bool counted;
+    struct budget_share turn;
     struct stream *stream;
 };
 
-static unsigned handovers;
-static struct waitq handover_ended;
+static struct budget turns = {"turns to copy files", .limit = HANDOVERS_AT_ONCE};
 
 static void handover_end(struct handover *handover)
 {
     stream_close(handover->stream);
-    handovers -= handover->counted;
-    fiber_wake(&handover_ended);
+    budget_release(&handover->turn);
 }
 
 /* Waits for its turn first, so that no agent holds a transfer open for one that is queued. */
 static int handover_begin(struct handover *handover, struct workspace *workspace,
                           const char *method, cJSON *params, struct error *err)
 {
-    while (handovers == HANDOVERS_AT_ONCE) {
-        int r = fiber_wait(&handover_ended);
-        if (r < 0)
-            return error_sys(err, r, "other copies were still under way");
-    }
-    handovers++;
-    handover->counted = true;
-    handover->reported_at = now_ms();
-    json_set_int(params, "version", TRANSFER_VERSION);
-    json_set_int(params, "maxBytes", settings.max_transfer);
+    JSON_SET(params, {"version", json_int(TRANSFER_VERSION)},
+             {"maxBytes", json_int(settings.max_transfer)});
+    int r = budget_take(&turns, 1, &handover->turn, err);
 
-    return link_open_stream(workspace, method, params, &handover->stream, NULL, err);
+    handover->reported_at = now_ms();
+    return r ?: link_open_stream(workspace, method, params, &handover->stream, NULL, err);
 }
 
 static void report_progress(int64_t bytes, void *context)
@@ -53,7 +45,7 @@ static void report_progress(int64_t bytes, void *context)
     struct handover *handover = context;
     char size[UNITS_TEXT_SIZE];
 
-    if (!handover->request || now_ms() - handover->reported_at < PROGRESS_INTERVAL_MS)
+    if (now_ms() - handover->reported_at < PROGRESS_INTERVAL_MS)
         return;
     handover->reported_at = now_ms();
     mcp_progress(handover->request, "%s copied", units_format_size(bytes, size));
@@ -96,22 +88,20 @@ static void show_as_owner(cJSON *files, int first)
     }
 }
 
-static int export(struct workspace *workspace, const char *path, const char *folder,
-                  enum transfer_conflict on_conflict, struct mcp_request *request,
-                  struct transfer_report *report, struct error *err)
+static int export(struct workspace *workspace, const char *path, enum transfer_conflict on_conflict,
+                  struct mcp_request *request, struct transfer_report *report, struct error *err)
 {
     CLEANUP(handover_end) struct handover handover = {.request = request};
-    AUTO_FREE char *where = xasprintf("%s/%s/", settings.output_dir, folder);
+    AUTO_FREE char *where = xasprintf("%s/%s/", settings.output_dir, workspace->record.name);
     AUTO_FREE char *name = name_of_export(path);
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params = JSON_OF({"path", json_string(path)});
     struct transfer_target target = {where, name, on_conflict, .max_bytes = settings.max_transfer,
                                      .progress = {report_progress, &handover}};
     bool existed = access(where, F_OK) == 0;
     int listed = cJSON_GetArraySize(report->files);
 
-    if (goes_up(folder))
+    if (goes_up(workspace->record.name))
         return error_set(err, EPERM, "a folder's name cannot have \"..\" in it");
-    json_set_string(params, "path", path);
     int r = handover_begin(&handover, workspace, "berth/pack", params, err)
                 ?: transfer_receive(handover.stream, &target, report, err);
     if (!existed && !report->file_count)
@@ -120,35 +110,32 @@ static int export(struct workspace *workspace, const char *path, const char *fol
     return r;
 }
 
-int handover_export(struct workspace *workspace, const char *path, const char *folder,
-                    struct mcp_request *request, struct transfer_report *report, struct error *err)
+int handover_export(struct workspace *workspace, const char *path, struct mcp_request *request,
+                    struct transfer_report *report, struct error *err)
 {
-    return export(workspace, path, folder, TRANSFER_NUMBER, request, report, err);
+    return export(workspace, path, TRANSFER_NUMBER, request, report, err);
 }
 
 int handover_salvage(struct workspace *workspace, struct mcp_request *request,
                      struct transfer_report *report, struct error *err)
 {
-    return export(workspace, HANDOVER_OUTPUT, workspace->record.name, TRANSFER_KEEP, request,
-                  report, err);
+    return export(workspace, HANDOVER_OUTPUT, TRANSFER_KEEP, request, report, err);
 }
 
 /* What lies directly in /output and holds the changed files, as the keys of an object. */
 static cJSON *items_of(const cJSON *changes)
 {
     const cJSON *paths = json_get(changes, "paths"), *path;
-    cJSON *items = cJSON_CreateObject();
 
-    if (json_get_bool(changes, "many", false) || cJSON_GetArraySize(paths) > CHANGES_NAMED_MAX) {
-        json_set_bool(items, HANDOVER_OUTPUT, true);
-        return items;
-    }
+    if (json_get_bool(changes, "many", false) || cJSON_GetArraySize(paths) > CHANGES_NAMED_MAX)
+        return JSON_OF({HANDOVER_OUTPUT, json_bool(true)});
+
+    cJSON *items = cJSON_CreateObject();
     cJSON_ArrayForEach(path, paths) {
         const char *text = json_as_string(path) ?: "";
         AUTO_FREE char *item = xasprintf(HANDOVER_OUTPUT "/%.*s", (int)strcspn(text, "/"), text);
 
-        if (!json_get(items, item))
-            json_set_bool(items, item, true);
+        json_set_bool(items, item, true);
     }
     return items;
 }
@@ -163,8 +150,7 @@ int handover_export_changes(struct workspace *workspace, const cJSON *changes,
     cJSON_ArrayForEach(item, items) {
         struct error own;
 
-        int r = export(workspace, item->string, workspace->record.name, TRANSFER_NUMBER_OR_ADD,
-                       NULL, report, &own);
+        int r = export(workspace, item->string, TRANSFER_NUMBER_OR_ADD, NULL, report, &own);
         if (r < 0) {
             failure = r;
             *err = own;
@@ -243,14 +229,13 @@ void handover_release_input(struct input *input)
 static int exists_inside(struct workspace *workspace, const char *path, const char *below,
                          struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
     AUTO_STREAM struct stream *stream = NULL;
     AUTO_BUF struct buf whole = {0};
 
     buf_printf(&whole, "%s/", path);
     filename_escape(&whole, slice_of(below));
-    json_set_int(params, "version", TRANSFER_VERSION);
-    json_set_string(params, "path", buf_string(&whole));
+    AUTO_JSON cJSON *params =
+        JSON_OF({"version", json_int(TRANSFER_VERSION)}, {"path", json_string(buf_string(&whole))});
     int r = link_open_stream(workspace, "berth/pack", params, &stream, NULL, err);
     return r == 0 ? 1 : r == -EREMOTE ? 0 : r;
 }
@@ -278,16 +263,14 @@ int handover_import(struct workspace *workspace, const struct input *input, cons
     CLEANUP(handover_end) struct handover handover = {.request = request};
     bool extract = flags & HANDOVER_EXTRACT, keep = !(flags & HANDOVER_OVERWRITE);
     AUTO_FREE char *name = extract ? NULL : transfer_item_name(input->name);
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params =
+        JSON_OF({"path", json_string(path)}, {"name", filename_json(slice_of(name))},
+                {"allLinks", json_bool(!extract)}, {"keep", json_bool(keep)});
     struct transfer_source source = {input->real,
                                      settings.max_transfer,
                                      {report_progress, &handover},
                                      extract ? repack_archive : NULL};
 
-    json_set_string(params, "path", path);
-    json_set(params, "name", filename_json(slice_of(name)));
-    json_set_bool(params, "allLinks", !extract);
-    json_set_bool(params, "keep", keep);
     int r = handover_begin(&handover, workspace, "berth/unpack", params, err);
     if (r == 0 && keep && workspace->link.protocol < KEEP_SINCE)
         r = check_vacant(workspace, path, name, err);

@@ -11,11 +11,11 @@
 #define HANDOVER_OUTPUT "/output"
 
 /*
- * Copies `path` into <output folder>/<folder>/, overwriting nothing: see TRANSFER_NUMBER. Of
+ * Copies `path` into <output folder>/<workspace>/, overwriting nothing: see TRANSFER_NUMBER. Of
  * /output, the contents are copied, and if there are none, no folder is made.
  */
-int handover_export(struct workspace *workspace, const char *path, const char *folder,
-                    struct mcp_request *request, struct transfer_report *report, struct error *err);
+int handover_export(struct workspace *workspace, const char *path, struct mcp_request *request,
+                    struct transfer_report *report, struct error *err);
 
 /*
  * Copies what `changes`, an answer to berth/output, names. A change within a folder brings a whole

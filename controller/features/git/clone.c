@@ -112,7 +112,8 @@ int clone_check_out(struct workspace *workspace, const struct rpc_progress *prog
 {
     struct repository *repository = repository_of(workspace);
     struct git_url url;
-    AUTO_STEP struct inside_step step = {"clone", &url, repository->branch, .progress = progress};
+    AUTO_STEP struct inside_step step = {"clone", &url, repository->branch, .progress = progress,
+                                         .just_fetched = true};
 
     if (!workspace->record.filling)
         return 0;
@@ -121,10 +122,8 @@ int clone_check_out(struct workspace *workspace, const struct rpc_progress *prog
         return r;
 
     AUTO_FREE char *mirror = mirror_path(workspace, &url);
-    repository->just_fetched++;
     r = mirror_object_format(mirror, &step.object_format, err)
             ?: inside_run_checked(workspace, &step, err);
-    repository->just_fetched--;
     if (r < 0)
         return error_wrap(err, r, "the clone failed");
 

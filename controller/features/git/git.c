@@ -5,7 +5,6 @@
 #include "controller/base/settings.h"
 #include "controller/features/git/clone.h"
 #include "controller/features/git/mirror.h"
-#include "controller/features/git/serve.h"
 #include "controller/serve/host_job.h"
 #include "lib/base/log.h"
 #include "lib/protocol/job_result.h"
@@ -35,11 +34,9 @@ static void free_repository(void *part)
 int repository_record(struct workspace *workspace, const char *url, const char *branch,
                       struct error *err)
 {
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
+    AUTO_JSON cJSON *row = JSON_OF({"id", json_string(workspace->record.id)},
+                                   {"url", json_string(url)}, {"branch", json_string(branch)});
 
-    json_set_string(row, "id", workspace->record.id);
-    json_set_string(row, "url", url);
-    json_set_string(row, "branch", branch);
     int r = database_query("INSERT OR REPLACE INTO git_repositories VALUES (:id, :url, :branch)",
                            row, NULL, err);
     if (r == 0)

@@ -15,31 +15,24 @@ void inside_step_free(struct inside_step *step)
     free(TAKE_PTR(step->errors));
 }
 
-static void format_params(const struct inside_step *step, struct buf *out)
-{
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
-
-    json_set_string(params, "step", step->name);
-    json_set_string(params, "url", step->url->text);
-    json_set_string(params, "origin", step->url->origin);
-    json_set_string(params, "host", step->url->host);
-    json_set_string(params, "branch", step->branch);
-    json_set_string(params, "commit", step->commit);
-    json_set_string(params, "format", step->object_format);
-    json_set_int(cJSON_AddObjectToObject(params, "_meta"), "progressToken", 1);
-    json_print(out, params);
-}
-
 int inside_run(struct workspace *workspace, struct inside_step *step, struct error *err)
 {
     AUTO_BUF struct buf params = {0}, reply = BUF_LIMITED(REPLY_MAX);
+    AUTO_JSON cJSON *request =
+        JSON_OF({"step", json_string(step->name)}, {"url", json_string(step->url->text)},
+                {"origin", json_string(step->url->origin)}, {"host", json_string(step->url->host)},
+                {"branch", json_string(step->branch)}, {"commit", json_string(step->commit)},
+                {"format", json_string(step->object_format)},
+                {"_meta", JSON_OF({"progressToken", json_int(1)})});
     AUTO_JSON cJSON *run = NULL;
     SCOPED_TIMEOUT(STEP_TIMEOUT_MS);
 
-    format_params(step, &params);
+    json_print(&params, request);
+    repository_of(workspace)->just_fetched += step->just_fetched;
     int r =
         link_call_text(workspace, "berth/git/step", buf_slice(&params), step->progress, &reply, err)
             ?: json_parse(buf_slice(&reply), &run, err);
+    repository_of(workspace)->just_fetched -= step->just_fetched;
     if (r < 0)
         return r;
     step->exit_code = json_get_int(run, "exitCode", 1);

@@ -13,6 +13,7 @@ struct inside_step {
     const struct git_url *url;
     const char *branch, *commit, *object_format;
     const struct rpc_progress *progress;
+    bool just_fetched; /* the mirror is up to date, so a fetch need not ask the remote again */
 
     int64_t exit_code;
     char *output, *errors; /* a workstation's words */

@@ -130,7 +130,7 @@ static int clone_afresh(struct mirror *mirror, const struct rpc_progress *progre
     if (r == 0 && rename(partial, mirror->path) < 0)
         r = error_errno(err, "cannot make %s", mirror->path);
     if (r < 0)
-        mirror_remove(partial, &(struct error){""});
+        mirror_remove(partial, IGNORE_ERROR);
     return r;
 }
 

@@ -1,6 +1,6 @@
-#include "controller/features/git/push.h"
-
+/* A push: of one branch, under its own name, to the recorded remote. It never forces or deletes. */
 #include "controller/audit/audit.h"
+#include "controller/audit/journal.h"
 #include "controller/features/git/inside.h"
 #include "controller/features/git/staging.h"
 
@@ -67,20 +67,19 @@ static void tell_workstation(const struct push *push, const char *commit)
     AUTO_STEP struct inside_step step = {"after-push", push->url, push->branch, .commit = commit};
     SCOPED_TIMEOUT(QUERY_TIMEOUT_MS);
 
-    inside_run(push->workspace, &step, &(struct error){""});
+    inside_run(push->workspace, &step, IGNORE_ERROR);
 }
 
 static int record_intent(const struct push *push, const struct staging *staging, struct error *err)
 {
-    AUTO_JSON cJSON *detail = cJSON_CreateObject();
-    struct audit_event event = {principal_of(push->call->request)->via, "push",
-                                &push->workspace->record, .detail = detail};
+    AUTO_JSON cJSON *detail = JSON_OF({"remote", json_string(push->url->text)},
+                                      {"ref", json_format("refs/heads/%s", push->branch)},
+                                      {"old", json_string(staging->old_commit)},
+                                      {"new", json_string(staging->new_commit)});
 
-    json_set_string(detail, "remote", push->url->text);
-    json_set_format(detail, "ref", "refs/heads/%s", push->branch);
-    json_set_string(detail, "old", staging->old_commit);
-    json_set_string(detail, "new", staging->new_commit);
-    int r = audit_record_durably(&event, err);
+    audit_record(&(struct audit_event){principal_of(push->call->request)->via, "push",
+                                       &push->workspace->record, .detail = detail});
+    int r = journal_sync(err);
     return r < 0 ? error_wrap(err, r, "nothing was pushed, since it could not be recorded") : 0;
 }
 
@@ -91,21 +90,18 @@ static int send_staged(const struct push *push, const struct git_remote *remote,
     AUTO_RUN struct git_run run = {
         GIT_ARGS("push", "--porcelain", "--progress", "--", remote->url.text, refspec),
         staging->path, remote, .progress = &push->progress};
-    cJSON *result = push->call->result;
 
     int r = git_run(&run, err);
     if (r < 0)
         return error_wrap(err, r, "the push may or may not have arrived; git_fetch will show");
     git_reply(push->call, run.exit_code, buf_slice(&run.output), buf_slice(&run.errors),
               push->started_at);
-    json_set_string(result, "branch", push->branch);
-    json_set_string(result, "commit", staging->new_commit);
-    if (*push->warning)
-        json_set_string(result, "warning", push->warning);
+    JSON_SET(push->call->result, {"branch", json_string(push->branch)},
+             {"commit", json_string(staging->new_commit)},
+             {"warning", *push->warning ? json_string(push->warning) : NULL},
+             {"note", run.exit_code ? json_string(explain_rejection(&run)) : NULL});
     if (run.exit_code == 0)
         tell_workstation(push, staging->new_commit);
-    else
-        json_set_string(result, "note", explain_rejection(&run));
     return 0;
 }
 

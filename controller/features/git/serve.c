@@ -1,7 +1,6 @@
-#include "controller/features/git/serve.h"
-
+/* A workstation's plain `git fetch`, answered from a mirror that is first brought up to date. */
 #include "controller/audit/audit.h"
-#include "controller/features/git/submodules.h"
+#include "controller/features/git/mirror.h"
 
 /* Each holds up to a few processes on the host. More wait their turn. */
 #define SERVING_MAX 4
@@ -13,14 +12,7 @@
 #define OPENING_LINE_MAX 64
 #define SILENCE_TIMEOUT "--timeout=600"
 
-static void leave(struct repository *repository)
-{
-    repository->serving--;
-    fiber_wake(&repository->served);
-}
-DEFINE_AUTO(struct repository *, leave)
-
-static int enter(struct repository *repository, struct repository **entered, struct error *err)
+static int take_turn(struct repository *repository, struct budget_share *turn, struct error *err)
 {
     int64_t now = now_ms();
 
@@ -28,15 +20,9 @@ static int enter(struct repository *repository, struct repository **entered, str
     if (repository->next_turn > now)
         return error_set(err, EAGAIN, "this workstation fetches too often; wait a few seconds");
     repository->next_turn += INTERVAL_MS;
-
-    int r = 0;
-    while (r == 0 && repository->serving >= SERVING_MAX)
-        r = fiber_wait(&repository->served);
-    if (r < 0)
-        return error_sys(err, r, "too many fetches are at work");
-    repository->serving++;
-    *entered = repository;
-    return 0;
+    repository->serving.name = "turns to fetch";
+    repository->serving.limit = SERVING_MAX;
+    return budget_take(&repository->serving, 1, turn, err);
 }
 
 /* Returns 1 with the address to fetch from, or 0 if the broker has nothing to do with it. */
@@ -77,12 +63,11 @@ static int relay(struct stream *git, void *client, struct error *err)
 static int update_on_record(struct workspace *workspace, const struct git_url *url,
                             struct error *err)
 {
-    AUTO_JSON cJSON *detail = cJSON_CreateObject();
+    AUTO_JSON cJSON *detail = JSON_OF({"remote", json_string(url->text)});
     AUTO_MIRROR struct mirror mirror = {0};
     int64_t started_at = wall_ms();
 
     int r = mirror_update(workspace, url, NULL, &mirror, err);
-    json_set_string(detail, "remote", url->text);
     audit_record(&(struct audit_event){"workstation", "fetch", &workspace->record, .detail = detail,
                                        .error = r < 0 ? err->message : NULL,
                                        .started_at = started_at});
@@ -112,7 +97,7 @@ static void serve(struct workspace *workspace, const struct git_url *url, bool i
 int git_serve_remote(struct mcp_request *request, struct error *err)
 {
     struct workspace *workspace = request->exchange->context;
-    AUTO(leave) struct repository *repository = NULL;
+    AUTO_SHARE struct budget_share turn = {0};
     struct git_url url;
     char asked[sizeof(url.text)];
     bool is_recorded = false;
@@ -120,7 +105,7 @@ int git_serve_remote(struct mcp_request *request, struct error *err)
 
     if (!json_copy_string(json_member(request->params, "url"), asked, sizeof(asked)))
         return mcp_fail(request, MCP_INVALID_PARAMS, err, "url must be a short string");
-    int r = enter(repository_of(workspace), &repository, err)
+    int r = take_turn(repository_of(workspace), &turn, err)
                 ?: admit(workspace, asked, &url, &is_recorded, err);
     if (r < 0)
         return r;

@@ -1,6 +1,5 @@
 #include "controller/features/git/staging.h"
 
-#include "controller/base/settings.h"
 #include "lib/base/units.h"
 
 /* While it packs, upload-pack sends a sign of life every few seconds. */
@@ -121,7 +120,7 @@ int staging_fill(struct workspace *workspace, const struct mirror *mirror, const
 void staging_close(struct staging *staging)
 {
     if (staging->path)
-        mirror_remove(staging->path, &(struct error){""});
+        mirror_remove(staging->path, IGNORE_ERROR);
     free(staging->path);
     free(staging->old_commit);
     free(staging->new_commit);

@@ -1,4 +1,5 @@
-#include "controller/features/git/submodules.h"
+/* Which repositories, besides its own, a workspace may read with the owner's token. */
+#include "controller/features/git/mirror.h"
 
 #define REPOSITORIES_MAX 256
 #define VERSIONS_MAX "--max-count=64" /* of .gitmodules, in each repository */
@@ -25,7 +26,6 @@ static int search_file(struct search *search, const struct git_url *parent, cons
                                             "--get-regexp", "^submodule\\..*\\.url$"),
                                    .repository = mirror};
     struct slice entry, key;
-    struct error ignored;
     struct git_url url;
 
     int r = git_run(&run, err);
@@ -33,7 +33,7 @@ static int search_file(struct search *search, const struct git_url *parent, cons
         slice_split(&entry, '\n', &key);
         AUTO_FREE char *address = slice_to_string(entry);
 
-        if (git_url_resolve(parent, address, &url, &ignored) < 0)
+        if (git_url_resolve(parent, address, &url, IGNORE_ERROR) < 0)
             continue;
         if (git_url_same(&url, search->wanted))
             return 1;

@@ -3,7 +3,6 @@
 #include "controller/client/report.h"
 #include "controller/features/git/inside.h"
 #include "controller/features/git/mirror.h"
-#include "controller/features/git/push.h"
 #include "controller/serve/tools.h"
 #include "controller/workspace/lifecycle.h"
 
@@ -25,15 +24,6 @@ static int find_remote(struct call *call, struct workspace **workspace, struct g
                       ?: workspace_wake_for_call(call, workspace, err);
 }
 
-/* The mirror has just been updated, with progress, and with any failure in our own words. */
-static int fetch_inside(struct workspace *workspace, struct inside_step *step, struct error *err)
-{
-    repository_of(workspace)->just_fetched++;
-    int r = inside_run(workspace, step, err);
-    repository_of(workspace)->just_fetched--;
-    return r;
-}
-
 static int run_fetch(struct call *call, struct error *err)
 {
     struct rpc_progress progress = {mcp_relay_progress, call->request};
@@ -42,12 +32,12 @@ static int run_fetch(struct call *call, struct error *err)
     int64_t started_at = now_ms();
     struct git_url url;
     AUTO_STEP struct inside_step step = {"fetch", &url, arg_string(call, "branch"),
-                                         .progress = &progress};
+                                         .progress = &progress, .just_fetched = true};
 
     int r = step.branch ? git_check_branch(step.branch, err) : 0;
     r = r ?: find_remote(call, &workspace, &url, err);
     r = r ?: mirror_update(workspace, &url, &progress, &mirror, err);
-    if (r == 0 && (r = fetch_inside(workspace, &step, err)) == 0)
+    if (r == 0 && (r = inside_run(workspace, &step, err)) == 0)
         git_reply(call, step.exit_code, slice_of(step.output), slice_of(step.errors), started_at);
     return r;
 }

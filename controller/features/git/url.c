@@ -11,10 +11,7 @@
 
 static bool is_made_of(struct slice text, const char *allowed)
 {
-    for (size_t i = 0; i < text.len; i++)
-        if (!text.data[i] || !strchr(allowed, text.data[i]))
-            return false;
-    return text.len > 0;
+    return text.len > 0 && slice_span(text, allowed) == text.len;
 }
 
 static bool is_loopback(const char *name)

@@ -39,19 +39,17 @@ static const char following_sql[] =
     "SELECT entry FROM audit WHERE" FILTERS " AND sequence > :after AND sequence <= :upto"
     " AND outcome != 'running' ORDER BY sequence LIMIT :limit";
 
-static void copy_member(cJSON *to, const cJSON *from, const char *key)
+static cJSON *copy_of(const cJSON *entry, const char *key)
 {
-    const cJSON *value = json_get(from, key);
-
-    json_set(to, key, value ? cJSON_Duplicate(value, true) : cJSON_CreateNull());
+    return cJSON_Duplicate(json_get(entry, key), true);
 }
 
-static void set_cut(cJSON *item, const char *key, const char *text, size_t max)
+static cJSON *cut_text(const char *text, size_t max)
 {
     AUTO_BUF struct buf cut = {0};
 
     output_cut(&cut, slice_of(text ?: ""), max);
-    json_set_text(item, key, buf_slice(&cut));
+    return json_text(buf_slice(&cut));
 }
 
 static void add_history_item(cJSON *list, const cJSON *entry, size_t text_max)
@@ -62,20 +60,17 @@ static void add_history_item(cJSON *list, const cJSON *entry, size_t text_max)
     AUTO_BUF struct buf printed = {0};
 
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
-        copy_member(item, entry, copied[i]);
+        json_set(item, copied[i], copy_of(entry, copied[i]) ?: cJSON_CreateNull());
     cJSON_DeleteItemFromObjectCaseSensitive(arguments, "workspace_id");
     if (arguments && arguments->child)
         json_print(&printed, arguments);
-    set_cut(item, "command", json_get_string(arguments, "command") ?: buf_string(&printed),
-            text_max);
-    json_set_bool(item, "timedOut", json_get_bool(entry, "timedOut", false));
-    set_cut(item, "stdout", json_get_string(entry, "stdout"), text_max);
-    set_cut(item, "stderr", json_get_string(entry, "stderr") ?: json_get_string(entry, "error"),
-            text_max);
-    if (json_get(entry, "jobId"))
-        copy_member(item, entry, "jobId");
-    if (json_get(entry, "cause"))
-        copy_member(item, entry, "cause");
+    const char *command = json_get_string(arguments, "command") ?: buf_string(&printed);
+    const char *errors = json_get_string(entry, "stderr") ?: json_get_string(entry, "error");
+    JSON_SET(item, {"command", cut_text(command, text_max)},
+             {"timedOut", json_bool(json_get_bool(entry, "timedOut", false))},
+             {"stdout", cut_text(json_get_string(entry, "stdout"), text_max)},
+             {"stderr", cut_text(errors, text_max)}, {"jobId", copy_of(entry, "jobId")},
+             {"cause", copy_of(entry, "cause")});
 }
 
 /* On a full disk, what is stored can still be read, but *behind says that newer entries wait. */
@@ -101,7 +96,7 @@ static bool drop_oldest(cJSON *entries, int64_t limit)
 static int run_history(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *entries = NULL;
+    AUTO_JSON cJSON *entries = NULL;
     int64_t limit = arg_int(call, "limit", HISTORY_DEFAULT);
     const cJSON *entry;
     bool behind;
@@ -109,10 +104,8 @@ static int run_history(struct call *call, struct error *err)
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
     if (r < 0)
         return r;
-    json_set_string(params, "id", workspace->record.id);
-    json_set_int(params, "limit", limit + 1);
-    json_set_bool(params, "all", arg_bool(call, "all"));
-    if ((r = query_stored(history_sql, params, &entries, &behind, err)) < 0)
+    JSON_SET(call->args, {"id", json_string(workspace->record.id)}, {"limit", json_int(limit + 1)});
+    if ((r = query_stored(history_sql, call->args, &entries, &behind, err)) < 0)
         return r;
 
     bool more = drop_oldest(entries, limit);
@@ -205,10 +198,9 @@ static int run_query(struct call *call, struct error *err)
 
     if (following && cJSON_GetArraySize(entries) == limit)
         sequence = json_get_int(cJSON_GetArrayItem(entries, (int)limit - 1), "sequence", sequence);
-    json_set_bool(call->result, "olderOmitted", drop_oldest(entries, limit));
-    json_set_bool(call->result, "newerOmitted", behind);
-    json_set_int(call->result, "sequence", sequence);
-    json_set(call->result, "entries", entries);
+    JSON_SET(call->result, {"olderOmitted", json_bool(drop_oldest(entries, limit))},
+             {"newerOmitted", json_bool(behind)}, {"sequence", json_int(sequence)},
+             {"entries", entries});
     return 0;
 }
 

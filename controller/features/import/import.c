@@ -60,21 +60,18 @@ static int check_adoptable(const char *folder, const char *id, struct error *err
 /* What workspace_create would have been given. */
 static cJSON *make_arguments(const cJSON *theirs)
 {
-    cJSON *arguments = cJSON_CreateObject();
+    const char *branch =
+        json_get_string(theirs, "resolvedBranch") ?: json_get_string(theirs, "requestedBranch");
 
-    json_set_string(arguments, "repository_url", json_get_string(theirs, "repositoryUrl"));
-    json_set_string(arguments, "branch",
-                    json_get_string(theirs, "resolvedBranch")
-                        ?: json_get_string(theirs, "requestedBranch"));
-    return arguments;
+    return JSON_OF({"repository_url", json_string(json_get_string(theirs, "repositoryUrl"))},
+                   {"branch", json_string(branch)});
 }
 
 static char *free_name(const cJSON *arguments, const char *id)
 {
     AUTO_FREE char *usual = workspace_suggest_name(arguments) ?: xstrdup("imported");
-    struct error ignored;
 
-    if (workspace_check_name(usual, &ignored) == 0 && !workspace_find(usual))
+    if (workspace_check_name(usual, IGNORE_ERROR) == 0 && !workspace_find(usual))
         return TAKE_PTR(usual);
     return xasprintf("%.*s-%.*s", WORKSPACE_NAME_MAX - JOB_PREFIX_LEN - 1, usual, JOB_PREFIX_LEN,
                      id);
@@ -133,15 +130,6 @@ static int adopt(const char *folder, const char *logins, cJSON *entry, struct er
     return workspace_adopt(workspace, ready_files, logins, err);
 }
 
-static int find_records(const char *root, glob_t *found, struct error *err)
-{
-    if (fs_glob(root, "workspaces/*/workspace.json", 0, found) != 0)
-        return error_set(
-            err, ENOENT,
-            "%s holds no workspaces/<id>/workspace.json; name Cloud Sandbox's data folder", root);
-    return 0;
-}
-
 static int run_import(struct call *call, struct error *err)
 {
     AUTO_FREE char *root = realpath(arg_string(call, "folder"), NULL);
@@ -152,9 +140,10 @@ static int run_import(struct call *call, struct error *err)
     AUTO_FREE char *logins = arg_bool(call, "logins") ? xasprintf("%s/shared-auth", root) : NULL;
     if (logins && !has_folder(root, "shared-auth"))
         return error_set(err, ENOENT, "there is no %s to copy logins from", logins);
-    int r = find_records(root, &found, err);
-    if (r < 0)
-        return r;
+    if (fs_glob(root, "workspaces/*/workspace.json", 0, &found) != 0)
+        return error_set(
+            err, ENOENT,
+            "%s holds no workspaces/<id>/workspace.json; name Cloud Sandbox's data folder", root);
 
     call_set_result(call, cJSON_CreateArray());
     for (size_t i = 0; i < found.gl_pathc; i++) {
@@ -162,7 +151,7 @@ static int run_import(struct call *call, struct error *err)
         cJSON *entry = json_append_object(call->result);
 
         json_set_string(entry, "id", strrchr(folder, '/') + 1);
-        r = adopt(folder, logins, entry, err);
+        int r = adopt(folder, logins, entry, err);
         json_set_string(entry, "outcome",
                         r == 0           ? "adopted"
                         : r == -EALREADY ? "adopted before"

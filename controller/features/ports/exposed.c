@@ -33,20 +33,15 @@ static struct forward *find(const struct workspace *workspace, uint16_t port)
     return NULL;
 }
 
+/* A sandbox has no records. */
 static int query(const char *sql, const struct workspace *workspace, uint16_t port,
                  const struct place *place, struct error *err)
 {
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
+    AUTO_JSON cJSON *row =
+        JSON_OF({"workspace_id", json_string(workspace->record.id)}, {"port", json_int(port)},
+                {"host", json_string(place->host)}, {"host_port", json_int(place->port)});
 
-    if (workspace->record.kind == KIND_SANDBOX)
-        return 0;
-    json_set_string(row, "workspace_id", workspace->record.id);
-    json_set_int(row, "port", port);
-    if (place) {
-        json_set_string(row, "host", place->host);
-        json_set_int(row, "host_port", place->port);
-    }
-    return database_query(sql, row, NULL, err);
+    return workspace->record.kind == KIND_SANDBOX ? 0 : database_query(sql, row, NULL, err);
 }
 
 static void describe(const struct forward *forward, cJSON *entry)
@@ -54,12 +49,9 @@ static void describe(const struct forward *forward, cJSON *entry)
     const struct place *place = &forward->place;
     AUTO_FREE char *url = net_http_url(place->host, place->port, "");
 
-    json_set_int(entry, "port", forward->port);
-    json_set_string(entry, "host", place->host);
-    json_set_int(entry, "hostPort", place->port);
-    json_set_string(entry, "url", url);
-    if (forward->problem)
-        json_set_string(entry, "problem", forward->problem);
+    JSON_SET(entry, {"port", json_int(forward->port)}, {"host", json_string(place->host)},
+             {"hostPort", json_int(place->port)}, {"url", json_string(url)},
+             {"problem", forward->problem ? json_string(forward->problem) : NULL});
 }
 
 cJSON *exposed_list(const struct workspace *workspace)
@@ -196,7 +188,7 @@ int exposed_close(struct workspace *workspace, uint16_t port, struct error *err)
     if (r < 0 || !find(workspace, port))
         return r;
     r = query("DELETE FROM ports WHERE workspace_id = :workspace_id AND :port IN (0, port)",
-              workspace, port, NULL, err);
+              workspace, port, &(struct place){0}, err);
     for (struct forward *forward; r == 0 && (forward = find(workspace, port));)
         forward_stop(forward);
     return r < 0 ? r : true;
@@ -216,10 +208,9 @@ int exposed_load(struct error *err)
     static const char sql[] = "DELETE FROM ports WHERE workspace_id NOT IN"
                               "  (SELECT id FROM workspaces WHERE state != :destroyed);"
                               "SELECT * FROM ports ORDER BY rowid";
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *rows = NULL;
+    AUTO_JSON cJSON *params = JSON_OF({"destroyed", json_int(WORKSPACE_DESTROYED)}), *rows = NULL;
     const cJSON *row;
 
-    json_set_int(params, "destroyed", WORKSPACE_DESTROYED);
     int r = policy_load(err) ?: database_query(sql, params, &rows, err);
     cJSON_ArrayForEach(row, rows) {
         struct place place = {.port = (uint16_t)json_get_int(row, "host_port", 0)};
@@ -236,7 +227,7 @@ void exposed_unload(void)
     AUTO(fiber_unlock) struct fiber_lock *held = NULL;
     SCOPED_SHIELD();
 
-    lock(&held, &(struct error){""});
+    lock(&held, IGNORE_ERROR);
     while (!TAILQ_EMPTY(&forwards))
         forward_stop(TAILQ_FIRST(&forwards));
 }

@@ -47,12 +47,11 @@ static int wake(struct workspace *workspace, struct error *err)
 static int dial(struct forward *forward, struct workspace *workspace, struct stream **inside,
                 struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
     int64_t wait_ms = MAX(forward->starting_until - now_ms(), 0);
+    AUTO_JSON cJSON *params =
+        JSON_OF({"port", json_int(forward->port)}, {"waitMs", json_int(wait_ms)});
     SCOPED_TIMEOUT(wait_ms + DIAL_TIMEOUT_MS);
 
-    json_set_int(params, "port", forward->port);
-    json_set_int(params, "waitMs", wait_ms);
     int r = link_open_stream(workspace, "berth/dial", params, inside, NULL, err);
     if (r == 0)
         forward->starting_until = 0;

@@ -16,10 +16,9 @@
 
 static int ask_if_listening(struct workspace *workspace, uint16_t port, struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *answer = NULL;
+    AUTO_JSON cJSON *params = JSON_OF({"port", json_int(port)}), *answer = NULL;
     SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
 
-    json_set_int(params, "port", port);
     return link_call(workspace, "berth/listening", params, &answer, err)
                ?: json_get_bool(answer, "listening", false);
 }
@@ -83,12 +82,10 @@ static int run_close(struct call *call, struct error *err)
                      ?: exposed_close(workspace, port, err);
     if (closed < 0)
         return closed;
-    json_set_int(call->result, "port", port);
-    json_set_bool(call->result, "closed", closed);
-    if (!closed) {
-        json_set_string(call->result, "note", "That port was not exposed. These are:");
-        json_set(call->result, "ports", exposed_list(workspace));
-    }
+    JSON_SET(call->result, {"port", json_int(port)}, {"closed", json_bool(closed)});
+    if (!closed)
+        JSON_SET(call->result, {"note", json_string("That port was not exposed. These are:")},
+                 {"ports", exposed_list(workspace)});
     return 0;
 }
 

@@ -1,49 +1,30 @@
 /* `berth ports`. */
-#include "controller/client/client.h"
+#include "controller/client/report.h"
 #include "controller/features/ports/ports.h"
 #include "lib/cli/table.h"
 
-/* Calls port_expose or port_close for the port that `option` names. */
-static int change(const struct cli *cli, const char *tool, const char *option, cJSON **result,
-                  struct error *err)
+/* `option` is "expose" or "close", and names the port. */
+static int change(const struct cli *cli, const char *option, struct error *err)
 {
-    AUTO_JSON cJSON *arguments = client_arguments(cli);
+    AUTO_JSON cJSON *arguments = client_with_operand(cli, "workspace_id"), *result = NULL;
+    bool exposing = streq(option, "expose");
 
     json_set(arguments, "port", cJSON_DetachItemFromObjectCaseSensitive(arguments, option));
-    json_set_string(arguments, "workspace_id", cli->operands[0]);
-    return client_call_tool(cli, tool, arguments, result, err);
-}
-
-static int expose(const struct cli *cli, struct error *err)
-{
-    AUTO_JSON cJSON *result = NULL;
-
-    int r = change(cli, "port_expose", "expose", &result, err);
+    int r = client_call_tool(cli, exposing ? "port_expose" : "port_close", arguments, &result, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(result, err);
-    return cli_printf(err, "%s\n", json_get_string(result, "url"));
-}
-
-static int close_port(const struct cli *cli, struct error *err)
-{
-    AUTO_JSON cJSON *result = NULL;
-
-    int r = change(cli, "port_close", "close", &result, err);
-    if (r < 0 || cli_option(cli, "json"))
-        return r ?: cli_print_json(result, err);
-    if (!json_get_bool(result, "closed", false))
+    if (!exposing && !json_get_bool(result, "closed", false))
         return error_set(err, ENOENT, "port %s is not exposed; `berth ports` lists those that are",
                          cli_option(cli, "close"));
-    return cli_printf(err, "Closed.\n");
+    return cli_printf(err, "%s\n", exposing ? json_get_string(result, "url") : "Closed.");
 }
 
 static int list(const struct cli *cli, struct error *err)
 {
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *ports = NULL;
+    AUTO_JSON cJSON *arguments = client_with_operand(cli, "workspace_id"), *ports = NULL;
     const cJSON *port;
     bool problems = false;
 
-    json_set_string(arguments, "workspace_id", cli->operands[0]);
     int r = client_call_tool(cli, "admin_ports", arguments, &ports, err);
     if (r < 0)
         return r;
@@ -66,9 +47,7 @@ static int run_ports(const struct cli *cli, struct error *err)
         return error_set(err, CLI_EUSAGE, "give --expose or --close, not both");
     if (!exposing && (cli_option(cli, "host") || cli_option(cli, "host-port")))
         return error_set(err, CLI_EUSAGE, "--host and --host-port go with --expose");
-    if (exposing)
-        return expose(cli, err);
-    return closing ? close_port(cli, err) : list(cli, err);
+    return exposing || closing ? change(cli, exposing ? "expose" : "close", err) : list(cli, err);
 }
 
 const struct cli_verb ports_verb = {

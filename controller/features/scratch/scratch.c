@@ -41,10 +41,9 @@ static const char *choose_image(void)
     const struct backend *backend = backend_named(settings.backend);
     AUTO_JSON cJSON *images = cJSON_CreateArray();
     const cJSON *image;
-    struct error ignored; /* starting the sandbox meets the same failure, and reports it */
 
     if (!scratch_settings.image)
-        backend->list_images(images, &ignored);
+        backend->list_images(images, IGNORE_ERROR); /* the start will report the same failure */
     cJSON_ArrayForEach(image, images)
         if (streq(json_get_string(image, "name"), SANDBOX_IMAGE))
             return SANDBOX_IMAGE;
@@ -176,7 +175,7 @@ static int hand_over_the_rest(struct workspace *workspace, struct error *err)
         return 0;
     if (r == 0 && handover_failed) {
         SCOPED_TIMEOUT(WHOLE_HANDOVER_TIMEOUT_MS);
-        r = handover_export(workspace, HANDOVER_OUTPUT, SCRATCH_WORKSPACE, NULL, &report, err);
+        r = handover_export(workspace, HANDOVER_OUTPUT, NULL, &report, err);
     } else if (r == 0) {
         r = export_fresh(workspace, &report, err);
     }

@@ -50,8 +50,8 @@ static int open_remote(struct copy *copy, const char *operand, const char *metho
     const char *colon = find_colon(operand);
     AUTO_FREE char *workspace = slice_to_string(SLICE(operand, (size_t)(colon - operand)));
 
-    json_set_int(params, "version", TRANSFER_VERSION);
-    json_set(params, "path", filename_json(slice_of(colon + 1)));
+    JSON_SET(params, {"version", json_int(TRANSFER_VERSION)},
+             {"path", filename_json(slice_of(colon + 1))});
     int r = client_open_workspace(copy->cli, *workspace ? workspace : NULL, method, params,
                                   &copy->stream, NULL, err);
     copy->started_at = now_ms();
@@ -61,14 +61,13 @@ static int open_remote(struct copy *copy, const char *operand, const char *metho
 static int copy_in(struct copy *copy, const char *from, const char *to, struct error *err)
 {
     struct transfer_source source = {from, .progress = {show_progress, copy}};
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
     AUTO_FREE char *name = transfer_item_name(from);
+    AUTO_JSON cJSON *params =
+        JSON_OF({"name", filename_json(slice_of(name))}, {"allLinks", json_bool(true)});
     struct stat st;
 
     if (stat(from, &st) < 0)
         return error_errno(err, "cannot copy %s", from);
-    json_set(params, "name", filename_json(slice_of(name)));
-    json_set_bool(params, "allLinks", true);
     return open_remote(copy, to, "berth/unpack", params, err)
                ?: transfer_send(copy->stream, &source, &copy->report, err);
 }

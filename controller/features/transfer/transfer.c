@@ -23,7 +23,7 @@ static int run_export(struct call *call, struct error *err)
 
     int r = workspace_wake_for_call(call, &workspace, err)
                 ?: handover_export(workspace, arg_string(call, "path") ?: HANDOVER_OUTPUT,
-                                   workspace->record.name, call->request, &report, err);
+                                   call->request, &report, err);
     return finish(call, &report, r, err);
 }
 
