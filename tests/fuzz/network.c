@@ -2,7 +2,7 @@
 #include "controller/auth/access.h"
 #include "controller/base/mask.h"
 #include "controller/features/gateway/process/events.h"
-#include "controller/features/gateway/process/oauth_discovery.h"
+#include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/repair.h"
 #include "controller/features/gateway/url.h"
 #include "controller/features/gateway/wire.h"

@@ -28,7 +28,7 @@ void attachment_unref(struct attachment *attachment)
     if (!attachment || --attachment->references)
         return;
     for (size_t i = 0; i < LISTING_KINDS; i++) {
-        listing_free(&attachment->lists[i].listing);
+        listing_clear(&attachment->lists[i]);
         free(attachment->lists[i].problem);
     }
     session_unref(attachment->session);
@@ -45,6 +45,8 @@ static struct attachment *enlist(const char *workspace_id, struct registration *
 
     attachment->workspace_id = xstrdup(workspace_id);
     attachment->registration = registration_ref(registration);
+    for (enum listing_kind kind = 0; kind < LISTING_KINDS; kind++)
+        attachment->lists[kind] = (struct listing){attachment, .kind = kind};
     TAILQ_INSERT_TAIL(&attachments, attachment, entry);
     return attachment_ref(attachment);
 }
@@ -58,21 +60,6 @@ struct attachment *attachment_find(const char *workspace_id, const char *server)
             streq(attachment->registration->name, server))
             break;
     return attachment;
-}
-
-static cJSON *parse_column(const cJSON *row, const char *name)
-{
-    struct error ignored;
-    cJSON *value = NULL;
-
-    json_parse(slice_of(json_get_string(row, name)), &value, &ignored);
-    return value;
-}
-
-static void read_loaded(struct attachment *attachment, const cJSON *row)
-{
-    attachment->loaded = json_get_int(row, "loaded", NOT_LOADED) != NOT_LOADED;
-    attachment->by_owner = json_get_int(row, "loaded", NOT_LOADED) == LOADED_BY_OWNER;
 }
 
 int attachments_load(struct error *err)
@@ -89,9 +76,10 @@ int attachments_load(struct error *err)
         if (registry_find(json_get_string(row, "server"), &registration, err) < 0)
             continue;
         struct attachment *attachment = enlist(json_get_string(row, "workspace_id"), registration);
-        read_loaded(attachment, row);
-        attachment->tools = parse_column(row, "tools");
-        attachment->config = parse_column(row, "config");
+        attachment->loaded = json_get_int(row, "loaded", NOT_LOADED) != NOT_LOADED;
+        attachment->by_owner = json_get_int(row, "loaded", NOT_LOADED) == LOADED_BY_OWNER;
+        json_parse(slice_of(json_get_string(row, "tools")), &attachment->tools, err);
+        json_parse(slice_of(json_get_string(row, "config")), &attachment->config, err);
     }
     return r;
 }
@@ -109,15 +97,6 @@ static void retire_session(struct attachment *attachment, const char *why)
     mark_stale(attachment);
 }
 
-/* Leaves the list's reference to the caller. */
-static void unlist(struct attachment *attachment, const char *why)
-{
-    TAILQ_REMOVE(&attachments, attachment, entry);
-    retire_session(attachment, why);
-    if (TAKE_VALUE(attachment->loaded, false))
-        notices_send_all_lists(attachment->workspace_id);
-}
-
 static void release_when_closed(struct attachment_queue *queue)
 {
     for (struct attachment *attachment; (attachment = TAILQ_FIRST(queue));) {
@@ -127,39 +106,51 @@ static void release_when_closed(struct attachment_queue *queue)
     }
 }
 
-/* Those of one registration, or with NULL all of them. */
-static void unlist_all(const struct registration *registration, const char *why,
-                       struct attachment_queue *unlisted)
-{
-    struct attachment *attachment, *next;
+/* Declare it before the registry's lock, so that servers are waited for once that is released. */
+#define AUTO_UNLISTED CLEANUP(release_when_closed)
 
-    TAILQ_FOREACH_SAFE(attachment, &attachments, entry, next) {
-        if (registration && attachment->registration != registration)
-            continue;
-        unlist(attachment, why);
-        TAILQ_INSERT_TAIL(unlisted, attachment, entry);
-    }
+static void unlist(struct attachment *attachment, const char *why,
+                   struct attachment_queue *unlisted)
+{
+    TAILQ_REMOVE(&attachments, attachment, entry);
+    TAILQ_INSERT_TAIL(unlisted, attachment, entry);
+    retire_session(attachment, why);
+    if (TAKE_VALUE(attachment->loaded, false))
+        notices_send_all_lists(attachment->workspace_id);
 }
 
 void attachments_unload(void)
 {
-    struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
+    AUTO_UNLISTED struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
 
-    unlist_all(NULL, "the controller is stopping", &unlisted);
-    release_when_closed(&unlisted);
+    while (!TAILQ_EMPTY(&attachments))
+        unlist(TAILQ_FIRST(&attachments), "the controller is stopping", &unlisted);
 }
 
 static cJSON *row_key(const char *workspace_id, const char *server)
 {
-    cJSON *row = cJSON_CreateObject();
-
-    json_set_string(row, "workspace_id", workspace_id);
-    json_set_string(row, "server", server);
-    return row;
+    return JSON_OF({"workspace_id", json_string(workspace_id)}, {"server", json_string(server)});
 }
 
-static void describe_changed(cJSON *row, const struct attachment *old,
-                             const struct attachment_change *change)
+/* Takes the row's terms. What was listed or started under others must not serve under them. */
+static void change_terms(struct attachment *attachment, cJSON *row)
+{
+    cJSON_Delete(attachment->tools);
+    cJSON_Delete(attachment->config);
+    attachment->tools = cJSON_DetachItemFromObjectCaseSensitive(row, "tools");
+    attachment->config = cJSON_DetachItemFromObjectCaseSensitive(row, "config");
+    retire_session(attachment, "it was restarted with new settings");
+    listing_clear(&attachment->lists[LISTING_TOOLS]);
+}
+
+static bool differ(const cJSON *a, const cJSON *b)
+{
+    return (a || b) && !cJSON_Compare(a, b, true);
+}
+
+/* Adds the tools and the config that are to be, and says whether they are new. */
+static bool describe_terms(cJSON *row, const struct attachment *old,
+                           const struct attachment_change *change)
 {
     cJSON *config = cJSON_Duplicate(old->config, true) ?: cJSON_CreateObject();
     const cJSON *tools = change->tools ?: old->tools, *value;
@@ -167,33 +158,9 @@ static void describe_changed(cJSON *row, const struct attachment *old,
     cJSON_ArrayForEach(value, change->config)
         json_set(config, value->string, cJSON_Duplicate(value, true));
     json_set(row, "config", config);
-    json_set_int(row, "loaded",
-                 old->by_owner || (change->load && change->by_owner) ? LOADED_BY_OWNER
-                 : old->loaded || change->load                       ? LOADED_BY_ASSISTANT
-                                                                     : NOT_LOADED);
     if (cJSON_IsArray(tools))
         json_set(row, "tools", cJSON_Duplicate(tools, true));
-}
-
-/* What was listed or started under the old terms must not serve under the new. */
-static void adopt(struct attachment *attachment, const cJSON *row, bool terms_changed)
-{
-    cJSON_Delete(attachment->tools);
-    cJSON_Delete(attachment->config);
-    attachment->tools = cJSON_Duplicate(json_get(row, "tools"), true);
-    attachment->config = cJSON_Duplicate(json_get(row, "config"), true);
-    read_loaded(attachment, row);
-    if (terms_changed) {
-        retire_session(attachment, "it was restarted with new settings");
-        listing_free(&attachment->lists[LISTING_TOOLS].listing);
-    }
-    if (attachment->loaded)
-        notices_send_all_lists(attachment->workspace_id);
-}
-
-static bool differ(const cJSON *a, const cJSON *b)
-{
-    return (a || b) && !cJSON_Compare(a, b, true);
+    return differ(old->tools, json_get(row, "tools")) || differ(old->config, config);
 }
 
 int attachment_change(const char *workspace_id, const char *server,
@@ -211,59 +178,61 @@ int attachment_change(const char *workspace_id, const char *server,
     if (!change->by_owner && !old->by_owner &&
         (r = consent_check(registration, workspace_id, err)) < 0)
         return r;
-    describe_changed(row, old, change);
-    bool terms_changed =
-        differ(old->tools, json_get(row, "tools")) || differ(old->config, json_get(row, "config"));
-    if (!terms_changed && (!change->load || (old->loaded && old->by_owner >= change->by_owner)))
+    bool loaded = old->loaded || change->load;
+    bool by_owner = old->by_owner || (change->load && change->by_owner);
+    bool new_terms = describe_terms(row, old, change);
+    if (!new_terms && loaded == old->loaded && by_owner == old->by_owner)
         return 0;
 
+    json_set_int(row, "loaded",
+                 by_owner ? LOADED_BY_OWNER
+                 : loaded ? LOADED_BY_ASSISTANT
+                          : NOT_LOADED);
     r = database_query("INSERT INTO mcp_attachments "
                        "VALUES (:workspace_id, :server, :loaded, :tools, :config) "
                        "ON CONFLICT (workspace_id, server) "
                        "DO UPDATE SET loaded = :loaded, tools = :tools, config = :config",
                        row, NULL, err);
-    if (r == 0)
-        adopt(attachment ?: enlist(workspace_id, registration), row, terms_changed);
-    return r;
+    if (r < 0)
+        return r;
+    attachment = attachment ?: enlist(workspace_id, registration);
+    attachment->loaded = loaded;
+    attachment->by_owner = by_owner;
+    if (new_terms)
+        change_terms(attachment, row);
+    if (loaded)
+        notices_send_all_lists(workspace_id);
+    return 0;
 }
 
 int attachment_detach(const char *workspace_id, const char *server, struct error *err)
 {
+    AUTO_UNLISTED struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
     AUTO_JSON cJSON *row = row_key(workspace_id, server);
-    struct attachment *attachment;
+    SCOPED_REGISTRY_LOCK();
 
-    {
-        SCOPED_REGISTRY_LOCK();
-        attachment = attachment_find(workspace_id, server);
-        if (!attachment || !attachment->loaded)
-            return error_set(err, ENOENT, "%s is not loaded there; see `berth mcp ls`", server);
-        int r = database_query(
-            "DELETE FROM mcp_attachments WHERE workspace_id = :workspace_id AND server = :server",
-            row, NULL, err);
-        if (r < 0)
-            return r;
-        unlist(attachment, "the owner has unloaded it");
-    }
-    session_wait_closed(attachment->session);
-    attachment_unref(attachment);
-    return 0;
+    struct attachment *attachment = attachment_find(workspace_id, server);
+    if (!attachment || !attachment->loaded)
+        return error_set(err, ENOENT, "%s is not loaded there; see `berth mcp ls`", server);
+    int r = database_query(
+        "DELETE FROM mcp_attachments WHERE workspace_id = :workspace_id AND server = :server", row,
+        NULL, err);
+    if (r == 0)
+        unlist(attachment, "the owner has unloaded it", &unlisted);
+    return r;
 }
 
-int attachments_revoke(const char *server, struct error *err)
+int attachments_revoke(struct registration *registration, struct error *err)
 {
-    struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    AUTO_UNLISTED struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
+    struct attachment *attachment, *next;
+    SCOPED_REGISTRY_LOCK();
 
-    {
-        SCOPED_REGISTRY_LOCK();
-        int r = registry_find(server, &registration, err)
-                    ?: registry_remove(registration_ref(registration), err);
-        if (r < 0)
-            return r;
-        unlist_all(registration, "the owner has removed it", &unlisted);
-    }
-    release_when_closed(&unlisted);
-    return 0;
+    int r = registry_remove(registration, err);
+    TAILQ_FOREACH_SAFE(attachment, &attachments, entry, next)
+        if (r == 0 && attachment->registration == registration)
+            unlist(attachment, "the owner has removed it", &unlisted);
+    return r;
 }
 
 void attachments_stop(const char *workspace_id)
@@ -279,37 +248,26 @@ bool attachment_lacks_consent(const struct attachment *attachment)
     return !attachment->by_owner && consent_needed(attachment->registration);
 }
 
-void attachments_review(const struct registration *registration)
+void attachments_review(const struct registration *registration, bool new_credentials)
 {
     struct attachment *attachment;
 
     TAILQ_FOREACH(attachment, &attachments, entry) {
-        if (attachment->registration != registration || !attachment->loaded || attachment->by_owner)
+        if (attachment->registration != registration || !attachment->loaded)
             continue;
         if (attachment_lacks_consent(attachment)) {
             retire_session(attachment, "it needs the owner's consent now");
             for (size_t i = 0; i < LISTING_KINDS; i++)
-                listing_free(&attachment->lists[i].listing);
+                listing_clear(&attachment->lists[i]);
+        } else if (new_credentials) {
+            /* Headers are filled for each request, but a program reads its environment once. */
+            if (!json_get(registration->spec, "url"))
+                retire_session(attachment, "it was restarted with a new secret");
+            attachment->starts = 0;
+            mark_stale(attachment);
         }
-        notices_send_all_lists(attachment->workspace_id);
-    }
-}
-
-void attachments_renew(const struct registration *registration)
-{
-    struct attachment *attachment;
-
-    if (consent_needed(registration))
-        attachments_review(registration);
-    TAILQ_FOREACH(attachment, &attachments, entry) {
-        if (attachment->registration != registration || !attachment->loaded)
-            continue;
-        /* Headers are filled for each request, but a program reads its environment once. */
-        if (!json_get(registration->spec, "url"))
-            retire_session(attachment, "it was restarted with a new secret");
-        attachment->starts = 0;
-        mark_stale(attachment);
-        notices_send_all_lists(attachment->workspace_id);
+        if (new_credentials || !attachment->by_owner)
+            notices_send_all_lists(attachment->workspace_id);
     }
 }
 
@@ -330,16 +288,12 @@ static bool is_backing_off(const struct attachment *attachment)
     return now_ms() < attachment->session->ended_at + pause;
 }
 
-int attachment_connect(struct attachment *attachment, struct session **session, struct error *err)
+static int call_once(struct attachment *attachment, const struct session_call *call,
+                     struct error *err)
 {
-    AUTO_SESSION struct session *held = NULL;
-
     /* Never two at once: the old one may hold a port or a lock, and a revocation waits for one. */
-    while (attachment->session && attachment->session->ended && !attachment->session->closed) {
-        AUTO_SESSION struct session *closing = session_ref(attachment->session);
-
-        session_wait_closed(closing);
-    }
+    while (attachment->session && attachment->session->ended && !attachment->session->closed)
+        session_wait_closed(attachment->session);
     if (!attachment->loaded)
         return error_set(err, ECANCELED, "it is no longer attached");
     if (attachment_lacks_consent(attachment))
@@ -350,32 +304,22 @@ int attachment_connect(struct attachment *attachment, struct session **session, 
                                             on_notification, attachment);
         attachment->starts++;
     }
-    held = session_ref(attachment->session);
-    int r = session_wait_ready(held, err);
-    if (r == 0)
-        *session = TAKE_PTR(held);
-    return r;
-}
-
-static int call_once(struct attachment *attachment, const struct session_call *call,
-                     struct error *err)
-{
-    AUTO_SESSION struct session *session = NULL;
-
-    return attachment_connect(attachment, &session, err) ?: session_call(session, call, err);
+    return session_call(attachment->session, call, err);
 }
 
 int attachment_call(struct attachment *attachment, const struct session_call *call,
                     struct error *err)
 {
-    int r = call_once(attachment, call, err);
+    AUTO_ATTACHMENT struct attachment *held = attachment_ref(attachment);
 
+    int r = call_once(held, call, err);
     if (r == -ESTALE) {
-        attachment->starts = 0;
-        r = call_once(attachment, call, err);
+        held->starts = 0;
+        r = call_once(held, call, err);
     }
-    if (r < 0 && r != -SESSION_EREFUSED)
-        return error_wrap(err, r, "the MCP server %s", attachment->registration->name);
-    attachment->starts = 0;
+    if (call->client && r < 0 && r != -SESSION_EREFUSED)
+        return error_wrap(err, r, "the MCP server %s", held->registration->name);
+    if (call->client)
+        held->starts = 0;
     return r;
 }

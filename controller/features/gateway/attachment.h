@@ -6,14 +6,7 @@
 
 #include "controller/base/record.h"
 #include "controller/features/gateway/listing.h"
-
-struct attachment_list {
-    struct listing listing; /* the last good one, so names hold still while the server is down */
-    char *problem;          /* why the latest attempt failed, or NULL */
-    bool fresh, loading;
-    bool missed; /* a client has gone without it */
-    int64_t asked_at;
-};
+#include "controller/features/gateway/session.h"
 
 /* Whoever keeps one across a wait holds a reference. */
 struct attachment {
@@ -26,7 +19,7 @@ struct attachment {
 
     struct session *session;
     unsigned starts; /* since a call last had a reply */
-    struct attachment_list lists[LISTING_KINDS];
+    struct listing lists[LISTING_KINDS];
 
     unsigned references;
     TAILQ_ENTRY(attachment) entry;
@@ -62,21 +55,15 @@ int attachment_change(const char *workspace_id, const char *server,
 
 /* Both return once calls in flight have failed and no process is left. */
 int attachment_detach(const char *workspace_id, const char *server, struct error *err);
-int attachments_revoke(const char *server, struct error *err);
+int attachments_revoke(struct registration *registration, struct error *err);
 
 /* Stops a workspace's sessions, along with the workspace. */
 void attachments_stop(const char *workspace_id);
 
-/* A server's credentials have changed. */
-void attachments_renew(const struct registration *registration);
-
-/* The owner's consent to a server has changed. What lacks it stops at once, and waits for it. */
-void attachments_review(const struct registration *registration);
+/* A server's consent, or its credentials, have changed. What lacks consent stops at once. */
+void attachments_review(const struct registration *registration, bool new_credentials);
 bool attachment_lacks_consent(const struct attachment *attachment);
 
-/* A session that is ready, with a reference. */
-int attachment_connect(struct attachment *attachment, struct session **session, struct error *err);
-
-/* As session_call, with the server's name in the error. */
+/* As session_call, on a session that is started if need be. A client is told the server's name. */
 int attachment_call(struct attachment *attachment, const struct session_call *call,
                     struct error *err);

@@ -6,8 +6,7 @@
 
 #include "controller/features/gateway/attachment.h"
 
-/* How long a list waits for a slow server, after which it goes without; and how long a call does.
- */
+/* How long a list waits for a slow server before it goes without, and how long a call does. */
 #define CATALOG_LIST_TIMEOUT_MS (10 * 1000)
 #define CATALOG_CALL_TIMEOUT_MS (40 * 1000)
 
@@ -18,15 +17,11 @@ void catalog_refresh(const char *workspace_id, const char *server, enum listing_
 void catalog_stop(void);
 
 /* What an entry is listed as. Like every entry, it lasts until the next wait. */
-const char *catalog_name(const struct attachment *attachment, enum listing_kind kind,
-                         const struct listing_entry *entry);
+const char *catalog_name(const struct listing_entry *entry);
 
-/* Finds a tool or a prompt, and gives a reference to its attachment. -ENOENT if there is none. */
+/* Finds a tool or a prompt. -ENOENT if there is none. */
 int catalog_resolve(const char *workspace_id, enum listing_kind kind, const char *name,
-                    struct attachment **attachment, const struct listing_entry **entry,
-                    struct error *err);
+                    const struct listing_entry **entry, struct error *err);
 
-/* References to the servers that might have a resource, best first and ending with NULL. */
-struct attachment **catalog_holders(const char *workspace_id, const char *uri);
-void catalog_release(struct attachment **holders);
-DEFINE_AUTO(struct attachment **, catalog_release)
+/* The names of the servers that are the likeliest to have a resource, for the caller to free. */
+cJSON *catalog_holders(const char *workspace_id, const char *uri);

@@ -3,6 +3,7 @@
 #include "controller/backend/backend.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
+#include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/fill.h"
 #include "controller/features/gateway/oauth.h"
 #include "lib/base/log.h"
@@ -27,9 +28,9 @@ struct child {
     struct fiber_group listener;
 };
 
+/* The process asks only for the means to reach a server, or what to say of its refusal. */
 struct request {
     struct stream *stream;
-    struct wire_message message;
     cJSON *body;
     struct lease *lease;
 };
@@ -37,41 +38,30 @@ struct request {
 static struct child *current; /* the one that new leases get, or NULL */
 static LIST_HEAD(, lease) leases;
 
-/* These go with each request that uses the network, since the controller may gain them later. */
-static void add_network_variables(cJSON *message)
-{
-    static const char *const names[] = {"https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy",
-                                        "NO_PROXY"};
-    cJSON *variables = cJSON_CreateObject();
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        json_set_string(variables, names[i], getenv(names[i]));
-    json_set_string(variables, "SSL_CERT_FILE", settings.ca_file ?: getenv("SSL_CERT_FILE"));
-    json_set(message, "variables", variables);
-}
-
-static void reply(struct request *request, int outcome, const cJSON *result, struct error *err)
+static void reply(struct stream *stream, int outcome, const cJSON *result, struct error *err)
 {
     AUTO_BUF struct buf text = {0};
 
-    json_print(&text, result);
-    wire_reply(request->stream, outcome, buf_slice(&text), err);
+    if (outcome == 0)
+        json_print(&text, result);
+    wire_reply(stream, outcome, buf_slice(&text), err);
 }
 
 /* The image and its arguments come from the registration. The process gets only what to mask. */
-static void run_container(struct request *request, const char *image, cJSON *filled,
-                          struct error *err)
+static void run_container(const struct request *request, const cJSON *filled, struct error *err)
 {
     const struct backend *backend = backend_named(settings.backend);
-    AUTO_JSON cJSON *args = cJSON_DetachItemViaPointer(filled, json_get(filled, "args"));
-    AUTO_JSON cJSON *env = cJSON_DetachItemViaPointer(filled, json_get(filled, "env"));
+    AUTO_JSON cJSON *result =
+        JSON_OF({"hidden", cJSON_Duplicate(json_get(filled, "hidden"), true)});
     AUTO_STREAM struct stream *server = NULL;
     char id[CONTAINER_ID_SIZE];
 
     /* It belongs to no workspace, so if this controller dies, the next one removes it. */
     random_hex(id, sizeof(id));
-    int r = backend->start_server(&(struct image_server){id, image, args, env}, &server, err);
-    reply(request, r, filled, err);
+    struct image_server image = {id, json_get_string(filled, "image"), json_get(filled, "args"),
+                                 json_get(filled, "env")};
+    int r = backend->start_server(&image, &server, err);
+    reply(request->stream, r, result, err);
     if (r == 0)
         stream_relay(request->stream, server);
 
@@ -81,63 +71,51 @@ static void run_container(struct request *request, const char *image, cJSON *fil
                  err->message);
 }
 
-static void request_free(struct request *request)
-{
-    if (!request)
-        return;
-    stream_close(request->stream);
-    wire_message_free(&request->message);
-    cJSON_Delete(request->body);
-    free(request);
-}
-DEFINE_AUTO(struct request *, request_free)
-
-/* The process asks only for the means to reach a server, or what to say of its refusal. */
 static void answer(void *argument)
 {
-    AUTO(request_free) struct request *request = argument;
-    AUTO_JSON cJSON *filled = cJSON_CreateObject();
+    AUTO_FREE struct request *request = argument;
+    AUTO_STREAM struct stream *stream = request->stream;
+    AUTO_JSON cJSON *body = request->body, *filled = NULL;
     struct lease *lease = request->lease;
-    const char *image = json_get_string(lease->registration->spec, "image");
+    bool is_image = json_get(lease->registration->spec, "image");
     struct error err;
     int r;
 
-    if (slice_is(request->message.kind, "refusal"))
-        r = oauth_explain_refusal(lease->registration, request->body, &err);
-    else if (image && ++lease->containers > CONTAINERS_MAX)
+    if (json_get(body, "status"))
+        r = oauth_explain_refusal(lease->registration, body, &err);
+    else if (is_image && ++lease->containers > CONTAINERS_MAX)
         r = error_set(&err, EPERM, "its container has been started already");
     else
-        r = fill_spec(lease->registration, lease->config,
-                      json_get_string(request->body, "rejected"), filled, &err);
-    if (json_get(filled, "url"))
-        add_network_variables(filled);
-    if (r == 0 && image)
-        run_container(request, image, filled, &err);
+        r = fill_spec(lease->registration, lease->config, json_get_string(body, "rejected"),
+                      &filled, &err);
+    if (json_get(filled, "url")) /* each time, since the controller may gain them later */
+        json_set(filled, "variables", fetch_variables());
+    if (r == 0 && is_image)
+        run_container(request, filled, &err);
     else
-        reply(request, r, filled, &err);
+        reply(stream, r, filled, &err);
 }
 
-static void accept_request(void *stream)
+static void accept_request(void *argument)
 {
-    AUTO(request_free) struct request *request = NEW(struct request);
+    AUTO_WIRE_MESSAGE struct wire_message message = {.line.max = REQUEST_BYTES_MAX};
+    AUTO_STREAM struct stream *stream = argument;
+    AUTO_JSON cJSON *body = NULL;
     struct lease *lease;
     struct error err;
 
-    request->stream = stream;
-    request->message.line.max = REQUEST_BYTES_MAX;
-    if (wire_receive(stream, &request->message, &err) < 0 ||
-        json_parse(request->message.body, &request->body, &err) < 0)
+    if (wire_receive(stream, &message, &err) < 0 || json_parse(message.body, &body, &err) < 0)
         return;
     LIST_FOREACH(lease, &leases, entry)
-        if (lease->registration && streq(lease->id, json_get_string(request->body, "lease")))
+        if (lease->registration && streq(lease->id, json_get_string(body, "lease")))
             break;
     if (!lease || lease->requests.count >= REQUESTS_MAX) {
-        wire_reply(stream, error_set(&err, EBUSY, "it has ended, or is too busy"), SLICE_NONE,
-                   &err);
+        reply(stream, error_set(&err, EBUSY, "it has ended, or is too busy"), NULL, &err);
         return;
     }
-    request->lease = lease;
-    fiber_start(&lease->requests, answer, TAKE_PTR(request));
+    struct request *request = NEW(struct request);
+    *request = (struct request){TAKE_PTR(stream), TAKE_PTR(body), lease};
+    fiber_start(&lease->requests, answer, request);
 }
 
 static void listen_to(void *argument)
@@ -241,7 +219,7 @@ static int ask_once(const char *kind, const cJSON *request, cJSON **result, stru
 
 int child_ask(const char *kind, cJSON *request, cJSON **result, struct error *err)
 {
-    add_network_variables(request);
+    json_set(request, "variables", fetch_variables());
     int r = ask_once(kind, request, result, err);
     return r == -ENOTCONN ? ask_once(kind, request, result, err) : r;
 }

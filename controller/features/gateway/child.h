@@ -12,10 +12,10 @@
 
 #define LEASE_ID_SIZE 17
 
-/* The caller fills in the first part, which it keeps valid. */
+/* The caller fills in the first part, and frees it. */
 struct lease {
     struct registration *registration; /* NULL if the process is to get no credentials */
-    const cJSON *config;
+    cJSON *config;
     bool lost; /* a stream has broken, so later leases get another process */
 
     char id[LEASE_ID_SIZE];

@@ -1,15 +1,13 @@
-#include "controller/features/gateway/endpoint.h"
-
+/* The MCP server that a workstation sees: its workspace's servers, and no other tool of Berth's. */
 #include "controller/audit/audit.h"
 #include "controller/audit/journal.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/notices.h"
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
-#include "controller/features/gateway/tools.h"
 #include "controller/workspace/workspace.h"
 
 #define NAME_BYTES_MAX (4 * KIB)
-#define WATCHES_MAX 64
 #define SET_LEVEL_TIMEOUT_MS 5000
 
 static const char *workspace_id_of(const struct mcp_request *request)
@@ -17,49 +15,32 @@ static const char *workspace_id_of(const struct mcp_request *request)
     return principal_of(request)->confined_to;
 }
 
-static const struct tool *const *own_tools(const struct mcp_request *request)
-{
-    const struct workspace *workspace = workspace_find(workspace_id_of(request));
-
-    return gateway_tools_for(workspace);
-}
-
-static void list_entries(struct buf *out, const struct attachment *attachment,
-                         enum listing_kind kind)
-{
-    const struct listing *listing = &attachment->lists[kind].listing;
-
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct listing_entry *entry = &listing->entries[i];
-
-        if (entry->omitted)
-            continue;
-        rewrite_begin(out, SLICE_NONE);
-        rewrite_set_string(out, buf_slice(&entry->definition), listing_forms[kind].key,
-                           catalog_name(attachment, kind, entry));
-    }
-}
-
 static int handle_list(struct mcp_request *request, UNUSED struct error *err)
 {
-    enum listing_kind kind = 0;
+    enum listing_kind kind = listing_kind_of(request->method);
+    const char *workspace_id = workspace_id_of(request);
     const struct attachment *attachment;
+    struct buf *out = &request->result;
 
-    while (!streq(listing_forms[kind].method, request->method))
-        kind++;
-    catalog_refresh(workspace_id_of(request), NULL, kind, CATALOG_LIST_TIMEOUT_MS);
+    catalog_refresh(workspace_id, NULL, kind, CATALOG_LIST_TIMEOUT_MS);
+    buf_printf(out, "{\"%s\":[", listing_forms[kind].member);
+    ATTACHMENTS_OF(attachment, workspace_id)
+        for (const struct listing_entry *it = attachment->lists[kind].first; it; it = it->next) {
+            if (it->omitted)
+                continue;
+            rewrite_begin(out, SLICE_NONE);
+            rewrite_set_string(out, buf_slice(&it->definition), listing_forms[kind].key,
+                               catalog_name(it));
+        }
 
-    buf_printf(&request->result, "{\"%s\":[", listing_forms[kind].member);
-    ATTACHMENTS_OF(attachment, workspace_id_of(request))
-        list_entries(&request->result, attachment, kind);
-    for (const struct tool *const *tool = own_tools(request); kind == LISTING_TOOLS && *tool;
-         tool++) {
+    const struct tool *const *tool = gateway_tools_for(workspace_find(workspace_id));
+    for (; kind == LISTING_TOOLS && *tool; tool++) {
         AUTO_JSON cJSON *definition = tool_describe(*tool, false);
 
-        rewrite_begin(&request->result, SLICE_NONE);
-        json_print(&request->result, definition);
+        rewrite_begin(out, SLICE_NONE);
+        json_print(out, definition);
     }
-    buf_puts(&request->result, "]}");
+    buf_puts(out, "]}");
     return 0;
 }
 
@@ -102,10 +83,22 @@ static int get_prompt(struct mcp_request *request, struct error *err)
                               request, err);
 }
 
-static int read_resource(struct mcp_request *request, struct error *err)
+/* Reading, subscribing and unsubscribing name the resource themselves, and completing refers to it.
+ */
+static int handle_resource(struct mcp_request *request, struct error *err)
 {
-    return relay_by_uri(workspace_id_of(request), json_member(request->params, "uri"), request,
-                        err);
+    bool refers = streq(request->method, "completion/complete");
+    struct slice uri =
+        json_member(refers ? json_member(request->params, "ref") : request->params, "uri");
+    struct session_call call = {request->method, request->params, .client = request};
+
+    request->code = MCP_INVALID_PARAMS; /* until a server is asked */
+    int r = relay_by_uri(workspace_id_of(request), uri, &call, err);
+    if (r == -ENXIO && !request->modern)
+        request->code = LEGACY_RESOURCE_NOT_FOUND;
+    if (r == -ENXIO)
+        rewrite_set(&request->error_data, SLICE_NONE, "uri", uri);
+    return r;
 }
 
 static int wait_for_audit(struct error *err)
@@ -120,8 +113,7 @@ static int wait_for_audit(struct error *err)
 }
 
 /* Recorded before it acts, like a call of one of Berth's own tools. */
-static int audited(int (*handle)(struct mcp_request *, struct error *), struct mcp_request *request,
-                   struct error *err)
+static int handle_audited(struct mcp_request *request, struct error *err)
 {
     const struct tool action = {.name = request->method, .group = "gateway"};
     AUTO_BUF struct buf arguments = {0};
@@ -136,7 +128,9 @@ static int audited(int (*handle)(struct mcp_request *, struct error *), struct m
     audit_begin(request, &action, buf_slice(&arguments));
     buf_free(&arguments);
     audit_started(request, workspace ? &workspace->record : NULL);
-    r = handle(request, err);
+    r = streq(request->method, "tools/call")    ? call_tool(request, err)
+        : streq(request->method, "prompts/get") ? get_prompt(request, err)
+                                                : handle_resource(request, err);
     audit_end(request, r < 0 ? err->message : NULL);
     FEATURES_TELL(call_ended, action.group,
                   r < 0 || slice_is(json_member(buf_slice(&request->result), "isError"), "true"),
@@ -144,119 +138,42 @@ static int audited(int (*handle)(struct mcp_request *, struct error *), struct m
     return r;
 }
 
-static int handle_call(struct mcp_request *request, struct error *err)
-{
-    return audited(call_tool, request, err);
-}
-
-static int handle_prompt(struct mcp_request *request, struct error *err)
-{
-    return audited(get_prompt, request, err);
-}
-
-static int handle_read(struct mcp_request *request, struct error *err)
-{
-    return audited(read_resource, request, err);
-}
-
 static int handle_complete(struct mcp_request *request, struct error *err)
 {
     struct slice reference = json_member(request->params, "ref");
-    AUTO_ATTACHMENT struct attachment *attachment = NULL;
     AUTO_BUF struct buf renamed = {0}, params = {0};
     const struct listing_entry *entry;
     char name[NAME_BYTES_MAX];
 
     if (json_member(reference, "uri").len)
-        return relay_by_uri(workspace_id_of(request), json_member(reference, "uri"), request, err);
+        return handle_resource(request, err);
     if (read_name(request, reference, name, err) < 0 ||
-        catalog_resolve(workspace_id_of(request), LISTING_PROMPTS, name, &attachment, &entry, err) <
-            0)
+        catalog_resolve(workspace_id_of(request), LISTING_PROMPTS, name, &entry, err) < 0)
         return mcp_fail(request, MCP_INVALID_PARAMS, err, "%s", err->message);
     rewrite_set_string(&renamed, reference, "name", entry->own);
     rewrite_set(&params, request->params, "ref", buf_slice(&renamed));
-    return attachment_call(
-        attachment, &(struct session_call){request->method, buf_slice(&params), .client = request},
-        err);
+    struct session_call call = {request->method, buf_slice(&params), .client = request};
+    return attachment_call(entry->listing->attachment, &call, err);
 }
 
-static int handle_subscribe(struct mcp_request *request, struct error *err)
-{
-    return relay_watch(workspace_id_of(request), json_member(request->params, "uri"),
-                       streq(request->method, "resources/subscribe"), err);
-}
-
-/* The nth of the workspace's sessions that keep a level, with a reference; or NULL. */
-static struct session *nth_logger(const char *workspace_id, size_t n)
+static struct session *nth_session(const char *workspace_id, size_t n)
 {
     const struct attachment *attachment;
 
-    ATTACHMENTS_OF(attachment, workspace_id) {
-        struct session *session = attachment->session;
-
-        if (session && session->ready && !session->modern && session->has_logging && n-- == 0)
-            return session_ref(session);
-    }
+    ATTACHMENTS_OF(attachment, workspace_id)
+        if (attachment->session && attachment->session->ready && n-- == 0)
+            return attachment->session;
     return NULL;
 }
 
 static int handle_set_level(struct mcp_request *request, struct error *err)
 {
+    const struct session_call call = {request->method, .params = request->params};
     SCOPED_TIMEOUT(SET_LEVEL_TIMEOUT_MS);
+    struct session *session;
 
-    for (size_t n = 0;; n++) {
-        AUTO_SESSION struct session *session = nth_logger(workspace_id_of(request), n);
-        struct session_call call = {request->method, .params = request->params};
-
-        if (!session)
-            return 0;
+    for (size_t n = 0; (session = nth_session(workspace_id_of(request), n)); n++)
         session_call(session, &call, err);
-    }
-}
-
-static void wait_for_notices(struct mcp_request *request, struct slice filter)
-{
-    struct subscriber subscriber = {workspace_id_of(request), request, .filter = filter};
-    struct slice uris = json_member(filter, "resourceSubscriptions"), uri;
-    struct waitq never = {0};
-    struct error ignored;
-
-    request->endless = true;
-    notices_add(&subscriber);
-    while (json_next(&uris, NULL, &uri))
-        relay_watch(subscriber.workspace_id, uri, true, &ignored);
-    fiber_wait(&never);
-    notices_remove(&subscriber);
-}
-
-static int handle_listen(struct mcp_request *request, struct error *err)
-{
-    static const char *const known[] = {"toolsListChanged", "promptsListChanged",
-                                        "resourcesListChanged", "resourceSubscriptions"};
-    struct slice filter = json_member(request->params, "notifications");
-    struct slice uris = json_member(filter, "resourceSubscriptions"), uri;
-    AUTO_BUF struct buf meta = {0}, agreed = {0}, params = {0};
-
-    for (size_t count = 1; json_next(&uris, NULL, &uri); count++)
-        if (count > WATCHES_MAX)
-            return mcp_fail(request, MCP_INVALID_PARAMS, err,
-                            "one request can watch at most %d resources", WATCHES_MAX);
-    buf_putc(&agreed, '{');
-    for (size_t i = 0; i < ARRAY_SIZE(known); i++)
-        rewrite_add(&agreed, known[i], json_member(filter, known[i]));
-    buf_putc(&agreed, '}');
-    rewrite_set(&meta, SLICE_NONE, MCP_META("subscriptionId"), request->id);
-    rewrite_set(&request->result, SLICE_NONE, "_meta", buf_slice(&meta));
-    rewrite_set(&params, buf_slice(&request->result), "notifications", buf_slice(&agreed));
-    mcp_notify(request, "notifications/subscriptions/acknowledged", buf_slice(&params));
-    wait_for_notices(request, filter);
-    return 0;
-}
-
-static int handle_legacy_listen(struct mcp_request *request, UNUSED struct error *err)
-{
-    request->exchange->notify(request->exchange, SLICE_NONE); /* opens the stream */
-    wait_for_notices(request, SLICE_NONE);
     return 0;
 }
 
@@ -266,30 +183,15 @@ const struct mcp_server endpoint_server = {
                     "\"resources\":{\"listChanged\":true,\"subscribe\":true},"
                     "\"completions\":{},\"logging\":{}}",
     .methods =
-        (const struct mcp_method[]){
-            {"tools/list", handle_list, MCP_CACHEABLE},
-            {"tools/call", handle_call, 0},
-            {"prompts/list", handle_list, MCP_CACHEABLE},
-            {"prompts/get", handle_prompt, 0},
-            {"resources/list", handle_list, MCP_CACHEABLE},
-            {"resources/templates/list", handle_list, MCP_CACHEABLE},
-            {"resources/read", handle_read, MCP_CACHEABLE},
-            {"resources/subscribe", handle_subscribe, MCP_LEGACY_ONLY},
-            {"resources/unsubscribe", handle_subscribe, MCP_LEGACY_ONLY},
-            {"completion/complete", handle_complete, 0},
-            {"logging/setLevel", handle_set_level, MCP_LEGACY_ONLY},
-            {"subscriptions/listen", handle_listen, MCP_MODERN_ONLY},
-            {ENDPOINT_LISTEN_METHOD, handle_legacy_listen, MCP_LEGACY_ONLY},
-            {0},
-        },
+        METHODS({"tools/list", handle_list, MCP_CACHEABLE}, {"tools/call", handle_audited, 0},
+                {"prompts/list", handle_list, MCP_CACHEABLE}, {"prompts/get", handle_audited, 0},
+                {"resources/list", handle_list, MCP_CACHEABLE},
+                {"resources/templates/list", handle_list, MCP_CACHEABLE},
+                {"resources/read", handle_audited, MCP_CACHEABLE},
+                {"resources/subscribe", handle_resource, MCP_LEGACY_ONLY},
+                {"resources/unsubscribe", handle_resource, MCP_LEGACY_ONLY},
+                {"completion/complete", handle_complete, 0},
+                {"logging/setLevel", handle_set_level, MCP_LEGACY_ONLY},
+                {"subscriptions/listen", notices_listen, MCP_MODERN_ONLY},
+                {ENDPOINT_LISTEN_METHOD, notices_listen, MCP_LEGACY_ONLY}),
 };
-
-void endpoint_take_answer(const char *workspace_id, struct slice response)
-{
-    const struct attachment *attachment;
-
-    ATTACHMENTS_OF(attachment, workspace_id) {
-        if (attachment->session)
-            session_pass_answer(attachment->session, response);
-    }
-}

@@ -4,6 +4,7 @@
 #include "controller/features/gateway/address.h"
 #include "controller/features/gateway/url.h"
 #include "lib/base/version.h"
+#include "lib/protocol/proxy.h"
 
 #include <ctype.h>
 
@@ -14,11 +15,7 @@
 
 bool fetch_is_header_name(const char *name)
 {
-    size_t len = 0;
-
-    while (isalnum((unsigned char)name[len]) || (name[len] && strchr("!#$%&'*+-.^_`|~", name[len])))
-        len++;
-    return len && !name[len];
+    return *name && !name[strspn(name, LETTERS_AND_DIGITS "!#$%&'*+-.^_`|~")];
 }
 
 int fetch_add_header(struct buf *headers, const char *name, struct slice value, struct error *err)
@@ -30,8 +27,33 @@ int fetch_add_header(struct buf *headers, const char *name, struct slice value, 
     /* To libcurl, "Name:" removes a header and "Name;" sends an empty one. */
     buf_printf(headers, value.len ? "%s: " : "%s;", name);
     buf_append(headers, value);
-    buf_putc(headers, '\0');
+    buf_putc(headers, '\n');
     return buf_check(headers, "the list of headers", err);
+}
+
+static const char *authorities(void)
+{
+    return settings.ca_file ?: getenv("SSL_CERT_FILE");
+}
+
+cJSON *fetch_variables(void)
+{
+    cJSON *variables = JSON_OF({"SSL_CERT_FILE", json_string(authorities())});
+
+    for (const struct proxy_setting *it = proxy_settings; it < proxy_settings + PROXY_SETTINGS;
+         it++)
+        JSON_SET(variables, {it->lower_case, json_string(getenv(it->lower_case))},
+                 {it->upper_case, json_string(getenv(it->upper_case))});
+    return variables;
+}
+
+void fetch_take_variables(const cJSON *variables)
+{
+    const cJSON *each;
+
+    cJSON_ArrayForEach(each, variables)
+        if (json_as_string(each) && !streq(getenv(each->string), each->valuestring))
+            setenv(each->string, each->valuestring, true);
 }
 
 struct route {
@@ -66,7 +88,6 @@ static int check_connection(void *argument, char *peer, UNUSED char *own, UNUSED
 static void configure(CURL *curl, void *argument)
 {
     struct route *route = argument;
-    const char *authorities = settings.ca_file ?: getenv("SSL_CERT_FILE");
 
     route->curl = curl;
     curl_easy_setopt(curl, CURLOPT_PROXY, route->proxy);
@@ -75,8 +96,8 @@ static void configure(CURL *curl, void *argument)
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "berth/" BERTH_VERSION);
-    if (authorities && *authorities)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    if (slice_of(authorities()).len)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities());
     if (route->checked) {
         curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
         curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, route);
@@ -91,32 +112,26 @@ static const char *choose_proxy(const struct url *url)
     const char *proxy =
         url->secure ? getenv("https_proxy") ?: getenv("HTTPS_PROXY") : getenv("http_proxy");
     struct slice rest = slice_of(getenv("no_proxy") ?: getenv("NO_PROXY")), domain;
-    struct slice host = slice_of(url->host);
 
     if (!proxy || url_is_loopback(url))
         return "";
     while (slice_split(&rest, ',', &domain)) {
         domain = slice_trim(domain);
-        if (slice_is(domain, "*"))
-            return "";
         slice_eat(&domain, ".");
-        if (!domain.len || domain.len > host.len)
-            continue;
-        size_t start = host.len - domain.len;
-        if ((!start || host.data[start - 1] == '.') &&
-            strncasecmp(host.data + start, domain.data, domain.len) == 0)
+        AUTO_FREE char *exempt = xasprintf("%.*s,*.%.*s", SLICE_ARG(domain), SLICE_ARG(domain));
+        if (domain.len && settings_list_has(exempt, url->host))
             return "";
     }
     return proxy;
 }
 
-static const char **list_headers(struct slice headers)
+/* Cuts `lines` up, and gives a list of them that ends with NULL. */
+static const char **list_headers(char *lines)
 {
-    const char **list = xcalloc(headers.len / 2 + 1, sizeof(*list));
-    struct slice header;
+    const char **list = xcalloc(strlen(lines) / 2 + 1, sizeof(*list));
 
-    for (size_t i = 0; slice_split(&headers, '\0', &header); i++)
-        list[i] = header.data;
+    for (size_t i = 0; lines && *lines; i++)
+        list[i] = strsep(&lines, "\n");
     return list;
 }
 
@@ -124,7 +139,8 @@ static int open_once(const struct fetch *fetch, const char *address, const struc
                      struct http_response *response, struct error *err)
 {
     struct route route = {.proxy = choose_proxy(url)};
-    AUTO_FREE const char **headers = list_headers(fetch->headers);
+    AUTO_FREE char *lines = xstrdup(fetch->headers ?: "");
+    AUTO_FREE const char **headers = list_headers(lines);
 
     if (fetch->https_only && !url->secure && !url_is_loopback(url))
         return error_set(err, EPERM, "%s is not HTTPS, which OAuth needs", url->origin);
@@ -154,7 +170,7 @@ static int check_redirect(const struct fetch *fetch, const struct url *from, con
 
     if (url_parse(address, &to, err) < 0)
         return error_wrap(err, EPROTO, "%s redirects badly", from->origin);
-    if (streq(from->origin, to.origin) || (!fetch->headers.len && !fetch->body.len))
+    if (streq(from->origin, to.origin) || (!fetch->headers && !fetch->body.len))
         return 0;
     if (!fetch->any_address && address_check_host(to.host, err) == -EPERM)
         return error_wrap(err, EPERM, "%s redirects", from->origin);
@@ -193,13 +209,12 @@ int fetch_json(const struct fetch *fetch, cJSON **reply, struct error *err)
     AUTO_RESPONSE struct http_response response = {0};
     AUTO_BUF struct buf body = BUF_LIMITED(DOCUMENT_MAX);
     SCOPED_TIMEOUT(DOCUMENT_TIMEOUT_MS);
-    struct error ignored;
 
     int r = fetch_open(fetch, &response, err) ?: http_read_body(&response, &body, err);
     if (r < 0)
         return r;
     *reply = NULL;
     if (json_kind(slice_trim(buf_slice(&body))) == JSON_OBJECT)
-        json_parse(buf_slice(&body), reply, &ignored);
+        json_parse(buf_slice(&body), reply, IGNORE_ERROR);
     return (int)response.status;
 }

@@ -9,9 +9,11 @@
 #include "controller/base/http_client.h"
 #include "lib/json/json.h"
 
+#define FETCH_SENDS_JSON "Content-Type: application/json\n"
+
 struct fetch {
     const char *method, *url;
-    struct slice headers; /* as fetch_add_header leaves them */
+    const char *headers; /* a line for each; may be NULL */
     struct slice body;
     bool any_address; /* the owner has waived the check */
     bool https_only;  /* except on loopback */
@@ -26,3 +28,8 @@ int fetch_open(const struct fetch *fetch, struct http_response *response, struct
 
 /* Returns the status. *reply is NULL unless the body is a JSON object. */
 int fetch_json(const struct fetch *fetch, cJSON **reply, struct error *err);
+
+/* The proxy and the certificate authorities: from the controller's environment, to the process's.
+ */
+cJSON *fetch_variables(void);
+void fetch_take_variables(const cJSON *variables);

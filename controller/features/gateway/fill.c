@@ -7,6 +7,7 @@
 
 #define MASKED_LENGTH_MIN 8 /* anything shorter could be an ordinary word, or a part of JSON */
 #define MASKED_MIXED_MIN 6  /* unless it has both letters and digits */
+#define URL_CHARACTERS LETTERS_AND_DIGITS "-._~%+=/:@!$*,;"
 
 struct filling {
     const struct registration *registration;
@@ -14,7 +15,8 @@ struct filling {
     cJSON *hidden;
 };
 
-bool fill_can_hide(const char *value)
+/* Whether a secret is distinct enough to be starred out wherever it stands. */
+static bool can_hide(const char *value)
 {
     size_t len = strlen(value);
 
@@ -24,10 +26,10 @@ bool fill_can_hide(const char *value)
 
 static void hide(cJSON *hidden, const char *value)
 {
-    if (!value || !fill_can_hide(value))
-        return;
-    mask_add_secret(value);
-    json_append_string(hidden, value);
+    if (value && can_hide(value)) {
+        mask_add_secret(value);
+        json_append_string(hidden, value);
+    }
 }
 
 /* A server may repeat only the password of a URL that it was given. */
@@ -35,6 +37,7 @@ static void hide_credential(cJSON *hidden, const char *value)
 {
     struct credential found;
 
+    mask_add_secret(value);
     hide(hidden, credential_skip_scheme(slice_of(value)).data);
     for (size_t from = 0; credential_find(slice_of(value), from, &found);
          from = (size_t)(found.value.data - value) + found.value.len) {
@@ -45,7 +48,7 @@ static void hide_credential(cJSON *hidden, const char *value)
 }
 
 /* Sets *too_short for a credential that cannot be masked by itself. */
-static int fill_secret(const struct filling *filling, const char *key, struct buf *out,
+static int fill_secret(const struct filling *filling, const char *key, bool in_url, struct buf *out,
                        bool *too_short, struct error *err)
 {
     AUTO_FREE char *value = NULL;
@@ -55,13 +58,14 @@ static int fill_secret(const struct filling *filling, const char *key, struct bu
         return r;
     if (!registry_secret_is_plain(filling->registration, key)) {
         hide_credential(filling->hidden, value);
-        *too_short |= !fill_can_hide(value);
+        *too_short |= !can_hide(value);
     }
-    buf_puts(out, value);
+    for (const char *c = value; *c; c++)
+        buf_printf(out, in_url && !strchr(URL_CHARACTERS, *c) ? "%%%02X" : "%c", (unsigned char)*c);
     return 0;
 }
 
-static int fill(const struct filling *filling, cJSON *template, struct error *err)
+static int fill(const struct filling *filling, cJSON *template, bool is_url, struct error *err)
 {
     const cJSON *declared = json_get(filling->registration->spec, "config");
     struct slice rest = slice_of(json_as_string(template));
@@ -75,7 +79,7 @@ static int fill(const struct filling *filling, cJSON *template, struct error *er
             json_get_string(filling->config, name) ?: json_get_string(declared, name);
 
         if (!json_get(declared, name))
-            r = fill_secret(filling, name, &out, &too_short, err);
+            r = fill_secret(filling, name, is_url, &out, &too_short, err);
         else if (!value)
             r = error_set(err, ENOKEY, "it needs a value for %s; set that with mcp-config-set",
                           name);
@@ -117,53 +121,45 @@ static cJSON *clean_environment(const cJSON *spec)
     return list;
 }
 
-/* The URL has been filled once already, unescaped, so that its secrets are hidden. */
-static int fill_remote(struct registration *registration, const cJSON *spec, const char *rejected,
-                       cJSON *filled, struct error *err)
+static int list_words(cJSON *spec, struct error *err)
 {
-    AUTO_FREE char *url = NULL, *token = NULL;
+    const char *command = json_get_string(spec, "command");
+    cJSON *args = json_strings((const char *[]){command, NULL});
+    cJSON *env = command ? clean_environment(spec) : cJSON_CreateArray();
 
-    int r =
-        registry_url(registration, &url, err) ?: oauth_token(registration, rejected, &token, err);
-    mask_add_secret(token);
-    json_set_string(filled, "url", url);
-    json_set_string(filled, "token", token);
-    json_set(filled, "headers",
-             cJSON_Duplicate(json_get(spec, "headers"), true) ?: cJSON_CreateObject());
-    json_set_bool(filled, "anyAddress", json_get_bool(spec, "skipSsrfCheck", false));
+    int r = command ? program_check(spec, err) : 0;
+    add_words(args, json_get(spec, "args"));
+    add_words(env, json_get(spec, "env"));
+    JSON_SET(spec, {"args", args}, {"env", env});
     return r;
 }
 
-static int fill_local(const cJSON *spec, cJSON *filled, struct error *err)
-{
-    const char *command = json_get_string(spec, "command");
-    cJSON *args = cJSON_AddArrayToObject(filled, "args");
-    cJSON *env = command ? clean_environment(spec) : cJSON_CreateArray();
-
-    json_set(filled, "env", env);
-    if (command) {
-        json_append_string(args, command);
-        json_set_string(filled, "dir", json_get_string(spec, "dir") ?: "/");
-    }
-    add_words(args, json_get(spec, "args"));
-    add_words(env, json_get(spec, "env"));
-    return command ? program_check(spec, err) : 0;
-}
-
 int fill_spec(struct registration *registration, const cJSON *config, const char *rejected,
-              cJSON *filled, struct error *err)
+              cJSON **filled, struct error *err)
 {
     static const char *const keys[] = {"args", "env", "headers"};
-    const struct filling filling = {registration, config, cJSON_AddArrayToObject(filled, "hidden")};
-    AUTO_JSON cJSON *spec = cJSON_Duplicate(registration->spec, true);
+    AUTO_JSON cJSON *spec =
+        JSON_SET(cJSON_Duplicate(registration->spec, true), {"hidden", cJSON_CreateArray()});
+    const struct filling filling = {registration, config, json_get(spec, "hidden")};
     cJSON *url = json_get(spec, "url"), *template;
+    AUTO_FREE char *token = NULL;
 
-    int r = url ? fill(&filling, url, err) : 0;
+    int r = url ? fill(&filling, url, true, err) : 0;
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
         cJSON_ArrayForEach(template, json_get(spec, keys[i]))
-            r = r ?: fill(&filling, template, err);
-    if (r < 0)
+            r = r ?: fill(&filling, template, false, err);
+    if (r < 0 ||
+        (r = url ? oauth_token(registration, rejected, &token, err) : list_words(spec, err)) < 0)
         return r;
-    return url ? fill_remote(registration, spec, rejected, filled, err)
-               : fill_local(spec, filled, err);
+    hide(filling.hidden, token);
+    json_set_string(spec, "token", token);
+    *filled = TAKE_PTR(spec);
+    return 0;
+}
+
+int fill_url(const struct registration *registration, cJSON *url, struct error *err)
+{
+    AUTO_JSON cJSON *hidden = cJSON_CreateArray();
+
+    return fill(&(struct filling){registration, NULL, hidden}, url, true, err);
 }

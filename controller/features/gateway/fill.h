@@ -4,12 +4,12 @@
 #include "controller/features/gateway/registry.h"
 
 /*
- * Sets {url, headers, anyAddress, token} for a remote server, whose token is not the one
- * `rejected`; {args, env, dir} for a program, whose first argument is itself; and {args, env} for
- * an image. `hidden` lists what the server must not get into a workstation by repeating it.
+ * The spec, filled in. A remote server also gets a `token`, which is not the one `rejected`. For
+ * the others, `args` and `env` are lists, as for exec. `hidden` lists what the server must not get
+ * into a workstation by repeating it.
  */
 int fill_spec(struct registration *registration, const cJSON *config, const char *rejected,
-              cJSON *filled, struct error *err);
+              cJSON **filled, struct error *err);
 
-/* Whether a secret is distinct enough to be starred out wherever it stands. */
-bool fill_can_hide(const char *value);
+/* Fills a copy of a remote server's URL, in place. */
+int fill_url(const struct registration *registration, cJSON *url, struct error *err);

@@ -1,19 +1,25 @@
 #include "controller/features/gateway/gateway.h"
 
 #include "controller/base/settings.h"
-#include "controller/features/gateway/attachment.h"
+#include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/cli/mcp.h"
-#include "controller/features/gateway/inside.h"
-#include "controller/features/gateway/mode.h"
-#include "controller/features/gateway/owner.h"
-#include "controller/features/gateway/process/serve.h"
-#include "controller/features/gateway/tools.h"
+#include "controller/features/gateway/secrets.h"
+#include "controller/workspace/workspace.h"
 
 struct gateway_settings gateway_settings;
 
 static int start(struct error *err)
 {
-    return mode_load(err) ?: gateway_start(err);
+    return mode_load(err) ?: secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
+}
+
+static void stop(void)
+{
+    attachments_unload();
+    catalog_stop();
+    sessions_stop();
+    registry_unload();
+    secrets_unload();
 }
 
 static void stop_servers(struct workspace *workspace)
@@ -43,9 +49,9 @@ const struct feature gateway_feature = {
                    &gateway_deauthorize_tool, &gateway_secrets_tool, &gateway_remove_secret_tool),
     .verbs = CLI_VERBS(&mcp_verb, &secret_verb, &gateway_process_verb),
     .settings = gateway_table,
-    .owner_methods = METHODS({"berth/register", gateway_handle_register, 0},
-                             {"berth/secret", gateway_handle_secret, 0},
-                             {"berth/authorize", gateway_handle_authorize, 0}),
+    .owner_methods = METHODS({"berth/register", gateway_handle_credentials, 0},
+                             {"berth/secret", gateway_handle_credentials, 0},
+                             {"berth/authorize", gateway_handle_credentials, 0}),
     .outward_methods = METHODS({"berth/gateway", inside_handle, MCP_TAKES_STREAM}),
     .migrations = MIGRATIONS(
         "CREATE TABLE IF NOT EXISTS mcp_servers (name TEXT PRIMARY KEY, spec TEXT NOT NULL);"
@@ -58,7 +64,7 @@ const struct feature gateway_feature = {
     .part_size = sizeof(char *),
     .free_part = free_pointer,
     .start = start,
-    .stop = gateway_stop,
+    .stop = stop,
     .create_params = PARAMS(
         {"static_mcp", PARAM_STRINGS, .description = "Its only MCP servers; turns mcp-add off."}),
     .create_options = CLI_OPTIONS({"static-mcp", "A,B", "its only MCP servers, or none", 0}),

@@ -1,4 +1,7 @@
-/* The gateway: other MCP servers, for assistants and workstations, without their credentials. */
+/*
+ * The gateway: other MCP servers, for assistants and workstations, without their credentials. This
+ * is what its parts give to its descriptor.
+ */
 #pragma once
 
 #include "controller/base/feature.h"
@@ -9,3 +12,42 @@ extern struct gateway_settings {
 } gateway_settings;
 
 extern const struct feature gateway_feature;
+extern const struct cli_verb gateway_process_verb;
+
+/* tools.c, for assistants and workstations. */
+extern const struct tool gateway_find_tool, gateway_add_tool, gateway_config_set_tool,
+    gateway_tools_tool, gateway_exec_tool;
+
+/* Those that a workspace's mode offers, ending with NULL; and one by name, in any mode, or NULL. */
+const struct tool *const *gateway_tools_for(const struct workspace *workspace);
+const struct tool *gateway_tool_named(const char *name);
+
+/* For an assistant's mcp-exec: rewrites request->result, if it has pictures. */
+void pictures_fit(struct workspace *workspace, struct mcp_request *request);
+
+/* owner.c and owner_credentials.c, for `berth mcp` and `berth secret`. */
+extern const struct tool gateway_set_tool, gateway_list_tool, gateway_load_tool,
+    gateway_unload_tool, gateway_remove_tool, gateway_deauthorize_tool, gateway_secrets_tool,
+    gateway_remove_secret_tool;
+#define PARAMS_WITH_NAME(...) PARAMS({"name", PARAM_STRING, .required = true}, ##__VA_ARGS__)
+
+/* Fills `entry` with what `berth mcp inspect` shows. */
+int gateway_describe_server(const char *name, cJSON *entry, struct error *err);
+
+/* berth/register, berth/secret and berth/authorize: not tools, whose arguments are recorded. */
+int gateway_handle_credentials(struct mcp_request *request, struct error *err);
+
+/* berth/gateway, which an agent opens: the stream then carries one HTTP connection. */
+int inside_handle(struct mcp_request *request, struct error *err);
+
+/* What is served there. Its context is a struct principal, confined to the workspace by id. */
+extern const struct mcp_server endpoint_server;
+#define ENDPOINT_LISTEN_METHOD "berth/notices" /* what a legacy client's GET stands for */
+
+/* The names of its only servers, with commas, or "none"; NULL if its assistant attaches them. */
+const char *mode_static_servers(const struct workspace *workspace);
+int mode_load(struct error *err);
+int mode_plan(cJSON *arguments, const struct workspace *existing, const struct principal *principal,
+              struct error *err);
+int mode_record(struct workspace *workspace, const cJSON *arguments, struct error *err);
+void mode_describe(const struct workspace *workspace, enum view view, cJSON *status);

@@ -1,7 +1,10 @@
-#include "controller/features/gateway/inside.h"
-
+/*
+ * Serves MCP_GATEWAY_URL. The agent hands each connection over as it is, and HTTP is spoken here,
+ * where the workspace is known from the channel that it came on and not from anything it says.
+ */
 #include "controller/auth/access.h"
-#include "controller/features/gateway/endpoint.h"
+#include "controller/features/gateway/attachment.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/serve/mcp_http.h"
 #include "controller/workspace/workspace.h"
 
@@ -34,15 +37,18 @@ struct caller {
 static LIST_HEAD(, caller) callers;
 static struct http_quota common_quota = QUOTA(SHARED_BY_ALL);
 
+/* Takes a client's response to a question from one of the workspace's servers. */
 static bool take_answer(struct caller *caller, struct slice message)
 {
-    struct error ignored;
+    const struct attachment *attachment;
 
     if (json_kind(slice_trim(message)) != JSON_OBJECT || json_member(message, "method").len ||
         !(json_member(message, "result").len || json_member(message, "error").len) ||
-        json_check(message, &ignored) < 0)
+        json_check(message, IGNORE_ERROR) < 0)
         return false;
-    endpoint_take_answer(caller->principal.confined_to, message);
+    ATTACHMENTS_OF(attachment, caller->principal.confined_to)
+        if (attachment->session)
+            session_pass_answer(attachment->session, message);
     return true;
 }
 

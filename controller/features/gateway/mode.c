@@ -1,9 +1,9 @@
-#include "controller/features/gateway/mode.h"
-
+/* A workspace's mode: its servers are fixed when it is made, or its assistant attaches them. */
 #include "controller/base/database.h"
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/consent.h"
 #include "controller/features/gateway/gateway.h"
+#include "controller/workspace/workspace.h"
 
 static bool setting_names(const char *server)
 {
@@ -88,13 +88,12 @@ int mode_record(struct workspace *workspace, const cJSON *arguments, struct erro
 {
     const char *servers = json_get_string(arguments, "mcp_servers") ?: gateway_settings.static_mcp;
     struct slice rest = streq(servers, "none") ? SLICE_NONE : slice_of(servers), name;
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
+    AUTO_JSON cJSON *row =
+        JSON_OF({"id", json_string(workspace->record.id)}, {"servers", json_string(servers)});
 
     if (!servers || workspace->record.kind == KIND_SANDBOX)
         return 0;
     record_set(servers_of(workspace), servers);
-    json_set_string(row, "id", workspace->record.id);
-    json_set_string(row, "servers", servers);
     int r =
         database_query("INSERT OR REPLACE INTO mcp_static VALUES (:id, :servers)", row, NULL, err);
     while (r == 0 && slice_split(&rest, ',', &name)) {

@@ -1,6 +1,7 @@
 #include "controller/features/gateway/oauth.h"
 
 #include "controller/base/http_client.h"
+#include "controller/base/record.h"
 #include "controller/features/gateway/child.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/url.h"
@@ -11,56 +12,51 @@
 #define EXPIRY_MARGIN_MS (30 * 1000)
 #define LIFETIME_SECONDS_MAX (10 * 365 * 86400.0)
 
-static char *grant_name(const struct registration *registration)
-{
-    return xasprintf("oauth:%s", registration->name);
-}
-
 bool oauth_has_grant(const struct registration *registration)
 {
-    AUTO_FREE char *name = grant_name(registration);
-
-    return streq(secrets_state(name, registration->endpoint), "set");
+    return secrets_find(registration->grant_name, registration->endpoint);
 }
 
-const char *oauth_unsaved(const struct registration *registration)
+char *oauth_header_instead(const struct registration *registration)
 {
-    AUTO_FREE char *name = grant_name(registration);
+    AUTO_JSON cJSON *keys = spec_secrets_in(registration->spec, "headers");
+    const cJSON *key;
 
-    return secrets_unsaved(name);
+    cJSON_ArrayForEach(key, keys)
+        if (!registry_secret_is_plain(registration, key->string))
+            return xstrdup(key->string);
+    return NULL;
 }
 
 int oauth_load(const struct registration *registration, cJSON **grant, struct error *err)
 {
-    AUTO_FREE char *name = grant_name(registration), *text = NULL;
+    AUTO_FREE char *text = NULL;
 
     *grant = NULL;
     if (!oauth_has_grant(registration))
         return 0;
-    return secrets_get(name, registration->endpoint, &text, err)
+    return secrets_get(registration->grant_name, registration->endpoint, &text, err)
                ?: json_parse(slice_of(text), grant, err);
 }
 
 static int save(const struct registration *registration, cJSON *grant, struct error *err)
 {
-    AUTO_FREE char *name = grant_name(registration);
     AUTO_BUF struct buf text = {0};
 
     if (registration->revoked)
         return error_set(err, ECANCELED, "the owner has removed %s", registration->name);
     json_set_int(grant, "version", GRANT_VERSION);
     json_print(&text, grant);
-    secrets_keep(name, registration->endpoint, buf_string(&text));
+    secrets_keep(registration->grant_name, registration->endpoint, buf_string(&text));
     return 0;
 }
 
 int oauth_forget(struct registration *registration, struct error *err)
 {
-    AUTO_FREE char *name = grant_name(registration);
     SCOPED_SHIELD();
 
     fiber_lock(&registration->grant_lock);
-    int r = secrets_remove(name, err);
+    int r = secrets_remove(registration->grant_name, err);
     fiber_unlock(&registration->grant_lock);
     return r;
 }
@@ -199,7 +195,7 @@ int oauth_token(struct registration *registration, const char *rejected, char **
 int oauth_explain_refusal(struct registration *registration, const cJSON *refusal,
                           struct error *err)
 {
-    AUTO_FREE char *key = registry_header_credential(registration);
+    AUTO_FREE char *key = oauth_header_instead(registration);
     bool wants_scope = json_get_bool(refusal, "wantsScope", false);
     long status = (long)json_get_int(refusal, "status", 0);
 
@@ -210,35 +206,29 @@ int oauth_explain_refusal(struct registration *registration, const cJSON *refusa
                          status, registration->name, key);
     if (status != 401 && !wants_scope)
         return error_set(err, EPERM, "it answered HTTP %ld: this is forbidden", status);
-    free(registration->challenge);
-    registration->challenge = xstrdup(json_get_string(refusal, "challenge"));
+    record_set(&registration->challenge, json_get_string(refusal, "challenge"));
     return error_set(err, EACCES, "%s; the owner must run: berth mcp auth %s",
                      wants_scope ? "this needs a wider authorization"
                                  : "its authorization is missing or has expired",
                      registration->name);
 }
 
-cJSON *oauth_describe(struct registration *registration)
+cJSON *oauth_describe(const struct registration *registration)
 {
-    AUTO_REGISTRATION struct registration *held = registration_ref(registration);
-    cJSON *status = cJSON_CreateObject();
     AUTO_JSON cJSON *grant = NULL;
     char time[UNITS_TEXT_SIZE];
-    struct error err;
 
-    if (oauth_load(held, &grant, &err) < 0 || !grant) {
-        json_set_string(status, "state", oauth_has_grant(held) ? "unreadable" : "none");
-        return status;
-    }
+    if (oauth_load(registration, &grant, IGNORE_ERROR) < 0 || !grant)
+        return JSON_OF(
+            {"state", json_string(oauth_has_grant(registration) ? "unreadable" : "none")});
+
     bool over = json_get(grant, "refused") || (has_expired(grant, false) && !can_refresh(grant));
-    json_set_string(status, "state", over ? "expired" : "authorized");
-    json_set_string(status, "issuer", json_get_string(grant, "issuer"));
-    json_set_string(status, "scope", json_get_string(grant, "scope"));
-    if (oauth_unsaved(held))
-        json_set_string(status, "unsaved", oauth_unsaved(held));
-    json_set_bool(status, "refreshable", can_refresh(grant));
-    if (json_get_int(grant, "expiresAt", 0))
-        json_set_string(status, "expiresAt",
-                        units_format_time(json_get_int(grant, "expiresAt", 0), time));
-    return status;
+    const char *unsaved = secrets_unsaved(registration->grant_name);
+    int64_t end = json_get_int(grant, "expiresAt", 0);
+    return JSON_OF({"state", json_string(over ? "expired" : "authorized")},
+                   {"issuer", json_string(json_get_string(grant, "issuer"))},
+                   {"scope", json_string(json_get_string(grant, "scope"))},
+                   {"unsaved", unsaved ? json_string(unsaved) : NULL},
+                   {"refreshable", json_bool(can_refresh(grant))},
+                   {"expiresAt", end ? json_string(units_format_time(end, time)) : NULL});
 }

@@ -19,8 +19,8 @@ int oauth_explain_refusal(struct registration *registration, const cJSON *refusa
 
 bool oauth_has_grant(const struct registration *registration);
 
-/* Why the grant is only in memory so far, or NULL. */
-const char *oauth_unsaved(const struct registration *registration);
+/* The key of the first credential in its headers, for the caller to free; or NULL. */
+char *oauth_header_instead(const struct registration *registration);
 
 /* *grant is NULL if there is none. */
 int oauth_load(const struct registration *registration, cJSON **grant, struct error *err);
@@ -36,7 +36,17 @@ int oauth_redeem(struct registration *registration, cJSON *grant, struct buf *fo
 int oauth_forget(struct registration *registration, struct error *err);
 
 /* {state, issuer, scope, expiresAt, unsaved}, and no token. */
-cJSON *oauth_describe(struct registration *registration);
+cJSON *oauth_describe(const struct registration *registration);
 
 /* Puts a provider's `error` and `error_description` in words. */
 int oauth_provider_error(const cJSON *reply, int code, struct error *err);
+
+/*
+ * `params` is {name, redirectUri, scope, ifNeeded}, and is added to. Sets `url` in the result,
+ * unless `ifNeeded` was asked and the server needs no authorization.
+ */
+int oauth_flow_begin(struct registration *registration, cJSON *params, cJSON *result,
+                     struct error *err);
+
+/* `response` is the query of the redirect. -ESRCH if it is not for this flow, which goes on. */
+int oauth_flow_finish(struct registration *registration, const char *response, struct error *err);

@@ -1,5 +1,8 @@
-#include "controller/features/gateway/oauth_flow.h"
-
+/*
+ * The authorization code flow, with PKCE. The daemon keeps the verifier and gets the tokens; the
+ * command line only takes the owner to the provider and brings back the address of the redirect.
+ */
+#include "controller/features/gateway/fill.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/session.h"
 #include "controller/features/gateway/url.h"
@@ -13,17 +16,16 @@ static int provoke_challenge(struct registration *registration, struct error *er
     AUTO_SESSION struct session *session = session_start(registration, NULL, NULL, NULL);
     SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
 
-    int r = session_wait_ready(session, err)
-                ?: session_call(session, &(struct session_call){.method = "tools/list"}, err);
+    int r = session_call(session, &(struct session_call){.method = "tools/list"}, err);
     session_end(session, ECANCELED, "it has been probed");
     session_wait_closed(session);
-    return r;
+    return r == -SESSION_EREFUSED ? 0 : r;
 }
 
 int oauth_flow_begin(struct registration *registration, cJSON *params, cJSON *result,
                      struct error *err)
 {
-    AUTO_FREE char *key = registry_header_credential(registration), *url = NULL;
+    AUTO_FREE char *key = oauth_header_instead(registration);
     bool if_needed = json_get_bool(params, "ifNeeded", false);
     AUTO_JSON cJSON *planned = NULL;
     AUTO_URL struct url page = {0};
@@ -37,13 +39,14 @@ int oauth_flow_begin(struct registration *registration, cJSON *params, cJSON *re
     if (if_needed && key)
         return 0;
     int r = registration->challenge ? -EACCES : provoke_challenge(registration, err);
-    if ((if_needed && r != -EACCES) || (r = registry_url(registration, &url, err)) < 0)
+    json_set_string(params, "url", json_get_string(registration->spec, "url"));
+    if ((if_needed && r != -EACCES) ||
+        (r = fill_url(registration, json_get(params, "url"), err)) < 0)
         return r;
 
     if (oauth_load(registration, &old, err) == 0 && old)
         json_set(params, "old", old);
     json_set(params, "spec", cJSON_Duplicate(registration->spec, true));
-    json_set_string(params, "url", url);
     json_set_string(params, "challenge", registration->challenge);
     if ((r = child_ask("authorize", params, &planned, err)) < 0)
         return r;

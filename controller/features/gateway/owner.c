@@ -1,25 +1,11 @@
-#include "controller/features/gateway/owner.h"
-
-#include "controller/features/gateway/catalog.h"
+/* What `berth mcp` asks of the daemon, but for what carries credentials. */
+#include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/consent.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/values.h"
 #include "controller/workspace/workspace.h"
-
-int gateway_start(struct error *err)
-{
-    return secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
-}
-
-void gateway_stop(void)
-{
-    attachments_unload();
-    catalog_stop();
-    sessions_stop();
-    registry_unload();
-    secrets_unload();
-}
 
 static void describe_attachment(const struct attachment *attachment, const char *name, cJSON *entry)
 {
@@ -48,18 +34,19 @@ static void describe_spec(const struct registration *registration, cJSON *entry)
     AUTO_JSON cJSON *keys = spec_secrets(registration->spec), *values = cJSON_CreateObject();
     cJSON *secrets = cJSON_CreateObject();
     const cJSON *each;
-    struct error ignored;
 
     cJSON_ArrayForEach(each, keys) {
         AUTO_FREE char *name = registry_secret_name(registration->name, each->string),
                        *value = NULL;
 
         if (registry_secret_is_plain(registration, each->string) &&
-            registry_secret_get(registration, each->string, &value, &ignored) == 0)
-            values_set(values, each->string, slice_of(value),
-                       registry_secret_is_plain(registration, each->string));
+            registry_secret_get(registration, each->string, &value, IGNORE_ERROR) == 0)
+            values_set(values, each->string, slice_of(value), true);
         else
-            json_set_string(secrets, name, registry_secret_state(registration, each->string));
+            json_set_string(secrets, name,
+                            registry_secret_find(registration, each->string)
+                                ? "set"
+                                : secrets_state(name, registration->endpoint));
     }
     AUTO_JSON cJSON *shown = values_show(registration->spec, values);
     AUTO_FREE char *endpoint = spec_endpoint(shown);
@@ -136,14 +123,14 @@ static int run_set(struct call *call, struct error *err)
                 ?: registry_set_dynamic(registration, arg_bool(call, "dynamic"), err);
     if (r < 0)
         return r;
-    attachments_review(registration);
+    attachments_review(registration, false);
     return gateway_describe_server(name, call->result, err);
 }
 
 const struct tool gateway_set_tool = {
     .name = "mcp_set",
     .access = TOOL_FOR_OWNER,
-    .params = PARAMS(PARAM_GATEWAY_NAME, {.name = "dynamic", .type = PARAM_BOOL, .required = true}),
+    .params = PARAMS_WITH_NAME({.name = "dynamic", .type = PARAM_BOOL, .required = true}),
     .run = run_set,
 };
 
@@ -172,8 +159,7 @@ static int run_load(struct call *call, struct error *err)
 const struct tool gateway_load_tool = {
     .name = "mcp_load",
     .access = TOOL_FOR_OWNER,
-    .params =
-        PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
+    .params = PARAMS_WITH_NAME(PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
     .run = run_load,
 };
 
@@ -188,7 +174,7 @@ static int run_unload(struct call *call, struct error *err)
 const struct tool gateway_unload_tool = {
     .name = "mcp_unload",
     .access = TOOL_FOR_OWNER,
-    .params = PARAMS(PARAM_GATEWAY_NAME, PARAM_WORKSPACE_ID),
+    .params = PARAMS_WITH_NAME(PARAM_WORKSPACE_ID),
     .run = run_unload,
 };
 
@@ -197,11 +183,12 @@ static void remove_plain_values(const char *prefix)
 {
     AUTO_JSON cJSON *secrets = secrets_list(prefix);
     const cJSON *secret;
-    struct error ignored;
 
     cJSON_ArrayForEach(secret, secrets)
-        if (secrets_is_plain(json_get_string(secret, "name")))
-            secrets_remove(json_get_string(secret, "name"), &ignored);
+        if (json_get_bool(
+                secrets_find(json_get_string(secret, "name"), json_get_string(secret, "endpoint")),
+                "plain", false))
+            secrets_remove(json_get_string(secret, "name"), IGNORE_ERROR);
 }
 
 static int run_remove(struct call *call, struct error *err)
@@ -210,7 +197,7 @@ static int run_remove(struct call *call, struct error *err)
     const char *name = arg_string(call, "name");
     AUTO_FREE char *prefix = registry_secret_name(name, "");
 
-    int r = registry_hold(name, &registration, err) ?: attachments_revoke(name, err);
+    int r = registry_hold(name, &registration, err) ?: attachments_revoke(registration, err);
     if (r < 0)
         return r;
     remove_plain_values(prefix);
@@ -223,6 +210,6 @@ static int run_remove(struct call *call, struct error *err)
 const struct tool gateway_remove_tool = {
     .name = "mcp_remove",
     .access = TOOL_FOR_OWNER,
-    .params = PARAMS(PARAM_GATEWAY_NAME),
+    .params = PARAMS_WITH_NAME(),
     .run = run_remove,
 };

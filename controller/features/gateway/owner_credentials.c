@@ -1,16 +1,18 @@
-/* The part of owner.h that sets and removes secrets and OAuth grants. */
-#include "controller/features/gateway/owner.h"
-
+/* What the owner does with credentials: registering a server, secrets, and OAuth grants. */
 #include "controller/audit/audit.h"
 #include "controller/auth/principal.h"
 #include "controller/base/mask.h"
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/credential.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/oauth_flow.h"
+#include "controller/features/gateway/program.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/features/gateway/secrets.h"
-#include "controller/features/gateway/spec.h"
+#include "controller/features/gateway/url.h"
+#include "controller/features/gateway/values.h"
+
+#define VALUES_MAX 256
 
 static int run_deauthorize(struct call *call, struct error *err)
 {
@@ -21,39 +23,40 @@ static int run_deauthorize(struct call *call, struct error *err)
     if (r == -ENOKEY)
         return error_set(err, r, "%s has no authorization to remove", arg_string(call, "name"));
     if (r == 0)
-        attachments_renew(registration);
+        attachments_review(registration, true);
     return r;
 }
 
 const struct tool gateway_deauthorize_tool = {
     .name = "mcp_deauthorize",
     .access = TOOL_FOR_OWNER,
-    .params = PARAMS(PARAM_GATEWAY_NAME),
+    .params = PARAMS_WITH_NAME(),
     .run = run_deauthorize,
 };
 
 /* A secret may be bound to a command line that has a credential written in it. */
-static void mask_endpoint(cJSON *secret)
+static cJSON *list_secrets(const char *prefix)
 {
-    char *endpoint = cJSON_GetStringValue(json_get(secret, "endpoint"));
+    cJSON *list = secrets_list(prefix), *secret;
     struct credential found;
 
-    for (size_t from = 0; credential_find(slice_of(endpoint), from, &found);) {
-        size_t start = (size_t)(found.value.data - endpoint);
+    cJSON_ArrayForEach(secret, list) {
+        char *endpoint = cJSON_GetStringValue(json_get(secret, "endpoint"));
 
-        if (!slice_starts_with(found.value, "${"))
-            memset(endpoint + start, '*', found.value.len);
-        from = start + found.value.len;
+        for (size_t from = 0; credential_find(slice_of(endpoint), from, &found);) {
+            size_t start = (size_t)(found.value.data - endpoint);
+
+            if (!slice_starts_with(found.value, "${"))
+                memset(endpoint + start, '*', found.value.len);
+            from = start + found.value.len;
+        }
     }
+    return list;
 }
 
 static int run_secrets(struct call *call, UNUSED struct error *err)
 {
-    cJSON *secret;
-
-    call_set_result(call, secrets_list("mcp:"));
-    cJSON_ArrayForEach(secret, call->result)
-        mask_endpoint(secret);
+    call_set_result(call, list_secrets("mcp:"));
     return 0;
 }
 
@@ -86,77 +89,147 @@ static int run_remove_secret(struct call *call, struct error *err)
 
     int r = parse_secret_name(name, &registration, err) ?: secrets_remove(name, err);
     if (r == 0 && registration)
-        attachments_renew(registration);
+        attachments_review(registration, true);
     return r;
 }
 
 const struct tool gateway_remove_secret_tool = {
     .name = "secret_remove",
     .access = TOOL_FOR_OWNER,
-    .params = PARAMS(PARAM_GATEWAY_NAME),
+    .params = PARAMS_WITH_NAME(),
     .run = run_remove_secret,
 };
 
-/* Records the name alone, and returns `outcome`. */
-static int record_change(const struct mcp_request *request, const char *action, const char *name,
+/* Records a request without the member that is `private`, and returns `outcome`. */
+static int record_change(const struct mcp_request *request, const char *action, const char *private,
                          int outcome, const struct error *err)
 {
     AUTO_BUF struct buf arguments = {0};
 
-    rewrite_set_string(&arguments, SLICE_NONE, "name", name);
+    rewrite_set(&arguments, request->params, private, SLICE_NONE);
     audit_record(&(struct audit_event){principal_of(request)->via, action,
                                        .arguments = buf_slice(&arguments),
                                        .error = outcome < 0 ? err->message : NULL});
     return outcome;
 }
 
-int gateway_handle_secret(struct mcp_request *request, struct error *err)
+/* {name, value} */
+static int set_secret(struct mcp_request *request, const cJSON *params, struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
-    AUTO_JSON cJSON *params = NULL;
-
-    int r = json_parse(request->params, &params, err);
     const char *name = json_get_string(params, "name"), *value = json_get_string(params, "value");
-    if (r < 0 || (r = parse_secret_name(name, &registration, err)) < 0)
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const cJSON *entry;
+
+    int r = parse_secret_name(name, &registration, err);
+    if (r < 0)
         return r;
     if (!value || !*value || strlen(value) > SECRET_VALUE_MAX)
         return error_set(err, EINVAL, "a secret is text of 1 to %zu bytes", SECRET_VALUE_MAX);
     mask_add_secret(value);
     r = secrets_set(name, registration ? registration->endpoint : NULL, value, false, err);
-    if (record_change(request, "secret_set", name, r, err) < 0)
+    if (record_change(request, "secret_set", "value", r, err) < 0)
         return r;
     if (registration)
-        attachments_renew(registration);
+        attachments_review(registration, true);
 
-    AUTO_JSON cJSON *list = secrets_list(name);
-    cJSON *entry;
-    cJSON_ArrayForEach(entry, list) {
-        mask_endpoint(entry);
+    AUTO_JSON cJSON *list = list_secrets(name);
+    cJSON_ArrayForEach(entry, list)
         if (streq(json_get_string(entry, "name"), name))
             json_print(&request->result, entry);
+    return 0;
+}
+
+/* Begins a flow or, with a `response`, finishes one. */
+static int authorize(const struct mcp_request *request, cJSON *params, cJSON *result,
+                     struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+
+    int r = registry_hold(json_get_string(params, "name") ?: "", &registration, err);
+    if (r < 0 || !json_get(params, "response"))
+        return r ?: oauth_flow_begin(registration, params, result, err);
+    if ((r = oauth_flow_finish(registration, json_get_string(params, "response"), err)) == -ESRCH) {
+        json_set_string(result, "ignored", err->message);
+        return 0;
+    }
+    if (record_change(request, "mcp_authorize", "response", r, err) < 0)
+        return r;
+    attachments_review(registration, true);
+    json_set_string(result, "unsaved", secrets_unsaved(registration->grant_name));
+    return 0;
+}
+
+static int check_values(const cJSON *values, struct error *err)
+{
+    const cJSON *each;
+
+    if (cJSON_GetArraySize(values) > VALUES_MAX)
+        return error_set(err, E2BIG, "a server can have at most %d variables, headers and keys",
+                         VALUES_MAX);
+    cJSON_ArrayForEach(each, values) {
+        const char *value = json_get_string(each, "value");
+
+        if (!template_is_name(slice_of(each->string)) || !value || strlen(value) > SECRET_VALUE_MAX)
+            return error_set(err, EINVAL, "%.*s must be text of at most %zu bytes",
+                             SLICE_ARG(slice_of(each->string)), SECRET_VALUE_MAX);
+        if (!json_get_bool(each, "plain", false))
+            mask_add_secret(value);
     }
     return 0;
 }
 
-int gateway_handle_authorize(struct mcp_request *request, struct error *err)
+/* In `shown`, the only placeholders left are those of credentials and of config values. */
+static int check_encrypted(const cJSON *shown, struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    AUTO_JSON cJSON *secrets = spec_secrets(shown);
+    AUTO_URL struct url url = {0};
+
+    int r = url_parse(json_get_string(shown, "url"), &url, err);
+    if (r == 0 && secrets->child && !url.secure && !url_is_loopback(&url) &&
+        !json_get_bool(shown, "skipSsrfCheck", false))
+        return error_set(err, EINVAL, "a secret would cross the Internet in the clear; use https");
+    return r;
+}
+
+static int check_address(const cJSON *spec, cJSON *result, struct error *err)
+{
+    AUTO_JSON cJSON *request = JSON_OF({"url", json_string(json_get_string(spec, "url"))}),
+                    *reply = NULL;
+
+    if (json_get_bool(spec, "skipSsrfCheck", false))
+        return 0;
+    int r = child_ask("reach", request, &reply, err);
+    if (json_get_string(reply, "warning"))
+        json_set_string(result, "warning", json_get_string(reply, "warning"));
+    return r;
+}
+
+static int add_server(const cJSON *params, cJSON *result, struct error *err)
+{
+    const cJSON *spec = json_get(params, "spec"), *values = json_get(params, "values");
+    const char *name = json_get_string(params, "name") ?: "";
+
+    int r = check_values(values, err) ?: spec_check(name, spec, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON cJSON *shown = values_show(spec, values);
+    if (json_get(spec, "url"))
+        r = check_encrypted(shown, err) ?: check_address(shown, result, err);
+    else if (json_get(spec, "command"))
+        r = program_check(shown, err);
+    return r ?: registry_add(name, spec, values, err) ?: gateway_describe_server(name, result, err);
+}
+
+int gateway_handle_credentials(struct mcp_request *request, struct error *err)
+{
     AUTO_JSON cJSON *params = NULL, *result = cJSON_CreateObject();
 
-    int r = json_parse(request->params, &params, err)
-                ?: registry_hold(json_get_string(params, "name") ?: "", &registration, err);
-    if (!registration)
-        return r;
-    if (!json_get(params, "response")) {
-        r = oauth_flow_begin(registration, params, result, err);
-    } else if ((r = oauth_flow_finish(registration, json_get_string(params, "response"), err)) ==
-               -ESRCH) {
-        json_set_string(result, "ignored", err->message);
-        r = 0;
-    } else if (record_change(request, "mcp_authorize", registration->name, r, err) == 0) {
-        attachments_renew(registration);
-        json_set_string(result, "unsaved", oauth_unsaved(registration));
-    }
-    json_print(&request->result, result);
-    return r;
+    int r = json_parse(request->params, &params, err);
+    if (r < 0 || streq(request->method, "berth/secret"))
+        return r ?: set_secret(request, params, err);
+    if (streq(request->method, "berth/register"))
+        r = record_change(request, "mcp_register", "values", add_server(params, result, err), err);
+    else
+        r = authorize(request, params, result, err);
+    return r ?: json_print(&request->result, result);
 }

@@ -1,22 +1,18 @@
-#include "controller/features/gateway/pictures.h"
-
+/*
+ * A picture that a client or a model refuses breaks the chat for good, whoever made it. The
+ * workspace's agent checks and scales those of other servers, so the host decodes none.
+ */
+#include "controller/features/gateway/gateway.h"
+#include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
+#include "lib/mcp/content.h"
 
 #define PICTURES_SINCE 2
 #define FIT_TIMEOUT_MS (120 * 1000)
 
-/* Appends the other blocks, each with a comma after it, and says whether there was a picture. */
-static bool copy_all_but_pictures(struct slice content, struct buf *out)
+static bool is_picture(struct slice block)
 {
-    bool found = false;
-
-    for (struct slice block; json_next(&content, NULL, &block);) {
-        if (json_string_is(json_member(block, "type"), "image"))
-            found = true;
-        else if (buf_append(out, block) == 0)
-            buf_putc(out, ',');
-    }
-    return found;
+    return json_string_is(json_member(block, "type"), "image");
 }
 
 static int ask_agent(struct workspace *workspace, struct mcp_request *request, struct slice content,
@@ -35,26 +31,34 @@ static int ask_agent(struct workspace *workspace, struct mcp_request *request, s
     return r;
 }
 
+static void leave_out(struct mcp_request *request, struct slice content, struct error *err)
+{
+    AUTO_BUF struct buf others = {0};
+
+    buf_putc(&others, '[');
+    for (struct slice block; json_next(&content, NULL, &block);) {
+        if (!is_picture(block)) {
+            rewrite_begin(&others, SLICE_NONE);
+            buf_append(&others, block);
+        }
+    }
+    buf_putc(&others, ']');
+    error_format(err, 0, "The pictures are left out, as they cannot be checked: %s", err->message);
+    content_replace(&request->result, buf_slice(&others), slice_of(err->message));
+}
+
 /* The server's call has run, so a failure here costs the pictures alone. */
 void pictures_fit(struct workspace *workspace, struct mcp_request *request)
 {
-    struct slice whole = buf_slice(&request->result), content = json_member(whole, "content");
-    AUTO_BUF struct buf answer = {0}, others = {0}, fitted = BUF_LIMITED(request->result.max);
+    struct slice content = json_member(buf_slice(&request->result), "content"), block;
+    AUTO_BUF struct buf answer = {0};
     struct error err;
+    bool any = false;
 
-    if (json_kind(content) != JSON_ARRAY || !copy_all_but_pictures(content, &others))
-        return;
-    buf_append(&fitted, slice_head(whole, (size_t)(content.data - whole.data)));
-    if (ask_agent(workspace, request, content, &answer, &err) == 0) {
-        buf_append(&fitted, json_member(buf_slice(&answer), "content"));
-    } else {
-        error_format(&err, 0, "The pictures are left out, as they cannot be checked: %s",
-                     err.message);
-        buf_printf(&fitted, "[%s{\"type\":\"text\",\"text\":", buf_string(&others));
-        json_quote(&fitted, slice_of(err.message));
-        buf_puts(&fitted, "}]");
-    }
-    buf_append(&fitted, slice_skip(whole, (size_t)(content.data - whole.data) + content.len));
-    buf_free(&request->result);
-    request->result = TAKE_VALUE(fitted, (struct buf){0});
+    for (struct slice rest = content; !any && json_next(&rest, NULL, &block);)
+        any = json_kind(content) == JSON_ARRAY && is_picture(block);
+    if (any && ask_agent(workspace, request, content, &answer, &err) < 0)
+        leave_out(request, content, &err);
+    else if (any)
+        content_replace(&request->result, json_member(buf_slice(&answer), "content"), SLICE_NONE);
 }

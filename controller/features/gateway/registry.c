@@ -1,12 +1,9 @@
 #include "controller/features/gateway/registry.h"
 
 #include "controller/base/database.h"
-#include "controller/base/mask.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/values.h"
 #include "lib/base/suggest.h"
-
-#define URL_CHARACTERS LETTERS_AND_DIGITS "-._~%+=/:@!$*,;"
 
 struct registration_list registrations = TAILQ_HEAD_INITIALIZER(registrations);
 
@@ -24,6 +21,7 @@ static struct registration *enlist(const char *name, cJSON *spec)
     struct registration *registration = NEW(struct registration);
 
     registration->name = xstrdup(name);
+    registration->grant_name = xasprintf("oauth:%s", name);
     registration->spec = spec;
     registration->endpoint = spec_endpoint(spec);
     registration->dynamic = json_get_bool(spec, "dynamic", false);
@@ -59,10 +57,8 @@ int registry_load(struct error *err)
 
 void registry_unload(void)
 {
-    struct registration *registration, *next;
-
-    TAILQ_FOREACH_SAFE(registration, &registrations, entry, next)
-        unlist(registration);
+    while (!TAILQ_EMPTY(&registrations))
+        unlist(TAILQ_FIRST(&registrations));
 }
 
 int registry_find(const char *name, struct registration **found, struct error *err)
@@ -93,55 +89,49 @@ int registry_hold(const char *name, struct registration **held, struct error *er
     return r;
 }
 
-static int store_values(const char *server, const cJSON *spec, const cJSON *values,
-                        struct error *err)
-{
-    AUTO_FREE char *endpoint = spec_endpoint(spec);
-    const cJSON *each;
-    int r = 0;
-
-    cJSON_ArrayForEach(each, values) {
-        AUTO_FREE char *name = registry_secret_name(server, each->string);
-
-        r = r
-                ?: secrets_set(name, endpoint, json_get_string(each, "value"),
-                               json_get_bool(each, "plain", false), err);
-    }
-    return r;
-}
-
 /* The row comes last, so that a server is never there without its values. */
 int registry_add(const char *name, const cJSON *spec, const cJSON *values, struct error *err)
 {
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
-    AUTO_FREE char *prefix = registry_secret_name(name, "");
+    AUTO_JSON cJSON *row =
+        JSON_OF({"name", json_string(name)}, {"spec", cJSON_Duplicate(spec, true)});
+    AUTO_FREE char *prefix = registry_secret_name(name, ""), *endpoint = spec_endpoint(spec);
     struct registration *registration;
+    const cJSON *each;
     SCOPED_REGISTRY_LOCK();
 
     if (registry_find(name, &registration, err) == 0)
         return error_set(err, EEXIST, "%s is registered already; `berth mcp rm %s` removes it",
                          name, name);
-    json_set_string(row, "name", name);
-    json_set(row, "spec", cJSON_Duplicate(spec, true));
-    int r = store_values(name, spec, values, err)
-                ?: database_query("INSERT INTO mcp_servers VALUES (:name, :spec)", row, NULL, err);
-    if (r < 0)
-        return r;
-    return secrets_bind(prefix, enlist(name, cJSON_Duplicate(spec, true))->endpoint, err);
+    cJSON_ArrayForEach(each, values) {
+        AUTO_FREE char *secret = registry_secret_name(name, each->string);
+
+        int r = secrets_set(secret, endpoint, json_get_string(each, "value"),
+                            json_get_bool(each, "plain", false), err);
+        if (r < 0)
+            return r;
+    }
+    int r = database_query("INSERT INTO mcp_servers VALUES (:name, :spec)", row, NULL, err);
+    if (r == 0)
+        enlist(name, cJSON_Duplicate(spec, true));
+    return r ?: secrets_bind(prefix, endpoint, err);
+}
+
+/* With the lock held. */
+static int change_row(const struct registration *registration, const char *sql, struct error *err)
+{
+    if (registration->revoked)
+        return error_set(err, ECANCELED, "%s has just been removed", registration->name);
+    return database_query_by_id(sql, registration->name, err);
 }
 
 int registry_set_dynamic(struct registration *registration, bool dynamic, struct error *err)
 {
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
+    AUTO_FREE char *sql = xasprintf(
+        "UPDATE mcp_servers SET spec = json_patch(spec, '{\"dynamic\":%s}') WHERE name = :id",
+        dynamic ? "true" : "false");
     SCOPED_REGISTRY_LOCK();
 
-    if (registration->revoked)
-        return error_set(err, ECANCELED, "%s has just been removed", registration->name);
-    json_set_string(row, "name", registration->name);
-    json_set_bool(cJSON_AddObjectToObject(row, "change"), "dynamic", dynamic);
-    int r =
-        database_query("UPDATE mcp_servers SET spec = json_patch(spec, :change) WHERE name = :name",
-                       row, NULL, err);
+    int r = change_row(registration, sql, err);
     if (r == 0)
         registration->dynamic = dynamic;
     return r;
@@ -149,12 +139,10 @@ int registry_set_dynamic(struct registration *registration, bool dynamic, struct
 
 int registry_remove(struct registration *registration, struct error *err)
 {
-    AUTO_JSON cJSON *row = cJSON_CreateObject();
-
-    json_set_string(row, "name", registration->name);
-    int r = database_query("DELETE FROM mcp_attachments WHERE server = :name;"
-                           "DELETE FROM mcp_servers WHERE name = :name",
-                           row, NULL, err);
+    int r = change_row(registration,
+                       "DELETE FROM mcp_attachments WHERE server = :id;"
+                       "DELETE FROM mcp_servers WHERE name = :id",
+                       err);
     if (r == 0)
         unlist(registration);
     return r;
@@ -171,6 +159,7 @@ void registration_unref(struct registration *registration)
     if (!registration || --registration->references)
         return;
     free(registration->name);
+    free(registration->grant_name);
     free(registration->endpoint);
     free(registration->challenge);
     cJSON_Delete(registration->spec);
@@ -184,72 +173,27 @@ char *registry_secret_name(const char *server, const char *key)
     return xasprintf("mcp:%s:%s", server, key);
 }
 
-/* A secret that the owner has set since comes first. */
-static const cJSON *find_written(const struct registration *registration, const char *key)
+/* A secret that the owner has set since comes before what is written in the spec. */
+const cJSON *registry_secret_find(const struct registration *registration, const char *key)
 {
     AUTO_FREE char *name = registry_secret_name(registration->name, key);
 
-    return streq(secrets_state(name, registration->endpoint), "set")
-               ? NULL
-               : json_get(registration->written, key);
-}
-
-const char *registry_secret_state(const struct registration *registration, const char *key)
-{
-    AUTO_FREE char *name = registry_secret_name(registration->name, key);
-
-    return find_written(registration, key) ? "set" : secrets_state(name, registration->endpoint);
+    return secrets_find(name, registration->endpoint) ?: json_get(registration->written, key);
 }
 
 bool registry_secret_is_plain(const struct registration *registration, const char *key)
 {
-    AUTO_FREE char *name = registry_secret_name(registration->name, key);
-
-    return json_get_bool(find_written(registration, key), "plain",
-                         streq(secrets_state(name, registration->endpoint), "set") &&
-                             secrets_is_plain(name));
+    return json_get_bool(registry_secret_find(registration, key), "plain", false);
 }
 
 int registry_secret_get(const struct registration *registration, const char *key, char **value,
                         struct error *err)
 {
     AUTO_FREE char *name = registry_secret_name(registration->name, key);
-    const char *written = json_get_string(find_written(registration, key), "value");
+    const char *written = json_get_string(json_get(registration->written, key), "value");
 
-    int r = written ? 0 : secrets_get(name, registration->endpoint, value, err);
-    if (written)
-        *value = xstrdup(written);
-    if (r == 0 && !registry_secret_is_plain(registration, key))
-        mask_add_secret(*value);
-    return r;
-}
-
-char *registry_header_credential(const struct registration *registration)
-{
-    AUTO_JSON cJSON *keys = spec_secrets_in(registration->spec, "headers");
-    const cJSON *key;
-
-    cJSON_ArrayForEach(key, keys)
-        if (!registry_secret_is_plain(registration, key->string))
-            return xstrdup(key->string);
-    return NULL;
-}
-
-int registry_url(const struct registration *registration, char **url, struct error *err)
-{
-    struct slice rest = slice_of(json_get_string(registration->spec, "url"));
-    char key[TEMPLATE_NAME_MAX + 1];
-    AUTO_BUF struct buf text = {0};
-
-    while (template_next(&rest, &text, key) && *key) {
-        AUTO_FREE char *value = NULL;
-
-        int r = registry_secret_get(registration, key, &value, err);
-        if (r < 0)
-            return r;
-        for (const char *c = value; *c; c++)
-            buf_printf(&text, strchr(URL_CHARACTERS, *c) ? "%c" : "%%%02X", (unsigned char)*c);
-    }
-    *url = xstrdup(buf_string(&text));
+    if (!written || secrets_find(name, registration->endpoint))
+        return secrets_get(name, registration->endpoint, value, err);
+    *value = xstrdup(written);
     return 0;
 }

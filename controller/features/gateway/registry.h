@@ -8,11 +8,11 @@
 struct registration {
     char *name, *endpoint;
     cJSON *spec;
-    cJSON
-        *written; /* values that the stored spec holds as text; `spec` has placeholders for them */
+    cJSON *written; /* values that are stored in the spec; `spec` has placeholders for them */
     bool dynamic, revoked;
 
     /* For gateway/oauth. */
+    char *grant_name; /* of the secret that holds its grant */
     struct fiber_lock grant_lock;
     char *challenge; /* the WWW-Authenticate of the latest refusal */
     cJSON *flow;     /* the authorization that the owner is in the middle of */
@@ -43,17 +43,12 @@ int registry_add(const char *name, const cJSON *spec, const cJSON *values, struc
 
 int registry_set_dynamic(struct registration *registration, bool dynamic, struct error *err);
 
-/* Of the secret for a placeholder, as secrets_state, secrets_is_plain and secrets_get. */
-const char *registry_secret_state(const struct registration *registration, const char *key);
+/* The secret for a placeholder, as secrets_find and secrets_get give it. One that is plain is no
+ * credential. */
+const cJSON *registry_secret_find(const struct registration *registration, const char *key);
 bool registry_secret_is_plain(const struct registration *registration, const char *key);
 int registry_secret_get(const struct registration *registration, const char *key, char **value,
                         struct error *err);
-
-/* The key of the first credential in its headers, for the caller to free; or NULL. */
-char *registry_header_credential(const struct registration *registration);
-
-/* Its URL with the secrets in place, for the caller to free. */
-int registry_url(const struct registration *registration, char **url, struct error *err);
 
 /* With the lock held. Its stored attachments go in the same transaction. */
 int registry_remove(struct registration *registration, struct error *err);

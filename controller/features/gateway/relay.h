@@ -7,9 +7,7 @@
 int relay_named(const char *workspace_id, enum listing_kind kind, const char *name,
                 struct slice params, struct mcp_request *request, struct error *err);
 
-/* For a request about a resource. */
-int relay_by_uri(const char *workspace_id, struct slice uri, struct mcp_request *request,
+/* Asks each server that may have `uri`, which is JSON text, until one succeeds. -ENXIO if none may.
+ */
+int relay_by_uri(const char *workspace_id, struct slice uri, const struct session_call *call,
                  struct error *err);
-
-/* Asks the servers that hold a resource for its updates, or stops asking. */
-int relay_watch(const char *workspace_id, struct slice uri, bool wanted, struct error *err);

@@ -1,15 +1,18 @@
 #include "controller/features/gateway/secrets.h"
 
+#include "controller/base/database.h"
+#include "controller/base/process.h"
 #include "controller/base/settings.h"
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/keyring.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
-#include "lib/io/fiber.h"
+#include "lib/io/stream.h"
 
 #define FILE_NAME "secrets.json"
 #define FILE_VERSION 1
 #define FILE_MAX (16 * MIB)
+#define KEYRING_VALUE_MAX (8 * KIB - 1) /* secret-tool cuts what is longer */
+#define KEYRING_TIMEOUT_MS (40 * 1000)  /* it may be asking the owner for a password */
 #define RETRY_MS_MIN 500
 #define RETRY_MS_MAX (10 * 1000)
 
@@ -22,18 +25,16 @@ static struct fiber_group retrying;
 int secrets_load(struct error *err)
 {
     AUTO_FREE char *path = settings_data_path(FILE_NAME);
-    AUTO_BUF struct buf text = BUF_LIMITED(FILE_MAX);
     AUTO_JSON cJSON *file = NULL;
 
     fetched = cJSON_CreateObject();
     unsaved = cJSON_CreateObject();
-    int r = fs_read(path, &text, err);
+    int r = json_load(path, FILE_MAX, &file, err);
     if (r == -ENOENT)
         entries = cJSON_CreateObject();
-    if (r < 0)
+    if (r < 0 && r != -EINVAL)
         return r == -ENOENT ? 0 : r;
-    if (json_parse(buf_slice(&text), &file, err) < 0 ||
-        json_get_int(file, "version", 0) != FILE_VERSION ||
+    if (json_get_int(file, "version", 0) != FILE_VERSION ||
         !cJSON_IsObject(json_get(file, "secrets")))
         return error_set(err, EINVAL,
                          "%s is damaged, or is from a later Berth; restore it or move it away",
@@ -59,11 +60,9 @@ static int write_file(void *argument)
 static int commit(cJSON *changed, struct error *err)
 {
     AUTO_FREE char *path = settings_data_path(FILE_NAME);
-    AUTO_JSON cJSON *file = cJSON_CreateObject();
+    AUTO_JSON cJSON *file = JSON_OF({"version", json_int(FILE_VERSION)}, {"secrets", changed});
     AUTO_BUF struct buf text = BUF_LIMITED(FILE_MAX);
 
-    json_set_int(file, "version", FILE_VERSION);
-    json_set(file, "secrets", changed);
     json_print(&text, file);
     int r = buf_check(&text, path, err)
                 ?: fiber_offload(write_file, &(struct saving){path, buf_slice(&text), err}, err);
@@ -90,9 +89,9 @@ static bool is_in_keyring(const cJSON *entry)
     return entry && !json_get(entry, "value");
 }
 
-bool secrets_is_plain(const char *name)
+const cJSON *secrets_find(const char *name, const char *endpoint)
 {
-    return json_get_bool(find(name), "plain", false);
+    return streq(json_get_string(find(name), "endpoint"), endpoint) ? find(name) : NULL;
 }
 
 const char *secrets_unsaved(const char *name)
@@ -102,33 +101,58 @@ const char *secrets_unsaved(const char *name)
 
 const char *secrets_state(const char *name, const char *endpoint)
 {
-    const cJSON *entry = find(name);
-
-    if (!entry)
-        return "not set";
-    return streq(json_get_string(entry, "endpoint"), endpoint) ? "set" : "set for another endpoint";
+    return secrets_find(name, endpoint) ? "set"
+           : find(name)                 ? "set for another endpoint"
+                                        : "not set";
 }
 
 static int check_bound(const char *name, const char *endpoint, struct error *err)
 {
-    const char *state = secrets_state(name, endpoint);
-
-    if (streq(state, "set"))
+    if (secrets_find(name, endpoint))
         return 0;
     return error_set(err, ENOKEY, "the secret %s is %s; the owner must run: berth secret set %s",
-                     name, state, name);
+                     name, secrets_state(name, endpoint), name);
+}
+
+/* The desktop's keyring, through libsecret's secret-tool. A look-up fills `fetched`. */
+static int ask_keyring(const char *verb, const char *name, const char *input, struct error *err)
+{
+    AUTO_FREE char *label = input ? xasprintf("--label=Berth: %s", name) : NULL;
+    const char *argv[] = {"secret-tool", verb, "berth", database_instance(),
+                          "name",        name, label,   NULL};
+    AUTO_BUF struct buf output = BUF_LIMITED(KEYRING_VALUE_MAX + 1);
+    AUTO_PROCESS struct process process = {0};
+    AUTO_STREAM struct stream *tool = NULL;
+    SCOPED_TIMEOUT(KEYRING_TIMEOUT_MS);
+
+    if (slice_of(input).len > KEYRING_VALUE_MAX)
+        return error_set(err, E2BIG, "%s is too long for the keyring; set BERTH_SECRET_STORE=file",
+                         name);
+    int theirs = stream_pair(&tool);
+    if (theirs < 0)
+        return error_sys(err, theirs, "cannot run secret-tool");
+    int r = process_start(&(struct process_spec){argv, .fds = {theirs, theirs}}, &process, err);
+    close(theirs);
+    if (r < 0)
+        return r;
+
+    stream_write(tool, slice_of(input));
+    stream_finish(tool);
+    if (stream_read_all(tool, &output) < 0 || process_wait(&process) != 0)
+        return error_set(err, EIO, "the keyring is locked or absent, or lacks %s", name);
+    if (streq(verb, "lookup"))
+        json_set_string(fetched, name, buf_string(&output) ?: "");
+    return 0;
 }
 
 static int fetch_from_keyring(const char *name, struct error *err)
 {
-    AUTO_FREE char *value = NULL;
-
     int r = fiber_lock(&changing);
+
     if (r < 0)
         return error_sys(err, r, "cannot read the secret %s", name);
-    if (is_in_keyring(find(name)) && !json_get(fetched, name) &&
-        (r = keyring_lookup(name, &value, err)) == 0)
-        json_set_string(fetched, name, value);
+    if (is_in_keyring(find(name)) && !json_get(fetched, name))
+        r = ask_keyring("lookup", name, NULL, err);
     fiber_unlock(&changing);
     return r;
 }
@@ -150,7 +174,7 @@ static void clear_from_keyring(const char *name)
     struct error err;
 
     cJSON_DeleteItemFromObjectCaseSensitive(fetched, name);
-    if (keyring_clear(name, &err) < 0)
+    if (ask_keyring("clear", name, NULL, &err) < 0)
         log_line("an old value stays in the keyring: %s", err.message);
 }
 
@@ -158,20 +182,18 @@ static int store(const char *name, const char *endpoint, const char *value, bool
                  struct error *err)
 {
     bool insist = streq(gateway_settings.secret_store, "keyring");
-    bool wanted = insist || (streq(gateway_settings.secret_store, "auto") && keyring_is_likely());
+    bool has_bus = getenv("DBUS_SESSION_BUS_ADDRESS"); /* on which a keyring could be */
+    bool wanted = insist || (streq(gateway_settings.secret_store, "auto") && has_bus);
     bool was_in_keyring = is_in_keyring(json_get(entries, name));
 
-    bool in_keyring = wanted && keyring_store(name, value, err) == 0;
+    bool in_keyring = wanted && ask_keyring("store", name, value, err) == 0;
     if (insist && !in_keyring)
         return error_wrap(err, EIO, "BERTH_SECRET_STORE is keyring");
 
-    cJSON *changed = cJSON_Duplicate(entries, true), *entry = cJSON_CreateObject();
-    json_set_string(entry, "endpoint", endpoint);
-    if (plain)
-        json_set_bool(entry, "plain", true);
-    if (!in_keyring)
-        json_set_string(entry, "value", value);
-    json_set(changed, name, entry);
+    cJSON *changed = cJSON_Duplicate(entries, true);
+    json_set(changed, name,
+             JSON_OF({"endpoint", json_string(endpoint)}, {"plain", plain ? json_bool(true) : NULL},
+                     {"value", in_keyring ? NULL : json_string(value)}));
     int r = commit(changed, err);
     if (r == 0 && in_keyring)
         json_set_string(fetched, name, value);
@@ -214,12 +236,10 @@ static void retry_saving(UNUSED void *unused)
 
 void secrets_keep(const char *name, const char *endpoint, const char *value)
 {
-    cJSON *entry = cJSON_CreateObject();
     SCOPED_CHANGE();
 
-    json_set_string(entry, "endpoint", endpoint);
-    json_set_string(entry, "value", value);
-    json_set(unsaved, name, entry);
+    json_set(unsaved, name,
+             JSON_OF({"endpoint", json_string(endpoint)}, {"value", json_string(value)}));
     save_unsaved();
     if (!secrets_unsaved(name))
         return;

@@ -20,7 +20,9 @@ int secrets_get(const char *name, const char *endpoint, char **value, struct err
 /* With a NULL endpoint, it waits for secrets_bind. One that is `plain` is not a credential. */
 int secrets_set(const char *name, const char *endpoint, const char *value, bool plain,
                 struct error *err);
-bool secrets_is_plain(const char *name);
+
+/* Its entry, {plain}, until the next wait; or NULL unless it is set for that endpoint. */
+const cJSON *secrets_find(const char *name, const char *endpoint);
 
 /*
  * For a value that cannot be had again. If it cannot be saved, it is served from memory, and saved

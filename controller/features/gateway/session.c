@@ -13,7 +13,7 @@ static struct fiber_group lives;
 /* Of every session. A call that does not fit is refused, since it would hold its bytes to wait. */
 static size_t large_calls_bytes;
 
-struct session *session_ref(struct session *session)
+static struct session *session_ref(struct session *session)
 {
     session->references++;
     return session;
@@ -24,7 +24,7 @@ void session_unref(struct session *session)
     if (!session || --session->references)
         return;
     registration_unref(session->lease.registration);
-    cJSON_Delete(session->config);
+    cJSON_Delete(session->lease.config);
     outbox_free(&session->outbox);
     free(session);
 }
@@ -36,11 +36,6 @@ void session_end(struct session *session, int code, const char *why)
     session->ended = error_set(&session->why, code, "%s", why);
     session->ended_at = now_ms();
     fiber_wake(&session->changed);
-}
-
-static int fail_as_ended(const struct session *session, struct error *err)
-{
-    return error_set(err, session->ended, "%s", session->why.message);
 }
 
 /* Ends the session if `outcome` says that the process has gone, and returns what callers get. */
@@ -65,9 +60,7 @@ static void take_news(struct session *session, const struct wire_message *news)
         session->server_pid = (pid_t)pid;
     } else if (slice_is(news->kind, "ready")) {
         session->ready = true;
-        session->modern = slice_is(json_member(news->body, "modern"), "true");
         session->has_resources = json_member(news->body, "resources").len;
-        session->has_logging = json_member(news->body, "logging").len;
         fiber_wake(&session->changed);
     } else if (slice_is(news->kind, "ended")) {
         int code = wire_read_error(news->body, &err);
@@ -109,8 +102,8 @@ static void talk(struct session *session)
     const struct registration *registration = session->lease.registration;
     AUTO_GROUP struct fiber_group reader = {0}, writer = {0};
     AUTO_FREE char *request =
-        xasprintf("{\"lease\":\"%s\",\"name\":\"%s\",\"transport\":\"%s\"}", session->lease.id,
-                  registration->name, spec_transport(registration->spec));
+        xasprintf("{\"lease\":\"%s\",\"name\":\"%s\",\"remote\":%s}", session->lease.id,
+                  registration->name, json_get(registration->spec, "url") ? "true" : "false");
 
     wire_post(&session->outbox, "connect", slice_of(request), false);
     fiber_start(&writer, write_answers, session);
@@ -152,29 +145,20 @@ struct session *session_start(struct registration *registration, const cJSON *co
     struct session *session = NEW(struct session);
 
     session->lease.registration = registration_ref(registration);
-    session->lease.config = session->config = cJSON_Duplicate(config, true);
+    session->lease.config = cJSON_Duplicate(config, true);
     session->listener = listener;
     session->context = context;
     fiber_start(&lives, live, session_ref(session));
     return session_ref(session);
 }
 
-int session_wait_ready(struct session *session, struct error *err)
-{
-    while (!session->ready && !session->ended) {
-        int r = fiber_wait(&session->changed);
-        if (r < 0)
-            return error_sys(err, r, "it is still starting");
-    }
-    return session->ended ? fail_as_ended(session, err) : 0;
-}
-
 void session_wait_closed(struct session *session)
 {
+    AUTO_SESSION struct session *held = session ? session_ref(session) : NULL;
     SCOPED_SHIELD();
 
-    while (session && !session->closed)
-        fiber_wait(&session->changed);
+    while (held && !held->closed)
+        fiber_wait(&held->changed);
 }
 
 void sessions_stop(void)
@@ -182,45 +166,16 @@ void sessions_stop(void)
     fiber_group_stop(&lives);
 }
 
-int session_send(struct session *session, const char *kind, const char *members, struct slice last,
-                 struct stream **stream, struct error *err)
-{
-    AUTO_FREE char *head = xasprintf("{\"lease\":\"%s\",%s", session->lease.id, members);
-    AUTO_STREAM struct stream *opened = NULL;
-
-    if (session->ended)
-        return fail_as_ended(session, err);
-    int r = wire_open(session->lease.socket, &opened, err)
-                ?: wire_send(opened, kind, err, slice_of(head), last, slice_of("}"));
-    if (r == 0)
-        *stream = TAKE_PTR(opened);
-    return note_loss(session, r, err);
-}
-
-int session_receive(struct session *session, struct stream *stream, struct wire_message *message,
-                    struct error *err)
-{
-    int r = note_loss(session, wire_receive(stream, message, err), err);
-
-    /* With -EIDRM the process says only that the session had ended. Why comes by another stream. */
-    while (r == -EIDRM && !session->ended && fiber_wait(&session->changed) == 0)
-        continue;
-    if (r < 0 && session->ended == -ECANCELED)
-        return fail_as_ended(session, err);
-    return r == -EIDRM && session->ended ? error_set(err, ESTALE, "%s", session->why.message) : r;
-}
-
 static int pass_reply(struct slice reply, struct mcp_request *client, struct error *err)
 {
-    struct slice result = json_member(reply, "result");
+    struct slice result = json_member(reply, "result"), error = json_member(reply, "error");
     AUTO_BUF struct buf words = {0};
     int64_t code = MCP_INTERNAL_ERROR;
 
-    if (json_kind(result) == JSON_OBJECT) {
+    if (json_kind(result) == JSON_OBJECT)
         json_append_line(&client->result, result);
+    if (json_kind(result) == JSON_OBJECT || !error.len)
         return 0;
-    }
-    struct slice error = json_member(reply, "error");
     slice_to_int(json_member(error, "code"), INT32_MIN, INT32_MAX, &code);
     client->code =
         client->modern && code == LEGACY_RESOURCE_NOT_FOUND ? MCP_INVALID_PARAMS : (int)code;
@@ -230,15 +185,20 @@ static int pass_reply(struct slice reply, struct mcp_request *client, struct err
     return error_set(err, SESSION_EREFUSED, "%s", buf_string(&words) ?: "refused");
 }
 
-static int follow_call(struct session *session, struct stream *stream, struct mcp_request *client,
-                       struct error *err)
+static int follow_call(struct stream *stream, const struct session_call *call, struct error *err)
 {
-    for (;;) {
+    for (struct mcp_request *client = call->client;;) {
         AUTO_WIRE_MESSAGE struct wire_message message = {0};
 
-        int r = session_receive(session, stream, &message, err);
-        if (r <= 0)
-            return r < 0 || !client ? r : pass_reply(message.body, client, err);
+        int r = wire_receive(stream, &message, err);
+        if (r < 0 || (r == 0 && client))
+            return r ?: pass_reply(message.body, client, err);
+        if (r == 0)
+            return json_member(message.body, "error").len
+                       ? error_set(err, SESSION_EREFUSED, "it refused %s", call->method)
+                       : 0;
+        if (call->take_entry)
+            call->take_entry(message.body, call->context);
 
         /* With no method, it could pass for the reply to another request of the client's. */
         if (client && !client->exchange->cancelled &&
@@ -248,46 +208,63 @@ static int follow_call(struct session *session, struct stream *stream, struct mc
 }
 
 /* What decides which of a server's messages reach it. One with no id cannot be asked anything. */
-static char *describe_client(const struct mcp_request *client)
+static void describe_client(struct buf *out, const struct mcp_request *client)
 {
     struct slice token = json_member(client->meta, "progressToken");
-    AUTO_BUF struct buf text = {0};
 
-    buf_printf(&text, "{\"modern\":%s", client->modern ? "true" : "false");
-    rewrite_add(&text, "id", client->id);
-    rewrite_add(&text, "progressToken", mcp_is_id(token) ? token : SLICE_NONE);
+    buf_printf(out, ",\"client\":{\"modern\":%s", client->modern ? "true" : "false");
+    rewrite_add(out, "id", client->id);
+    rewrite_add(out, "progressToken", mcp_is_id(token) ? token : SLICE_NONE);
     if (json_member(client->meta, MCP_META("logLevel")).len)
-        rewrite_add(&text, MCP_META("logLevel"), slice_of("true"));
-    return xasprintf("%s}", buf_string(&text));
+        rewrite_add(out, MCP_META("logLevel"), slice_of("true"));
+    buf_putc(out, '}');
 }
 
-int session_call(struct session *session, const struct session_call *call, struct error *err)
+static int make_call(struct session *session, const struct session_call *call, struct error *err)
 {
     size_t counted = call->params.len > SERVER_MESSAGE_SMALL ? call->params.len : 0;
-    struct slice schema = call->schema.len ? call->schema : slice_of("null");
+    struct slice params = call->params.len ? call->params : slice_of("{}");
     AUTO_STREAM struct stream *stream = NULL;
-    AUTO_FREE char *client = call->client ? describe_client(call->client) : NULL;
-    AUTO_FREE char *members =
-        xasprintf("\"method\":\"%s\",\"client\":%s,\"schema\":%.*s,\"params\":", call->method,
-                  client ?: "null", (int)schema.len, schema.data);
+    AUTO_BUF struct buf head = {0};
 
     if (large_calls_bytes + counted > LARGE_CALLS_BYTES_MAX)
         return error_set(err, EBUSY, "%zu MiB of large calls are in flight; let some finish",
                          large_calls_bytes / MIB);
+    buf_printf(&head, "{\"lease\":\"%s\",\"method\":\"%s\"", session->lease.id, call->method);
+    rewrite_add(&head, "schema", call->schema);
+    if (call->client)
+        describe_client(&head, call->client);
+    buf_puts(&head, ",\"params\":");
+
     large_calls_bytes += counted;
-    int r = session_send(session, "call", members, call->params.len ? call->params : slice_of("{}"),
-                         &stream, err)
-                ?: follow_call(session, stream, call->client, err);
+    int r = wire_open(session->lease.socket, &stream, err)
+                ?: wire_send(stream, call->take_entry ? "list" : "call", err, buf_slice(&head),
+                             params, slice_of("}"));
+    r = r ?: follow_call(stream, call, err);
     large_calls_bytes -= counted;
-    return r;
+    return note_loss(session, r, err);
 }
 
-int session_watch(struct session *session, struct slice uri, bool wanted, struct error *err)
+int session_call(struct session *session, const struct session_call *call, struct error *err)
 {
-    AUTO_STREAM struct stream *stream = NULL;
+    AUTO_SESSION struct session *held = session_ref(session);
 
-    return session_send(session, wanted ? "watch" : "unwatch", "\"uri\":", uri, &stream, err)
-               ?: follow_call(session, stream, NULL, err);
+    while (!held->ready && !held->ended)
+        if (fiber_wait(&held->changed) < 0)
+            return error_sys(err, fiber_status(), "it is still starting");
+    int r = held->ended;
+    if (r < 0)
+        return error_set(err, r, "%s", held->why.message);
+    r = make_call(held, call, err);
+
+    /* With -EIDRM the process says only that the session had ended. Why comes by another stream. */
+    while (r == -EIDRM && !held->ended && fiber_wait(&held->changed) == 0)
+        continue;
+
+    /* What was listed under terms that have since changed must not serve under the new. */
+    if (held->ended == -ECANCELED && (call->take_entry || (r < 0 && r != -SESSION_EREFUSED)))
+        return error_set(err, ECANCELED, "%s", held->why.message);
+    return r == -EIDRM && held->ended ? error_set(err, ESTALE, "%s", held->why.message) : r;
 }
 
 /* The id of a question begins with that of the lease. */

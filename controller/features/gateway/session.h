@@ -19,10 +19,9 @@ struct session {
     int ended; /* 0, or the errno that goes with `why` */
     struct error why;
     int64_t ended_at;
-    bool modern, has_resources, has_logging; /* once it is ready */
+    bool has_resources; /* once it is ready */
 
     struct lease lease;
-    cJSON *config;
     session_listener *listener;
     void *context;
     struct stream *stream;
@@ -35,7 +34,6 @@ struct session {
 /* Returns at once, with a reference. `config` and `listener` may be NULL. */
 struct session *session_start(struct registration *registration, const cJSON *config,
                               session_listener *listener, void *context);
-int session_wait_ready(struct session *session, struct error *err);
 
 /* Fails its calls with these words and begins to close it. Does not wait. It may be NULL. */
 void session_end(struct session *session, int code, const char *why);
@@ -46,36 +44,28 @@ void session_wait_closed(struct session *session);
 /* Ends them all, and waits. */
 void sessions_stop(void);
 
-struct session *session_ref(struct session *session);
 void session_unref(struct session *session);
 DEFINE_AUTO(struct session *, session_unref)
 #define AUTO_SESSION AUTO(session_unref)
-
-/*
- * A request to the process about a session that is ready, and its replies, as in wire.h. `members`
- * and then `last` are JSON text for the inside of an object. -EACCES asks for authorization, and
- * -ESTALE says that the request has certainly not run, and is worth sending once more.
- */
-int session_send(struct session *session, const char *kind, const char *members, struct slice last,
-                 struct stream **stream, struct error *err);
-int session_receive(struct session *session, struct stream *stream, struct wire_message *message,
-                    struct error *err);
 
 struct session_call {
     const char *method;
     struct slice params;
     struct slice schema;        /* a tool's, whose arguments may have to be repeated in headers */
     struct mcp_request *client; /* who gets its progress, log, questions and reply; may be NULL */
+
+    /* For a list, of which every page is then read: see upstream_list. */
+    void (*take_entry)(struct slice entry, void *context);
+    void *context;
 };
 
 /*
- * Answers the client as a method's handler does: a server's error becomes the request's, and fails
- * with -SESSION_EREFUSED. A call that is given up is cancelled at the server.
+ * Waits for the session to be ready, and answers the client as a method's handler does: a server's
+ * error becomes the request's, and fails with -SESSION_EREFUSED. A call that is given up is
+ * cancelled at the server. -EACCES asks for authorization, and -ESTALE says that the call has
+ * certainly not run, and is worth making once more.
  */
 int session_call(struct session *session, const struct session_call *call, struct error *err);
-
-/* Asks for a resource's updates, or stops asking. `uri` is JSON text. */
-int session_watch(struct session *session, struct slice uri, bool wanted, struct error *err);
 
 /* Passes on a client's response, if it is to a question that this server asked. */
 void session_pass_answer(struct session *session, struct slice response);

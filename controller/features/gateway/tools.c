@@ -1,10 +1,7 @@
-#include "controller/features/gateway/tools.h"
-
+/* The mcp-* tools: the same inside a workstation, where the workspace is implied, and outside. */
 #include "controller/auth/principal.h"
-#include "controller/base/settings.h"
 #include "controller/features/gateway/consent.h"
-#include "controller/features/gateway/mode.h"
-#include "controller/features/gateway/pictures.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
@@ -135,7 +132,7 @@ const struct tool gateway_find_tool = {
 
 static const char *problem_of(const struct attachment *attachment)
 {
-    const struct attachment_list *list = &attachment->lists[LISTING_TOOLS];
+    const struct listing *list = &attachment->lists[LISTING_TOOLS];
 
     return list->loading ? "it is still starting; ask again soon" : list->problem;
 }
@@ -168,11 +165,11 @@ static int run_add(struct call *call, struct error *err)
         return error_set(err, EHOSTDOWN, "%s is attached, but cannot be used yet: %s", server,
                          problem_of(attachment));
 
-    const struct listing *listing = &attachment->lists[LISTING_TOOLS].listing;
+    const struct listing *listing = &attachment->lists[LISTING_TOOLS];
     json_set_string(call->result, "attached", server);
     cJSON *names = cJSON_AddArrayToObject(call->result, "tools");
-    for (size_t i = 0; i < listing->count; i++)
-        json_append_string(names, catalog_name(attachment, LISTING_TOOLS, &listing->entries[i]));
+    for (const struct listing_entry *entry = listing->first; entry; entry = entry->next)
+        json_append_string(names, catalog_name(entry));
     mark_if_cut(call->result, listing);
     return 0;
 }
@@ -246,15 +243,14 @@ const struct tool gateway_config_set_tool = {
     .run = run_config_set,
 };
 
-static void describe_tool(cJSON *tool, const struct attachment *attachment,
-                          const struct listing_entry *entry, bool in_full)
+static void describe_tool(cJSON *tool, const struct listing_entry *entry, bool in_full)
 {
     struct slice definition = buf_slice(&entry->definition);
     AUTO_BUF struct buf description = {0};
 
     json_unquote(&description, json_member(definition, "description"));
-    json_set_string(tool, "name", catalog_name(attachment, LISTING_TOOLS, entry));
-    json_set_string(tool, "server", attachment->registration->name);
+    json_set_string(tool, "name", catalog_name(entry));
+    json_set_string(tool, "server", entry->listing->attachment->registration->name);
     if (!in_full && description.len > SUMMARY_BYTES) {
         buf_truncate(&description, utf8_trim_end(SLICE(description.data, SUMMARY_BYTES)).len);
         buf_puts(&description, "…");
@@ -277,7 +273,7 @@ static size_t describe_all(const char *workspace_id, const char *server, bool in
     json_set(result, "servers", servers);
     json_set(result, "tools", tools);
     ATTACHMENTS_OF(attachment, workspace_id) {
-        const struct listing *listing = &attachment->lists[LISTING_TOOLS].listing;
+        const struct listing *listing = &attachment->lists[LISTING_TOOLS];
 
         if (server && !streq(server, attachment->registration->name))
             continue;
@@ -286,30 +282,25 @@ static size_t describe_all(const char *workspace_id, const char *server, bool in
         if (problem_of(attachment))
             json_set_string(state, "error", problem_of(attachment));
         mark_if_cut(state, listing);
-        for (size_t i = 0; i < listing->count; i++) {
-            describe_tool(json_append_object(tools), attachment, &listing->entries[i], in_full);
-            bytes += listing->entries[i].definition.len;
+        for (const struct listing_entry *entry = listing->first; entry; entry = entry->next) {
+            describe_tool(json_append_object(tools), entry, in_full);
+            bytes += entry->definition.len;
         }
     }
     return bytes;
 }
 
-static int describe_one(const char *workspace_id, const char *server, const char *name,
+/* `server` may be NULL. */
+static int describe_one(const char *workspace_id, const struct attachment *server, const char *name,
                         cJSON *result, struct error *err)
 {
-    AUTO_ATTACHMENT struct attachment *found = NULL;
-    const struct attachment *named = server ? attachment_find(workspace_id, server) : NULL;
     const struct listing_entry *entry =
-        named ? listing_find(&named->lists[LISTING_TOOLS].listing, name) : NULL;
+        server ? listing_find(&server->lists[LISTING_TOOLS], name) : NULL;
 
-    if (!entry) {
-        int r = catalog_resolve(workspace_id, LISTING_TOOLS, name, &found, &entry, err);
-        if (r < 0)
-            return r;
-        named = found;
-    }
-    describe_tool(json_append_object(cJSON_AddArrayToObject(result, "tools")), named, entry, true);
-    return 0;
+    int r = entry ? 0 : catalog_resolve(workspace_id, LISTING_TOOLS, name, &entry, err);
+    if (r == 0)
+        describe_tool(json_append_object(cJSON_AddArrayToObject(result, "tools")), entry, true);
+    return r;
 }
 
 static int run_tools(struct call *call, struct error *err)
@@ -328,7 +319,7 @@ static int run_tools(struct call *call, struct error *err)
         return error_set(err, ENOENT, "%.*s is not attached; leave `server` out to see what is",
                          SLICE_ARG(slice_of(server)));
     if (name)
-        return describe_one(id, server, name, call->result, err);
+        return describe_one(id, named, name, call->result, err);
     if (describe_all(id, server, true, call->result) > OVERVIEW_BYTES) {
         describe_all(id, server, false, call->result);
         json_set_string(call->result, "notice", "Pass `name` for a tool's schema.");

@@ -8,6 +8,7 @@
 #include "controller/copy/handover.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
+#include "lib/mcp/content.h"
 
 #define SANDBOX_IMAGE "berth-sandbox:latest"
 #define SCRATCH_WORKSPACE "scratch"
@@ -125,24 +126,6 @@ static void describe(const struct transfer_report *report, struct buf *text)
         buf_printf(text, "and %lld more were left out\n", (long long)unlisted);
 }
 
-static void add_block(struct buf *result, struct slice text)
-{
-    struct slice whole = buf_slice(result), content = json_member(whole, "content");
-    size_t end = (size_t)(content.data - whole.data) + content.len - 1;
-    AUTO_BUF struct buf longer = {0};
-    struct slice first;
-
-    buf_append(&longer, slice_head(whole, end));
-    buf_printf(&longer,
-               "%s{\"type\":\"text\",\"text\":", json_next(&content, NULL, &first) ? "," : "");
-    json_quote(&longer, text);
-    buf_putc(&longer, '}');
-    if (buf_append(&longer, slice_skip(whole, end)) == 0) {
-        buf_clear(result);
-        buf_append(result, buf_slice(&longer));
-    }
-}
-
 /* Hands over new files, and adds a block that names them to the reply. */
 static void hand_over(struct workspace *workspace, struct mcp_request *request, struct slice result)
 {
@@ -163,7 +146,8 @@ static void hand_over(struct workspace *workspace, struct mcp_request *request, 
                    "\"scratch\".",
                    err.message);
     if (text.len)
-        add_block(&request->result, slice_trim(buf_slice(&text)));
+        content_replace(&request->result, json_member(buf_slice(&request->result), "content"),
+                        slice_trim(buf_slice(&text)));
 }
 
 static int hand_over_the_rest(struct workspace *workspace, struct error *err)

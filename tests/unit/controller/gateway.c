@@ -1,7 +1,7 @@
 #include "controller/features/gateway/address.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/jsonc.h"
-#include "controller/features/gateway/process/oauth_discovery.h"
+#include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/repair.h"
 #include "controller/features/gateway/url.h"
 #include "tests/unit/check.h"

@@ -81,7 +81,6 @@ static void show_page(const char *address)
     bool has_desktop = getenv("DISPLAY") || getenv("WAYLAND_DISPLAY");
     const char *browser = getenv("BROWSER") ?: has_desktop ? "xdg-open" : NULL;
     struct process process;
-    struct error ignored;
 
     utf8_mask_controls(url, strlen(url), "");
     fprintf(stderr,
@@ -92,7 +91,7 @@ static void show_page(const char *address)
     /* It is not waited for: it may be the browser itself. */
     if (browser && *browser &&
         process_start(&(struct process_spec){.argv = (const char *[]){browser, url, NULL}},
-                      &process, &ignored) == 0)
+                      &process, IGNORE_ERROR) == 0)
         close(process.pidfd);
 }
 

@@ -99,9 +99,8 @@ bool mcp_may_ask(const struct cli *cli)
 static bool agrees(const char *question)
 {
     AUTO_BUF struct buf answer = BUF_LIMITED(ANSWER_MAX);
-    struct error ignored;
 
-    return secret_read(question, false, &answer, &ignored) == 0 &&
+    return secret_read(question, false, &answer, IGNORE_ERROR) == 0 &&
            slice_is_any_case(slice_head(buf_slice(&answer), 1), "y");
 }
 

@@ -1,9 +1,42 @@
 #include "controller/features/gateway/process/events.h"
 
-#include "controller/features/gateway/process/incoming.h"
+#include "controller/features/gateway/wire.h"
 #include "lib/base/utf8.h"
+#include "lib/io/budget.h"
 
 #define RETRY_MS_MAX (60 * 1000)
+#define LARGE_MESSAGES_MAX 8
+#define STALL_TIMEOUT_MS (30 * 1000)
+
+static struct budget budget = {"memory for large replies of MCP servers",
+                               .limit = LARGE_MESSAGES_MAX * SERVER_MESSAGE_MAX};
+
+/*
+ * As stream_peek, for a message of which `held` bytes are in memory. Once that is large it waits
+ * for `share`, which the caller keeps until the message is read, and a server that stalls times
+ * out.
+ */
+static int peek(struct stream *stream, size_t held, struct budget_share *share, struct slice *bytes)
+{
+    bool must_wait = held > SERVER_MESSAGE_SMALL && !share->budget;
+
+    int r = must_wait ? budget_take(&budget, SERVER_MESSAGE_MAX, share, IGNORE_ERROR) : 0;
+    SCOPED_TIMEOUT(share->budget ? STALL_TIMEOUT_MS : -1);
+    return r ?: stream_peek(stream, bytes);
+}
+
+int events_read_body(struct stream *stream, struct buf *body, struct error *err)
+{
+    AUTO_SHARE struct budget_share share = {0};
+    struct slice bytes;
+    int r;
+
+    while ((r = peek(stream, body->len, &share, &bytes)) == 0 && bytes.len &&
+           buf_append(body, bytes) == 0)
+        buf_consume(&stream->unread, bytes.len);
+    return r < 0 ? error_sys(err, r, "the answer was cut short")
+                 : buf_check(body, "the answer", err);
+}
 
 /* As stream_read_line, but a line ends with LF, CR or both, and one that never ends is dropped. */
 static int read_line(struct events *events, struct stream *stream, size_t held,
@@ -13,7 +46,7 @@ static int read_line(struct events *events, struct stream *stream, size_t held,
     int r;
 
     buf_clear(line);
-    while ((r = incoming_peek(stream, held + line->len, share, &bytes)) == 0 && bytes.len) {
+    while ((r = peek(stream, held + line->len, share, &bytes)) == 0 && bytes.len) {
         size_t len = 0;
 
         if (TAKE_VALUE(events->after_return, false) && bytes.data[0] == '\n') {

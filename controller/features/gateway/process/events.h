@@ -1,4 +1,4 @@
-/* Reads server-sent events. */
+/* Reads what HTTP servers send: events, or one body. Large messages all share one budget. */
 #pragma once
 
 #include "lib/io/stream.h"
@@ -14,3 +14,5 @@ struct events {
 
 /* Replaces *data with the next message's, and returns 1; or 0 at the end. Skips other events. */
 int events_read(struct events *events, struct stream *stream, struct buf *data);
+
+int events_read_body(struct stream *stream, struct buf *body, struct error *err);

@@ -1,6 +1,6 @@
-#include "controller/features/gateway/process/mirror.h"
-
+/* The headers in which the modern protocol repeats parts of a request, for proxies to read. */
 #include "controller/features/gateway/fetch.h"
+#include "controller/features/gateway/process/transport.h"
 #include "lib/base/digest.h"
 
 #define ANNOTATION "x-mcp-header"
@@ -15,10 +15,9 @@ static bool is_plain(struct slice value)
            !(slice_starts_with(value, "=?base64?") && slice_ends_with(value, "?="));
 }
 
-void mirror_add(struct buf *headers, const char *name, struct slice value)
+static void add_header(struct buf *headers, const char *name, struct slice value)
 {
     AUTO_BUF struct buf encoded = {0};
-    struct error ignored;
 
     if (!is_plain(value)) {
         buf_puts(&encoded, "=?base64?");
@@ -26,7 +25,7 @@ void mirror_add(struct buf *headers, const char *name, struct slice value)
         buf_puts(&encoded, "?=");
         value = buf_slice(&encoded);
     }
-    fetch_add_header(headers, name, value, &ignored);
+    fetch_add_header(headers, name, value, IGNORE_ERROR);
 }
 
 static bool is_primitive(struct slice type)
@@ -89,7 +88,7 @@ int mirror_check(struct slice schema, struct error *err)
     return check_within(schema, true, seen, err);
 }
 
-void mirror_arguments(struct buf *headers, struct slice schema, struct slice arguments)
+static void add_arguments(struct buf *headers, struct slice schema, struct slice arguments)
 {
     struct slice properties = json_member(schema, "properties"), key, property;
 
@@ -100,11 +99,23 @@ void mirror_arguments(struct buf *headers, struct slice schema, struct slice arg
         struct slice value = json_member(arguments, buf_string(&name) ?: "");
         enum json_kind kind = json_kind(value);
         if (kind == JSON_OBJECT)
-            mirror_arguments(headers, property, value);
+            add_arguments(headers, property, value);
         buf_puts(&header, "Mcp-Param-");
         if ((kind == JSON_STRING || kind == JSON_NUMBER || kind == JSON_BOOL) &&
             json_unquote(&header, json_member(property, ANNOTATION)) == 0)
-            mirror_add(headers, buf_string(&header),
+            add_header(headers, buf_string(&header),
                        json_unquote(&text, value) == 0 ? buf_slice(&text) : value);
     }
+}
+
+void mirror_request(struct buf *headers, const struct upstream_call *call)
+{
+    const char *key = streq(call->method, "resources/read") ? "uri" : "name";
+    AUTO_BUF struct buf name = {0};
+
+    add_header(headers, "Mcp-Method", slice_of(call->method));
+    if (json_unquote(&name, json_member(call->params, key)) == 0)
+        add_header(headers, "Mcp-Name", buf_slice(&name));
+    if (mirror_check(call->schema, IGNORE_ERROR) == 0)
+        add_arguments(headers, call->schema, json_member(call->params, "arguments"));
 }

@@ -1,12 +1,18 @@
-#include "controller/features/gateway/process/oauth_client.h"
-
+/* Berth as a provider's client: registering, asking for a grant, and getting its tokens. */
 #include "controller/base/mask.h"
 #include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/process/oauth_discovery.h"
+#include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/url.h"
 #include "lib/base/digest.h"
 
 #define RANDOM_TEXT_SIZE 65
+#define AUTH_METHODS "token_endpoint_auth_methods_supported"
+
+/* What an authorization is planned from. `old` is the earlier grant, if from the same provider. */
+struct plan {
+    const cJSON *params, *spec, *old, *resource, *provider;
+    const char *redirect;
+};
 
 static bool offers(const cJSON *metadata, const char *key, const char *wanted)
 {
@@ -29,173 +35,148 @@ static void add_scopes(struct buf *scopes, const char *list)
 }
 
 /* What was granted before is kept, unless the owner now says exactly what to ask for. */
-static void choose_scope(cJSON *grant, const cJSON *params, const cJSON *old,
-                         const struct oauth_discovery *discovery)
+static cJSON *choose_scope(const struct plan *plan)
 {
-    const char *asked = json_get_string(params, "scope");
-    const char *challenge = json_get_string(params, "challenge");
+    const char *asked = json_get_string(plan->params, "scope");
+    const char *challenge = json_get_string(plan->params, "challenge");
     AUTO_FREE char *wanted = oauth_challenge_parameter(challenge, "scope");
     AUTO_FREE char *error = oauth_challenge_parameter(challenge, "error");
-    const char *configured = json_get_string(json_get(params, "spec"), "scope");
+    const char *configured = json_get_string(plan->spec, "scope");
     AUTO_BUF struct buf scopes = {0};
     const cJSON *each;
 
-    add_scopes(&scopes, asked ?: json_get_string(old, "scope") ?: configured);
+    add_scopes(&scopes, asked ?: json_get_string(plan->old, "scope") ?: configured);
     if (!asked && (!configured || streq(error, "insufficient_scope")))
         add_scopes(&scopes, wanted);
     if (!scopes.len)
-        cJSON_ArrayForEach(each, json_get(discovery->resource, "scopes_supported"))
+        cJSON_ArrayForEach(each, json_get(plan->resource, "scopes_supported"))
             add_scopes(&scopes, json_as_string(each));
-    if (scopes.len && offers(discovery->provider, "scopes_supported", "offline_access"))
+    if (scopes.len && offers(plan->provider, "scopes_supported", "offline_access"))
         add_scopes(&scopes, "offline_access");
-    json_set_string(grant, "scope", scopes.len ? buf_string(&scopes) : NULL);
+    return json_string(scopes.len ? buf_string(&scopes) : NULL);
 }
 
 static const char *secret_method(const cJSON *provider)
 {
-    const char *key = "token_endpoint_auth_methods_supported";
+    bool only_in_form = offers(provider, AUTH_METHODS, "client_secret_post") &&
+                        !offers(provider, AUTH_METHODS, "client_secret_basic");
 
-    return offers(provider, key, "client_secret_post") &&
-                   !offers(provider, key, "client_secret_basic")
-               ? "client_secret_post"
-               : "client_secret_basic";
+    return only_in_form ? "client_secret_post" : "client_secret_basic";
 }
 
-static int register_client(const cJSON *spec, const cJSON *provider, const char *redirect,
-                           cJSON *client, struct error *err)
+static int register_client(const struct plan *plan, cJSON **client, struct error *err)
 {
-    struct fetch fetch = oauth_fetch(spec, json_get_string(provider, "registration_endpoint"));
-    const char *key = "token_endpoint_auth_methods_supported";
-    const char *method = !json_get(provider, key) || offers(provider, key, "none")
-                             ? "none"
-                             : secret_method(provider);
-    AUTO_JSON cJSON *request = cJSON_CreateObject(), *reply = NULL;
-    AUTO_BUF struct buf headers = {0}, body = {0};
+    const char *url = json_get_string(plan->provider, "registration_endpoint");
+    bool may_be_public =
+        !json_get(plan->provider, AUTH_METHODS) || offers(plan->provider, AUTH_METHODS, "none");
+    const char *method = may_be_public ? "none" : secret_method(plan->provider);
+    AUTO_JSON cJSON *reply = NULL;
+    AUTO_BUF struct buf body = {0};
 
-    if (!fetch.url)
+    if (!url)
         return error_set(err, ENOTSUP,
                          "the provider does not register clients by itself; make an OAuth app "
                          "there, and register the server with --client-id and --callback-port");
-    json_set_string(request, "client_name", "Berth");
-    json_set_string(request, "application_type", "native");
-    json_set_string(request, "token_endpoint_auth_method", method);
-    json_append_string(cJSON_AddArrayToObject(request, "redirect_uris"), redirect);
-    json_set_raw(request, "grant_types", slice_of("[\"authorization_code\",\"refresh_token\"]"));
-    json_set_raw(request, "response_types", slice_of("[\"code\"]"));
+    AUTO_JSON cJSON *request =
+        JSON_OF({"client_name", json_string("Berth")}, {"application_type", json_string("native")},
+                {"token_endpoint_auth_method", json_string(method)},
+                {"redirect_uris", cJSON_CreateStringArray(&plan->redirect, 1)},
+                {"grant_types", json_raw(slice_of("[\"authorization_code\",\"refresh_token\"]"))},
+                {"response_types", json_raw(slice_of("[\"code\"]"))});
     json_print(&body, request);
-    fetch_add_header(&headers, "Content-Type", slice_of("application/json"), err);
-    fetch.method = "POST";
-    fetch.headers = buf_slice(&headers);
-    fetch.body = buf_slice(&body);
 
-    int status = fetch_json(&fetch, &reply, err);
+    struct fetch fetch = {"POST", url, FETCH_SENDS_JSON, .body = buf_slice(&body)};
+    int status = oauth_fetch(plan->spec, fetch, &reply, err);
     if (status >= 0 && (status / 100 != 2 || !json_get_string(reply, "client_id")))
         status = oauth_provider_error(reply, EREMOTE, err);
     if (status < 0)
         return error_wrap(err, status, "cannot register as a client (--client-id names one)");
-    json_set_string(client, "id", json_get_string(reply, "client_id"));
-    json_set_string(client, "secret", json_get_string(reply, "client_secret"));
-    json_set_string(client, "method",
-                    json_get_string(reply, "token_endpoint_auth_method") ?: method);
-    json_set_string(client, "redirectUri", redirect);
+    method = json_get_string(reply, "token_endpoint_auth_method") ?: method;
+    *client =
+        JSON_OF({"id", json_string(json_get_string(reply, "client_id"))},
+                {"secret", json_string(json_get_string(reply, "client_secret"))},
+                {"method", json_string(method)}, {"redirectUri", json_string(plan->redirect)});
     return 0;
 }
 
-/* `old` is the earlier grant if that is from the same provider. */
-static int choose_client(cJSON *grant, const cJSON *spec, const cJSON *old, const cJSON *provider,
-                         const char *redirect, struct error *err)
+static int choose_client(const struct plan *plan, cJSON **client, struct error *err)
 {
-    const char *configured = json_get_string(spec, "clientId");
-    const char *document = json_get_string(spec, "clientMetadataUrl");
-    cJSON *client = cJSON_AddObjectToObject(grant, "client");
+    const char *configured = json_get_string(plan->spec, "clientId");
+    const char *document = json_get_string(plan->spec, "clientMetadataUrl");
+    const cJSON *earlier = json_get(plan->old, "refused") ? NULL : json_get(plan->old, "client");
 
-    if (configured ||
-        (document && json_get_bool(provider, "client_id_metadata_document_supported", false))) {
-        json_set_string(client, "id", configured ?: document);
-        json_set_string(client, "method", configured ? secret_method(provider) : "none");
-        return 0;
-    }
-    if (json_get(old, "refused") ||
-        !streq(json_get_string(json_get(old, "client"), "redirectUri"), redirect))
-        return register_client(spec, provider, redirect, client, err);
-    json_set(grant, "client", cJSON_Duplicate(json_get(old, "client"), true));
+    if (configured)
+        *client = JSON_OF({"id", json_string(configured)},
+                          {"method", json_string(secret_method(plan->provider))});
+    else if (document &&
+             json_get_bool(plan->provider, "client_id_metadata_document_supported", false))
+        *client = JSON_OF({"id", json_string(document)}, {"method", json_string("none")});
+    else if (streq(json_get_string(earlier, "redirectUri"), plan->redirect))
+        *client = cJSON_Duplicate(earlier, true);
+    else
+        return register_client(plan, client, err);
     return 0;
 }
 
-static void add_challenge(struct buf *query, const char *verifier)
+/* Takes `grant`. */
+static void make_flow(const struct plan *plan, cJSON *grant, cJSON *result)
 {
-    char challenge[SHA256_BASE64URL_SIZE];
-
-    digest_sha256_base64url(slice_of(verifier), challenge);
-    url_add_field(query, "code_challenge", challenge);
-    url_add_field(query, "code_challenge_method", "S256");
-}
-
-static void make_url(cJSON *flow, const cJSON *provider, cJSON *result)
-{
-    const char *page = json_get_string(provider, "authorization_endpoint") ?: "";
-    const cJSON *grant = json_get(flow, "grant");
-    char state[RANDOM_TEXT_SIZE], verifier[RANDOM_TEXT_SIZE];
+    const char *page = json_get_string(plan->provider, "authorization_endpoint") ?: "";
+    bool names_itself =
+        json_get_bool(plan->provider, "authorization_response_iss_parameter_supported", false);
+    char state[RANDOM_TEXT_SIZE], verifier[RANDOM_TEXT_SIZE], challenge[SHA256_BASE64URL_SIZE];
     AUTO_BUF struct buf query = {0};
 
     random_hex(state, sizeof(state));
     random_hex(verifier, sizeof(verifier));
-    json_set_string(flow, "state", state);
-    json_set_string(flow, "verifier", verifier);
+    digest_sha256_base64url(slice_of(verifier), challenge);
+    json_set(result, "flow",
+             JSON_OF({"grant", grant}, {"redirectUri", json_string(plan->redirect)},
+                     {"state", json_string(state)}, {"verifier", json_string(verifier)},
+                     {"expectsIssuer", json_bool(names_itself)}));
 
     url_add_field(&query, "response_type", "code");
     url_add_field(&query, "client_id", json_get_string(json_get(grant, "client"), "id"));
-    url_add_field(&query, "redirect_uri", json_get_string(flow, "redirectUri"));
+    url_add_field(&query, "redirect_uri", plan->redirect);
     url_add_field(&query, "scope", json_get_string(grant, "scope"));
     url_add_field(&query, "resource", json_get_string(grant, "resource"));
     url_add_field(&query, "state", state);
-    add_challenge(&query, verifier);
+    url_add_field(&query, "code_challenge", challenge);
+    url_add_field(&query, "code_challenge_method", "S256");
     json_set_format(result, "url", "%s%c%s", page, strchr(page, '?') ? '&' : '?',
                     buf_string(&query));
 }
 
-static int plan(const struct oauth_discovery *discovery, const cJSON *params, cJSON *flow,
-                struct error *err)
-{
-    const cJSON *provider = discovery->provider;
-    const char *issuer = json_get_string(provider, "issuer");
-    const char *redirect = json_get_string(params, "redirectUri");
-    cJSON *grant = cJSON_AddObjectToObject(flow, "grant");
-    const cJSON *spec = json_get(params, "spec"), *old = json_get(params, "old");
-
-    if (!offers(provider, "code_challenge_methods_supported", "S256"))
-        return error_set(err, ENOTSUP, "%s does not offer PKCE with S256, which MCP needs", issuer);
-    if (old && !streq(json_get_string(old, "issuer"), issuer)) {
-        if (json_get(spec, "clientId"))
-            return error_set(err, EPERM,
-                             "the server now names another provider, %s, than the one that its "
-                             "client id is for; if that is right, run `berth mcp auth rm %s` first",
-                             issuer, json_get_string(params, "name"));
-        old = NULL;
-    }
-
-    json_set_string(flow, "redirectUri", redirect);
-    json_set_bool(flow, "expectsIssuer",
-                  json_get_bool(provider, "authorization_response_iss_parameter_supported", false));
-    json_set_string(grant, "issuer", issuer);
-    json_set_string(grant, "tokenEndpoint", json_get_string(provider, "token_endpoint"));
-    json_set_string(grant, "resource",
-                    json_get_string(discovery->resource, "resource")
-                        ?: json_get_string(params, "url"));
-    choose_scope(grant, params, old, discovery);
-    return choose_client(grant, spec, old, provider, redirect, err);
-}
-
 int oauth_client_plan(const cJSON *params, cJSON *result, struct error *err)
 {
-    CLEANUP(oauth_discovery_free) struct oauth_discovery discovery = {0};
-    cJSON *flow = cJSON_AddObjectToObject(result, "flow");
+    AUTO_JSON cJSON *resource = NULL, *provider = NULL;
+    cJSON *client = NULL;
 
-    int r = oauth_discover(json_get(params, "spec"), json_get_string(params, "url"),
-                           json_get_string(params, "challenge"), &discovery, err);
-    if (r == 0 && (r = plan(&discovery, params, flow, err)) == 0)
-        make_url(flow, discovery.provider, result);
-    return r;
+    int r = oauth_discover(params, &resource, &provider, err);
+    if (r < 0)
+        return r;
+    const char *issuer = json_get_string(provider, "issuer");
+    const cJSON *spec = json_get(params, "spec"), *old = json_get(params, "old");
+    bool moved = old && !streq(json_get_string(old, "issuer"), issuer);
+    if (!offers(provider, "code_challenge_methods_supported", "S256"))
+        return error_set(err, ENOTSUP, "%s does not offer PKCE with S256, which MCP needs", issuer);
+    if (moved && json_get(spec, "clientId"))
+        return error_set(err, EPERM,
+                         "the server now names another provider, %s, than the one that its "
+                         "client id is for; if that is right, run `berth mcp auth rm %s` first",
+                         issuer, json_get_string(params, "name"));
+
+    const struct plan plan = {params,   spec,     moved ? NULL : old,
+                              resource, provider, json_get_string(params, "redirectUri")};
+    if ((r = choose_client(&plan, &client, err)) < 0)
+        return r;
+    const char *audience = json_get_string(resource, "resource") ?: json_get_string(params, "url");
+    cJSON *grant =
+        JSON_OF({"issuer", json_string(issuer)}, {"resource", json_string(audience)},
+                {"tokenEndpoint", json_string(json_get_string(provider, "token_endpoint"))},
+                {"scope", choose_scope(&plan)}, {"client", client});
+    make_flow(&plan, grant, result);
+    return 0;
 }
 
 /* Some providers quote the token that they refuse, and their words reach a workstation. */
@@ -216,19 +197,17 @@ static void mask_member(cJSON *reply, const char *key, const cJSON *secrets)
 
 int oauth_client_redeem(const cJSON *params, cJSON *result, struct error *err)
 {
-    struct fetch fetch = oauth_fetch(json_get(params, "spec"), json_get_string(params, "url"));
     const char *authorization = json_get_string(params, "authorization");
     AUTO_BUF struct buf headers = {0};
     AUTO_JSON cJSON *reply = NULL;
     SCOPED_SHIELD(); /* once it is sent the old token is spent */
 
-    fetch_add_header(&headers, "Accept", slice_of("application/json"), err);
+    buf_puts(&headers, "Accept: application/json\n");
     if (authorization)
         fetch_add_header(&headers, "Authorization", slice_of(authorization), err);
-    fetch.method = "POST";
-    fetch.headers = buf_slice(&headers);
-    fetch.body = slice_of(json_get_string(params, "form"));
-    int status = fetch_json(&fetch, &reply, err);
+    struct fetch fetch = {"POST", json_get_string(params, "url"), buf_string(&headers),
+                          .body = slice_of(json_get_string(params, "form"))};
+    int status = oauth_fetch(json_get(params, "spec"), fetch, &reply, err);
     if (status < 0)
         return status;
     mask_member(reply, "error", json_get(params, "hidden"));

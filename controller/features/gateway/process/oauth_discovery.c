@@ -1,15 +1,16 @@
-#include "controller/features/gateway/process/oauth_discovery.h"
-
+/* Finds out who authorizes access to a server (RFC 9728), and how (RFC 8414, OpenID Connect). */
+#include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/url.h"
 
 #define RESOURCE_METADATA "/.well-known/oauth-protected-resource"
 #define OAUTH_METADATA "/.well-known/oauth-authorization-server"
 #define OPENID_METADATA "/.well-known/openid-configuration"
 
-struct fetch oauth_fetch(const cJSON *spec, const char *url)
+int oauth_fetch(const cJSON *spec, struct fetch fetch, cJSON **reply, struct error *err)
 {
-    return (struct fetch){"GET", url, .https_only = true,
-                          .any_address = json_get_bool(spec, "skipSsrfCheck", false)};
+    fetch.https_only = true;
+    fetch.any_address = json_get_bool(spec, "skipSsrfCheck", false);
+    return fetch_json(&fetch, reply, err);
 }
 
 char *oauth_challenge_parameter(const char *challenge, const char *name)
@@ -33,21 +34,15 @@ char *oauth_challenge_parameter(const char *challenge, const char *name)
     return NULL;
 }
 
-void oauth_discovery_free(struct oauth_discovery *discovery)
-{
-    cJSON_Delete(TAKE_PTR(discovery->resource));
-    cJSON_Delete(TAKE_PTR(discovery->provider));
-}
-
 /* Does nothing once there is a document. That one is not at this address is no failure. */
 static int try_document(const cJSON *spec, const char *origin, const char *first,
                         const char *second, cJSON **document, struct error *err)
 {
     AUTO_FREE char *address = xasprintf("%s%s%s", origin, first, second);
-    struct fetch fetch = oauth_fetch(spec, address);
     AUTO_JSON cJSON *reply = NULL;
 
-    int status = *document ? 0 : fetch_json(&fetch, &reply, err);
+    int status =
+        *document ? 0 : oauth_fetch(spec, (struct fetch){"GET", .url = address}, &reply, err);
     if (status == 200)
         *document = TAKE_PTR(reply);
     return MIN(status, 0);
@@ -123,24 +118,19 @@ static int use_configured(const cJSON *spec, const char *address, cJSON **metada
     return r;
 }
 
-int oauth_discover(const cJSON *spec, const char *url, const char *challenge,
-                   struct oauth_discovery *discovery, struct error *err)
+int oauth_discover(const cJSON *params, cJSON **resource, cJSON **provider, struct error *err)
 {
+    const cJSON *spec = json_get(params, "spec");
     const char *configured = json_get_string(spec, "authorizationServer");
-    CLEANUP(oauth_discovery_free) struct oauth_discovery found = {0};
     AUTO_URL struct url server = {0};
 
-    int r = url_parse(url, &server, err)
-                ?: find_resource(spec, &server, challenge, &found.resource, err);
-    if (r < 0)
-        return r;
+    int r =
+        url_parse(json_get_string(params, "url"), &server, err)
+            ?: find_resource(spec, &server, json_get_string(params, "challenge"), resource, err);
+    if (r < 0 || configured)
+        return r ?: use_configured(spec, configured, provider, err);
 
     /* A server from before there was such metadata is its own provider. */
-    const char *issuer =
-        json_as_string(cJSON_GetArrayItem(json_get(found.resource, "authorization_servers"), 0));
-    r = configured ? use_configured(spec, configured, &found.provider, err)
-                   : find_provider(spec, issuer ?: server.origin, &found.provider, err);
-    if (r == 0)
-        *discovery = TAKE_VALUE(found, (struct oauth_discovery){0});
-    return r;
+    const cJSON *named = cJSON_GetArrayItem(json_get(*resource, "authorization_servers"), 0);
+    return find_provider(spec, json_as_string(named) ?: server.origin, provider, err);
 }

@@ -13,14 +13,18 @@ struct transport {
     /* Optional: the handshake is over. */
     void (*established)(struct upstream *upstream);
     void (*close)(struct upstream *upstream);
-
-    bool carries_each_call; /* so that dropping the carrier cancels a modern call */
 };
 
-extern const struct transport transport_process, transport_container, transport_http;
+extern const struct transport transport_lines, transport_http;
+
+#define TRANSPORT_TOO_LARGE "it sent a message larger than the limit of 16 MiB"
+_Static_assert(SERVER_MESSAGE_MAX == 16 * MIB, "the words name the limit");
 
 /* A message has come: on the carrier of the call `carried`, or with 0 on a shared stream. */
 void upstream_receive(struct upstream *upstream, struct buf *message, int64_t carried);
+
+/* Fails its calls with these words and begins to close it. Does not wait. */
+void upstream_end(struct upstream *upstream, int code, const char *why);
 
 /* The server has forgotten the handshake. New calls wait for another, and open ones go on. */
 void upstream_renew(struct upstream *upstream);
@@ -32,16 +36,24 @@ void upstream_fail_call(struct upstream_call *call, int code, const char *messag
 /* Sends a message that gets no reply. `members` follow "jsonrpc", as JSON text. */
 void upstream_tell(struct upstream *upstream, const char *members, ...) PRINTF(2);
 
-/* Agrees on a protocol version. -ECONNRESET from a probe means that the server died of it. */
-int upstream_probe(struct upstream *upstream, struct error *err);
-int upstream_initialize(struct upstream *upstream, struct error *err);
+/* Opens the transport, and agrees on a protocol version. */
+int upstream_establish(struct upstream *upstream, struct error *err);
 
-/* Asks a modern server to be told of changes. */
-void upstream_listen(struct upstream *upstream);
+/* A capability's value, or SLICE_NONE. */
+struct slice upstream_capability(const struct upstream *upstream, const char *name);
 
-/* Asks the controller for what ../fill.h describes. For an image, that starts its `container`. */
-int upstream_fill(struct upstream *upstream, const char *rejected, cJSON **filled,
+/*
+ * Asks the controller for what ../fill.h describes, and takes `request`. For an image, that starts
+ * its `container`.
+ */
+int upstream_fill(struct upstream *upstream, cJSON *request, cJSON **filled,
                   struct stream **container, struct error *err);
 
 /* A server that repeats a credential that it was given must not get it into a workstation. */
 void upstream_mask(const struct upstream *upstream, struct buf *text);
+
+/* Adds the headers in which a modern request over HTTP repeats its method, name and arguments. */
+void mirror_request(struct buf *headers, const struct upstream_call *call);
+
+/* Fails if a tool's x-mcp-header annotations break the rules, which makes the tool unusable. */
+int mirror_check(struct slice schema, struct error *err);

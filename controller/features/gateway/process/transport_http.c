@@ -8,10 +8,10 @@
 #include "controller/base/settings.h"
 #include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/process/events.h"
-#include "controller/features/gateway/process/incoming.h"
-#include "controller/features/gateway/process/mirror.h"
-#include "controller/features/gateway/process/oauth_discovery.h"
+#include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/process/transport.h"
+
+#include <microhttpd.h> /* for the names of statuses */
 
 #define SESSION_MAX 512
 #define POSTS_MAX 1024
@@ -25,15 +25,6 @@
 #define SESSION_REFUSALS                                                                           \
     "*session?id*,*valid session*,*unknown session*,*session not found*,*session expired*,"        \
     "*not initialized*"
-
-enum {
-    STATUS_BAD_REQUEST = 400,
-    STATUS_UNAUTHORIZED = 401,
-    STATUS_FORBIDDEN = 403,
-    STATUS_NOT_FOUND = 404,
-    STATUS_TOO_MANY = 429,
-    STATUS_SERVER_ERROR = 500,
-};
 
 struct http {
     char session[SESSION_MAX];
@@ -71,32 +62,31 @@ static int send_filled(const struct post *post, struct fetch fetch, const cJSON 
     AUTO_BUF struct buf headers = {0};
     const cJSON *each;
 
-    int r = buf_append(&headers, fetch.headers);
+    int r = buf_puts(&headers, fetch.headers ?: "");
     cJSON_ArrayForEach(each, json_get(filled, "headers"))
         r = r ?: fetch_add_header(&headers, each->string, slice_of(json_as_string(each)), err);
     for (size_t i = 0; i < ARRAY_SIZE(own); i++)
         if (r == 0 && *own[i][1])
             r = fetch_add_header(&headers, own[i][0], slice_of(own[i][1]), err);
     fetch.url = json_get_string(filled, "url");
-    fetch.headers = buf_slice(&headers);
-    fetch.any_address = json_get_bool(filled, "anyAddress", false);
+    fetch.headers = buf_string(&headers);
+    fetch.any_address = json_get_bool(filled, "skipSsrfCheck", false);
     fetch.https_only = token;
     return r ?: fetch_open(&fetch, response, err);
 }
 
 /* The controller knows what the owner must do about it, and always fails with those words. */
-static int report_refusal(const struct upstream *upstream, const struct http_response *response,
+static int report_refusal(struct upstream *upstream, const struct http_response *response,
                           struct error *err)
 {
     AUTO_FREE char *challenge = slice_to_string(http_header(response, "WWW-Authenticate"));
     AUTO_FREE char *error = oauth_challenge_parameter(challenge, "error");
-    AUTO_JSON cJSON *refusal = cJSON_CreateObject(), *unused = NULL;
+    AUTO_JSON cJSON *unused = NULL;
+    cJSON *refusal =
+        JSON_OF({"status", json_int(response->status)}, {"challenge", json_string(challenge)},
+                {"wantsScope", json_bool(streq(error, "insufficient_scope"))});
 
-    json_set_string(refusal, "lease", upstream->lease);
-    json_set_int(refusal, "status", response->status);
-    json_set_string(refusal, "challenge", challenge);
-    json_set_bool(refusal, "wantsScope", streq(error, "insufficient_scope"));
-    return wire_ask(WIRE_FD, "refusal", refusal, &unused, NULL, err);
+    return upstream_fill(upstream, refusal, &unused, NULL, err);
 }
 
 /* A request that was refused for its token has not run, so it is safe to send again. */
@@ -106,15 +96,17 @@ static int send_request(const struct post *post, struct fetch fetch, struct http
     struct upstream *upstream = post->upstream;
     AUTO_JSON cJSON *filled = NULL, *renewed = NULL;
 
-    int r = upstream_fill(upstream, NULL, &filled, NULL, err)
+    int r = upstream_fill(upstream, cJSON_CreateObject(), &filled, NULL, err)
                 ?: send_filled(post, fetch, filled, response, err);
-    if (r == 0 && response->status == STATUS_UNAUTHORIZED && json_get_string(filled, "token"))
-        r = upstream_fill(upstream, json_get_string(filled, "token"), &renewed, NULL, err);
+    const char *token = json_get_string(filled, "token");
+    if (r == 0 && response->status == MHD_HTTP_UNAUTHORIZED && token)
+        r = upstream_fill(upstream, JSON_OF({"rejected", json_string(token)}), &renewed, NULL, err);
     if (json_get_string(renewed, "token")) {
         http_response_close(response);
         r = send_filled(post, fetch, renewed, response, err);
     }
-    if (r == 0 && (response->status == STATUS_UNAUTHORIZED || response->status == STATUS_FORBIDDEN))
+    if (r == 0 &&
+        (response->status == MHD_HTTP_UNAUTHORIZED || response->status == MHD_HTTP_FORBIDDEN))
         return report_refusal(upstream, response, err);
     return r;
 }
@@ -137,7 +129,7 @@ static int open_events(const struct post *post, const struct events *events,
     if (*events->last_id)
         fetch_add_header(&headers, "Last-Event-ID", slice_of(events->last_id), err);
     int r =
-        send_request(post, (struct fetch){"GET", .headers = buf_slice(&headers)}, response, err);
+        send_request(post, (struct fetch){"GET", .headers = buf_string(&headers)}, response, err);
     if (r == 0 && !is_event_stream(response))
         return error_set(err, EOPNOTSUPP, "it closed the stream, and will not resume it");
     return r;
@@ -168,8 +160,7 @@ static int follow_events(const struct post *post, struct http_response *response
         if (!upstream_find_call(upstream, post->id))
             return 0;
         if (r == -EMSGSIZE)
-            return error_set(err, r, "it sent a message larger than the limit of %zu MiB",
-                             SERVER_MESSAGE_MAX / MIB);
+            return error_set(err, r, TRANSPORT_TOO_LARGE);
         fruitless = streq(before.last_id, events.last_id) ? fruitless + 1 : 0;
         if (upstream->modern || !*events.last_id || fruitless > RESUMPTIONS_MAX ||
             fiber_sleep(events.retry_ms) < 0)
@@ -185,16 +176,13 @@ static int follow_events(const struct post *post, struct http_response *response
 static bool refuses_session(const struct post *post)
 {
     AUTO_RESPONSE struct http_response response = {0};
-    AUTO_BUF struct buf headers = {0}, ping = {0};
+    AUTO_FREE char *ping = xasprintf("{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"ping\"}",
+                                     (long long)++post->upstream->last_id);
+    struct fetch fetch = {"POST", .headers = FETCH_SENDS_JSON, .body = slice_of(ping)};
     SCOPED_TIMEOUT(PING_TIMEOUT_MS);
-    struct error ignored;
 
-    mirror_add(&headers, "Content-Type", slice_of("application/json"));
-    buf_printf(&ping, "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"ping\"}",
-               (long long)++post->upstream->last_id);
-    struct fetch fetch = {"POST", .headers = buf_slice(&headers), .body = buf_slice(&ping)};
-    return send_request(post, fetch, &response, &ignored) == 0 &&
-           (response.status == STATUS_BAD_REQUEST || response.status == STATUS_NOT_FOUND);
+    return send_request(post, fetch, &response, IGNORE_ERROR) == 0 &&
+           (response.status == MHD_HTTP_BAD_REQUEST || response.status == MHD_HTTP_NOT_FOUND);
 }
 
 /* A reply to the call itself that does not blame the session may come from a tool that has run. */
@@ -226,16 +214,16 @@ static int read_reply(const struct post *post, struct http_response *response, s
     const struct http *http = post->upstream->connection;
     long status = response->status;
 
-    if (status == STATUS_NOT_FOUND && *post->session)
+    if (status == MHD_HTTP_NOT_FOUND && *post->session)
         return leave_session(post, err);
     if (is_event_stream(response))
         return follow_events(post, response, err);
-    if (status >= STATUS_SERVER_ERROR || status == STATUS_TOO_MANY)
+    if (status >= MHD_HTTP_INTERNAL_SERVER_ERROR || status == MHD_HTTP_TOO_MANY_REQUESTS)
         return error_set(err, EREMOTEIO, "it answered HTTP %ld; try again later", status);
-    int r = incoming_read_all(response->body, &body, err);
+    int r = events_read_body(response->body, &body, err);
     if (r < 0)
         return r;
-    bool forgotten = status == STATUS_BAD_REQUEST && *post->session &&
+    bool forgotten = status == MHD_HTTP_BAD_REQUEST && *post->session &&
                      (!streq(post->session, http->session) || refuses_session(post));
     if (!forgotten || may_have_run(buf_slice(&body)))
         upstream_receive(post->upstream, &body, post->id);
@@ -246,10 +234,10 @@ static int read_reply(const struct post *post, struct http_response *response, s
 }
 
 /* Its result matters only if the call is still open afterwards. */
-static int exchange(const struct post *post, struct http_response *response, struct error *err)
+static int exchange(struct post *post, struct http_response *response, struct error *err)
 {
     struct http *http = post->upstream->connection;
-    struct fetch fetch = {"POST", .headers = buf_slice(&post->headers),
+    struct fetch fetch = {"POST", .headers = buf_string(&post->headers),
                           .body = buf_slice(&post->body)};
     SCOPED_TIMEOUT(post->id ? -1 : NOTIFICATION_TIMEOUT_MS);
 
@@ -259,17 +247,6 @@ static int exchange(const struct post *post, struct http_response *response, str
     if (!*post->version) /* only the answer to `initialize` begins a session */
         slice_copy(http_header(response, "Mcp-Session-Id"), http->session, sizeof(http->session));
     return read_reply(post, response, err);
-}
-
-/* The words may quote a redirect, which can repeat a secret of the URL. */
-static void fail_masked(const struct upstream *upstream, struct upstream_call *call, int code,
-                        const char *message)
-{
-    AUTO_BUF struct buf words = {0};
-
-    buf_puts(&words, message);
-    upstream_mask(upstream, &words);
-    upstream_fail_call(call, code, buf_string(&words));
 }
 
 static void run_post(void *argument)
@@ -282,28 +259,17 @@ static void run_post(void *argument)
     if (call)
         call->carrier = fiber_self();
     int r = call || !post->id ? exchange(post, &response, &err) : 0;
+
+    /* The words may quote a redirect, which can repeat a secret of the URL. */
+    upstream_mask(post->upstream, &(struct buf){.data = err.message, .len = strlen(err.message)});
     if ((call = upstream_find_call(post->upstream, post->id)))
-        fail_masked(post->upstream, call, r, err.message);
-    LIST_FOREACH(call, &post->upstream->calls, entry)
-        if (call->id == post->id)
-            call->carrier = NULL;
+        upstream_fail_call(call, r, err.message);
     buf_free(&post->body);
     buf_free(&post->headers);
 
     SCOPED_TIMEOUT(COURTESY_MS);
     if (response.body)
         stream_discard(response.body);
-}
-
-static void mirror_request(struct buf *headers, const struct upstream_call *call)
-{
-    const char *key = streq(call->method, "resources/read") ? "uri" : "name";
-    AUTO_BUF struct buf name = {0};
-
-    mirror_add(headers, "Mcp-Method", slice_of(call->method));
-    if (json_unquote(&name, json_member(call->params, key)) == 0)
-        mirror_add(headers, "Mcp-Name", buf_slice(&name));
-    buf_append(headers, call->headers);
 }
 
 static void send_post(struct upstream *upstream, struct slice message, struct upstream_call *call)
@@ -316,7 +282,7 @@ static void send_post(struct upstream *upstream, struct slice message, struct up
     *post = post_in_session(upstream);
     post->id = call ? call->id : 0;
     buf_append(&post->body, message);
-    mirror_add(&post->headers, "Content-Type", slice_of("application/json"));
+    buf_puts(&post->headers, FETCH_SENDS_JSON);
     if (call && upstream->modern)
         mirror_request(&post->headers, call);
     fiber_start(call ? &http->calls : &http->notifications, run_post, post);
@@ -372,7 +338,6 @@ static void close_http(struct upstream *upstream)
 {
     struct http *http = upstream->connection;
     AUTO_RESPONSE struct http_response response = {0};
-    struct error ignored;
 
     if (!http)
         return;
@@ -382,10 +347,9 @@ static void close_http(struct upstream *upstream)
     if (*http->session) {
         const struct post post = post_in_session(upstream);
         SCOPED_TIMEOUT(COURTESY_MS);
-        send_request(&post, (struct fetch){.method = "DELETE"}, &response, &ignored);
+        send_request(&post, (struct fetch){.method = "DELETE"}, &response, IGNORE_ERROR);
     }
     free(TAKE_PTR(upstream->connection));
 }
 
-const struct transport transport_http = {open_http, send_post, established, close_http,
-                                         .carries_each_call = true};
+const struct transport transport_http = {open_http, send_post, established, close_http};

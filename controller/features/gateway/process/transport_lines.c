@@ -87,16 +87,13 @@ static int refuse_oversized(struct upstream *upstream, struct buf *line)
 {
     struct lines *lines = upstream->connection;
     struct upstream_call *call;
-    struct error err;
     int64_t id = 0;
     int r;
 
     slice_to_int(json_member(buf_slice(line), "id"), 1, INT64_MAX, &id);
-    error_format(&err, 0, "it sent a message larger than the limit of %zu MiB",
-                 SERVER_MESSAGE_MAX / MIB);
     LIST_FOREACH(call, &upstream->calls, entry)
         if (!id || call->id == id)
-            upstream_fail_call(call, EMSGSIZE, err.message);
+            upstream_fail_call(call, EMSGSIZE, TRANSPORT_TOO_LARGE);
     do
         r = fiber_share() ?: stream_read_line(lines->stream, line);
     while (r == -EMSGSIZE);
@@ -136,14 +133,6 @@ static void send_line(struct upstream *upstream, struct slice message, struct up
         upstream_fail_call(call, EBUSY, "it is not reading its input");
 }
 
-static void start_talking(struct upstream *upstream)
-{
-    struct lines *lines = upstream->connection;
-
-    fiber_start(&lines->readers, read_lines, upstream);
-    fiber_start(&lines->helpers, write_lines, lines);
-}
-
 static const char **as_vector(const cJSON *list)
 {
     const char **vector = xcalloc((size_t)cJSON_GetArraySize(list) + 1, sizeof(*vector));
@@ -175,17 +164,15 @@ static int spawn(struct lines *lines, struct process_spec *spec, struct error *e
     return r;
 }
 
-static int open_process(struct upstream *upstream, struct error *err)
+static int start_program(struct upstream *upstream, const cJSON *filled, struct error *err)
 {
-    struct lines *lines = upstream->connection = NEW(struct lines);
-    AUTO_JSON cJSON *filled = NULL;
-
-    int r = upstream_fill(upstream, NULL, &filled, NULL, err);
-    if (r < 0)
-        return r;
     AUTO_FREE const char **argv = as_vector(json_get(filled, "args"));
     AUTO_FREE const char **env = as_vector(json_get(filled, "env"));
-    r = spawn(lines, &(struct process_spec){argv, env, .cwd = json_get_string(filled, "dir")}, err);
+    struct process_spec spec = {argv, env, .cwd = json_get_string(filled, "dir") ?: "/"};
+    struct lines *lines = upstream->connection;
+
+    stream_close(TAKE_PTR(lines->stream));
+    int r = spawn(lines, &spec, err);
     if (r < 0)
         return r;
 
@@ -194,19 +181,20 @@ static int open_process(struct upstream *upstream, struct error *err)
     wire_post(upstream->controller, "pid", slice_of(news), false);
     fiber_start(&lines->readers, read_complaints, lines);
     fiber_start(&lines->helpers, watch_process, lines);
-    start_talking(upstream);
     return 0;
 }
 
-static int open_container(struct upstream *upstream, struct error *err)
+static int open_lines(struct upstream *upstream, struct error *err)
 {
     struct lines *lines = upstream->connection = NEW(struct lines);
     AUTO_JSON cJSON *filled = NULL;
 
-    int r = upstream_fill(upstream, NULL, &filled, &lines->stream, err);
-    if (r == 0)
-        start_talking(upstream);
-    return r;
+    int r = upstream_fill(upstream, cJSON_CreateObject(), &filled, &lines->stream, err);
+    if (r < 0 || (json_get(filled, "command") && (r = start_program(upstream, filled, err)) < 0))
+        return r;
+    fiber_start(&lines->readers, read_lines, upstream);
+    fiber_start(&lines->helpers, write_lines, lines);
+    return 0;
 }
 
 static void close_lines(struct upstream *upstream)
@@ -233,5 +221,4 @@ static void close_lines(struct upstream *upstream)
     free(lines);
 }
 
-const struct transport transport_process = {open_process, send_line, .close = close_lines};
-const struct transport transport_container = {open_container, send_line, .close = close_lines};
+const struct transport transport_lines = {open_lines, send_line, .close = close_lines};

@@ -1,11 +1,12 @@
 /* An upstream's life, and its calls. */
+#include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
 
 #define CALLS_MAX 64 /* so that one that hangs cannot take all of a workstation's connections */
-#define START_TIMEOUT_MS (5 * 60 * 1000) /* it may be pulling an image or installing itself */
+#define REPLACED_SECRETS_MAX 64
 #define CALL_OPEN 1
 
 static LIST_HEAD(, upstream) upstreams; /* those that have not ended */
@@ -14,8 +15,7 @@ void upstream_unref(struct upstream *upstream)
 {
     if (!upstream || --upstream->references)
         return;
-    cJSON_Delete(upstream->secrets_used);
-    cJSON_Delete(upstream->tokens_used);
+    cJSON_Delete(upstream->hidden);
     cJSON_Delete(upstream->watched);
     buf_free(&upstream->capabilities);
     free(upstream);
@@ -35,7 +35,7 @@ void upstream_end(struct upstream *upstream, int code, const char *why)
 
     if (upstream->ended)
         return;
-    upstream->ended = error_set(&upstream->why, code, "%s", why);
+    upstream->ended = true;
     LIST_REMOVE(upstream, entry);
     wire_format_error(&news, code, why);
     wire_post(upstream->controller, "ended", buf_slice(&news), false);
@@ -51,44 +51,18 @@ void upstream_renew(struct upstream *upstream)
     fiber_wake(&upstream->changed);
 }
 
-static int establish(struct upstream *upstream, struct error *err)
-{
-    const struct transport *transport = upstream->transport;
-    SCOPED_TIMEOUT(START_TIMEOUT_MS);
-
-    upstream->handshakes++;
-    int r = transport->open(upstream, err) ?: upstream_probe(upstream, err);
-    if (r == -ECONNRESET && !transport->carries_each_call) {
-        transport->close(upstream);
-        r = transport->open(upstream, err);
-    }
-    if (r == 0 && !upstream->modern)
-        r = upstream_initialize(upstream, err);
-    if (r == 0 && transport->established)
-        transport->established(upstream);
-    return r;
-}
-
-static void report_ready(struct upstream *upstream)
-{
-    AUTO_FREE char *news =
-        xasprintf("{\"modern\":%s%s%s}", upstream->modern ? "true" : "false",
-                  upstream_capability(upstream, "resources").len ? ",\"resources\":true" : "",
-                  upstream_capability(upstream, "logging").len ? ",\"logging\":true" : "");
-
-    upstream->ready = true;
-    fiber_wake(&upstream->changed);
-    wire_post(upstream->controller, "ready", slice_of(news), false);
-}
-
-void upstream_run(struct upstream *upstream)
+static void live(struct upstream *upstream)
 {
     struct error err;
     int r = 0;
 
-    while (fiber_status() == 0 && (r = establish(upstream, &err)) == 0) {
-        report_ready(upstream);
-        upstream_listen(upstream);
+    while (fiber_status() == 0 && (r = upstream_establish(upstream, &err)) == 0) {
+        bool has_resources = upstream_capability(upstream, "resources").len;
+
+        upstream->ready = true;
+        fiber_wake(&upstream->changed);
+        wire_post(upstream->controller, "ready",
+                  slice_of(has_resources ? "{\"resources\":true}" : "{}"), false);
         while (upstream->ready && fiber_wait(&upstream->changed) == 0)
             continue;
     }
@@ -97,30 +71,27 @@ void upstream_run(struct upstream *upstream)
         upstream_end(upstream, r, err.message);
     }
     upstream_end(upstream, ECANCELED, "the gateway's process was stopped; try again");
-
-    SCOPED_SHIELD();
-    fiber_group_stop(&upstream->listening);
-    upstream->transport->close(upstream);
 }
 
-struct upstream *upstream_new(struct slice request, struct outbox *controller)
+void upstream_run(struct slice request, struct outbox *controller)
 {
-    struct upstream *upstream = NEW(struct upstream);
-    struct slice transport = json_member(request, "transport");
+    AUTO(upstream_unref) struct upstream *upstream = NEW(struct upstream);
+    bool remote = slice_is(json_member(request, "remote"), "true");
 
     json_copy_string(json_member(request, "lease"), upstream->lease, sizeof(upstream->lease));
     json_copy_string(json_member(request, "name"), upstream->name, sizeof(upstream->name));
     upstream->controller = controller;
-    upstream->secrets_used = cJSON_CreateObject();
-    upstream->tokens_used = cJSON_CreateObject();
-    upstream->watched = cJSON_CreateObject();
-    upstream->transport = json_string_is(transport, "http")        ? &transport_http
-                          : json_string_is(transport, "container") ? &transport_container
-                                                                   : &transport_process;
+    upstream->hidden = cJSON_CreateObject();
+    upstream->watched = cJSON_CreateArray();
+    upstream->transport = remote ? &transport_http : &transport_lines;
     upstream->life = fiber_self();
     upstream->references = 1;
     LIST_INSERT_HEAD(&upstreams, upstream, entry);
-    return upstream;
+    live(upstream);
+
+    SCOPED_SHIELD();
+    fiber_group_stop(&upstream->listening);
+    upstream->transport->close(upstream);
 }
 
 struct upstream *upstream_find(struct slice lease)
@@ -136,14 +107,29 @@ struct upstream *upstream_find(struct slice lease)
     return upstream;
 }
 
-bool upstream_mirrors(const struct upstream *upstream)
+int upstream_fill(struct upstream *upstream, cJSON *request, cJSON **filled,
+                  struct stream **container, struct error *err)
 {
-    return upstream->modern && upstream->transport == &transport_http;
-}
+    AUTO_JSON cJSON *whole = JSON_SET(request, {"lease", json_string(upstream->lease)});
+    const cJSON *each;
 
-struct slice upstream_capability(const struct upstream *upstream, const char *name)
-{
-    return json_member(buf_slice(&upstream->capabilities), name);
+    int r = wire_ask(WIRE_FD, "fill", whole, filled, container, err);
+    if (r < 0)
+        return r;
+    fetch_take_variables(json_get(*filled, "variables"));
+
+    /* Tokens rotate without end, so those in use go last, and the longest unused are dropped. */
+    const cJSON *in_use = json_get(*filled, "hidden");
+    cJSON_ArrayForEach(each, in_use) {
+        AUTO_BUF struct buf escaped = {0};
+
+        json_escape(&escaped, slice_of(each->valuestring));
+        cJSON_DeleteItemFromObjectCaseSensitive(upstream->hidden, each->valuestring);
+        json_set_text(upstream->hidden, each->valuestring, buf_slice(&escaped));
+    }
+    while (cJSON_GetArraySize(upstream->hidden) > cJSON_GetArraySize(in_use) + REPLACED_SECRETS_MAX)
+        cJSON_DeleteItemFromArray(upstream->hidden, 0);
+    return 0;
 }
 
 void upstream_tell(struct upstream *upstream, const char *members, ...)
@@ -199,7 +185,8 @@ static void give_up(struct upstream *upstream, struct upstream_call *call)
 {
     if (call->carrier)
         fiber_cancel(call->carrier);
-    if (upstream->ready && !(upstream->modern && upstream->transport->carries_each_call))
+    /* Over HTTP, hanging up is how a modern call is cancelled. */
+    if (upstream->ready && !(upstream->modern && upstream->transport == &transport_http))
         upstream_tell(upstream,
                       "\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":%lld}",
                       (long long)call->id);
@@ -214,7 +201,7 @@ int upstream_call(struct upstream *upstream, struct upstream_call *call, struct 
         if (fiber_wait(&upstream->changed) < 0)
             return error_sys(err, fiber_status(), "it is still starting");
     if (upstream->ended)
-        return error_set(err, EIDRM, "%s", upstream->why.message);
+        return error_set(err, EIDRM, "it has ended");
     if (upstream->call_count >= CALLS_MAX)
         return error_set(err, EBUSY, "it has %d calls in flight; let some finish", CALLS_MAX);
 
@@ -248,12 +235,6 @@ int upstream_ask(struct upstream *upstream, struct upstream_call *call, struct e
     json_unquote(&words, json_member(call->error, "message"));
     return error_set(err, EREMOTE, "it refused %s: %.*s", call->method,
                      SLICE_ARG(buf_slice(&words)));
-}
-
-void upstream_call_release(struct upstream_call *call)
-{
-    buf_free(&call->reply);
-    call->result = call->error = SLICE_NONE;
 }
 
 struct upstream_call *upstream_find_call(struct upstream *upstream, int64_t id)

@@ -9,11 +9,11 @@
 
 #define UPSTREAM_VERSION_MAX 32
 
-/* The caller fills in the first part, and releases it afterwards. */
+/* The caller fills in the first part, and frees the reply afterwards. */
 struct upstream_call {
     const char *method;
     struct slice params;
-    struct slice headers;       /* for HTTP: the arguments that are mirrored there */
+    struct slice schema;        /* a tool's, whose arguments may have to be repeated in headers */
     struct mcp_request *client; /* who gets its progress, log and questions; may be NULL */
 
     struct buf reply;
@@ -22,32 +22,31 @@ struct upstream_call {
     int64_t id;
     int outcome; /* positive while it is open */
     struct error *err;
-    struct fiber *carrier; /* the transport's, if the call has one to itself */
+    struct fiber *carrier; /* the transport's, if the call has one to itself and is open */
     struct waitq settled;
     LIST_ENTRY(upstream_call) entry;
 };
 
-void upstream_call_release(struct upstream_call *call);
+static inline void upstream_call_release(struct upstream_call *call)
+{
+    buf_free(&call->reply);
+}
 #define AUTO_UPSTREAM_CALL CLEANUP(upstream_call_release)
 
 struct upstream {
     char lease[MCP_NAME_MAX], name[MCP_NAME_MAX];
     struct outbox *controller; /* for "pid", "ready", "notice" and "ended" */
-
-    bool ready;
+    bool ready, ended;
     unsigned handshakes;
     struct waitq changed;
-    int ended; /* 0, or the errno that goes with `why` */
-    struct error why;
 
     bool modern;
     char version[UPSTREAM_VERSION_MAX]; /* empty until one is agreed or is being tried */
     struct buf capabilities;
 
-    /* For the transport and the modules that make up the upstream. */
     const struct transport *transport;
     void *connection;
-    cJSON *secrets_used, *tokens_used;
+    cJSON *hidden;  /* the credentials that it has been given, each with its spelling in JSON */
     cJSON *watched; /* the resources whose updates are wanted */
     struct fiber_group listening;
     unsigned open_questions;
@@ -59,17 +58,16 @@ struct upstream {
     LIST_ENTRY(upstream) entry;
 };
 
-/* Both give a reference. `request` is {lease, name, transport}. One that has ended is not found. */
-struct upstream *upstream_new(struct slice request, struct outbox *controller);
+/*
+ * Connects to {lease, name, remote}. Returns once the upstream has ended or the fiber is cancelled,
+ * and no process is left.
+ */
+void upstream_run(struct slice request, struct outbox *controller);
+
+/* Gives a reference. One that has ended is not found. */
 struct upstream *upstream_find(struct slice lease);
-
-/* Connects, and returns once it has ended or the fiber is cancelled, and no process is left. */
-void upstream_run(struct upstream *upstream);
-
-/* Fails its calls with these words and begins to close it. Does not wait. */
-void upstream_end(struct upstream *upstream, int code, const char *why);
-
 void upstream_unref(struct upstream *upstream);
+DEFINE_AUTO(struct upstream *, upstream_unref)
 
 /*
  * Succeeds if the server replied, even with an error. A call that is given up is cancelled at the
@@ -81,14 +79,15 @@ int upstream_call(struct upstream *upstream, struct upstream_call *call, struct 
 /* The same, but an error in the reply fails too, with -EREMOTE. */
 int upstream_ask(struct upstream *upstream, struct upstream_call *call, struct error *err);
 
-/* Whether arguments are repeated in headers: see mirror.h. */
-bool upstream_mirrors(const struct upstream *upstream);
+/* As upstream_call, for a client. What the server's version does in another way gets no reply. */
+int upstream_relay(struct upstream *upstream, struct upstream_call *call, struct error *err);
 
-/* A capability's value, or SLICE_NONE. */
-struct slice upstream_capability(const struct upstream *upstream, const char *name);
-
-/* Asks for a resource's updates, or stops asking, in the way of the server's protocol version. */
-int upstream_watch(struct upstream *upstream, const char *uri, bool wanted, struct error *err);
+/*
+ * Reads every page of a list, and makes its tools fit to be listed. Sends each item as an "entry",
+ * {omitted, unusable, definition}, and then {cut} if the server has more.
+ */
+int upstream_list(struct upstream *upstream, const char *method, struct stream *controller,
+                  struct error *err);
 
 /* Passes on a client's response, if it is to a question that this server asked. */
 void upstream_pass_answer(struct upstream *upstream, struct slice response);

@@ -1,4 +1,5 @@
 /* What a server sends: replies, notifications, and a legacy server's own questions. */
+#include "controller/base/mask.h"
 #include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
 
@@ -65,22 +66,20 @@ static void pass_question(struct upstream *upstream, struct mcp_request *client,
 
 void upstream_pass_answer(struct upstream *upstream, struct slice response)
 {
-    AUTO_BUF struct buf wrapped = {0}, message = {0};
     AUTO_FREE char *prefix = question_prefix(upstream);
+    AUTO_BUF struct buf wrapped = {0};
 
     json_unquote(&wrapped, json_member(response, "id"));
     struct slice id = buf_slice(&wrapped);
-    if (!upstream->open_questions || upstream->ended || !slice_eat(&id, prefix) || !mcp_is_id(id))
+    if (!upstream->open_questions || !slice_eat(&id, prefix) || !mcp_is_id(id))
         return;
 
     /* Only these members go on: with a `method`, a response would be a request in disguise. */
     const char *key = json_member(response, "result").len ? "result" : "error";
-    buf_puts(&message, "{\"jsonrpc\":\"2.0\"");
-    rewrite_add(&message, "id", id);
-    rewrite_add(&message, key, json_member(response, key));
+    struct slice value = json_member(response, key);
     upstream->open_questions--;
-    if (buf_putc(&message, '}') == 0)
-        upstream->transport->send(upstream, buf_slice(&message), NULL);
+    upstream_tell(upstream, "\"id\":%.*s,\"%s\":%.*s", (int)id.len, id.data, key, (int)value.len,
+                  value.data);
 }
 
 static void take_question(struct upstream *upstream, const char *method, struct slice message,
@@ -126,6 +125,22 @@ static void take_notification(struct upstream *upstream, const char *method, str
             mcp_notify(client, method, params);
     } else if (!upstream->ended) {
         wire_post(upstream->controller, "notice", message, true);
+    }
+}
+
+void upstream_mask(const struct upstream *upstream, struct buf *text)
+{
+    const cJSON *secret;
+
+    cJSON_ArrayForEach(secret, upstream->hidden) {
+        AUTO_BUF struct buf twice = {0};
+
+        mask_overwrite(text, secret->valuestring); /* as JSON spells it */
+        if (streq(secret->valuestring, secret->string))
+            continue;
+        json_escape(&twice, slice_of(secret->valuestring)); /* a tool's text is often JSON too */
+        mask_overwrite(text, buf_string(&twice));
+        mask_overwrite(text, secret->string);
     }
 }
 

@@ -1,9 +1,11 @@
 /* What differs between protocol versions: the handshake, and how to hear of changes. */
+#include "controller/features/gateway/listing.h"
 #include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
 #include "lib/base/version.h"
 
-#define PROBE_TIMEOUT_MS 5000 /* some legacy servers ignore what they do not know */
+#define START_TIMEOUT_MS (5 * 60 * 1000) /* it may be pulling an image or installing itself */
+#define PROBE_TIMEOUT_MS 5000            /* some legacy servers ignore what they do not know */
 #define HTTP_PROBE_TIMEOUT_MS 30000
 #define WATCHED_MAX 256
 #define LISTEN_PAUSE_MIN_MS 1000
@@ -22,11 +24,16 @@ static void note_capabilities(struct upstream *upstream, struct slice result)
     buf_append(&upstream->capabilities, json_member(result, "capabilities"));
 }
 
+struct slice upstream_capability(const struct upstream *upstream, const char *name)
+{
+    return json_member(buf_slice(&upstream->capabilities), name);
+}
+
 /* -EAGAIN if the answer says nothing of the version. */
 static int discover(struct upstream *upstream, struct error *err)
 {
     AUTO_UPSTREAM_CALL struct upstream_call call = {.method = "server/discover"};
-    SCOPED_TIMEOUT(upstream->transport->carries_each_call ? HTTP_PROBE_TIMEOUT_MS
+    SCOPED_TIMEOUT(upstream->transport == &transport_http ? HTTP_PROBE_TIMEOUT_MS
                                                           : PROBE_TIMEOUT_MS);
 
     set_modern(upstream, true);
@@ -41,7 +48,7 @@ static int discover(struct upstream *upstream, struct error *err)
     return r == -ETIMEDOUT || r == -EPROTO ? 0 : r;
 }
 
-int upstream_probe(struct upstream *upstream, struct error *err)
+static int probe(struct upstream *upstream, struct error *err)
 {
     int r = discover(upstream, err);
 
@@ -50,7 +57,7 @@ int upstream_probe(struct upstream *upstream, struct error *err)
     return r == -EAGAIN ? 0 : r;
 }
 
-int upstream_initialize(struct upstream *upstream, struct error *err)
+static int initialize(struct upstream *upstream, struct error *err)
 {
     AUTO_UPSTREAM_CALL struct upstream_call call = {
         .method = "initialize",
@@ -58,11 +65,10 @@ int upstream_initialize(struct upstream *upstream, struct error *err)
             slice_of("{\"protocolVersion\":\"" MCP_LEGACY_VERSION "\","
                      "\"capabilities\":{\"elicitation\":{\"form\":{}},\"sampling\":{}},"
                      "\"clientInfo\":{\"name\":\"berth\",\"version\":\"" BERTH_VERSION "\"}}")};
-    struct error ignored;
 
     int r = upstream_ask(upstream, &call, err);
     /* A server that knows only the modern version may have been too slow to start for the probe. */
-    if (r == -EREMOTE && discover(upstream, &ignored) == 0 && upstream->modern)
+    if (r == -EREMOTE && discover(upstream, IGNORE_ERROR) == 0 && upstream->modern)
         return 0;
     if (r < 0)
         return r;
@@ -80,21 +86,15 @@ int upstream_initialize(struct upstream *upstream, struct error *err)
 /* False if there is nothing to listen for. */
 static bool format_filter(struct buf *out, const struct upstream *upstream)
 {
-    static const char *const lists[][2] = {{"tools", "toolsListChanged"},
-                                           {"prompts", "promptsListChanged"},
-                                           {"resources", "resourcesListChanged"}};
     AUTO_JSON cJSON *params = cJSON_CreateObject();
     cJSON *filter = cJSON_AddObjectToObject(params, "notifications");
-    const cJSON *uri;
 
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-        if (slice_is(json_member(upstream_capability(upstream, lists[i][0]), "listChanged"),
+    for (const struct listing_form *form = listing_forms; form->filter; form++)
+        if (slice_is(json_member(upstream_capability(upstream, form->capability), "listChanged"),
                      "true"))
-            json_set_bool(filter, lists[i][1], true);
-    cJSON *uris =
-        upstream->watched->child ? cJSON_AddArrayToObject(filter, "resourceSubscriptions") : NULL;
-    cJSON_ArrayForEach(uri, upstream->watched)
-        json_append_string(uris, uri->string);
+            json_set_bool(filter, form->filter, true);
+    if (upstream->watched->child)
+        json_set(filter, "resourceSubscriptions", cJSON_Duplicate(upstream->watched, true));
     json_print(out, params);
     return filter->child;
 }
@@ -116,32 +116,65 @@ static void keep_listening(void *argument)
     }
 }
 
-void upstream_listen(struct upstream *upstream)
+/* Asks a modern server to be told of changes. */
+static void listen_afresh(struct upstream *upstream)
 {
     fiber_group_cancel(&upstream->listening);
     if (upstream->modern && !upstream->ended)
         fiber_start(&upstream->listening, keep_listening, upstream);
 }
 
-int upstream_watch(struct upstream *upstream, const char *uri, bool wanted, struct error *err)
+int upstream_establish(struct upstream *upstream, struct error *err)
 {
-    if (!upstream->modern) {
-        AUTO_BUF struct buf params = {0};
+    const struct transport *transport = upstream->transport;
+    SCOPED_TIMEOUT(START_TIMEOUT_MS);
 
-        rewrite_set_string(&params, SLICE_NONE, "uri", uri);
-        AUTO_UPSTREAM_CALL struct upstream_call call = {.method = wanted ? "resources/subscribe"
-                                                                         : "resources/unsubscribe",
-                                                        .params = buf_slice(&params)};
-        return upstream_ask(upstream, &call, err);
+    upstream->handshakes++;
+    int r = transport->open(upstream, err) ?: probe(upstream, err);
+    if (r == -ECONNRESET && transport == &transport_lines) { /* the server died of the probe */
+        transport->close(upstream);
+        r = transport->open(upstream, err);
     }
-    if (wanted == !!json_get(upstream->watched, uri))
+    if (r == 0 && !upstream->modern)
+        r = initialize(upstream, err);
+    if (r == 0 && transport->established)
+        transport->established(upstream);
+    if (r == 0)
+        listen_afresh(upstream);
+    return r;
+}
+
+static int watch(struct upstream *upstream, struct slice params, bool wanted, struct error *err)
+{
+    AUTO_BUF struct buf uri = {0};
+    cJSON *known;
+
+    json_unquote(&uri, json_member(params, "uri"));
+    cJSON_ArrayForEach(known, upstream->watched)
+        if (slice_is(buf_slice(&uri), known->valuestring))
+            break;
+    if (wanted == !!known)
         return 0;
-    if (wanted && cJSON_GetArraySize(upstream->watched) >= WATCHED_MAX)
-        return error_set(err, ENOBUFS, "at most %d resources can be watched", WATCHED_MAX);
-    if (wanted)
-        json_set_bool(upstream->watched, uri, true);
+    if (known)
+        cJSON_Delete(cJSON_DetachItemViaPointer(upstream->watched, known));
+    else if (cJSON_GetArraySize(upstream->watched) < WATCHED_MAX)
+        json_append_string(upstream->watched, buf_string(&uri));
     else
-        cJSON_DeleteItemFromObjectCaseSensitive(upstream->watched, uri);
-    upstream_listen(upstream);
+        return error_set(err, ENOBUFS, "at most %d resources can be watched", WATCHED_MAX);
+    listen_afresh(upstream);
     return 0;
+}
+
+int upstream_relay(struct upstream *upstream, struct upstream_call *call, struct error *err)
+{
+    bool subscribes = streq(call->method, "resources/subscribe");
+
+    /* During a handshake the version is in doubt. */
+    if (upstream->ready && upstream->modern &&
+        (subscribes || streq(call->method, "resources/unsubscribe")))
+        return watch(upstream, call->params, subscribes, err);
+    if (streq(call->method, "logging/setLevel") &&
+        (upstream->modern || !upstream_capability(upstream, "logging").len))
+        return 0;
+    return upstream_call(upstream, call, err);
 }
