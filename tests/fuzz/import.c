@@ -1,6 +1,5 @@
 /* A server in an MCP client's file, on its way to a spec; or, if it is not JSON, one argument. */
-#include "controller/features/gateway/cli/mcp.h"
-#include "controller/features/gateway/cli/mcp_variables.h"
+#include "controller/features/gateway/cli/mcp_entry.h"
 #include "controller/features/gateway/spec.h"
 #include "controller/features/gateway/values.h"
 #include "lib/base/utf8.h"
@@ -44,15 +43,15 @@ static void check_text(struct slice text)
     ensure(cJSON_GetArraySize(unset) == cJSON_GetArraySize(draft.values));
 }
 
-static void check_entry(const cJSON *entry, const char *client)
+static void check_entry(const cJSON *entry, const struct mcp_client *client)
 {
     AUTO_DRAFT struct mcp_draft draft = mcp_draft_new();
     AUTO_JSON cJSON *notes = cJSON_CreateObject();
-    struct mcp_variables variables = {mcp_client_named(client), "/project", .values = draft.values,
-                                      .notes = notes};
     struct error err;
+    struct mcp_entry reading = {client, &draft, "/nonexistent", .notes = notes, .err = &err};
 
-    if (mcp_read_entry(entry, "/nonexistent", &variables, draft.spec, &err) < 0)
+    draft.folder = "/project";
+    if (mcp_entry_read(&reading, entry) < 0)
         return;
     check_extraction(draft.spec, draft.values);
     spec_check("name", draft.spec, &err);
@@ -69,6 +68,6 @@ void fuzz(struct slice input)
     check_text(input);
     if (json_parse(input, &entry, &err) < 0)
         return;
-    check_entry(entry, "other");
-    check_entry(entry, "gemini");
+    check_entry(entry, &(struct mcp_client){"editor", .braces = true, .editor = true});
+    check_entry(entry, &(struct mcp_client){"shell", .bare = true, .braces = true});
 }

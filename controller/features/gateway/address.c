@@ -52,30 +52,24 @@ static const struct range *find_range(int family, const uint8_t *bytes)
     }
 }
 
-static const char *classify(int family, const void *address)
-{
-    const uint8_t *bytes = address;
-    const struct range *range = find_range(family, bytes);
-
-    return range->ipv4_at ? find_range(AF_INET, bytes + range->ipv4_at)->kind : range->kind;
-}
-
-const char *address_kind(const struct sockaddr *address)
-{
-    const struct sockaddr_in *v4 = (const void *)address;
-    const struct sockaddr_in6 *v6 = (const void *)address;
-
-    if (address->sa_family == AF_INET)
-        return classify(AF_INET, &v4->sin_addr);
-    return address->sa_family == AF_INET6 ? classify(AF_INET6, &v6->sin6_addr) : "reserved";
-}
-
 const char *address_kind_of_text(const char *literal)
 {
     int family = strchr(literal, ':') ? AF_INET6 : AF_INET;
     uint8_t bytes[IPV6_BYTES] = {0};
 
-    return inet_pton(family, literal, bytes) == 1 ? classify(family, bytes) : "reserved";
+    if (inet_pton(family, literal, bytes) != 1)
+        return "reserved";
+    const struct range *range = find_range(family, bytes);
+    return range->ipv4_at ? find_range(AF_INET, bytes + range->ipv4_at)->kind : range->kind;
+}
+
+const char *address_kind(const struct sockaddr *address, socklen_t len)
+{
+    char literal[NI_MAXHOST];
+
+    if (getnameinfo(address, len, literal, sizeof(literal), NULL, 0, NI_NUMERICHOST) != 0)
+        return "reserved";
+    return address_kind_of_text(literal);
 }
 
 int address_refuse(const char *host, const char *kind, struct error *err)
@@ -98,7 +92,7 @@ static int look_up(void *argument)
     if (getaddrinfo(lookup->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
         return -ENOENT;
     for (const struct addrinfo *each = found; each && !lookup->kind; each = each->ai_next)
-        lookup->kind = address_kind(each->ai_addr);
+        lookup->kind = address_kind(each->ai_addr, each->ai_addrlen);
     freeaddrinfo(found);
     return 0;
 }

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 /* NULL for a public address; else "loopback", "private", "link-local", "metadata" or "reserved". */
-const char *address_kind(const struct sockaddr *address);
+const char *address_kind(const struct sockaddr *address, socklen_t len);
 
 /* The same for an IPv4 or IPv6 literal. Any other text counts as reserved. */
 const char *address_kind_of_text(const char *literal);

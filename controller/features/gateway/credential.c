@@ -35,12 +35,12 @@ static bool matches(const char *patterns, struct slice word)
            settings_list_has(patterns, text);
 }
 
-/* The start of `text`, for as long as it has only those characters, or has none of them. */
-static struct slice head_while(struct slice text, const char *characters, bool among)
+/* The start of `text`, up to a NUL or one of those characters. */
+static struct slice head_until(struct slice text, const char *characters)
 {
     size_t len = 0;
 
-    while (len < text.len && text.data[len] && !!strchr(characters, text.data[len]) == among)
+    while (len < text.len && !strchr(characters, text.data[len]))
         len++;
     return slice_head(text, len);
 }
@@ -98,13 +98,13 @@ bool credential_is_likely(struct slice name, struct slice value)
 {
     struct slice last = take_last_word(&name);
     bool hinted = matches(CREDENTIAL_WORDS, last);
-    struct credential found;
+    struct credential found = {0};
 
     while (name.len && !hinted && !matches(DESCRIBING_WORDS, last))
         hinted = matches(CREDENTIAL_WORDS, take_last_word(&name));
     if (hinted)
         return !is_harmless(value);
-    if (!credential_find(value, 0, &found))
+    if (!credential_next(value, &found))
         return false;
     /* An id is random too, and an assistant needs to see it. */
     return !slice_is_any_case(last, "id") || found.value.len < value.len;
@@ -112,7 +112,7 @@ bool credential_is_likely(struct slice name, struct slice value)
 
 struct slice credential_skip_scheme(struct slice value)
 {
-    struct slice scheme = head_while(value, " ", false);
+    struct slice scheme = head_until(value, " ");
 
     return scheme.len < value.len && matches(SCHEMES, scheme) ? slice_skip(value, scheme.len + 1)
                                                               : value;
@@ -121,14 +121,14 @@ struct slice credential_skip_scheme(struct slice value)
 /* `rest` follows "://". People paste passwords with a slash in them, which is not a port's end. */
 static struct slice find_password(struct slice rest)
 {
-    struct slice url = head_while(slice_head(rest, USERINFO_MAX), WORD_END, false);
-    struct slice user = head_while(url, ":/?#[", false), after = slice_skip(url, user.len);
+    struct slice url = head_until(slice_head(rest, USERINFO_MAX), WORD_END);
+    struct slice user = head_until(url, ":/?#["), after = slice_skip(url, user.len);
 
     if (!slice_eat(&after, ":"))
         return SLICE_NONE;
-    struct slice authority = head_while(after, "/?#", false);
+    struct slice authority = head_until(after, "/?#");
     const char *at = memrchr(authority.data, '@', authority.len);
-    if (!at && head_while(authority, "0123456789", true).len < authority.len)
+    if (!at && slice_span(authority, "0123456789") < authority.len)
         at = memrchr(after.data, '@', after.len);
     return slice_head(after, at ? (size_t)(at - after.data) : 0);
 }
@@ -136,14 +136,14 @@ static struct slice find_password(struct slice rest)
 /* `rest` follows the colon in Go's user:password@tcp(host), or in Oracle's thin:user/password@. */
 static struct slice find_driver_password(struct slice before, struct slice rest)
 {
-    struct slice dsn = head_while(slice_head(rest, USERINFO_MAX), WORD_END, false);
+    struct slice dsn = head_until(slice_head(rest, USERINFO_MAX), WORD_END);
     const char *at = memrchr(dsn.data, '@', dsn.len);
 
     if (!at)
         return SLICE_NONE;
     struct slice login = slice_head(dsn, (size_t)(at - dsn.data));
     if (slice_ends_with(before, "jdbc:oracle:thin"))
-        return slice_skip(login, MIN(head_while(login, "/", false).len + 1, login.len));
+        return slice_skip(login, MIN(head_until(login, "/").len + 1, login.len));
     return matches("@tcp(*,@unix(*", slice_skip(dsn, login.len)) ? login : SLICE_NONE;
 }
 
@@ -167,7 +167,7 @@ static struct slice find_assigned(struct slice before, struct slice name, struct
         !((is_first || is_json) && !slice_starts_with(rest, "://") && slice_eat(&rest, ":")) &&
         !(is_option && !slice_starts_with(rest, " -") && slice_eat(&rest, " ")))
         return SLICE_NONE;
-    rest = slice_skip(rest, head_while(rest, " ", true).len);
+    rest = slice_skip(rest, slice_span(rest, " "));
 
     const char *quote = slice_eat(&rest, "\"") ? "\"" : slice_eat(&rest, "'") ? "'" : NULL;
     if (!quote && slice_eat(&rest, ESCAPED_QUOTE))
@@ -175,7 +175,7 @@ static struct slice find_assigned(struct slice before, struct slice name, struct
     rest = credential_skip_scheme(rest);
     if (!quote && is_first && (is_option || !memchr(rest.data, ' ', rest.len)))
         return rest;
-    return head_while(rest, quote ?: ends, false);
+    return head_until(rest, quote ?: ends);
 }
 
 static bool find_at_word(struct slice text, size_t at, struct slice word, struct credential *found)
@@ -194,13 +194,17 @@ static bool find_at_word(struct slice text, size_t at, struct slice word, struct
            !slice_ends_with(before, "sha256:");
 }
 
-bool credential_find(struct slice text, size_t from, struct credential *found)
+bool credential_next(struct slice text, struct credential *found)
 {
+    size_t from =
+        found->value.data ? (size_t)(found->value.data - text.data) + found->value.len : 0;
+
     for (size_t at = from; at < text.len;) {
-        struct slice rest = slice_skip(text, at), word = head_while(rest, WORD_CHARACTERS, true);
+        struct slice rest = slice_skip(text, at),
+                     word = slice_head(rest, slice_span(rest, WORD_CHARACTERS));
 
         if (slice_eat(&rest, "${")) {
-            at += strlen("${") + head_while(rest, WORD_CHARACTERS, true).len;
+            at += strlen("${") + slice_span(rest, WORD_CHARACTERS);
             continue;
         }
         if (slice_eat(&rest, ":")) {

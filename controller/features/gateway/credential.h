@@ -18,10 +18,11 @@ bool credential_is_named(struct slice name, struct slice value);
 bool credential_is_likely(struct slice name, struct slice value);
 
 /*
- * Finds the first at or after the offset `from`: the password of a URL, the value in NAME=VALUE,
- * "NAME: VALUE" or "--NAME VALUE", or a word that looks random. It never cuts a ${placeholder}.
+ * Finds the next after `found`, which is zeroed at first: the password of a URL, the value in
+ * NAME=VALUE, "NAME: VALUE" or "--NAME VALUE", or a word that looks random. It never cuts a
+ * ${placeholder}.
  */
-bool credential_find(struct slice text, size_t from, struct credential *found);
+bool credential_next(struct slice text, struct credential *found);
 
 /* `value` without a leading "Bearer " or the like. */
 struct slice credential_skip_scheme(struct slice value);

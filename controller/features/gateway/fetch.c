@@ -67,7 +67,7 @@ static curl_socket_t open_socket(void *argument, UNUSED curlsocktype purpose,
                                  struct curl_sockaddr *address)
 {
     struct route *route = argument;
-    const char *kind = address_kind(&address->addr);
+    const char *kind = address_kind(&address->addr, address->addrlen);
 
     if (!kind)
         return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);

@@ -35,12 +35,9 @@ static void hide(cJSON *hidden, const char *value)
 /* A server may repeat only the password of a URL that it was given. */
 static void hide_credential(cJSON *hidden, const char *value)
 {
-    struct credential found;
-
     mask_add_secret(value);
     hide(hidden, credential_skip_scheme(slice_of(value)).data);
-    for (size_t from = 0; credential_find(slice_of(value), from, &found);
-         from = (size_t)(found.value.data - value) + found.value.len) {
+    for (struct credential found = {0}; credential_next(slice_of(value), &found);) {
         AUTO_FREE char *part = slice_to_string(found.value);
 
         hide(hidden, part);

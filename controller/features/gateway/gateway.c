@@ -43,10 +43,7 @@ static const struct setting gateway_table[] = {
 
 const struct feature gateway_feature = {
     .name = "gateway",
-    .tools = TOOLS(&gateway_find_tool, &gateway_add_tool, &gateway_config_set_tool,
-                   &gateway_tools_tool, &gateway_exec_tool, &gateway_set_tool, &gateway_list_tool,
-                   &gateway_load_tool, &gateway_unload_tool, &gateway_remove_tool,
-                   &gateway_deauthorize_tool, &gateway_secrets_tool, &gateway_remove_secret_tool),
+    .tools = gateway_tools,
     .verbs = CLI_VERBS(&mcp_verb, &secret_verb, &gateway_process_verb),
     .settings = gateway_table,
     .owner_methods = METHODS({"berth/register", gateway_handle_credentials, 0},
@@ -61,8 +58,8 @@ const struct feature gateway_feature = {
         "CREATE TABLE mcp_static (workspace_id TEXT PRIMARY KEY, servers TEXT NOT NULL);"
         "INSERT INTO mcp_static SELECT id, static_mcp FROM workspaces WHERE static_mcp NOT NULL;"
         "ALTER TABLE workspaces DROP COLUMN static_mcp"),
-    .part_size = sizeof(char *),
-    .free_part = free_pointer,
+    .part_size = sizeof(struct gateway_part),
+    .free_part = free_pointer, /* its first member */
     .start = start,
     .stop = stop,
     .create_params = PARAMS(

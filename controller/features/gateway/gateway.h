@@ -11,7 +11,14 @@ extern struct gateway_settings {
     bool prefix_names;
 } gateway_settings;
 
+struct gateway_part {
+    char *static_servers;  /* its only ones, with commas, or "none"; NULL if its assistant attaches
+                              them */
+    struct caller *caller; /* while its workstation has connections */
+};
+
 extern const struct feature gateway_feature;
+#define GATEWAY_PART(workspace) ((struct gateway_part *)workspace_part(workspace, &gateway_feature))
 extern const struct cli_verb gateway_process_verb;
 
 /* tools.c, for assistants and workstations. */
@@ -25,11 +32,8 @@ const struct tool *gateway_tool_named(const char *name);
 /* For an assistant's mcp-exec: rewrites request->result, if it has pictures. */
 void pictures_fit(struct workspace *workspace, struct mcp_request *request);
 
-/* owner.c and owner_credentials.c, for `berth mcp` and `berth secret`. */
-extern const struct tool gateway_set_tool, gateway_list_tool, gateway_load_tool,
-    gateway_unload_tool, gateway_remove_tool, gateway_deauthorize_tool, gateway_secrets_tool,
-    gateway_remove_secret_tool;
-#define PARAMS_WITH_NAME(...) PARAMS({"name", PARAM_STRING, .required = true}, ##__VA_ARGS__)
+/* Those, and the ones behind `berth mcp` and `berth secret`. */
+extern const struct tool *const gateway_tools[];
 
 /* Fills `entry` with what `berth mcp inspect` shows. */
 int gateway_describe_server(const char *name, cJSON *entry, struct error *err);
@@ -44,8 +48,7 @@ int inside_handle(struct mcp_request *request, struct error *err);
 extern const struct mcp_server endpoint_server;
 #define ENDPOINT_LISTEN_METHOD "berth/notices" /* what a legacy client's GET stands for */
 
-/* The names of its only servers, with commas, or "none"; NULL if its assistant attaches them. */
-const char *mode_static_servers(const struct workspace *workspace);
+/* mode.c: the hooks by which a workspace has only the servers that it was created with. */
 int mode_load(struct error *err);
 int mode_plan(cJSON *arguments, const struct workspace *existing, const struct principal *principal,
               struct error *err);

@@ -15,14 +15,6 @@
 #define LARGE_BODIES_MAX 4
 #define UNREAD_MAX (96 * MIB)
 #define SHARED_BY_ALL 2
-#define QUOTA(times)                                                                               \
-    {                                                                                              \
-        {"memory for large requests to the gateway",                                               \
-         .limit = (times) * (LARGE_BODIES_MAX * BODY_MAX)},                                        \
-        {                                                                                          \
-            "memory for the gateway's replies", .limit = (times)*UNREAD_MAX                        \
-        }                                                                                          \
-    }
 
 /* One for each workspace that has connections. */
 struct caller {
@@ -31,24 +23,33 @@ struct caller {
     struct http_group group;
     struct http_quota quota;
     size_t connections; /* a legacy request goes on after its client has hung up, and counts */
-    LIST_ENTRY(caller) entry;
 };
 
-static LIST_HEAD(, caller) callers;
-static struct http_quota common_quota = QUOTA(SHARED_BY_ALL);
+static struct http_quota common_quota;
 
-/* Takes a client's response to a question from one of the workspace's servers. */
-static bool take_answer(struct caller *caller, struct slice message)
+static struct http_quota make_quota(size_t times)
 {
-    const struct attachment *attachment;
+    return (struct http_quota){
+        {"memory for large requests to the gateway", .limit = times * LARGE_BODIES_MAX * BODY_MAX},
+        {"memory for the gateway's replies", .limit = times * UNREAD_MAX}};
+}
 
-    if (json_kind(slice_trim(message)) != JSON_OBJECT || json_member(message, "method").len ||
+/* Takes a client's response to a question, whose id begins with that of its server's lease. */
+static bool take_answer(const struct caller *caller, struct slice message)
+{
+    const struct attachment *each;
+
+    if (json_kind(message) != JSON_OBJECT || json_member(message, "method").len ||
         !(json_member(message, "result").len || json_member(message, "error").len) ||
         json_check(message, IGNORE_ERROR) < 0)
         return false;
-    ATTACHMENTS_OF(attachment, caller->principal.confined_to)
-        if (attachment->session)
-            session_pass_answer(attachment->session, message);
+    struct slice id = slice_skip(json_member(message, "id"), 1);
+    ATTACHMENTS_OF(each, caller->principal.confined_to)
+        if (each->session && each->session->ready && slice_starts_with(id, each->session->lease.id))
+            break;
+    if (each)
+        session_call(each->session, &(struct session_call){WIRE_ANSWER, .params = message},
+                     IGNORE_ERROR);
     return true;
 }
 
@@ -63,20 +64,16 @@ static void on_request(struct http_incoming *request)
         mcp_http_refuse(request, MHD_HTTP_FORBIDDEN, "this Host or Origin is not allowed");
     else if (!streq(request->path, "/mcp"))
         mcp_http_refuse(request, MHD_HTTP_NOT_FOUND, "MCP is served at /mcp");
-    else if (take_answer(caller, buf_slice(&request->body)))
+    else if (take_answer(caller, slice_trim(buf_slice(&request->body))))
         http_reply(request, MHD_HTTP_ACCEPTED, NULL, slice_of(""));
     else
         mcp_http_serve(&caller->endpoint, request);
 }
 
-static struct caller *find_or_add_caller(const char *workspace_id)
+static struct caller *new_caller(const char *workspace_id)
 {
-    struct caller *caller;
+    struct caller *caller = NEW(struct caller);
 
-    LIST_FOREACH(caller, &callers, entry)
-        if (streq(caller->principal.confined_to, workspace_id))
-            return caller;
-    caller = NEW(struct caller);
     caller->principal.via = "workstation";
     slice_copy(slice_of(workspace_id), caller->principal.confined_to,
                sizeof(caller->principal.confined_to));
@@ -84,23 +81,25 @@ static struct caller *find_or_add_caller(const char *workspace_id)
         .server = &endpoint_server,
         .context = &caller->principal,
         .on_get = "{\"jsonrpc\":\"2.0\",\"id\":\"GET\",\"method\":\"" ENDPOINT_LISTEN_METHOD "\"}"};
-    caller->quota = (struct http_quota)QUOTA(1);
+    caller->quota = make_quota(1);
+    if (!common_quota.bodies.name)
+        common_quota = make_quota(SHARED_BY_ALL);
     caller->group =
         (struct http_group){on_request, BODY_MAX, .quotas = {&caller->quota, &common_quota}};
-    LIST_INSERT_HEAD(&callers, caller, entry);
     return caller;
 }
 
 int inside_handle(struct mcp_request *request, struct error *err)
 {
-    struct workspace *workspace = request->exchange->context;
+    AUTO_WORKSPACE struct workspace *workspace = workspace_ref(request->exchange->context);
+    struct gateway_part *part = GATEWAY_PART(workspace);
     struct stream *stream;
 
     if (workspace->record.kind == KIND_SANDBOX)
         return error_set(err, EPERM, "a sandbox has no MCP servers");
     if (!workspace->link.up)
         return error_set(err, EAGAIN, "the controller is still connecting; try again");
-    struct caller *caller = find_or_add_caller(workspace->record.id);
+    struct caller *caller = part->caller = part->caller ?: new_caller(workspace->record.id);
     if (caller->connections == CONNECTIONS_MAX)
         return error_set(err, EBUSY,
                          "the gateway has %d connections or requests from this workspace",
@@ -109,9 +108,7 @@ int inside_handle(struct mcp_request *request, struct error *err)
     int r = mcp_accept(request, &stream, err);
     if (r == 0)
         http_serve_stream(&caller->group, stream, caller);
-    if (--caller->connections == 0) {
-        LIST_REMOVE(caller, entry);
-        free(caller);
-    }
+    if (--caller->connections == 0)
+        free(TAKE_PTR(part->caller));
     return r;
 }

@@ -15,16 +15,6 @@ static bool setting_names(const char *server)
     return false;
 }
 
-static char **servers_of(const struct workspace *workspace)
-{
-    return workspace_part(workspace, &gateway_feature);
-}
-
-const char *mode_static_servers(const struct workspace *workspace)
-{
-    return *servers_of(workspace);
-}
-
 int mode_load(struct error *err)
 {
     AUTO_JSON cJSON *rows = NULL;
@@ -38,7 +28,7 @@ int mode_load(struct error *err)
         const struct workspace *workspace = workspace_by_id(json_get_string(row, "workspace_id"));
 
         if (workspace)
-            record_set(servers_of(workspace), json_get_string(row, "servers"));
+            record_set(&GATEWAY_PART(workspace)->static_servers, json_get_string(row, "servers"));
     }
     return r;
 }
@@ -77,7 +67,7 @@ int mode_plan(cJSON *arguments, const struct workspace *existing, const struct p
         if (json_array_has(names, registration->name))
             buf_printf(&list, "%s%s", list.len ? "," : "", registration->name);
     const char *servers = list.len ? buf_string(&list) : "none";
-    if (existing && !streq(servers, mode_static_servers(existing)))
+    if (existing && !streq(servers, GATEWAY_PART(existing)->static_servers))
         return workspace_refuse_different(existing, "static_mcp", err);
     json_set_string(arguments, "mcp_servers", servers);
     json_set_bool(arguments, "mcp_by_owner", by_owner);
@@ -93,7 +83,7 @@ int mode_record(struct workspace *workspace, const cJSON *arguments, struct erro
 
     if (!servers || workspace->record.kind == KIND_SANDBOX)
         return 0;
-    record_set(servers_of(workspace), servers);
+    record_set(&GATEWAY_PART(workspace)->static_servers, servers);
     int r =
         database_query("INSERT OR REPLACE INTO mcp_static VALUES (:id, :servers)", row, NULL, err);
     while (r == 0 && slice_split(&rest, ',', &name)) {
@@ -115,7 +105,7 @@ void mode_describe(const struct workspace *workspace, enum view view, cJSON *sta
     if (view != VIEW_STATUS || record->kind == KIND_SANDBOX || TAILQ_EMPTY(&registrations))
         return;
     cJSON *mcp = cJSON_AddObjectToObject(status, "mcp");
-    json_set_string(mcp, "mode", mode_static_servers(workspace) ? "static" : "dynamic");
+    json_set_string(mcp, "mode", GATEWAY_PART(workspace)->static_servers ? "static" : "dynamic");
     cJSON *names = cJSON_AddArrayToObject(mcp, "attached");
     ATTACHMENTS_OF(attachment, record->id)
         if (!attachment_lacks_consent(attachment))

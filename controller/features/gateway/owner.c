@@ -106,14 +106,6 @@ static int run_list(struct call *call, struct error *err)
     return 0;
 }
 
-const struct tool gateway_list_tool = {
-    .name = "mcp_list",
-    .access = TOOL_FOR_OWNER,
-    .hints = TOOL_READ_ONLY,
-    .params = PARAMS({.name = "name", .type = PARAM_STRING}),
-    .run = run_list,
-};
-
 static int run_set(struct call *call, struct error *err)
 {
     AUTO_REGISTRATION struct registration *registration = NULL;
@@ -126,13 +118,6 @@ static int run_set(struct call *call, struct error *err)
     attachments_review(registration, false);
     return gateway_describe_server(name, call->result, err);
 }
-
-const struct tool gateway_set_tool = {
-    .name = "mcp_set",
-    .access = TOOL_FOR_OWNER,
-    .params = PARAMS_WITH_NAME({.name = "dynamic", .type = PARAM_BOOL, .required = true}),
-    .run = run_set,
-};
 
 static int find_workspace(struct call *call, struct workspace **workspace, struct error *err)
 {
@@ -156,39 +141,12 @@ static int run_load(struct call *call, struct error *err)
                ?: attachment_change(workspace->record.id, arg_string(call, "name"), &change, err);
 }
 
-const struct tool gateway_load_tool = {
-    .name = "mcp_load",
-    .access = TOOL_FOR_OWNER,
-    .params = PARAMS_WITH_NAME(PARAM_WORKSPACE_ID, {.name = "tools", .type = PARAM_STRINGS}),
-    .run = run_load,
-};
-
 static int run_unload(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
 
     return find_workspace(call, &workspace, err)
                ?: attachment_detach(workspace->record.id, arg_string(call, "name"), err);
-}
-
-const struct tool gateway_unload_tool = {
-    .name = "mcp_unload",
-    .access = TOOL_FOR_OWNER,
-    .params = PARAMS_WITH_NAME(PARAM_WORKSPACE_ID),
-    .run = run_unload,
-};
-
-/* Plain values go with their server. Credentials are harder to get again, so they stay. */
-static void remove_plain_values(const char *prefix)
-{
-    AUTO_JSON cJSON *secrets = secrets_list(prefix);
-    const cJSON *secret;
-
-    cJSON_ArrayForEach(secret, secrets)
-        if (json_get_bool(
-                secrets_find(json_get_string(secret, "name"), json_get_string(secret, "endpoint")),
-                "plain", false))
-            secrets_remove(json_get_string(secret, "name"), IGNORE_ERROR);
 }
 
 static int run_remove(struct call *call, struct error *err)
@@ -200,16 +158,68 @@ static int run_remove(struct call *call, struct error *err)
     int r = registry_hold(name, &registration, err) ?: attachments_revoke(registration, err);
     if (r < 0)
         return r;
-    remove_plain_values(prefix);
+
+    /* Plain values go with their server. Credentials are harder to get again, so they stay. */
+    secrets_remove_plain(prefix);
     r = oauth_forget(registration, err);
     json_set_bool(call->result, "remote", json_get(registration->spec, "url"));
     json_set(call->result, "secrets", secrets_list(prefix));
     return r == -ENOKEY ? 0 : r;
 }
 
-const struct tool gateway_remove_tool = {
-    .name = "mcp_remove",
-    .access = TOOL_FOR_OWNER,
-    .params = PARAMS_WITH_NAME(),
-    .run = run_remove,
+static int run_deauthorize(struct call *call, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+
+    int r = registry_hold(arg_string(call, "name"), &registration, err)
+                ?: oauth_forget(registration, err);
+    if (r == -ENOKEY)
+        return error_set(err, r, "%s has no authorization to remove", arg_string(call, "name"));
+    if (r == 0)
+        attachments_review(registration, true);
+    return r;
+}
+
+static int run_secrets(struct call *call, UNUSED struct error *err)
+{
+    call_set_result(call, secrets_list("mcp:"));
+    return 0;
+}
+
+static int run_remove_secret(struct call *call, struct error *err)
+{
+    AUTO_REGISTRATION struct registration *registration = NULL;
+    const char *name = arg_string(call, "name");
+
+    int r = registry_hold_by_secret(name, &registration, err) ?: secrets_remove(name, err);
+    if (r == 0 && registration)
+        attachments_review(registration, true);
+    return r;
+}
+
+#define OWNER_TOOL(tool_name, ...)                                                                 \
+    &(const struct tool)                                                                           \
+    {                                                                                              \
+        .name = tool_name, .access = TOOL_FOR_OWNER, __VA_ARGS__                                   \
+    }
+#define NAME_AND(...) PARAMS({"name", PARAM_STRING, .required = true}, ##__VA_ARGS__)
+
+const struct tool *const gateway_tools[] = {
+    &gateway_find_tool,
+    &gateway_add_tool,
+    &gateway_config_set_tool,
+    &gateway_tools_tool,
+    &gateway_exec_tool,
+    OWNER_TOOL("mcp_set", .run = run_set,
+               .params = NAME_AND({"dynamic", PARAM_BOOL, .required = true})),
+    OWNER_TOOL("mcp_list", .run = run_list, .hints = TOOL_READ_ONLY,
+               .params = PARAMS({"name", .type = PARAM_STRING})),
+    OWNER_TOOL("mcp_load", .run = run_load,
+               .params = NAME_AND(PARAM_WORKSPACE_ID, {"tools", .type = PARAM_STRINGS})),
+    OWNER_TOOL("mcp_unload", .run = run_unload, .params = NAME_AND(PARAM_WORKSPACE_ID)),
+    OWNER_TOOL("mcp_remove", .run = run_remove, .params = NAME_AND()),
+    OWNER_TOOL("mcp_deauthorize", .run = run_deauthorize, .params = NAME_AND()),
+    OWNER_TOOL("secret_list", .run = run_secrets, .hints = TOOL_READ_ONLY),
+    OWNER_TOOL("secret_remove", .run = run_remove_secret, .params = NAME_AND()),
+    NULL,
 };

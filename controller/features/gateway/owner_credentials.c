@@ -1,9 +1,8 @@
-/* What the owner does with credentials: registering a server, secrets, and OAuth grants. */
+/* The owner's requests that carry credentials: a new server, a secret, and an OAuth answer. */
 #include "controller/audit/audit.h"
 #include "controller/auth/principal.h"
 #include "controller/base/mask.h"
 #include "controller/features/gateway/attachment.h"
-#include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/program.h"
@@ -13,92 +12,6 @@
 #include "controller/features/gateway/values.h"
 
 #define VALUES_MAX 256
-
-static int run_deauthorize(struct call *call, struct error *err)
-{
-    AUTO_REGISTRATION struct registration *registration = NULL;
-
-    int r = registry_hold(arg_string(call, "name"), &registration, err)
-                ?: oauth_forget(registration, err);
-    if (r == -ENOKEY)
-        return error_set(err, r, "%s has no authorization to remove", arg_string(call, "name"));
-    if (r == 0)
-        attachments_review(registration, true);
-    return r;
-}
-
-const struct tool gateway_deauthorize_tool = {
-    .name = "mcp_deauthorize",
-    .access = TOOL_FOR_OWNER,
-    .params = PARAMS_WITH_NAME(),
-    .run = run_deauthorize,
-};
-
-/* A secret may be bound to a command line that has a credential written in it. */
-static cJSON *list_secrets(const char *prefix)
-{
-    cJSON *list = secrets_list(prefix), *secret;
-    struct credential found;
-
-    cJSON_ArrayForEach(secret, list) {
-        char *endpoint = cJSON_GetStringValue(json_get(secret, "endpoint"));
-
-        for (size_t from = 0; credential_find(slice_of(endpoint), from, &found);) {
-            size_t start = (size_t)(found.value.data - endpoint);
-
-            if (!slice_starts_with(found.value, "${"))
-                memset(endpoint + start, '*', found.value.len);
-            from = start + found.value.len;
-        }
-    }
-    return list;
-}
-
-static int run_secrets(struct call *call, UNUSED struct error *err)
-{
-    call_set_result(call, list_secrets("mcp:"));
-    return 0;
-}
-
-const struct tool gateway_secrets_tool = {
-    .name = "secret_list",
-    .access = TOOL_FOR_OWNER,
-    .hints = TOOL_READ_ONLY,
-    .run = run_secrets,
-};
-
-/* Gives the server that a secret's name is for, with a reference, if that is registered. */
-static int parse_secret_name(const char *name, struct registration **registration,
-                             struct error *err)
-{
-    struct slice key = slice_of(name), word;
-    char server[TEMPLATE_NAME_MAX + 1];
-
-    if (!slice_eat(&key, "mcp:") || !slice_split(&key, ':', &word) || !template_is_name(word) ||
-        !template_is_name(key))
-        return error_set(err, EINVAL, "a secret is named mcp:SERVER:KEY, as in mcp:acme:api-key");
-    slice_copy(word, server, sizeof(server));
-    registry_hold(server, registration, err);
-    return 0;
-}
-
-static int run_remove_secret(struct call *call, struct error *err)
-{
-    AUTO_REGISTRATION struct registration *registration = NULL;
-    const char *name = arg_string(call, "name");
-
-    int r = parse_secret_name(name, &registration, err) ?: secrets_remove(name, err);
-    if (r == 0 && registration)
-        attachments_review(registration, true);
-    return r;
-}
-
-const struct tool gateway_remove_secret_tool = {
-    .name = "secret_remove",
-    .access = TOOL_FOR_OWNER,
-    .params = PARAMS_WITH_NAME(),
-    .run = run_remove_secret,
-};
 
 /* Records a request without the member that is `private`, and returns `outcome`. */
 static int record_change(const struct mcp_request *request, const char *action, const char *private,
@@ -120,7 +33,7 @@ static int set_secret(struct mcp_request *request, const cJSON *params, struct e
     AUTO_REGISTRATION struct registration *registration = NULL;
     const cJSON *entry;
 
-    int r = parse_secret_name(name, &registration, err);
+    int r = registry_hold_by_secret(name, &registration, err);
     if (r < 0)
         return r;
     if (!value || !*value || strlen(value) > SECRET_VALUE_MAX)
@@ -132,7 +45,7 @@ static int set_secret(struct mcp_request *request, const cJSON *params, struct e
     if (registration)
         attachments_review(registration, true);
 
-    AUTO_JSON cJSON *list = list_secrets(name);
+    AUTO_JSON cJSON *list = secrets_list(name);
     cJSON_ArrayForEach(entry, list)
         if (streq(json_get_string(entry, "name"), name))
             json_print(&request->result, entry);

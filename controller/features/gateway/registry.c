@@ -197,3 +197,16 @@ int registry_secret_get(const struct registration *registration, const char *key
     *value = xstrdup(written);
     return 0;
 }
+
+int registry_hold_by_secret(const char *name, struct registration **registration, struct error *err)
+{
+    struct slice key = slice_of(name), word;
+    char server[TEMPLATE_NAME_MAX + 1];
+
+    if (!slice_eat(&key, "mcp:") || !slice_split(&key, ':', &word) || !template_is_name(word) ||
+        !template_is_name(key))
+        return error_set(err, EINVAL, "a secret is named mcp:SERVER:KEY, as in mcp:acme:api-key");
+    slice_copy(word, server, sizeof(server));
+    registry_hold(server, registration, err);
+    return 0;
+}

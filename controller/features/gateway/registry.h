@@ -38,6 +38,10 @@ struct fiber_lock *registry_lock(void);
 int registry_find(const char *name, struct registration **found, struct error *err);
 int registry_hold(const char *name, struct registration **held, struct error *err);
 
+/* Checks the name of a secret, and holds the server that it is for, if that is registered. */
+int registry_hold_by_secret(const char *name, struct registration **registration,
+                            struct error *err);
+
 /* `values` become its secrets: see values.h. */
 int registry_add(const char *name, const cJSON *spec, const cJSON *values, struct error *err);
 

@@ -3,6 +3,7 @@
 #include "controller/base/database.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
+#include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/gateway.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
@@ -297,18 +298,39 @@ int secrets_remove(const char *name, struct error *err)
     return r;
 }
 
+void secrets_remove_plain(const char *prefix)
+{
+    AUTO_JSON cJSON *before = cJSON_Duplicate(entries, true);
+    const cJSON *entry;
+
+    cJSON_ArrayForEach(entry, before)
+        if (skip_prefix(entry->string, prefix) &&
+            json_get_bool(find(entry->string), "plain", false))
+            secrets_remove(entry->string, IGNORE_ERROR);
+}
+
+/* A secret may be bound to a command line that has a credential written in it. */
+static cJSON *mask_endpoint(const char *endpoint)
+{
+    AUTO_FREE char *text = xstrdup(endpoint);
+    struct credential found = {0};
+
+    while (credential_next(slice_of(endpoint), &found))
+        if (!slice_starts_with(found.value, "${"))
+            memset(text + (found.value.data - endpoint), '*', found.value.len);
+    return json_string(text);
+}
+
 cJSON *secrets_list(const char *prefix)
 {
     cJSON *list = cJSON_CreateArray();
     const cJSON *entry;
 
     cJSON_ArrayForEach(entry, entries) {
-        if (!skip_prefix(entry->string, prefix))
-            continue;
-        cJSON *row = json_append_object(list);
-        json_set_string(row, "name", entry->string);
-        json_set_string(row, "store", json_get(entry, "value") ? "file" : "keyring");
-        json_set_string(row, "endpoint", json_get_string(entry, "endpoint"));
+        if (skip_prefix(entry->string, prefix))
+            JSON_SET(json_append_object(list), {"name", json_string(entry->string)},
+                     {"store", json_string(is_in_keyring(entry) ? "keyring" : "file")},
+                     {"endpoint", mask_endpoint(json_get_string(entry, "endpoint"))});
     }
     return list;
 }

@@ -36,6 +36,7 @@ int secrets_bind(const char *prefix, const char *endpoint, struct error *err);
 
 /* -ENOKEY if there is none. */
 int secrets_remove(const char *name, struct error *err);
+void secrets_remove_plain(const char *prefix);
 
 /* "set", "not set" or "set for another endpoint". */
 const char *secrets_state(const char *name, const char *endpoint);

@@ -25,7 +25,6 @@ void session_unref(struct session *session)
         return;
     registration_unref(session->lease.registration);
     cJSON_Delete(session->lease.config);
-    outbox_free(&session->outbox);
     free(session);
 }
 
@@ -89,24 +88,21 @@ static void read_news(void *argument)
         kill(-session->server_pid, SIGKILL);
 }
 
-static void write_answers(void *argument)
+static int connect_to_server(struct session *session, struct error *err)
 {
-    struct session *session = argument;
+    struct lease *lease = &session->lease;
 
-    outbox_drain(&session->outbox, session->stream);
-    stream_finish(session->stream);
+    int r = lease_open(lease, err) ?: wire_open(lease->socket, &session->stream, err);
+    AUTO_FREE char *request = xasprintf(
+        "{\"lease\":\"%s\",\"name\":\"%s\",\"remote\":%s}", lease->id, lease->registration->name,
+        json_get(lease->registration->spec, "url") ? "true" : "false");
+    return r ?: wire_send(session->stream, "connect", err, slice_of(request));
 }
 
-static void talk(struct session *session)
+static void follow(struct session *session)
 {
-    const struct registration *registration = session->lease.registration;
-    AUTO_GROUP struct fiber_group reader = {0}, writer = {0};
-    AUTO_FREE char *request =
-        xasprintf("{\"lease\":\"%s\",\"name\":\"%s\",\"remote\":%s}", session->lease.id,
-                  registration->name, json_get(registration->spec, "url") ? "true" : "false");
+    AUTO_GROUP struct fiber_group reader = {0};
 
-    wire_post(&session->outbox, "connect", slice_of(request), false);
-    fiber_start(&writer, write_answers, session);
     fiber_start(&reader, read_news, session);
     while (!session->ended && fiber_wait(&session->changed) == 0)
         continue;
@@ -114,9 +110,10 @@ static void talk(struct session *session)
 
     SCOPED_SHIELD();
     SCOPED_TIMEOUT(CLOSE_TIMEOUT_MS);
-    outbox_close(&session->outbox);
+    stream_finish(session->stream);
     if (fiber_group_wait(&reader, 0) < 0) {
-        log_line("the gateway's process did not close %s, so it is killed", registration->name);
+        log_line("the gateway's process did not close %s, so it is killed",
+                 session->lease.registration->name);
         lease_kill(&session->lease);
     }
 }
@@ -124,17 +121,15 @@ static void talk(struct session *session)
 static void live(void *argument)
 {
     AUTO_SESSION struct session *session = argument;
-    struct lease *lease = &session->lease;
     struct error err = {""};
 
-    int r = session->ended ?: lease_open(lease, &err)
-                                  ?: wire_open(lease->socket, &session->stream, &err);
+    int r = session->ended ?: connect_to_server(session, &err);
     if (r < 0)
         session_end(session, note_loss(session, r, &err), err.message);
     else
-        talk(session);
+        follow(session);
     stream_close(TAKE_PTR(session->stream));
-    lease_close(lease);
+    lease_close(&session->lease);
     session->closed = true;
     fiber_wake(&session->changed);
 }
@@ -265,12 +260,4 @@ int session_call(struct session *session, const struct session_call *call, struc
     if (held->ended == -ECANCELED && (call->take_entry || (r < 0 && r != -SESSION_EREFUSED)))
         return error_set(err, ECANCELED, "%s", held->why.message);
     return r == -EIDRM && held->ended ? error_set(err, ESTALE, "%s", held->why.message) : r;
-}
-
-/* The id of a question begins with that of the lease. */
-void session_pass_answer(struct session *session, struct slice response)
-{
-    if (session->ready && !session->ended &&
-        slice_starts_with(slice_skip(json_member(response, "id"), 1), session->lease.id))
-        wire_post(&session->outbox, "answer", slice_trim(response), true);
 }

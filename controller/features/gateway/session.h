@@ -25,7 +25,6 @@ struct session {
     session_listener *listener;
     void *context;
     struct stream *stream;
-    struct outbox outbox;
     pid_t server_pid; /* of a program on the host, until the process has seen it end */
     struct waitq changed;
     unsigned references;
@@ -66,6 +65,3 @@ struct session_call {
  * certainly not run, and is worth making once more.
  */
 int session_call(struct session *session, const struct session_call *call, struct error *err);
-
-/* Passes on a client's response, if it is to a question that this server asked. */
-void session_pass_answer(struct session *session, struct slice response);

@@ -7,7 +7,7 @@
 
 #define PROTOCOL_HEADERS "host,accept,connection,content-*,transfer-encoding,last-event-id,mcp-*"
 
-int spec_check_name(const char *name, struct error *err)
+static int check_name(const char *name, struct error *err)
 {
     if (!template_is_name(slice_of(name)))
         return error_set(err, EINVAL,
@@ -43,45 +43,33 @@ char *spec_endpoint(const cJSON *spec)
     return xstrdup(buf_string(&text));
 }
 
-/* Returns how many secrets the template uses, and adds them to `found` unless that is NULL. */
-static size_t find_secrets(const cJSON *spec, const cJSON *template, cJSON *found)
+/* Adds the placeholders of a template, or of a list or map of them, unless they are in `except`. */
+static cJSON *add_placeholders(cJSON *found, const cJSON *templates, const cJSON *except)
 {
-    struct slice rest = slice_of(json_as_string(template));
+    struct slice rest = slice_of(json_as_string(templates));
     char name[TEMPLATE_NAME_MAX + 1];
     AUTO_BUF struct buf text = {0};
-    size_t count = 0;
+    const cJSON *each;
 
-    while (template_next(&rest, &text, name)) {
-        if (!*name || json_get(json_get(spec, "config"), name))
-            continue;
-        count++;
-        if (found)
+    while (template_next(&rest, &text, name))
+        if (*name && !json_get(except, name))
             json_set_bool(found, name, true);
-    }
-    return count;
-}
-
-static cJSON *add_secrets(cJSON *found, const cJSON *spec, const char *key)
-{
-    const cJSON *template;
-
-    find_secrets(spec, json_get(spec, key), found);
-    cJSON_ArrayForEach(template, json_get(spec, key))
-        find_secrets(spec, template, found);
+    cJSON_ArrayForEach(each, templates)
+        add_placeholders(found, each, except);
     return found;
 }
 
 cJSON *spec_secrets_in(const cJSON *spec, const char *key)
 {
-    return add_secrets(cJSON_CreateObject(), spec, key);
+    return add_placeholders(cJSON_CreateObject(), json_get(spec, key), json_get(spec, "config"));
 }
 
 cJSON *spec_secrets(const cJSON *spec)
 {
     bool remote = json_get(spec, "url");
 
-    return add_secrets(spec_secrets_in(spec, remote ? "headers" : "env"), spec,
-                       remote ? "url" : "args");
+    return add_placeholders(spec_secrets_in(spec, remote ? "headers" : "env"),
+                            json_get(spec, remote ? "url" : "args"), json_get(spec, "config"));
 }
 
 static bool is_named_credential(const cJSON *member)
@@ -101,6 +89,8 @@ static int refuse_literal(const char *server, const char *key, const char *examp
 static int check_header(const char *server, const cJSON *spec, const cJSON *header,
                         struct error *err)
 {
+    AUTO_JSON cJSON *secrets =
+        add_placeholders(cJSON_CreateObject(), header, json_get(spec, "config"));
     AUTO_BUF struct buf trial = {0};
     const char *key = header->string;
 
@@ -108,38 +98,31 @@ static int check_header(const char *server, const cJSON *spec, const cJSON *head
         return error_set(err, EINVAL, "write a header as 'Name: value'");
     if (settings_list_has(PROTOCOL_HEADERS, key))
         return error_set(err, EINVAL, "the header %s belongs to the protocol; leave it out", key);
-    if (is_named_credential(header) && !find_secrets(spec, header, NULL))
+    if (is_named_credential(header) && !secrets->child)
         return refuse_literal(server, key, strcasecmp(key, "Authorization") ? ": " : ": Bearer ",
                               err);
     return fetch_add_header(&trial, key, slice_of(json_as_string(header)), err);
 }
 
-/* An assistant's value, or one that is set later, must not choose where the rest is sent. */
-static int check_url_placeholders(const cJSON *spec, struct error *err)
-{
-    const char *url = json_get_string(spec, "url");
-    struct slice rest = slice_of(url);
-    char name[TEMPLATE_NAME_MAX + 1];
-    AUTO_BUF struct buf text = {0};
-
-    if (memchr(url, '$', url_origin_length(url)))
-        return error_set(err, EINVAL, "a URL's host cannot hold a placeholder; write it out");
-    while (template_next(&rest, &text, name))
-        if (json_get(json_get(spec, "config"), name))
-            return error_set(err, EINVAL, "a URL cannot hold a --config value; use a header");
-    return 0;
-}
-
 static int check_remote(const char *server, const cJSON *spec, struct error *err)
 {
+    AUTO_JSON cJSON *in_url = add_placeholders(cJSON_CreateObject(), json_get(spec, "url"), NULL);
+    const char *text = json_get_string(spec, "url");
     AUTO_URL struct url url = {0};
-    const cJSON *header;
+    const cJSON *each;
 
     if (json_get(spec, "args") || json_get(spec, "env") || json_get(spec, "dir"))
         return error_set(err, EINVAL, "--args, --env and --dir go with --command, not with --url");
-    int r = check_url_placeholders(spec, err) ?: url_parse(json_get_string(spec, "url"), &url, err);
-    cJSON_ArrayForEach(header, json_get(spec, "headers"))
-        r = r ?: check_header(server, spec, header, err);
+
+    /* An assistant's value, or one that is set later, must not choose where the rest is sent. */
+    if (memchr(text, '$', url_origin_length(text)))
+        return error_set(err, EINVAL, "a URL's host cannot hold a placeholder; write it out");
+    cJSON_ArrayForEach(each, in_url)
+        if (json_get(json_get(spec, "config"), each->string))
+            return error_set(err, EINVAL, "a URL cannot hold a --config value; use a header");
+    int r = url_parse(text, &url, err);
+    cJSON_ArrayForEach(each, json_get(spec, "headers"))
+        r = r ?: check_header(server, spec, each, err);
     return r;
 }
 
@@ -167,7 +150,7 @@ int spec_check(const char *name, const cJSON *spec, struct error *err)
     bool remote = json_get_string(spec, "url");
     const cJSON *declared;
 
-    int r = spec_check_name(name, err);
+    int r = check_name(name, err);
     if (r < 0)
         return r;
     if (remote + !!json_get_string(spec, "command") + !!json_get_string(spec, "image") != 1)

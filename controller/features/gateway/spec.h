@@ -20,8 +20,6 @@
 
 #define SPEC_CLIENT_SECRET "client_secret" /* the key of an OAuth client's secret */
 
-int spec_check_name(const char *name, struct error *err);
-
 /* All that can be checked without looking at this machine or the network. */
 int spec_check(const char *name, const cJSON *spec, struct error *err);
 

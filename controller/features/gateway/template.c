@@ -2,17 +2,10 @@
 
 #define NAME_CHARACTERS LETTERS_AND_DIGITS "._-"
 
-static bool fits_in_name(char c)
-{
-    return c && strchr(NAME_CHARACTERS, c);
-}
-
 bool template_is_name(struct slice text)
 {
-    for (size_t i = 0; i < text.len; i++)
-        if (!fits_in_name(text.data[i]))
-            return false;
-    return text.len && text.len <= TEMPLATE_NAME_MAX;
+    return text.len && text.len <= TEMPLATE_NAME_MAX &&
+           slice_span(text, NAME_CHARACTERS) == text.len;
 }
 
 char *template_make_name(struct slice text)
@@ -20,7 +13,7 @@ char *template_make_name(struct slice text)
     char *name = xcalloc(TEMPLATE_NAME_MAX + 1, 1);
 
     for (size_t i = 0; i < MIN(text.len, TEMPLATE_NAME_MAX); i++)
-        name[i] = (char)(fits_in_name(text.data[i]) ? text.data[i] : '-');
+        name[i] = (char)(template_is_name(SLICE(text.data + i, 1)) ? text.data[i] : '-');
     return name;
 }
 

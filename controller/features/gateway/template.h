@@ -11,8 +11,7 @@ bool template_is_name(struct slice text);
 /* `text` cut to that length, with a dash for each other character. The caller frees it. */
 char *template_make_name(struct slice text);
 
-/* Appends the text up to the next placeholder, and gives that one's name or "". False at the end.
- */
+/* Appends the text up to the next placeholder, and gives its name or "". False at the end. */
 bool template_next(struct slice *rest, struct buf *text, char name[TEMPLATE_NAME_MAX + 1]);
 
 /* Appends to a template what is to stay text, whatever it holds. */

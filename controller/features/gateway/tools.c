@@ -5,9 +5,8 @@
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
+#include "lib/base/escape.h"
 #include "lib/base/utf8.h"
-
-#include <ctype.h>
 
 #define GROUP "gateway"
 #define FIND_LIMIT 10
@@ -24,7 +23,7 @@ static const struct tool *const static_tools[] = {&gateway_tools_tool, &gateway_
 
 const struct tool *const *gateway_tools_for(const struct workspace *workspace)
 {
-    return !workspace || mode_static_servers(workspace) ? static_tools : all_tools;
+    return !workspace || GATEWAY_PART(workspace)->static_servers ? static_tools : all_tools;
 }
 
 const struct tool *gateway_tool_named(const char *name)
@@ -45,11 +44,9 @@ static int find_workspace(struct call *call, struct workspace **workspace, struc
         return error_set(err, EPERM, "a sandbox has no MCP servers; name a workspace");
     if (r == 0 && (*workspace)->stage != STAGE_ESTABLISHED && !(*workspace)->link.up)
         r = workspace_wake(*workspace, call->request, err);
-    if (r != 0)
+    if (r < 0 || !GATEWAY_PART(*workspace)->static_servers || call->tool == &gateway_tools_tool ||
+        call->tool == &gateway_exec_tool)
         return r;
-    for (const struct tool *const *tool = gateway_tools_for(*workspace); *tool; tool++)
-        if (*tool == call->tool)
-            return 0;
     return error_set(err, EPERM,
                      "the MCP servers of %s were fixed when it was created; mcp-tools shows them",
                      (*workspace)->record.name);
@@ -76,16 +73,13 @@ static void describe_server(cJSON *entry, const struct registration *registratio
                             const char *workspace_id)
 {
     const struct attachment *attachment = attachment_find(workspace_id, registration->name);
-    const cJSON *declared = json_get(registration->spec, "config");
-
-    json_set_string(entry, "name", registration->name);
-    json_set_string(entry, "description", json_get_string(registration->spec, "description") ?: "");
     bool attached = attachment && attachment->loaded && !attachment_lacks_consent(attachment);
-    json_set_bool(entry, "attached", attached);
-    if (!attached && consent_needed(registration))
-        json_set_bool(entry, "needsOwner", true);
-    if (declared)
-        json_set(entry, "config", cJSON_Duplicate(declared, true));
+
+    JSON_SET(entry, {"name", json_string(registration->name)},
+             {"description", json_string(json_get_string(registration->spec, "description") ?: "")},
+             {"attached", json_bool(attached)},
+             {"needsOwner", !attached && consent_needed(registration) ? json_bool(true) : NULL},
+             {"config", cJSON_Duplicate(json_get(registration->spec, "config"), true)});
 }
 
 static int run_find(struct call *call, struct error *err)
@@ -196,7 +190,6 @@ static int check_config(const struct registration *registration, const cJSON *co
         buf_printf(&names, "%s%s", names.len ? ", " : "", value->string);
     cJSON_ArrayForEach(value, config) {
         const char *text = json_as_string(value);
-        bool plain = text && strlen(text) <= CONFIG_VALUE_MAX && *text != '-';
 
         if (!json_get(declared, value->string))
             return error_set(err, EPERM,
@@ -204,9 +197,8 @@ static int check_config(const struct registration *registration, const cJSON *co
                              "secrets, with `berth secret set`",
                              registration->name, SLICE_ARG(slice_of(value->string)),
                              names.len ? buf_string(&names) : "none");
-        while (plain && *text)
-            plain = !iscntrl((unsigned char)*text++);
-        if (!plain)
+        if (!text || text[escape_plain_prefix(slice_of(text))] || strlen(text) > CONFIG_VALUE_MAX ||
+            *text == '-')
             return error_set(err, EINVAL,
                              "%s must be one line of at most %zu bytes, not beginning with a dash",
                              value->string, CONFIG_VALUE_MAX);

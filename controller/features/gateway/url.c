@@ -5,6 +5,7 @@
 #include "controller/features/gateway/address.h"
 
 #include <ctype.h>
+#include <microhttpd.h>
 
 DEFINE_AUTO(CURLU *, curl_url_cleanup)
 
@@ -96,31 +97,27 @@ void url_add_field(struct buf *form, const char *name, const char *value)
     buf_printf(form, "%s%s=%s", form->len ? "&" : "", name, escaped);
 }
 
-static char *decode(struct slice field)
+/* In place. False if it holds a NUL. */
+static bool decode(char *text)
 {
-    AUTO_FREE char *text = slice_to_string(field);
-    int len = 0;
-
     for (char *plus = text; (plus = strchr(plus, '+'));)
         *plus = ' ';
-    char *bytes = curl_easy_unescape(NULL, text, 0, &len);
-    char *decoded = bytes ? slice_to_string(SLICE(bytes, (size_t)len)) : NULL;
-    curl_free(bytes);
-    return decoded;
+    size_t len = MHD_http_unescape(text);
+    return len == strlen(text);
 }
 
 cJSON *url_fields(const char *query)
 {
     AUTO_JSON cJSON *fields = cJSON_CreateObject();
-    struct slice field, key;
+    AUTO_FREE char *copy = xstrdup(query);
 
-    for (struct slice rest = slice_of(query); slice_split(&rest, '&', &field);) {
-        if (!slice_split(&field, '=', &key))
-            continue;
-        AUTO_FREE char *name = decode(key), *value = decode(field);
-        if (!name || !value || json_get(fields, name))
+    for (char *rest = copy, *value; (value = strsep(&rest, "&"));) {
+        char *name = strsep(&value, "=");
+
+        if (!decode(name) || (value && !decode(value)) || json_get(fields, name))
             return NULL;
-        json_set_string(fields, name, value);
+        if (*name)
+            json_set_string(fields, name, value ?: "");
     }
     return TAKE_PTR(fields);
 }

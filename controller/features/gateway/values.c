@@ -5,9 +5,8 @@
 #include "controller/features/gateway/spec.h"
 #include "controller/features/gateway/url.h"
 
-#include <ctype.h>
-
 #define KEY_NUMBER_ROOM 12
+#define PUNCTUATION " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 
 /* A password, a login, a key or a token may follow these, or just as well a port or a script. */
 #define DOUBTFUL_OPTIONS "-p,-u,-k,-t,--user"
@@ -20,17 +19,12 @@ struct extraction {
 
 void values_set(cJSON *values, const char *key, struct slice value, bool plain)
 {
-    cJSON *entry = cJSON_CreateObject();
-
-    json_set_text(entry, "value", value);
-    json_set_bool(entry, "plain", plain);
-    json_set(values, key, entry);
+    json_set(values, key, JSON_OF({"value", json_text(value)}, {"plain", json_bool(plain)}));
 }
 
 static char *unused_key(const struct extraction *extraction, struct slice name)
 {
-    while (slice_eat(&name, "-"))
-        continue;
+    name = slice_skip(name, slice_span(name, "-"));
     AUTO_FREE char *stem =
         template_make_name(slice_head(name, TEMPLATE_NAME_MAX - KEY_NUMBER_ROOM));
     char *key = xstrdup(stem);
@@ -41,14 +35,6 @@ static char *unused_key(const struct extraction *extraction, struct slice name)
         key = xasprintf("%s-%u", stem, n);
     }
     return key;
-}
-
-static bool is_punctuation(struct slice text)
-{
-    for (size_t i = 0; i < text.len; i++)
-        if (!ispunct((unsigned char)text.data[i]) && text.data[i] != ' ')
-            return false;
-    return true;
 }
 
 /* Appends `part` of a template with placeholders for its text. Text between others may be glue. */
@@ -62,7 +48,7 @@ static void extract(const struct extraction *extraction, struct buf *out, struct
         struct slice text = buf_slice(&piece);
         bool alone = first && !*used;
 
-        if (!alone && is_punctuation(text)) {
+        if (!alone && slice_span(text, PUNCTUATION) == text.len) {
             template_add_text(out, text);
         } else {
             AUTO_FREE char *key = unused_key(extraction, name);
@@ -93,13 +79,13 @@ static void extract_member(const struct extraction *extraction, struct buf *out,
 static void extract_found(const struct extraction *extraction, struct buf *out,
                           struct slice template, size_t from)
 {
-    struct credential found;
+    struct credential found = {.value = slice_head(template, from)};
 
-    buf_append(out, slice_head(template, from));
-    while (credential_find(template, from, &found)) {
+    buf_append(out, found.value);
+    while (credential_next(template, &found)) {
         size_t start = (size_t)(found.value.data - template.data);
 
-        buf_append(out, slice_skip(slice_head(template, start), from));
+        buf_append(out, slice_between(template, from, start));
         extract(extraction, out, found.name, found.value, true);
         from = start + found.value.len;
     }
@@ -112,7 +98,7 @@ static bool is_doubtful(const char *previous, struct slice template)
     AUTO_FREE char *text = slice_to_string(template);
 
     return text && *text && *text != '-' && !strstr(text, "${") &&
-           !credential_find(template, 0, &(struct credential){0}) &&
+           !credential_next(template, &(struct credential){0}) &&
            (settings_list_has(DOUBTFUL_OPTIONS, previous) ||
             settings_list_has(URL_WITH_USER, text));
 }

@@ -16,6 +16,9 @@
 
 #define WIRE_FD 3 /* in the process: the socket that joins the two */
 
+/* The method of a call whose params are a client's response to a server's question. */
+#define WIRE_ANSWER "berth/answer"
+
 #define SERVER_MESSAGE_MAX (16 * MIB)
 #define SERVER_MESSAGE_SMALL (128 * KIB) /* only larger ones count against a budget */
 

@@ -9,22 +9,16 @@
         "workspace", "WORKSPACE", NULL, 0                                                          \
     }
 
-int mcp_call_named(const struct cli *cli, const char *tool, const char *name, cJSON **result,
-                   struct error *err)
-{
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject();
-
-    json_set_string(arguments, "name", name);
-    return client_call_tool(cli, tool, arguments, result, err);
-}
-
-int mcp_call_method(const struct cli *cli, const char *method, const cJSON *params, cJSON **result,
-                    struct error *err)
+int mcp_call(const struct cli *cli, const char *what, cJSON *arguments, cJSON **result,
+             struct error *err)
 {
     AUTO_STREAM struct stream *daemon = NULL;
+    AUTO_JSON cJSON *taken = arguments;
 
+    if (!skip_prefix(what, "berth/"))
+        return client_call_tool(cli, what, taken, result, err);
     return client_connect(cli, &(struct client_session){0}, &daemon, err)
-               ?: rpc_call(daemon, method, params, result, err);
+               ?: rpc_call(daemon, what, taken, result, err);
 }
 
 static void summarize(cJSON *server)
@@ -52,7 +46,7 @@ static int run_list(const struct cli *cli, struct error *err)
     AUTO_JSON cJSON *servers = NULL;
     cJSON *server;
 
-    int r = mcp_call_named(cli, "mcp_list", NULL, &servers, err);
+    int r = mcp_call(cli, "mcp_list", MCP_NAMED(NULL), &servers, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(servers, err);
     if (!servers->child)
@@ -80,10 +74,8 @@ static void flatten(cJSON *rows, const char *path, const cJSON *value)
     const cJSON *member;
 
     if (!cJSON_IsObject(value) && !(cJSON_IsArray(value) && cJSON_IsObject(value->child))) {
-        cJSON *row = json_append_object(rows);
-
-        json_set_string(row, "field", path);
-        json_set(row, "value", cJSON_Duplicate(value, true));
+        JSON_SET(json_append_object(rows), {"field", json_string(path)},
+                 {"value", cJSON_Duplicate(value, true)});
         return;
     }
     cJSON_ArrayForEach(member, value) {
@@ -98,7 +90,7 @@ static int run_inspect(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *servers = NULL, *rows = cJSON_CreateArray();
 
-    int r = mcp_call_named(cli, "mcp_list", cli->operands[0], &servers, err);
+    int r = mcp_call(cli, "mcp_list", MCP_NAMED(cli->operands[0]), &servers, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(servers->child, err);
     flatten(rows, "", servers->child);
@@ -120,7 +112,9 @@ static int run_set(const struct cli *cli, struct error *err)
 
     if (!cli_option(cli, "dynamic") == !cli_option(cli, "no-dynamic"))
         return error_set(err, CLI_EUSAGE, "give either --dynamic or --no-dynamic");
-    int r = mcp_set_dynamic(cli, name, cli_option(cli, "dynamic"), &server, err);
+    int r =
+        mcp_call(cli, "mcp_set",
+                 MCP_NAMED(name, {"dynamic", json_bool(cli_option(cli, "dynamic"))}), &server, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(server, err);
     if (json_get(server, "needsOwner"))
@@ -139,27 +133,19 @@ static const struct cli_verb set_verb = {
     .run = run_set,
 };
 
-static int change_attachment(const struct cli *cli, const char *tool, const char *outcome,
-                             struct error *err)
+static int run_load_or_unload(const struct cli *cli, struct error *err)
 {
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *result = NULL;
+    const char *workspace = cli_option(cli, "sandbox") ?: cli_option(cli, "workspace");
+    bool loads = streq(cli->verb->name, "load");
+    cJSON *arguments = MCP_NAMED(cli->operands[0], {"workspace_id", json_string(workspace)},
+                                 {"tools", client_list(cli, "tools")});
+    AUTO_JSON cJSON *result = NULL;
 
-    json_set_string(arguments, "name", cli->operands[0]);
-    json_set_string(arguments, "workspace_id",
-                    cli_option(cli, "sandbox") ?: cli_option(cli, "workspace"));
-    json_set(arguments, "tools", client_list(cli, "tools") ?: cJSON_CreateNull());
-    if (!streq(tool, "mcp_load"))
-        cJSON_DeleteItemFromObjectCaseSensitive(arguments, "tools");
-    int r = client_call_tool(cli, tool, arguments, &result, err);
+    int r = mcp_call(cli, loads ? "mcp_load" : "mcp_unload", arguments, &result, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(result, err);
-    return cli_printf(err, "%s is %s %s.\n", cli->operands[0], outcome,
-                      json_get_string(result, "workspace"));
-}
-
-static int run_load(const struct cli *cli, struct error *err)
-{
-    return change_attachment(cli, "mcp_load", "loaded in", err);
+    return cli_printf(err, "%s is %s %s.\n", cli->operands[0],
+                      loads ? "loaded in" : "unloaded from", json_get_string(result, "workspace"));
 }
 
 static const struct cli_verb load_verb = {
@@ -169,13 +155,8 @@ static const struct cli_verb load_verb = {
     .example = "berth mcp load acme --sandbox shop --tools 'search,get_*'",
     .options =
         CLI_OPTIONS(OPTIONS_WORKSPACE, {"tools", "A,B", "only these tools; * matches anything", 0}),
-    .run = run_load,
+    .run = run_load_or_unload,
 };
-
-static int run_unload(const struct cli *cli, struct error *err)
-{
-    return change_attachment(cli, "mcp_unload", "unloaded from", err);
-}
 
 static const struct cli_verb unload_verb = {
     .name = "unload",
@@ -183,7 +164,7 @@ static const struct cli_verb unload_verb = {
     .summary = "Take a server from a workspace, ending its calls and its process.",
     .example = "berth mcp unload acme --sandbox shop",
     .options = CLI_OPTIONS(OPTIONS_WORKSPACE),
-    .run = run_unload,
+    .run = run_load_or_unload,
 };
 
 static int run_remove(const struct cli *cli, struct error *err)
@@ -191,7 +172,7 @@ static int run_remove(const struct cli *cli, struct error *err)
     AUTO_JSON cJSON *result = NULL;
     const cJSON *secret;
 
-    int r = mcp_call_named(cli, "mcp_remove", cli->operands[0], &result, err);
+    int r = mcp_call(cli, "mcp_remove", MCP_NAMED(cli->operands[0]), &result, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(result, err);
     r = cli_printf(err, "Removed %s, and detached it from every workspace.\n", cli->operands[0]);

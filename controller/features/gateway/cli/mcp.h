@@ -18,17 +18,18 @@ extern const struct cli_verb mcp_verb, secret_verb, mcp_add_verb, mcp_auth_verb,
         "skip-ssrf-check", NULL, "allow a private or loopback address", 0                          \
     }
 
-/* Calls one of the owner's tools with `name`, which may be NULL, as its only argument. */
-int mcp_call_named(const struct cli *cli, const char *tool, const char *name, cJSON **result,
-                   struct error *err);
-
-/* Calls one of the owner's methods that are not tools. */
-int mcp_call_method(const struct cli *cli, const char *method, const cJSON *params, cJSON **result,
-                    struct error *err);
+/*
+ * Calls one of the owner's tools, or a berth/ method, and takes `arguments`. Those are built as in
+ * MCP_NAMED("acme", {"dynamic", json_bool(true)}). `result` may be NULL.
+ */
+int mcp_call(const struct cli *cli, const char *what, cJSON *arguments, cJSON **result,
+             struct error *err);
+#define MCP_NAMED(name, ...) JSON_OF({"name", json_string(name)}, ##__VA_ARGS__)
 
 /* A server on its way to being registered. */
 struct mcp_draft {
     cJSON *spec, *values; /* see gateway/spec.h and gateway/values.h */
+    cJSON *questions;     /* from a server.json: {description, secret} by placeholder */
     const char *folder;   /* where its relative paths begin, if not here */
     bool read_shell;      /* a file has asked for some of the owner's variables */
 };
@@ -51,28 +52,18 @@ int mcp_register(const struct cli *cli, const char *name, const struct mcp_draft
 /* Whether there is a terminal, and no --yes. */
 bool mcp_may_ask(const struct cli *cli);
 
-/* Whether assistants may attach a server. The second asks, if it may and the answer matters. */
-int mcp_set_dynamic(const struct cli *cli, const char *name, bool dynamic, cJSON **server,
-                    struct error *err);
+/* Asks whether assistants may attach a server, if it may and the answer matters. */
 int mcp_offer_dynamic(const struct cli *cli, const char *name, struct error *err);
 
 /* Takes the owner through OAuth; with `if_needed`, only if the server asks for it. */
 int mcp_authorize(const struct cli *cli, const cJSON *server, bool if_needed, struct error *err);
 
-/* Fills a spec from one server in a client's file, which lies in `folder`. */
-#define MCP_ESKIPPED EALREADY /* it is not to be imported, and that is no failure */
-struct mcp_variables;
-int mcp_read_entry(const cJSON *entry, const char *folder, struct mcp_variables *variables,
-                   cJSON *spec, struct error *err);
-
-/*
- * Fills a spec from the OCI package of a server.json, given by its URL or its path. `inputs` gets
- * {description, secret} for each placeholder, and mcp_ask_for_inputs settles those still in use.
- */
-int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, cJSON *inputs,
+/* Fills a draft from the OCI package of a server.json, given by its URL or its path. */
+int mcp_read_manifest(const char *source, bool any_address, const struct mcp_draft *draft,
                       struct error *err);
-int mcp_ask_for_inputs(const struct cli *cli, const cJSON *inputs, const struct mcp_draft *draft,
-                       struct error *err);
+
+/* Settles the questions whose placeholders are still in use. */
+int mcp_ask_questions(const struct cli *cli, const struct mcp_draft *draft, struct error *err);
 
 /* Asks on the terminal, or with no terminal reads all of standard input. */
 int secret_read(const char *prompt, bool hidden, struct buf *answer, struct error *err);

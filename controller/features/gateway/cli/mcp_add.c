@@ -72,18 +72,18 @@ static int check_arguments(const cJSON *spec, struct error *err)
     return 0;
 }
 
-static int build_spec(const struct cli *cli, cJSON *spec, cJSON *inputs, struct error *err)
+static int build_spec(const struct cli *cli, const struct mcp_draft *draft, struct error *err)
 {
     const char *url = cli_option(cli, "url");
     AUTO_JSON cJSON *listed = client_list(cli, "args");
-    const cJSON *argument;
+    cJSON *spec = draft->spec, *argument;
     int r = 0;
 
     if (!url == !cli_option(cli, "command") || (!url && cli_option(cli, "local")))
         return error_set(err, CLI_EUSAGE,
                          "give either --url, with or without --local, or --command");
     if (cli_option(cli, "local"))
-        r = mcp_read_manifest(url, cli_option(cli, "skip-ssrf-check"), spec, inputs, err);
+        r = mcp_read_manifest(url, cli_option(cli, "skip-ssrf-check"), draft, err);
     else if (url)
         json_set_string(spec, "url", url);
     for (const struct cli_given *given = cli->given; r == 0 && given->name; given++)
@@ -97,13 +97,13 @@ static int build_spec(const struct cli *cli, cJSON *spec, cJSON *inputs, struct 
 
 static int run_add(const struct cli *cli, struct error *err)
 {
-    AUTO_JSON cJSON *inputs = cJSON_CreateObject(), *server = NULL;
+    AUTO_JSON cJSON *server = NULL;
     AUTO_DRAFT struct mcp_draft draft = mcp_draft_new();
     const char *name = cli->operands[0];
     cJSON *spec = draft.spec;
 
-    int r = build_spec(cli, spec, inputs, err) ?: spec_check(name, spec, err) ?: check_arguments(spec, err);
-    r = r ?: mcp_ask_for_inputs(cli, inputs, &draft, err) ?: mcp_register(cli, name, &draft, &server, err);
+    int r = build_spec(cli, &draft, err) ?: spec_check(name, spec, err) ?: check_arguments(spec, err);
+    r = r ?: mcp_ask_questions(cli, &draft, err) ?: mcp_register(cli, name, &draft, &server, err);
     if (r < 0)
         return r;
     if (cli_option(cli, "json"))

@@ -103,14 +103,14 @@ static int wait_for_answer(const struct cli *cli, const char *name, struct answe
 
     fiber_start(&paste, read_pasted, answers);
     for (;;) {
-        AUTO_JSON cJSON *params = cJSON_CreateObject(), *result = NULL;
+        AUTO_JSON cJSON *result = NULL;
 
         while (!answers->queries->child)
             if (fiber_wait(&answers->arrived) < 0)
                 return error_set(err, ETIMEDOUT, "no answer came from the provider");
-        json_set_string(params, "name", name);
-        json_set(params, "response", cJSON_DetachItemFromArray(answers->queries, 0));
-        int r = mcp_call_method(cli, "berth/authorize", params, &result, err);
+        cJSON *params =
+            MCP_NAMED(name, {"response", cJSON_DetachItemFromArray(answers->queries, 0)});
+        int r = mcp_call(cli, "berth/authorize", params, &result, err);
         if (json_get_string(result, "unsaved"))
             log_line("the login is kept in memory until it can be saved: %s",
                      json_get_string(result, "unsaved"));
@@ -123,7 +123,7 @@ static int wait_for_answer(const struct cli *cli, const char *name, struct answe
 int mcp_authorize(const struct cli *cli, const cJSON *server, bool if_needed, struct error *err)
 {
     const char *name = json_get_string(server, "name");
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *result = NULL, *queries = cJSON_CreateArray();
+    AUTO_JSON cJSON *result = NULL, *queries = cJSON_CreateArray();
     struct answers answers = {.queries = queries};
     AUTO_CLOSE int fd = -1;
 
@@ -136,11 +136,10 @@ int mcp_authorize(const struct cli *cli, const cJSON *server, bool if_needed, st
     if (fd >= 0)
         fiber_start(&listening, http_listen, &listener);
 
-    json_set_string(params, "name", name);
-    json_set_string(params, "scope", if_needed ? NULL : cli_option(cli, "scope"));
-    json_set_bool(params, "ifNeeded", if_needed);
-    json_set_format(params, "redirectUri", "http://127.0.0.1:%d/callback", port);
-    int r = mcp_call_method(cli, "berth/authorize", params, &result, err);
+    cJSON *params = MCP_NAMED(name, {"ifNeeded", json_bool(if_needed)},
+                              {"scope", json_string(if_needed ? NULL : cli_option(cli, "scope"))},
+                              {"redirectUri", json_format("http://127.0.0.1:%d/callback", port)});
+    int r = mcp_call(cli, "berth/authorize", params, &result, err);
     if (r < 0 || !json_get_string(result, "url"))
         return r;
     show_page(json_get_string(result, "url"));
@@ -154,7 +153,7 @@ static int print_status(const struct cli *cli, const char *name, struct error *e
     AUTO_JSON cJSON *servers = NULL, *rows = cJSON_CreateArray();
     const cJSON *server;
 
-    int r = mcp_call_named(cli, "mcp_list", name, &servers, err);
+    int r = mcp_call(cli, "mcp_list", MCP_NAMED(name), &servers, err);
     cJSON_ArrayForEach(server, servers) {
         cJSON *row = cJSON_Duplicate(json_get(server, "oauth"), true);
 
@@ -180,7 +179,7 @@ static int report_not_allowed(const struct cli *cli, const char *name, struct er
     AUTO_JSON cJSON *servers = NULL;
     const cJSON *attachment;
 
-    int r = mcp_call_named(cli, "mcp_list", name, &servers, err);
+    int r = mcp_call(cli, "mcp_list", MCP_NAMED(name), &servers, err);
     cJSON_ArrayForEach(attachment, json_get(cJSON_GetArrayItem(servers, 0), "attachments"))
         if (streq(json_get_string(attachment, "state"), "not allowed"))
             log_line("an assistant attached it, and cannot use it until you run: berth mcp load %s "
@@ -199,12 +198,12 @@ static int run_auth(const struct cli *cli, struct error *err)
     if (streq(first, "rm") != !!second && !streq(first, "login"))
         return error_set(err, CLI_EUSAGE, "say NAME, `status [NAME]` or `rm NAME`");
     if (streq(first, "rm"))
-        return mcp_call_named(cli, "mcp_deauthorize", second, NULL, err)
+        return mcp_call(cli, "mcp_deauthorize", MCP_NAMED(second), NULL, err)
                    ?: cli_printf(err,
                                  "Removed the tokens of %s. The grant at the provider remains "
                                  "until you revoke it there.\n",
                                  second);
-    return mcp_call_named(cli, "mcp_list", second ?: first, &servers, err)
+    return mcp_call(cli, "mcp_list", MCP_NAMED(second ?: first), &servers, err)
                ?: mcp_authorize(cli, servers->child, false, err) ?: report_not_allowed(cli, second ?: first, err);
 }
 

@@ -1,13 +1,23 @@
 /* `berth mcp import`: finds the servers in an MCP client's configuration, and registers each. */
 #include "controller/base/settings.h"
-#include "controller/features/gateway/cli/mcp.h"
-#include "controller/features/gateway/cli/mcp_variables.h"
+#include "controller/features/gateway/cli/mcp_entry.h"
 #include "controller/features/gateway/jsonc.h"
 #include "controller/features/gateway/template.h"
 #include "lib/cli/table.h"
 
 #define CONFIG_MAX (32 * MIB)
 #define SETTINGS_FOLDERS ".vscode,.cursor,.gemini"
+#define CLIENT_NAMES "claude-code, claude-desktop, codex, cursor, gemini, vscode, other"
+
+static const struct mcp_client clients[] = {
+    {"claude-code", "*/.mcp.json,*/.claude.json", .braces = true},
+    {"claude-desktop", .paths = "*/claude_desktop_config.json"},
+    {"codex", .paths = ""},
+    {"cursor", "*/.cursor/*.json", .editor = true},
+    {"gemini", "*/.gemini/*.json", .bare = true, .braces = true},
+    {"vscode", "*/.vscode/*.json,*/Code*/User/*.json", .editor = true},
+    {"other", "*", .braces = true, .editor = true},
+};
 
 struct import {
     const struct cli *cli;
@@ -18,6 +28,15 @@ struct import {
     cJSON *rows;
     bool failed;
 };
+
+/* By its name, or with none by the path of its file. NULL for a name that is not known. */
+static const struct mcp_client *find_client(const char *name, const char *path)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        if (name ? streq(clients[i].name, name) : settings_list_has(clients[i].paths, path))
+            return &clients[i];
+    return NULL;
+}
 
 /* Gemini CLI lists what is on and what is off, and Claude Code what is off. */
 static bool is_switched_off(const cJSON *holder, const char *name)
@@ -42,20 +61,20 @@ static int import_one(const struct import *import, const char *name, const cJSON
                       cJSON *notes, struct error *err)
 {
     AUTO_DRAFT struct mcp_draft draft = mcp_draft_new();
-    struct mcp_variables variables = {
+    struct mcp_entry reading = {
         .client = import->client,
-        .project = import->project,
+        .draft = &draft,
+        .folder = import->project ?: import->folder,
         .inputs = json_get(json_get(import->file, "mcp") ?: import->file, "inputs"),
-        .values = draft.values,
         .notes = notes,
+        .err = err,
     };
     AUTO_JSON cJSON *server = NULL;
     const cJSON *secret;
 
-    int r = mcp_read_entry(entry, import->project ?: import->folder, &variables, draft.spec, err)
-                ?: check_command(json_get_string(draft.spec, "command"), err);
     draft.folder = import->project;
-    draft.read_shell = variables.read_shell;
+    int r = mcp_entry_read(&reading, entry)
+                ?: check_command(json_get_string(draft.spec, "command"), err);
     r = r ?: mcp_register(import->cli, name, &draft, &server, err) ?: mcp_offer_dynamic(import->cli, name, err);
     if (json_get_string(server, "warning"))
         mcp_note(notes, "%s", json_get_string(server, "warning"));
@@ -166,8 +185,8 @@ static int run_import(const struct cli *cli, struct error *err)
     AUTO_FREE char *folder = parent_of(path), *project = project_of(path, folder);
     const char *client = cli_option(cli, "client");
 
-    if (client && !mcp_client_named(client))
-        return error_set(err, CLI_EUSAGE, "--client is one of: " MCP_CLIENT_NAMES);
+    if (!find_client(client, path))
+        return error_set(err, CLI_EUSAGE, "--client is one of: " CLIENT_NAMES);
     if (slice_ends_with(slice_of(path), ".toml"))
         return error_set(err, EINVAL,
                          "Berth reads JSON; for Codex, run: codex mcp list --json | berth mcp "
@@ -177,10 +196,7 @@ static int run_import(const struct cli *cli, struct error *err)
         return r;
 
     struct import import = {cli, .file = file, .folder = folder, .project = project, .rows = rows};
-    import.client = mcp_client_named(client
-                                         ?: cJSON_IsArray(file) ? "codex"
-                                                                : "")
-                        ?: mcp_client_of_file(path);
+    import.client = find_client(!client && cJSON_IsArray(file) ? "codex" : client, path);
     return import_file(&import, path, err) ?: table_print_or_json(cli, rows, TABLE_COLUMNS({"NAME", "name"}, {"OUTCOME", "outcome"}), err) ?: import.failed;
 }
 
@@ -190,7 +206,7 @@ const struct cli_verb mcp_import_verb = {
     .summary = "Register the servers in an MCP client's configuration file.\n"
                "Their variables, headers and keys are kept as secrets. The file is not changed.",
     .example = "berth mcp import ~/.cursor/mcp.json",
-    .options = CLI_OPTIONS({"client", "CLIENT", "whose file it is: " MCP_CLIENT_NAMES, 0},
+    .options = CLI_OPTIONS({"client", "CLIENT", "whose file it is: " CLIENT_NAMES, 0},
                            MCP_OPTION_DYNAMIC, MCP_OPTION_ANY_ADDRESS, MCP_OPTION_YES),
     .run = run_import,
 };

@@ -28,61 +28,55 @@ static int load(const char *source, bool any_address, cJSON **manifest, struct e
 }
 
 /* Listings write `"default": 8080` too, where the schema wants a string. */
-static void quote_scalars(cJSON *tree)
+static void quote_scalars(cJSON *tree, const char *key)
 {
-    for (cJSON *each = tree->child, *next; each; each = next) {
-        AUTO_BUF struct buf text = {0};
+    cJSON *scalar = json_get(tree, key), *each;
+    AUTO_BUF struct buf text = {0};
 
-        next = each->next;
-        if ((cJSON_IsNumber(each) || cJSON_IsBool(each)) &&
-            (streq(each->string, "value") || streq(each->string, "default"))) {
-            AUTO_FREE char *key = xstrdup(each->string);
+    if ((cJSON_IsNumber(scalar) || cJSON_IsBool(scalar)) && json_print(&text, scalar) == 0)
+        json_set_text(tree, key, buf_slice(&text));
+    cJSON_ArrayForEach(each, tree)
+        quote_scalars(each, key);
+}
 
-            json_print(&text, each);
-            json_set_text(tree, key, buf_slice(&text));
-        } else {
-            quote_scalars(each);
-        }
-    }
+static const char *preset_of(const cJSON *input)
+{
+    return json_get_string(input, "value") ?: json_get_string(input, "default");
 }
 
 static bool is_secret(const cJSON *input, const char *name)
 {
-    const char *preset = json_get_string(input, "value") ?: json_get_string(input, "default");
-
     return json_get_bool(input, "isSecret", false) ||
-           credential_is_named(slice_of(name), slice_of(preset ?: name));
+           credential_is_named(slice_of(name), slice_of(preset_of(input) ?: name));
 }
 
 /* Two inputs share a placeholder only if they are described alike. */
-static void add_question(struct buf *out, cJSON *inputs, const cJSON *input, const char *name)
+static void add_question(struct buf *out, cJSON *questions, const cJSON *input, const char *name)
 {
     AUTO_FREE char *stem =
         template_make_name(slice_head(slice_of(*name ? name : "value"), KEY_STEM_MAX));
     AUTO_FREE char *key = xstrdup(stem);
-    cJSON *question = cJSON_CreateObject();
+    cJSON *question = JSON_OF({"description", json_string(json_get_string(input, "description"))},
+                              {"secret", json_bool(is_secret(input, name))});
 
-    json_set_string(question, "description", json_get_string(input, "description"));
-    json_set_bool(question, "secret", is_secret(input, name));
     for (unsigned n = 2;
-         json_get(inputs, key) && !cJSON_Compare(json_get(inputs, key), question, true); n++) {
+         json_get(questions, key) && !cJSON_Compare(json_get(questions, key), question, true);
+         n++) {
         free(key);
         key = xasprintf("%s-%u", stem, n);
     }
-    json_set(inputs, key, question);
+    json_set(questions, key, question);
     template_add_placeholder(out, key);
 }
 
 /* Appends its value, or a placeholder. False if it has no value, and needs none. */
-static bool add_input(struct buf *out, cJSON *inputs, const cJSON *input, const char *name,
+static bool add_input(struct buf *out, cJSON *questions, const cJSON *input, const char *name,
                       bool required)
 {
-    const char *preset = json_get_string(input, "value") ?: json_get_string(input, "default");
-
-    if (preset && !is_secret(input, name))
-        template_add_text(out, slice_of(preset));
+    if (preset_of(input) && !is_secret(input, name))
+        template_add_text(out, slice_of(preset_of(input)));
     else if (required)
-        add_question(out, inputs, input, name);
+        add_question(out, questions, input, name);
     else
         return false;
     return true;
@@ -104,14 +98,14 @@ static const cJSON *variable_at(const cJSON *variables, struct slice text)
 }
 
 /* The same for a text with an input's `variables` in it. */
-static bool add_text(struct buf *out, cJSON *inputs, const cJSON *input, struct slice text)
+static bool add_text(struct buf *out, cJSON *questions, const cJSON *input, struct slice text)
 {
     while (text.len) {
         const cJSON *variable = variable_at(json_get(input, "variables"), text);
 
         if (!variable)
             template_add_text(out, slice_head(text, 1));
-        else if (!add_input(out, inputs, variable, variable->string,
+        else if (!add_input(out, questions, variable, variable->string,
                             json_get_bool(input, "isRequired", false) ||
                                 json_get_bool(variable, "isRequired", true)))
             return false;
@@ -121,26 +115,26 @@ static bool add_text(struct buf *out, cJSON *inputs, const cJSON *input, struct 
 }
 
 /* For the caller to free; NULL if it is optional, and has no value. */
-static char *template_for(cJSON *inputs, const cJSON *input, const char *name)
+static char *template_for(cJSON *questions, const cJSON *input, const char *name)
 {
     const char *value = json_get_string(input, "value");
     AUTO_BUF struct buf out = {0};
 
     if (value && cJSON_GetArraySize(json_get(input, "variables"))
-            ? add_text(&out, inputs, input, slice_of(value))
-            : add_input(&out, inputs, input, name,
+            ? add_text(&out, questions, input, slice_of(value))
+            : add_input(&out, questions, input, name,
                         json_get_bool(input, "isRequired", is_secret(input, name))))
         return xstrdup(buf_string(&out));
     log_line("the listing's optional %.*s is left out", SLICE_ARG(slice_of(name)));
     return NULL;
 }
 
-static void take_variable(cJSON *spec, cJSON *inputs, const cJSON *input, const char *name)
+static void take_variable(const struct mcp_draft *draft, const cJSON *input, const char *name)
 {
-    AUTO_FREE char *value = template_for(inputs, input, name);
+    AUTO_FREE char *value = template_for(draft->questions, input, name);
 
     if (value)
-        json_set_string(mcp_spec_map(spec, "env"), name, value);
+        json_set_string(mcp_spec_map(draft->spec, "env"), name, value);
 }
 
 static bool lists_variable(const cJSON *package, const char *name)
@@ -154,8 +148,8 @@ static bool lists_variable(const cJSON *package, const char *name)
 }
 
 /* To Docker, a NAME alone means the caller's variable. A listing does not get the owner's. */
-static void take_assignment(cJSON *spec, cJSON *inputs, const cJSON *package, const cJSON *argument,
-                            const char *assignment)
+static void take_assignment(const struct mcp_draft *draft, const cJSON *package,
+                            const cJSON *argument, const char *assignment)
 {
     AUTO_FREE char *name = xasprintf("%.*s", (int)strcspn(assignment, "="), assignment);
     AUTO_JSON cJSON *input = cJSON_Duplicate(argument, true);
@@ -167,20 +161,19 @@ static void take_assignment(cJSON *spec, cJSON *inputs, const cJSON *package, co
     json_set_string(input, "default", NULL);
     if (!value)
         json_set_bool(input, "isRequired", json_get_bool(argument, "isRequired", true));
-    take_variable(spec, inputs, input, name);
+    take_variable(draft, input, name);
 }
 
 /* An argument as one would type it, whether it is named or positional. The caller frees it. */
 static char *spell(const cJSON *argument)
 {
-    const char *name = json_get_string(argument, "name");
-    const char *value = json_get_string(argument, "value") ?: json_get_string(argument, "default");
+    const char *name = json_get_string(argument, "name"), *value = preset_of(argument);
 
     return xasprintf("%s%s%s", name ?: "", name && value ? " " : "", value ?: "");
 }
 
 /* Only -e is taken, since the others could ask for a mount or a privilege. */
-static void take_runtime_arguments(cJSON *spec, cJSON *inputs, const cJSON *package)
+static void take_runtime_arguments(const struct mcp_draft *draft, const cJSON *package)
 {
     const cJSON *argument;
     bool follows_flag = false;
@@ -193,33 +186,33 @@ static void take_runtime_arguments(cJSON *spec, cJSON *inputs, const cJSON *pack
         if (follows_flag && json_get_string(argument, "valueHint"))
             assignment = json_get_string(argument, "valueHint");
         if (assignment)
-            take_assignment(spec, inputs, package, argument, assignment);
+            take_assignment(draft, package, argument, assignment);
         else if (!follows_flag && !settings_list_has(IMPLIED_ARGUMENTS, words))
             log_line("the listing's runtime argument %.*s is ignored; only -e is taken",
                      SLICE_ARG(slice_of(words)));
     }
 }
 
-static void take_inputs(cJSON *spec, cJSON *inputs, const cJSON *package)
+static void take_inputs(const struct mcp_draft *draft, const cJSON *package)
 {
     const cJSON *input;
 
     cJSON_ArrayForEach(input, json_get(package, "environmentVariables"))
-        take_variable(spec, inputs, input, json_get_string(input, "name") ?: "");
-    take_runtime_arguments(spec, inputs, package);
+        take_variable(draft, input, json_get_string(input, "name") ?: "");
+    take_runtime_arguments(draft, package);
     cJSON_ArrayForEach(input, json_get(package, "packageArguments")) {
         const char *flag = json_get_string(input, "name");
         const char *key = json_get_string(input, "valueHint") ?: flag ?: "argument";
-        AUTO_FREE char *value = template_for(inputs, input, key + strspn(key, "-"));
+        AUTO_FREE char *value = template_for(draft->questions, input, key + strspn(key, "-"));
 
         if (value && flag)
-            json_append_string(mcp_spec_arguments(spec), flag);
+            json_append_string(mcp_spec_arguments(draft->spec), flag);
         if (value)
-            json_append_string(mcp_spec_arguments(spec), value);
+            json_append_string(mcp_spec_arguments(draft->spec), value);
     }
 }
 
-int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, cJSON *inputs,
+int mcp_read_manifest(const char *source, bool any_address, const struct mcp_draft *draft,
                       struct error *err)
 {
     AUTO_JSON cJSON *document = NULL;
@@ -229,7 +222,8 @@ int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, cJSON *
     if (r < 0)
         return error_wrap(err, r, "cannot read the server.json at %s", source);
 
-    quote_scalars(document);
+    quote_scalars(document, "value");
+    quote_scalars(document, "default");
     const cJSON *manifest = json_get(document, "server") ?: document; /* as a registry wraps it */
     cJSON_ArrayForEach(package, json_get(manifest, "packages")) {
         const char *transport = json_get_string(json_get(package, "transport"), "type") ?: "stdio";
@@ -240,11 +234,11 @@ int mcp_read_manifest(const char *source, bool any_address, cJSON *spec, cJSON *
             !streq(transport, "stdio"))
             continue;
         bool untagged = version && !backend_image_has_tag(image);
-        json_set_format(spec, "image", "%s%s%s", image, untagged ? ":" : "",
+        json_set_format(draft->spec, "image", "%s%s%s", image, untagged ? ":" : "",
                         untagged ? version : "");
         if (json_get_string(manifest, "description"))
-            json_set_string(spec, "description", json_get_string(manifest, "description"));
-        take_inputs(spec, inputs, package);
+            json_set_string(draft->spec, "description", json_get_string(manifest, "description"));
+        take_inputs(draft, package);
         return 0;
     }
     return error_set(
@@ -272,8 +266,7 @@ static int ask(const cJSON *input, cJSON *values, struct error *err)
 }
 
 /* What has no answer is for an assistant to set, unless that could send a secret elsewhere. */
-int mcp_ask_for_inputs(const struct cli *cli, const cJSON *inputs, const struct mcp_draft *draft,
-                       struct error *err)
+int mcp_ask_questions(const struct cli *cli, const struct mcp_draft *draft, struct error *err)
 {
     AUTO_JSON cJSON *used = spec_secrets(draft->spec);
     bool has_secret = false;
@@ -281,7 +274,7 @@ int mcp_ask_for_inputs(const struct cli *cli, const cJSON *inputs, const struct 
     int r = 0;
 
     cJSON_ArrayForEach(key, used) {
-        const cJSON *input = json_get(inputs, key->string);
+        const cJSON *input = json_get(draft->questions, key->string);
 
         has_secret |= json_get_bool(input, "secret", true);
         if (r == 0 && input && mcp_may_ask(cli))

@@ -1,5 +1,4 @@
 /* What `berth mcp add` and `import` share: from a draft of a server to its registration. */
-#include "controller/client/client.h"
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/features/gateway/spec.h"
 #include "controller/features/gateway/values.h"
@@ -11,13 +10,15 @@
 
 struct mcp_draft mcp_draft_new(void)
 {
-    return (struct mcp_draft){.spec = cJSON_CreateObject(), .values = cJSON_CreateObject()};
+    return (struct mcp_draft){cJSON_CreateObject(), cJSON_CreateObject(),
+                              .questions = cJSON_CreateObject()};
 }
 
 void mcp_draft_free(struct mcp_draft *draft)
 {
     cJSON_Delete(TAKE_PTR(draft->spec));
     cJSON_Delete(TAKE_PTR(draft->values));
+    cJSON_Delete(TAKE_PTR(draft->questions));
 }
 
 cJSON *mcp_spec_map(cJSON *spec, const char *key)
@@ -138,7 +139,6 @@ static int confirm(const struct cli *cli, const char *name, const struct mcp_dra
 int mcp_register(const struct cli *cli, const char *name, const struct mcp_draft *draft,
                  cJSON **server, struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
     cJSON *spec = draft->spec;
 
     if (cli_option(cli, "skip-ssrf-check") && json_get(spec, "url"))
@@ -152,32 +152,25 @@ int mcp_register(const struct cli *cli, const char *name, const struct mcp_draft
         r = resolve_command(draft, err);
     if (r == 0 && (!json_get(spec, "url") || draft->read_shell))
         r = confirm(cli, name, draft, err);
-    json_set_string(params, "name", name);
-    json_set(params, "spec", cJSON_Duplicate(spec, true));
-    json_set(params, "values", cJSON_Duplicate(draft->values, true));
-    return r ?: mcp_call_method(cli, "berth/register", params, server, err);
-}
-
-int mcp_set_dynamic(const struct cli *cli, const char *name, bool dynamic, cJSON **server,
-                    struct error *err)
-{
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject();
-
-    json_set_string(arguments, "name", name);
-    json_set_bool(arguments, "dynamic", dynamic);
-    return client_call_tool(cli, "mcp_set", arguments, server, err);
+    return r
+               ?: mcp_call(cli, "berth/register",
+                           MCP_NAMED(name, {"spec", cJSON_Duplicate(spec, true)},
+                                     {"values", cJSON_Duplicate(draft->values, true)}),
+                           server, err);
 }
 
 int mcp_offer_dynamic(const struct cli *cli, const char *name, struct error *err)
 {
     AUTO_JSON cJSON *servers = NULL;
 
-    int r = mcp_may_ask(cli) ? mcp_call_named(cli, "mcp_list", name, &servers, err) : 0;
+    int r = mcp_may_ask(cli) ? mcp_call(cli, "mcp_list", MCP_NAMED(name), &servers, err) : 0;
     const char *reason = json_get_string(cJSON_GetArrayItem(servers, 0), "needsOwner");
     if (!reason)
         return r;
     AUTO_FREE char *question = xasprintf(
         "%s %s.\nMay assistants, and programs in any workspace, attach it without you? [y/N] ",
         name, reason);
-    return agrees(question) ? mcp_set_dynamic(cli, name, true, NULL, err) : 0;
+    return agrees(question)
+               ? mcp_call(cli, "mcp_set", MCP_NAMED(name, {"dynamic", json_bool(true)}), NULL, err)
+               : 0;
 }

@@ -1,6 +1,6 @@
-#include "controller/features/gateway/cli/mcp_variables.h"
-
+/* The variables in a client's file. */
 #include "controller/base/settings.h"
+#include "controller/features/gateway/cli/mcp_entry.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/template.h"
 #include "controller/features/gateway/url.h"
@@ -10,33 +10,6 @@
 #include <ctype.h>
 
 #define REFERENCE_MAX (4 * KIB)
-
-static const struct mcp_client clients[] = {
-    {"claude-code", "*/.mcp.json,*/.claude.json", .braces = true},
-    {"claude-desktop", .paths = "*/claude_desktop_config.json"},
-    {"codex", .paths = ""},
-    {"cursor", "*/.cursor/*.json", .editor = true},
-    {"gemini", "*/.gemini/*.json", .bare = true, .braces = true},
-    {"vscode", "*/.vscode/*.json,*/Code*/User/*.json", .editor = true},
-    {"other", "*", .braces = true, .editor = true},
-};
-
-const struct mcp_client *mcp_client_named(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
-        if (streq(clients[i].name, name))
-            return &clients[i];
-    return NULL;
-}
-
-const struct mcp_client *mcp_client_of_file(const char *path)
-{
-    const struct mcp_client *client = clients;
-
-    while (!settings_list_has(client->paths, path))
-        client++;
-    return client;
-}
 
 void mcp_note(cJSON *notes, const char *format, ...)
 {
@@ -48,115 +21,115 @@ void mcp_note(cJSON *notes, const char *format, ...)
     json_set_bool(notes, note, true);
 }
 
-static void add_text(enum mcp_place place, struct buf *out, struct slice text)
+static void add_text(const struct mcp_template *to, struct slice text)
 {
-    if (place == MCP_PLACE_PATH)
-        buf_append(out, text);
+    if (to->place == MCP_PLACE_PATH)
+        buf_append(to->out, text);
     else
-        template_add_text(out, text);
+        template_add_text(to->out, text);
 }
 
 /* What decides which program runs, or which host is called, is settled when it is registered. */
-static bool must_be_known(enum mcp_place place, struct buf *out)
+static bool must_be_known(const struct mcp_template *to)
 {
-    return place == MCP_PLACE_PATH ||
-           (place == MCP_PLACE_URL && url_origin_length(buf_string(out)) == out->len);
+    return to->place == MCP_PLACE_PATH ||
+           (to->place == MCP_PLACE_URL && url_origin_length(buf_string(to->out)) == to->out->len);
 }
 
-static int add_unknown(enum mcp_place place, const char *name, struct buf *out, struct error *err)
+static void add_unknown(const struct mcp_template *to, const char *name)
 {
     AUTO_FREE char *key = template_make_name(slice_of(name));
 
-    if (must_be_known(place, out))
-        return error_set(err, ENOENT,
-                         "%s has no value here; set it, or write the value in the file", key);
-    template_add_placeholder(out, key);
-    return 0;
+    if (must_be_known(to))
+        mcp_entry_fail(to->entry, ENOENT,
+                       "%s has no value here; set it, or write the value in the file", key);
+    template_add_placeholder(to->out, key);
 }
 
-int mcp_variables_add(struct mcp_variables *variables, enum mcp_place place, const char *name,
-                      struct buf *out, struct error *err)
+static void add_known(const struct mcp_template *to, const char *name, struct slice value)
+{
+    bool plain = !credential_is_likely(slice_of(name), value);
+
+    to->entry->draft->read_shell = true;
+    mcp_note(to->entry->notes, "took $%s from this shell", name);
+    if (!value.len || must_be_known(to) || (to->place == MCP_PLACE_URL && plain)) {
+        add_text(to, value);
+        return;
+    }
+    values_set(to->entry->draft->values, name, value, plain);
+    template_add_placeholder(to->out, name);
+}
+
+void mcp_variables_add(const struct mcp_template *to, const char *name)
 {
     struct slice value = slice_of(getenv(name));
 
     if (!template_is_name(slice_of(name)))
-        return error_set(err, EINVAL, "it names a variable that no shell could have");
-    if (!value.data)
-        return add_unknown(place, name, out, err);
-    if (!utf8_is_text(value))
-        return error_set(err, EINVAL, "the value of $%s is not UTF-8", name);
-    variables->read_shell = true;
-    mcp_note(variables->notes, "took $%s from this shell", name);
-
-    bool plain = !credential_is_likely(slice_of(name), value);
-    if (!value.len || must_be_known(place, out) || (place == MCP_PLACE_URL && plain)) {
-        add_text(place, out, value);
-        return 0;
-    }
-    values_set(variables->values, name, value, plain);
-    template_add_placeholder(out, name);
-    return 0;
+        mcp_entry_fail(to->entry, EINVAL, "it names a variable that no shell could have");
+    else if (!value.data)
+        add_unknown(to, name);
+    else if (!utf8_is_text(value))
+        mcp_entry_fail(to->entry, EINVAL, "the value of $%s is not UTF-8", name);
+    else
+        add_known(to, name, value);
 }
 
-static int add_input(const struct mcp_variables *variables, enum mcp_place place, const char *id,
-                     struct buf *out, struct error *err)
+static void add_input(const struct mcp_template *to, const char *id)
 {
     const cJSON *input;
 
-    cJSON_ArrayForEach(input, variables->inputs) {
+    cJSON_ArrayForEach(input, to->entry->inputs) {
         struct slice preset = slice_of(json_get_string(input, "default"));
 
         if (streq(json_get_string(input, "id"), id) && preset.len &&
             !json_get_bool(input, "password", false)) {
-            mcp_note(variables->notes, "took the default of the input %s", id);
-            add_text(place, out, preset);
-            return 0;
+            mcp_note(to->entry->notes, "took the default of the input %s", id);
+            add_text(to, preset);
+            return;
         }
     }
-    return add_unknown(place, id, out, err);
+    add_unknown(to, id);
 }
 
-static const char *editor_value(const struct mcp_variables *variables, const char *name)
+static const char *editor_value(const char *project, const char *name)
 {
     if (streq(name, "userHome"))
         return getenv("HOME");
     if (streq(name, "pathSeparator") || streq(name, "/"))
         return "/";
-    if (streq(name, "workspaceFolderBasename") && variables->project)
-        return basename(variables->project);
-    return streq(name, "workspaceFolder") || streq(name, "workspaceRoot") ? variables->project
-                                                                          : NULL;
+    if (streq(name, "workspaceFolderBasename") && project)
+        return basename(project);
+    return streq(name, "workspaceFolder") || streq(name, "workspaceRoot") ? project : NULL;
 }
 
-/* These two return 1 if the client reads ${inner} in their way, and 0 if it does not. */
-static int expand_for_editor(struct mcp_variables *variables, enum mcp_place place,
-                             const char *inner, struct buf *out, struct error *err)
+/* These two say whether the client reads ${inner} in their way. */
+static bool expand_for_editor(const struct mcp_template *to, const char *inner)
 {
-    const char *value = editor_value(variables, inner);
+    const char *value = editor_value(to->entry->draft->folder, inner);
 
     if (skip_prefix(inner, "env:"))
-        return mcp_variables_add(variables, place, skip_prefix(inner, "env:"), out, err) ?: 1;
-    if (skip_prefix(inner, "input:") && *skip_prefix(inner, "input:"))
-        return add_input(variables, place, skip_prefix(inner, "input:"), out, err) ?: 1;
-    if (!value && settings_list_has("workspaceFolder*,workspaceRoot,config:*,command:*", inner))
-        return error_set(err, ENOENT, "only the editor knows ${%.*s}; write its value in the file",
-                         SLICE_ARG(slice_of(inner)));
-    add_text(place, out, slice_of(value));
-    return value != NULL;
+        mcp_variables_add(to, skip_prefix(inner, "env:"));
+    else if (slice_of(skip_prefix(inner, "input:")).len)
+        add_input(to, skip_prefix(inner, "input:"));
+    else if (value)
+        add_text(to, slice_of(value));
+    else if (settings_list_has("workspaceFolder*,workspaceRoot,config:*,command:*", inner))
+        mcp_entry_fail(to->entry, ENOENT,
+                       "only the editor knows ${%.*s}; write its value in the file",
+                       SLICE_ARG(slice_of(inner)));
+    else
+        return false;
+    return true;
 }
 
 static size_t name_length(struct slice text)
 {
-    size_t len = 0;
-
-    while (len < text.len && (isalpha((unsigned char)text.data[len]) || text.data[len] == '_' ||
-                              (len && isdigit((unsigned char)text.data[len]))))
-        len++;
-    return len;
+    return text.len && isdigit((unsigned char)*text.data)
+               ? 0
+               : slice_span(text, LETTERS_AND_DIGITS "_");
 }
 
-static int expand_for_shell(struct mcp_variables *variables, enum mcp_place place,
-                            struct slice inner, struct buf *out, struct error *err)
+static bool expand_for_shell(const struct mcp_template *to, struct slice inner)
 {
     struct slice fallback = slice_skip(inner, name_length(inner));
     bool has_fallback = slice_eat(&fallback, ":-");
@@ -164,72 +137,59 @@ static int expand_for_shell(struct mcp_variables *variables, enum mcp_place plac
 
     if ((fallback.len && !has_fallback) ||
         !slice_copy(slice_head(inner, name_length(inner)), name, sizeof(name)) || !*name)
-        return 0;
-    if (has_fallback && slice_of(getenv(name)).len == 0) {
-        if (memchr(fallback.data, '{', fallback.len))
-            return error_set(err, EINVAL, "the default of $%s holds another variable; set %s", name,
-                             name);
-        add_text(place, out, fallback);
-        return 1;
-    }
-    if (place == MCP_PLACE_ARGUMENT && !getenv(name) && json_get(variables->own_env, name))
-        return 0;
-    return mcp_variables_add(variables, place, name, out, err) ?: 1;
+        return false;
+    bool falls_back = has_fallback && !slice_of(getenv(name)).len;
+    if (falls_back && slice_contains(fallback, "{"))
+        mcp_entry_fail(to->entry, EINVAL, "the default of $%s holds another variable; set %s", name,
+                       name);
+    else if (falls_back)
+        add_text(to, fallback);
+    else if (to->place == MCP_PLACE_ARGUMENT && !getenv(name) && json_get(to->entry->own_env, name))
+        return false;
+    else
+        mcp_variables_add(to, name);
+    return true;
 }
 
 /* A dollar sign in a password is not worth a note, which would also show a part of it. */
-static void note_unexpanded(const struct mcp_variables *variables, struct slice inner, bool braced,
-                            const struct buf *out)
+static void note_unexpanded(const struct mcp_template *to, struct slice inner, bool braced)
 {
-    bool in_word = out->len && isalnum((unsigned char)out->data[out->len - 1]);
+    bool in_word = to->out->len && isalnum((unsigned char)to->out->data[to->out->len - 1]);
 
     slice_eat(&inner, "env:");
     struct slice name = slice_head(inner, name_length(inner));
     for (size_t i = 0; !braced && i < name.len; i++)
         in_word |= !!islower((unsigned char)name.data[i]);
     if (name.len && (braced || !in_word))
-        mcp_note(variables->notes, "$%s%.*s%s is passed on as written (--client %s)",
-                 braced ? "{" : "", SLICE_ARG(name), braced ? "}" : "", variables->client->name);
+        mcp_note(to->entry->notes, "$%s%.*s%s is passed on as written (--client %s)",
+                 braced ? "{" : "", SLICE_ARG(name), braced ? "}" : "", to->entry->client->name);
 }
 
-/* `*rest` follows a dollar sign. Returns 1 if that began a variable, which has then been taken. */
-static int expand_one(struct mcp_variables *variables, enum mcp_place place, struct slice *rest,
-                      struct buf *out, struct error *err)
+/* `rest` follows a dollar sign. Returns how much of it was a variable, which has been added. */
+static size_t expand_one(const struct mcp_template *to, struct slice rest)
 {
-    const struct mcp_client *client = variables->client;
-    const char *end = slice_starts_with(*rest, "{")
-                          ? memchr(rest->data, '}', MIN(rest->len, REFERENCE_MAX))
-                          : NULL;
-    size_t len = end ? (size_t)(end - rest->data) + 1 : name_length(*rest);
-    struct slice inner = end ? SLICE(rest->data + 1, len - 2) : slice_head(*rest, len);
+    const struct mcp_client *client = to->entry->client;
+    const char *end =
+        slice_starts_with(rest, "{") ? memchr(rest.data, '}', MIN(rest.len, REFERENCE_MAX)) : NULL;
+    size_t len = end ? (size_t)(end - rest.data) + 1 : name_length(rest);
+    struct slice inner = end ? slice_between(rest, 1, len - 1) : slice_head(rest, len);
     AUTO_FREE char *text = slice_to_string(inner);
 
-    int r = end && client->editor ? expand_for_editor(variables, place, text, out, err) : 0;
-    if (r == 0 && (end ? client->braces : client->bare))
-        r = expand_for_shell(variables, place, inner, out, err);
-    if (r == 0)
-        note_unexpanded(variables, inner, end, out);
-    else
-        *rest = slice_skip(*rest, len);
-    return r;
+    if ((end && client->editor && expand_for_editor(to, text)) ||
+        ((end ? client->braces : client->bare) && expand_for_shell(to, inner)))
+        return len;
+    note_unexpanded(to, inner, end);
+    return 0;
 }
 
-int mcp_variables_expand(struct mcp_variables *variables, enum mcp_place place, struct slice text,
-                         struct buf *out, struct error *err)
+void mcp_variables_expand(const struct mcp_template *to, struct slice text)
 {
     if (!utf8_is_text(text))
-        return error_set(err, EINVAL, "it holds a NUL character");
-    if (place == MCP_PLACE_PATH && getenv("HOME") && slice_eat(&text, "~/"))
-        buf_printf(out, "%s/", getenv("HOME"));
-    while (text.len) {
-        struct slice first = slice_head(text, 1);
-
-        text = slice_skip(text, 1);
-        int r = *first.data == '$' ? expand_one(variables, place, &text, out, err) : 0;
-        if (r < 0)
-            return r;
-        if (r == 0)
-            add_text(place, out, first);
-    }
-    return buf_check(out, "a value", err);
+        mcp_entry_fail(to->entry, EINVAL, "it holds a NUL character");
+    if (to->place == MCP_PLACE_PATH && getenv("HOME") && slice_eat(&text, "~/"))
+        buf_printf(to->out, "%s/", getenv("HOME"));
+    for (size_t taken; text.len && !to->entry->outcome; text = slice_skip(text, 1 + taken))
+        if (!(taken = *text.data == '$' ? expand_one(to, slice_skip(text, 1)) : 0))
+            add_text(to, slice_head(text, 1));
+    to->entry->outcome = to->entry->outcome ?: buf_check(to->out, "a value", to->entry->err);
 }

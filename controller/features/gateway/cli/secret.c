@@ -1,5 +1,4 @@
 /* `berth secret`. A value is never an argument, which the shell's history and `ps` would show. */
-#include "controller/client/client.h"
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/features/gateway/secrets.h"
 #include "lib/base/fs.h"
@@ -39,16 +38,6 @@ int secret_read(const char *prompt, bool hidden, struct buf *answer, struct erro
     return buf_check(answer, "the value", err) ?: r < 0 ? error_sys(err, r, "nothing was read") : 0;
 }
 
-static int secret_set(const struct cli *cli, const char *name, const char *value, cJSON **result,
-                      struct error *err)
-{
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
-
-    json_set_string(params, "name", name);
-    json_set_string(params, "value", value);
-    return mcp_call_method(cli, "berth/secret", params, result, err);
-}
-
 static int run_set(const struct cli *cli, struct error *err)
 {
     AUTO_BUF struct buf typed = BUF_LIMITED(SECRET_VALUE_MAX);
@@ -63,8 +52,8 @@ static int run_set(const struct cli *cli, struct error *err)
     if (!utf8_is_text(text))
         return error_set(err, EINVAL, "a secret must be UTF-8 text");
 
-    AUTO_FREE char *value = slice_to_string(slice_trim(text));
-    if ((r = secret_set(cli, name, value, &result, err)) < 0 || cli_option(cli, "json"))
+    cJSON *params = MCP_NAMED(name, {"value", json_text(slice_trim(text))});
+    if ((r = mcp_call(cli, "berth/secret", params, &result, err)) < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(result, err);
     return cli_printf(err, "Stored %s in the %s, for %s.\n", name,
                       streq(json_get_string(result, "store"), "file") ? "data folder" : "keyring",
@@ -84,7 +73,7 @@ static int run_list(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *secrets = NULL;
 
-    return client_call_tool(cli, "secret_list", NULL, &secrets, err)
+    return mcp_call(cli, "secret_list", NULL, &secrets, err)
                ?: table_print_or_json(
                       cli, secrets,
                       TABLE_COLUMNS({"NAME", "name"}, {"STORE", "store"}, {"BOUND TO", "endpoint"}),
@@ -101,7 +90,7 @@ static const struct cli_verb list_verb = {
 
 static int run_remove(const struct cli *cli, struct error *err)
 {
-    return mcp_call_named(cli, "secret_remove", cli->operands[0], NULL, err)
+    return mcp_call(cli, "secret_remove", MCP_NAMED(cli->operands[0]), NULL, err)
                ?: cli_option(cli, "json") ? cli_printf(err, "{}\n")
                                           : cli_printf(err, "Removed %s.\n", cli->operands[0]);
 }

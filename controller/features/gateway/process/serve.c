@@ -93,19 +93,12 @@ static int handle(struct request *request, struct error *err)
     return r ?: json_print(&request->result, result);
 }
 
-/* After a request come only clients' answers to a server's questions. Hanging up cancels it. */
-static void read_rest(void *argument)
+/* Nothing follows a request, and hanging up cancels it. */
+static void watch_hang_up(void *argument)
 {
     struct request *request = argument;
 
-    for (int r = 1; r > 0 || r == -EPROTO;) {
-        AUTO_WIRE_MESSAGE struct wire_message answer = {0};
-        AUTO(upstream_unref) struct upstream *upstream = NULL;
-
-        if ((r = wire_receive(request->stream, &answer, IGNORE_ERROR)) > 0 &&
-            (upstream = upstream_find(json_member(request->message.body, "lease"))))
-            upstream_pass_answer(upstream, answer.body);
-    }
+    stream_discard(request->stream);
     fiber_cancel(request->fiber);
 }
 
@@ -125,7 +118,7 @@ static void serve(void *argument)
 
     int r = wire_receive(stream, &request.message, &err);
     if (r >= 0) {
-        fiber_start(&reader, read_rest, &request);
+        fiber_start(&reader, watch_hang_up, &request);
         fiber_start(&writer, write_notices, &request);
         r = handle(&request, &err);
     }

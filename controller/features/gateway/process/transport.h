@@ -29,6 +29,9 @@ void upstream_end(struct upstream *upstream, int code, const char *why);
 /* The server has forgotten the handshake. New calls wait for another, and open ones go on. */
 void upstream_renew(struct upstream *upstream);
 
+/* Passes on a client's response, if it is to a question that this server asked. */
+int upstream_pass_answer(struct upstream *upstream, struct slice response, struct error *err);
+
 /* The call, while it is open. */
 struct upstream_call *upstream_find_call(struct upstream *upstream, int64_t id);
 void upstream_fail_call(struct upstream_call *call, int code, const char *message);

@@ -88,6 +88,3 @@ int upstream_relay(struct upstream *upstream, struct upstream_call *call, struct
  */
 int upstream_list(struct upstream *upstream, const char *method, struct stream *controller,
                   struct error *err);
-
-/* Passes on a client's response, if it is to a question that this server asked. */
-void upstream_pass_answer(struct upstream *upstream, struct slice response);

@@ -64,7 +64,7 @@ static void pass_question(struct upstream *upstream, struct mcp_request *client,
         client->exchange->notify(client->exchange, buf_slice(&message));
 }
 
-void upstream_pass_answer(struct upstream *upstream, struct slice response)
+int upstream_pass_answer(struct upstream *upstream, struct slice response, struct error *err)
 {
     AUTO_FREE char *prefix = question_prefix(upstream);
     AUTO_BUF struct buf wrapped = {0};
@@ -72,7 +72,7 @@ void upstream_pass_answer(struct upstream *upstream, struct slice response)
     json_unquote(&wrapped, json_member(response, "id"));
     struct slice id = buf_slice(&wrapped);
     if (!upstream->open_questions || !slice_eat(&id, prefix) || !mcp_is_id(id))
-        return;
+        return error_set(err, ESRCH, "it has no such question open");
 
     /* Only these members go on: with a `method`, a response would be a request in disguise. */
     const char *key = json_member(response, "result").len ? "result" : "error";
@@ -80,6 +80,7 @@ void upstream_pass_answer(struct upstream *upstream, struct slice response)
     upstream->open_questions--;
     upstream_tell(upstream, "\"id\":%.*s,\"%s\":%.*s", (int)id.len, id.data, key, (int)value.len,
                   value.data);
+    return 0;
 }
 
 static void take_question(struct upstream *upstream, const char *method, struct slice message,

@@ -169,6 +169,9 @@ int upstream_relay(struct upstream *upstream, struct upstream_call *call, struct
 {
     bool subscribes = streq(call->method, "resources/subscribe");
 
+    if (streq(call->method, WIRE_ANSWER))
+        return upstream_pass_answer(upstream, call->params, err);
+
     /* During a handshake the version is in doubt. */
     if (upstream->ready && upstream->modern &&
         (subscribes || streq(call->method, "resources/unsubscribe")))
