@@ -1,7 +1,6 @@
 #include "controller/audit/journal.h"
 
 #include "controller/base/data_dir.h"
-#include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "controller/base/store.h"
 #include "lib/base/fs.h"
@@ -240,21 +239,13 @@ void journal_close(void)
     for (int i = 0; i < SPOOLS; i++)
         fd_close(&journal.spools[i]);
     buf_free(&journal.pending);
-    mask_forget_secrets();
 }
 
-int64_t journal_sequence(void)
+int64_t journal_wait(int64_t sequence)
 {
+    while (journal.last_sequence <= sequence && fiber_wait(&journal.written) == 0)
+        continue;
     return journal.last_sequence;
-}
-
-int journal_wait(int64_t sequence)
-{
-    int r = 0;
-
-    while (r == 0 && journal.last_sequence <= sequence)
-        r = fiber_wait(&journal.written);
-    return r;
 }
 
 int journal_wait_for_room(void)

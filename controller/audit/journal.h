@@ -23,11 +23,8 @@ int journal_sync(struct error *err);
  */
 int journal_wait_for_room(void);
 
-/* Waits until something is written whose sequence is past `sequence`. */
-int journal_wait(int64_t sequence);
+/* Returns the number of the latest write, once that is past `sequence` or the wait has failed. */
+int64_t journal_wait(int64_t sequence);
 
 /* Queries what has been synced, as store_query does. Each row's `entry` column becomes the row. */
 int journal_query(const char *sql, const cJSON *params, cJSON **entries, struct error *err);
-
-/* The number of the latest write. */
-int64_t journal_sequence(void);

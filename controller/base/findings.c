@@ -30,11 +30,6 @@ void found_error(cJSON *findings, const char *check, const char *fix, const stru
     found_failure(findings, check, fix, "%.*s", len, err->message);
 }
 
-void found_skipped(cJSON *findings, const char *what)
-{
-    findings_add(findings, "the rest", "skipped", NULL, "the other checks need %s", what);
-}
-
 void found_free_space(cJSON *findings, const char *check, const char *fix, const char *where,
                       int64_t bytes)
 {

@@ -18,7 +18,8 @@ void findings_add(cJSON *findings, const char *check, const char *outcome, const
 void found_error(cJSON *findings, const char *check, const char *fix, const struct error *err);
 
 /* Says that the checks which need `what` were not run. */
-void found_skipped(cJSON *findings, const char *what);
+#define found_skipped(findings, what)                                                              \
+    findings_add(findings, "the rest", "skipped", NULL, "the other checks need %s", what)
 
 /* Judges the room that is left in `where`. */
 void found_free_space(cJSON *findings, const char *check, const char *fix, const char *where,

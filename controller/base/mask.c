@@ -42,13 +42,6 @@ void mask_add_secret(const char *secret)
     *slot = xstrdup(secret);
 }
 
-void mask_forget_secrets(void)
-{
-    for (size_t i = 0; i < SECRETS_MAX; i++)
-        free(TAKE_PTR(secrets[i]));
-    secret_count = 0;
-}
-
 /* `hidden` has a flag for each byte of `text`, so that secrets which overlap are all covered. */
 static void hide_secret(struct slice text, const char *secret, char *hidden)
 {

@@ -16,4 +16,3 @@ void mask_overwrite(struct buf *text, const char *secret);
 
 /* From now on, `secret` is masked wherever it would be recorded. Very short ones are ignored. */
 void mask_add_secret(const char *secret);
-void mask_forget_secrets(void);

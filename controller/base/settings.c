@@ -300,20 +300,6 @@ const char *settings_given_outside_file(const struct setting *setting)
     return json_get_string(settings.outside_file, setting->name);
 }
 
-int settings_reload(const char *name, char **value, struct error *err)
-{
-    AUTO_BUF struct buf text = BUF_LIMITED(ENV_FILE_MAX);
-    AUTO_JSON cJSON *file = NULL;
-
-    int r = fs_read(settings.env_file, &text, err);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    if ((r = env_file_parse(buf_slice(&text), &file, err)) < 0)
-        return error_wrap(err, r, "%s", settings.env_file);
-    *value = xstrdup(look_up(file, name) ?: look_up(NULL, name));
-    return 0;
-}
-
 cJSON *settings_for_agent(void)
 {
     cJSON *shared = cJSON_CreateObject();

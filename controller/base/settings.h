@@ -56,7 +56,7 @@ enum setting_kind {
 enum setting_flags {
     SETTING_SECRET = 1,       /* never shown */
     SETTING_FOR_AGENT = 2,    /* sent to each agent, so a workstation can read it */
-    SETTING_RELOADED = 4,     /* read afresh with settings_reload, so a client's may differ */
+    SETTING_RELOADED = 4,     /* read from the env file at each use, so a client's may differ */
     SETTING_LIVE = 8,         /* an edit applies with no restart */
     SETTING_AT_CREATION = 16, /* but only to workstations that are made or recreated later */
 };
@@ -125,9 +125,6 @@ int settings_admit(const cJSON *session, cJSON *notices, struct error *err);
 void settings_refresh(void);
 
 cJSON *settings_for_agent(void);
-
-/* A setting as the env file has it now, else as it was at the start. The caller frees *value. */
-int settings_reload(const char *name, char **value, struct error *err);
 
 /* Whether any entry of a comma-separated list of shell patterns matches, ignoring case. */
 bool settings_list_has(const char *list, const char *name);

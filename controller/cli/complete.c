@@ -3,7 +3,7 @@
  * line, the last being the one at the cursor. Each line of the answer is a candidate, a tab and a
  * description. An answer of ":files" or ":folders" leaves the work to the shell.
  */
-#include "controller/base/settings.h"
+#include "controller/base/record.h"
 #include "controller/cli/verbs.h"
 #include "controller/client/client.h"
 #include "lib/base/utf8.h"
@@ -13,11 +13,11 @@
 /* What a placeholder in a descriptor stands for. */
 static const struct source {
     const char *placeholder;
-    const char *group;   /* only within this group of verbs */
-    const char *shell;   /* the shell finds them */
-    const char *setting; /* the choices of this setting */
-    const char *tool;    /* the names that this tool lists */
-    const char *method;  /* the names under "tools" in this method's result */
+    const char *group;          /* only within this group of verbs */
+    const char *shell;          /* the shell finds them */
+    const char *const *choices; /* a fixed list */
+    const char *tool;           /* the names that this tool lists */
+    const char *method;         /* the names under "tools" in this method's result */
 } sources[] = {
     {"FILE", .shell = ":files"},
     {"PATH", .shell = ":files"},
@@ -26,8 +26,8 @@ static const struct source {
     {"DESTINATION", .shell = ":files"},
     {"FOLDER", "workspace", .shell = ":folders"},
     {"FOLDER", "mcp", .shell = ":folders"},
-    {"PROFILE", .setting = "BERTH_PROFILE"},
-    {"NETWORK", .setting = "BERTH_NETWORK"},
+    {"PROFILE", .choices = profile_names},
+    {"NETWORK", .choices = network_names},
     {"WORKSPACE", .tool = "admin_list"},
     {"IMAGE", .tool = "image_list"},
     {"NAME", "mcp", .tool = "mcp_list"},
@@ -79,13 +79,6 @@ static void offer_from_controller(struct completion *completion, const struct so
         offer(completion, slice_of(json_get_string(each, "name")), NULL);
 }
 
-static void offer_choices(struct completion *completion, const char *name)
-{
-    FOR_EACH_SETTING(setting)
-        for (size_t i = 0; streq(setting->name, name) && setting->choices[i]; i++)
-            offer(completion, slice_of(setting->choices[i]), NULL);
-}
-
 /* A word that stands for itself, where a placeholder is in capitals. */
 static bool is_literal(struct slice word)
 {
@@ -111,8 +104,9 @@ static void offer_values(struct completion *completion, struct slice form)
                 continue;
             if (source->shell)
                 buf_printf(&completion->answer, "%s\n", source->shell);
-            else if (source->setting)
-                offer_choices(completion, source->setting);
+            else if (source->choices)
+                for (const char *const *choice = source->choices; *choice; choice++)
+                    offer(completion, slice_of(*choice), NULL);
             else
                 offer_from_controller(completion, source);
         }

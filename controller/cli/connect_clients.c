@@ -1,6 +1,6 @@
 #include "controller/cli/connect_clients.h"
 
-#include "controller/base/shell_word.h"
+#include "controller/client/shell_word.h"
 
 #define SERVER_NAME "berth"
 

@@ -2,7 +2,7 @@
 
 #include "controller/backend/docker/docker_image.h"
 #include "controller/base/settings.h"
-#include "controller/base/shell_word.h"
+#include "controller/client/shell_word.h"
 #include "controller/features/doctor/doctor.h"
 #include "lib/base/units.h"
 

@@ -1,10 +1,12 @@
 #include "controller/features/git/remote.h"
 
+#include "controller/base/env_file.h"
 #include "controller/base/http_client.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "controller/features/git/git.h"
 #include "controller/features/git/token.h"
+#include "lib/base/fs.h"
 
 #define GITHUB "github.com"
 #define PROBE_TIMEOUT_MS (30 * 1000)
@@ -95,15 +97,30 @@ static const char *why_withheld(const char *token, const struct git_url *url)
     return NULL;
 }
 
-/* Each goes into a header as it is. */
-static int read_login(const char *name, const char *forbidden, char **value, struct error *err)
+/* The env file as it is now. A missing one is empty. */
+static int read_env_file(cJSON **file, struct error *err)
 {
-    int r = settings_reload(name, value, err);
+    AUTO_BUF struct buf text = BUF_LIMITED(ENV_FILE_MAX);
 
-    if (r == 0 && *value && strpbrk(*value, forbidden))
+    int r = fs_read(settings.env_file, &text, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    r = env_file_parse(buf_slice(&text), file, err);
+    return r < 0 ? error_wrap(err, r, "%s", settings.env_file) : 0;
+}
+
+/* From the file, else as it was at the start. Each goes into a header as it is. */
+static int read_login(const cJSON *file, const char *name, const char *forbidden,
+                      const char **value, struct error *err)
+{
+    const char *text = json_get_string(file, name);
+
+    text = text && *text ? text : getenv(name) ?: "";
+    if (strpbrk(text, forbidden))
         return error_set(err, EINVAL, "%s has a %s in it; the owner must correct that in berth.env",
-                         name, strpbrk(*value, "\r\n") ? "line break" : "colon");
-    return r;
+                         name, strpbrk(text, "\r\n") ? "line break" : "colon");
+    *value = *text ? text : NULL;
+    return 0;
 }
 
 /* The header's value, less its scheme. */
@@ -114,25 +131,25 @@ static const char *credentials_of(const struct git_remote *remote)
 
 int git_remote_open(const struct git_url *url, struct git_remote *remote, struct error *err)
 {
-    AUTO_FREE char *token = NULL, *user = NULL;
+    AUTO_JSON cJSON *file = NULL;
+    const char *token = NULL, *user = NULL;
 
     if (!host_is_in(git_settings.hosts, url))
         return error_set(err, EPERM,
                          "%s is not an allowed git host (%s); the owner can add it to "
                          "ALLOWED_GIT_HOSTS",
                          url->host, git_settings.hosts);
-    int r = read_login("GITHUB_TOKEN", "\r\n", &token, err)
-                ?: read_login("BERTH_GIT_USER", "\r\n:", &user, err);
+    int r = read_env_file(&file, err) ?: read_login(file, "GITHUB_TOKEN", "\r\n", &token, err);
+    r = r ?: read_login(file, "BERTH_GIT_USER", "\r\n:", &user, err);
     if (r < 0)
         return r;
 
-    if (token)
-        mask_add_secret(token);
+    mask_add_secret(token);
     *remote = (struct git_remote){.url = *url, .withheld = why_withheld(token, url)};
     if (remote->withheld)
         return 0;
     remote->authorization = git_token_authorization(token, user, url);
-    remote->token = TAKE_PTR(token);
+    remote->token = xstrdup(token);
     mask_add_secret(credentials_of(remote));
     return 0;
 }

@@ -180,12 +180,9 @@ static int run_query(struct call *call, struct error *err)
     int64_t limit = arg_int(call, "limit", QUERY_DEFAULT);
     cJSON *entries = NULL;
     bool behind = false;
+    SCOPED_TIMEOUT(TOOL_WAIT_SECONDS * 1000); /* it cuts no query short */
 
-    if (following) {
-        SCOPED_TIMEOUT(TOOL_WAIT_SECONDS * 1000);
-        journal_wait(arg_int(call, "after", 0));
-    }
-    int64_t sequence = journal_sequence();
+    int64_t sequence = journal_wait(arg_int(call, "after", -1));
     json_set_int(call->args, "upto", sequence);
     json_set_int(call->args, "limit", following ? limit : limit + 1);
     int r = resolve_since(call->args, err);

@@ -106,7 +106,7 @@ static bool another_port_may_do(int r)
 
 static int choose_place(struct place *place, const struct forward *moving, struct error *err)
 {
-    struct port_range range = policy_range();
+    struct port_range range = policy_range;
     unsigned attempts = range.first ? range.last - range.first + 1U : ANY_PORT_ATTEMPTS;
 
     int fd = take_place(place, moving, err);

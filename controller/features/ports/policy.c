@@ -1,7 +1,5 @@
 #include "controller/features/ports/policy.h"
 
-#include "controller/base/settings.h"
-#include "controller/features/ports/ports.h"
 #include "controller/serve/http_server.h"
 #include "lib/io/net.h"
 
@@ -9,8 +7,19 @@
 
 #define LOOPBACK_HOSTS "127.*,::1"
 
-static struct port_range range;
+struct port_range policy_range;
 static struct place published;
+static char *hosts_setting, *range_setting;
+
+/* clang-format off */
+const struct setting policy_settings[] = {
+    {"BERTH_EXPOSE_HOSTS", SETTING_LIST, &hosts_setting,
+     .help = "patterns for the addresses on which ports may be exposed, besides loopback"},
+    {"BERTH_PORT_RANGE", SETTING_TEXT, &range_setting, "any",
+     .help = "the host ports on which ports may be exposed, such as 20000-20099"},
+    {0},
+};
+/* clang-format on */
 
 static int parse_range(const char *text, struct error *err)
 {
@@ -25,7 +34,7 @@ static int parse_range(const char *text, struct error *err)
         return error_set(err, EINVAL,
                          "BERTH_PORT_RANGE: \"%s\" is not a range of ports such as 20000-20099",
                          text);
-    range = (struct port_range){(uint16_t)first, (uint16_t)last};
+    policy_range = (struct port_range){(uint16_t)first, (uint16_t)last};
     return 0;
 }
 
@@ -42,20 +51,15 @@ static int spell_host(struct place *place, const char *host, struct error *err)
 
 int policy_load(struct error *err)
 {
-    int r = parse_range(ports_settings.range, err);
+    int r = parse_range(range_setting, err);
 
     if (r < 0 || !settings.published_on)
         return r;
-    if (!range.first)
+    if (!policy_range.first)
         return error_set(err, EINVAL,
                          "BERTH_PUBLISHED_ON needs BERTH_PORT_RANGE: the ports that are published");
     r = spell_host(&published, settings.published_on, err);
     return r < 0 ? error_wrap(err, r, "BERTH_PUBLISHED_ON") : 0;
-}
-
-struct port_range policy_range(void)
-{
-    return range;
 }
 
 static int check_host(const char *host, struct error *err)
@@ -66,7 +70,7 @@ static int check_host(const char *host, struct error *err)
                          "host out",
                          published.host);
     if (settings.published_on || settings_list_has(LOOPBACK_HOSTS, host) ||
-        settings_list_has(ports_settings.hosts, host))
+        settings_list_has(hosts_setting, host))
         return 0;
     return error_set(
         err, EPERM,
@@ -86,9 +90,9 @@ static int check_port(uint16_t port, struct error *err)
     /* On any address: a client that dials "localhost" may try ::1 first, and bring its token. */
     if (port == http_server_port())
         return error_set(err, EPERM, "host port %u is Berth's own; choose another", port);
-    if (range.first && (port < range.first || port > range.last))
+    if (policy_range.first && (port < policy_range.first || port > policy_range.last))
         return error_set(err, EPERM, "the owner allows host ports %u to %u (BERTH_PORT_RANGE)",
-                         range.first, range.last);
+                         policy_range.first, policy_range.last);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /* Where on the owner's machine a workstation's port may appear. */
 #pragma once
 
-#include "lib/base/error.h"
+#include "controller/base/settings.h"
 
 #include <netinet/in.h>
 
@@ -11,14 +11,14 @@ struct place {
     uint16_t port;
 };
 
-struct port_range {
+extern struct port_range {
     uint16_t first, last; /* both 0 for any */
-};
+} policy_range;
+
+extern const struct setting policy_settings[];
 
 /* Fails if BERTH_PORT_RANGE or BERTH_PUBLISHED_ON is malformed. Call it before the others. */
 int policy_load(struct error *err);
-
-struct port_range policy_range(void);
 
 /* Sets place->host to the one spelling of `host`, or to the default if that is NULL. */
 int policy_set_host(struct place *place, const char *host, struct error *err);

@@ -1,7 +1,7 @@
 #include "controller/features/ports/ports.h"
 
-#include "controller/base/settings.h"
 #include "controller/features/ports/exposed.h"
+#include "controller/features/ports/policy.h"
 #include "controller/workspace/lifecycle.h"
 
 #define PROBE_TIMEOUT_MS (15 * 1000)
@@ -124,23 +124,11 @@ static void describe(const struct workspace *workspace, enum view view, cJSON *o
         json_set(object, "ports", exposed_list(workspace));
 }
 
-struct ports_settings ports_settings;
-
-/* clang-format off */
-static const struct setting ports_table[] = {
-    {"BERTH_EXPOSE_HOSTS", SETTING_LIST, &ports_settings.hosts,
-     .help = "patterns for the addresses on which ports may be exposed, besides loopback"},
-    {"BERTH_PORT_RANGE", SETTING_TEXT, &ports_settings.range, "any",
-     .help = "the host ports on which ports may be exposed, such as 20000-20099"},
-    {0},
-};
-/* clang-format on */
-
 const struct feature ports_feature = {
     .name = "ports",
     .tools = TOOLS(&port_expose_tool, &port_close_tool, &sandbox_expose_tool, &admin_ports_tool),
     .verbs = CLI_VERBS(&ports_verb),
-    .settings = ports_table,
+    .settings = policy_settings,
     .migrations = MIGRATIONS(
         "CREATE TABLE IF NOT EXISTS ports ("
         "  workspace_id TEXT NOT NULL, port INTEGER NOT NULL,"

@@ -3,8 +3,4 @@
 
 #include "controller/base/feature.h"
 
-extern struct ports_settings {
-    char *hosts, *range;
-} ports_settings;
-
 extern const struct cli_verb ports_verb;

@@ -20,7 +20,6 @@ TEST(secrets_are_masked_however_they_are_written)
     assert_slice(buf_slice(&printed),
                  "{\"command\":\"x *** y\",\"n\":18446744073709551615,"
                  "\"env\":{\"NPM_TOKEN\":\"***\",\"***\":[\"https://***@host/a@b\"]}}");
-    mask_forget_secrets();
 }
 
 TEST(a_cut_never_shows_part_of_a_secret)
@@ -36,7 +35,6 @@ TEST(a_cut_never_shows_part_of_a_secret)
         assert_non_null(strstr(cut->valuestring, "***"));
         assert_null(strchr(cut->valuestring, 'Q'));
     }
-    mask_forget_secrets();
 }
 
 TEST(rotating_tokens_do_not_push_out_the_first_secret)
@@ -50,7 +48,6 @@ TEST(rotating_tokens_do_not_push_out_the_first_secret)
     }
     mask(&printed, BYTES("\"secret-0000 secret-4999\""));
     assert_slice(buf_slice(&printed), "\"*** ***\"");
-    mask_forget_secrets();
 }
 
 TEST(padding_cannot_hide_the_command_or_swell_the_entry)

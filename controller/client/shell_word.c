@@ -1,4 +1,4 @@
-#include "controller/base/shell_word.h"
+#include "controller/client/shell_word.h"
 
 #include "lib/base/buf.h"
 
