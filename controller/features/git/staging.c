@@ -7,6 +7,8 @@
 
 struct transfer {
     struct stream *workstation, *git;
+    struct fiber_group directions;
+    int result;
 };
 
 static int pass_on_some(struct transfer *transfer, int64_t *total)
@@ -24,6 +26,16 @@ static int pass_on_some(struct transfer *transfer, int64_t *total)
     return r ?: 1;
 }
 
+static void pass_objects(void *argument)
+{
+    struct transfer *transfer = argument;
+    int64_t total = 0;
+
+    while ((transfer->result = pass_on_some(transfer, &total)) > 0)
+        continue;
+    stream_finish(transfer->git);
+}
+
 static void pass_requests(void *argument)
 {
     struct transfer *transfer = argument;
@@ -34,21 +46,21 @@ static void pass_requests(void *argument)
 /* If the stream merely breaks, git has the better words for it. */
 static int talk_to_workstation(struct stream *git, void *workstation, struct error *err)
 {
-    struct transfer transfer = {workstation, git};
-    AUTO_GROUP struct fiber_group requests = {0};
+    struct transfer transfer = {.workstation = workstation, .git = git};
     char limit[UNITS_TEXT_SIZE];
-    int64_t total = 0;
-    int r;
 
-    fiber_start(&requests, pass_requests, &transfer);
-    while ((r = pass_on_some(&transfer, &total)) > 0)
-        continue;
-    if (r == -EFBIG)
+    fiber_start(&transfer.directions, pass_objects, &transfer);
+    fiber_start(&transfer.directions, pass_requests, &transfer);
+    int r = fiber_group_wait(&transfer.directions, 1);
+    fiber_group_stop(&transfer.directions);
+    if (transfer.result == -EFBIG)
         return error_set(err, EFBIG,
                          "they are larger than the owner's limit of %s (BERTH_GIT_MAX_PUSH); take "
                          "large files out of them, or push fewer at a time",
                          units_format_size(git_settings.max_push, limit));
-    return r == -ETIMEDOUT || r == -ECANCELED ? error_sys(err, r, "the transfer stopped") : 0;
+    if (r < 0 || transfer.result == -ETIMEDOUT)
+        return error_sys(err, r ?: ETIMEDOUT, "the transfer stopped");
+    return 0;
 }
 
 static int receive(struct workspace *workspace, const char *path, const char *ref,
