@@ -1,6 +1,6 @@
 #include "controller/audit/journal.h"
 
-#include "controller/base/mask.h"
+#include "controller/base/data_dir.h"
 #include "controller/base/settings.h"
 #include "controller/base/store.h"
 #include "lib/base/fs.h"
@@ -104,12 +104,12 @@ void journal_write(cJSON *entry)
 
 static int fold(struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
     size_t len = journal.pending.len;
 
     if (len == 0)
         return 0;
-    json_set_format(params, "batch", "[%s]", buf_string(&journal.pending) + 1);
+    AUTO_JSON cJSON *params =
+        JSON_OF({"batch", json_format("[%s]", buf_string(&journal.pending) + 1)});
     journal.active = !journal.active;
     int r = store_query(journal.store, fold_sql, params, NULL, err);
     if (r < 0)
@@ -127,9 +127,8 @@ static int fold(struct error *err)
 /* What was running when the last controller ended never will finish. */
 static int close_inherited(struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params = JSON_OF({"last", json_int(journal.inherited)});
 
-    json_set_int(params, "last", journal.inherited);
     int r = journal.inherited ? store_query(journal.store, interrupt_sql, params, NULL, err) : 0;
     if (r == 0)
         journal.inherited = 0;
@@ -148,7 +147,7 @@ int journal_sync(struct error *err)
 
 static int trim(struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject();
+    AUTO_JSON cJSON *params = JSON_OF({"rows", json_int(settings.audit_max_rows)});
     char oldest[UNITS_TEXT_SIZE];
 
     if (now_ms() < journal.next_trim)
@@ -157,7 +156,6 @@ static int trim(struct error *err)
     if (settings.audit_retention_ms)
         json_set_string(params, "oldest",
                         units_format_time(MAX(wall_ms() - settings.audit_retention_ms, 0), oldest));
-    json_set_int(params, "rows", settings.audit_max_rows);
     return store_query(journal.store, trim_sql, params, NULL, err);
 }
 
@@ -190,16 +188,15 @@ static void count_past(struct slice entry, const char *key, int64_t *last)
 
 static int open_spool(int index, struct error *err)
 {
-    AUTO_FREE char *name = xasprintf(SPOOL_NAME, index), *path = settings_data_path(name);
+    AUTO_FREE char *name = xasprintf(SPOOL_NAME, index);
     AUTO_BUF struct buf left_over = {0};
     struct slice line;
 
-    journal.spools[index] = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (journal.spools[index] < 0)
-        return error_errno(err, "cannot open %s", path);
+    if ((journal.spools[index] = data_dir_open(name, O_APPEND, err)) < 0)
+        return journal.spools[index];
     int r = fd_read_all(journal.spools[index], &left_over);
     if (r < 0 && !left_over.overflowed)
-        return error_sys(err, r, "cannot read %s", path);
+        return error_sys(err, r, "cannot read %s/%s", settings.data_dir, name);
     for (struct slice rest = buf_slice(&left_over); slice_split(&rest, '\n', &line);) {
         if (json_kind(line) != JSON_OBJECT || json_check(line, err) < 0)
             continue;
@@ -235,30 +232,20 @@ int journal_open(struct error *err)
 
 void journal_close(void)
 {
-    struct error ignored; /* the spool still has it all */
-
     fiber_group_stop(&journal.folder);
     if (journal.store)
-        fold(&ignored);
+        fold(IGNORE_ERROR); /* the spool still has it all */
     store_close(TAKE_PTR(journal.store));
     for (int i = 0; i < SPOOLS; i++)
         fd_close(&journal.spools[i]);
     buf_free(&journal.pending);
-    mask_forget_secrets();
 }
 
-int64_t journal_sequence(void)
+int64_t journal_wait(int64_t sequence)
 {
+    while (journal.last_sequence <= sequence && fiber_wait(&journal.written) == 0)
+        continue;
     return journal.last_sequence;
-}
-
-int journal_wait(int64_t sequence)
-{
-    int r = 0;
-
-    while (r == 0 && journal.last_sequence <= sequence)
-        r = fiber_wait(&journal.written);
-    return r;
 }
 
 int journal_wait_for_room(void)

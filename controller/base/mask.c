@@ -42,13 +42,6 @@ void mask_add_secret(const char *secret)
     *slot = xstrdup(secret);
 }
 
-void mask_forget_secrets(void)
-{
-    for (size_t i = 0; i < SECRETS_MAX; i++)
-        free(TAKE_PTR(secrets[i]));
-    secret_count = 0;
-}
-
 /* `hidden` has a flag for each byte of `text`, so that secrets which overlap are all covered. */
 static void hide_secret(struct slice text, const char *secret, char *hidden)
 {
@@ -73,7 +66,7 @@ static void hide_url_credentials(struct slice text, char *hidden)
     }
 }
 
-void mask_append(struct buf *out, struct slice text)
+static void append_masked(struct buf *out, struct slice text)
 {
     AUTO_FREE char *hidden = xcalloc(text.len, 1);
 
@@ -106,7 +99,7 @@ cJSON *mask_text(struct slice text, size_t max)
 {
     AUTO_BUF struct buf masked = {0}, cut = {0};
 
-    mask_append(&masked, text);
+    append_masked(&masked, text);
     output_cut(&cut, buf_slice(&masked), max);
     return json_text(buf_slice(&cut));
 }

@@ -2,6 +2,7 @@
 
 #include "controller/serve/http_connection.h"
 #include "lib/io/message_budget.h"
+#include "lib/io/net.h"
 
 #include <assert.h>
 
@@ -10,7 +11,6 @@
 #define QUOTA_FREE_MAX (128 * KIB) /* a message that is no larger takes nothing of a quota */
 #define ANSWER_HEADERS_MAX 8
 #define SEND_SIZE (128 * KIB)
-#define ACCEPT_RETRY_MS 100
 
 #define IDLE_SECONDS 120
 #define REPLY_STALL_SECONDS 60 /* for one that holds a share, even if nobody waits for that */
@@ -42,8 +42,7 @@ struct request {
     struct budget_share body_share, body_quotas[HTTP_QUOTAS];
 
     struct fiber_group handler;
-    void (*on_hang_up)(void *);
-    void *on_hang_up_argument;
+    bool *cancelled; /* set while a hang-up is to cancel the handler */
 
     unsigned status;
     const char *answer_headers[ANSWER_HEADERS_MAX][2];
@@ -68,10 +67,9 @@ struct slice http_get_header(struct http_incoming *request, const char *name)
     return SLICE_NONE;
 }
 
-void http_on_hang_up(struct http_incoming *request, void (*notify)(void *), void *argument)
+void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled)
 {
-    whole(request)->on_hang_up = notify;
-    whole(request)->on_hang_up_argument = argument;
+    whole(request)->cancelled = cancelled;
     if (whole(request)->connection->hung_up)
         fiber_wake(&whole(request)->connection->changed);
 }
@@ -211,7 +209,7 @@ static enum MHD_Result copy_header(void *headers, UNUSED enum MHD_ValueKind kind
 {
     struct slice trimmed = slice_trim(slice_of(value ?: ""));
 
-    buf_printf(headers, "%s%c%.*s%c", name, '\0', SLICE_ARG(trimmed), '\0');
+    buf_printf(headers, "%s%c%.*s%c", name, '\0', (int)trimmed.len, trimmed.data, '\0');
     return MHD_YES;
 }
 
@@ -318,8 +316,10 @@ static bool is_leaving(const struct request *self)
 
 static void report_hang_up(struct request *self)
 {
-    if (self->on_hang_up && (self->connection->hung_up || self->connection->dropped))
-        TAKE_PTR(self->on_hang_up)(self->on_hang_up_argument);
+    if (self->cancelled && (self->connection->hung_up || self->connection->dropped)) {
+        *TAKE_PTR(self->cancelled) = true;
+        fiber_group_cancel(&self->handler);
+    }
 }
 
 static int wait_a_second(struct request *self, bool (*is_moving)(const struct request *))
@@ -357,11 +357,10 @@ static int keep_pace(struct request *self, bool (*is_moving)(const struct reques
 static int reserve_body(struct request *self)
 {
     struct http_quota **quotas = self->public.group->quotas;
-    struct error ignored;
 
     int r = quotas[0] ? 0 : message_reserve(&message_requests, self->body_max, &self->body_share);
     for (size_t i = 0; r == 0 && i < HTTP_QUOTAS && quotas[i]; i++)
-        r = budget_take(&quotas[i]->bodies, self->body_max, &self->body_quotas[i], &ignored);
+        r = budget_take(&quotas[i]->bodies, self->body_max, &self->body_quotas[i], IGNORE_ERROR);
     return r;
 }
 
@@ -406,7 +405,7 @@ static void run_handler(void *argument)
     struct request *self = argument;
 
     self->public.group->handle(&self->public);
-    self->on_hang_up = NULL;
+    self->cancelled = NULL;
     self->handled = true;
     release_body(self);
     if (self->status)
@@ -514,27 +513,14 @@ void http_serve_stream(struct http_group *group, struct stream *stream, void *co
     fiber_group_wait(&relaying, 0);
 }
 
-static void serve_accepted(void *argument)
-{
-    AUTO_FREE struct http_listener *accepted = argument;
-
-    serve_socket(accepted->group, accepted->fd, accepted->context);
-}
-
-void http_listen(void *argument)
+static void serve_accepted(struct stream *stream, void *argument)
 {
     const struct http_listener *listener = argument;
-    AUTO_GROUP struct fiber_group connections = {0};
 
-    for (int r = 0; r == 0;) {
-        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
-        if (fd < 0) {
-            r = errno == EAGAIN ? fiber_wait_readable(listener->fd) : fiber_sleep(ACCEPT_RETRY_MS);
-            continue;
-        }
-        struct http_listener *accepted = NEW(struct http_listener);
-        *accepted = (struct http_listener){listener->group, fd, listener->context};
-        fiber_start(&connections, serve_accepted, accepted);
-        r = fiber_share();
-    }
+    serve_socket(listener->group, stream_take_socket(stream), listener->context);
+}
+
+void http_listen(void *listener)
+{
+    net_serve(((struct http_listener *)listener)->fd, SIZE_MAX, serve_accepted, listener);
 }

@@ -62,6 +62,8 @@ struct mcp_method {
     unsigned flags;
 };
 
+extern const struct mcp_method mcp_built_in_methods[];
+
 struct mcp_server {
     const char *name;
     const char *instructions;
@@ -75,7 +77,8 @@ struct mcp_server {
 /* One message and its reply. The transport fills in the first part. */
 struct mcp_exchange {
     const struct mcp_server *server;
-    void *context;                  /* for handlers: who is calling */
+    void *context;   /* for handlers: who is calling */
+    void *transport; /* for the callbacks, which get a copy of this for each item of a batch */
     struct mcp_requests *in_flight; /* what a cancellation in this message may refer to */
     const char *client;             /* if clients share in_flight: what may tell them apart */
     bool modern; /* the transport has already seen a sign of the modern version */
@@ -107,6 +110,7 @@ bool mcp_is_behind(const struct mcp_server *server, size_t backlog);
 bool mcp_wants_stream(const struct mcp_server *server, struct slice message);
 
 bool mcp_is_legacy_version(struct slice version);
+cJSON *mcp_supported_versions(void); /* an array for the caller to free, newest first */
 
 /* Whether unchecked JSON text is fit to be echoed as a request id or a progress token. */
 bool mcp_is_id(struct slice id);

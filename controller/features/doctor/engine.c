@@ -2,7 +2,7 @@
 
 #include "controller/backend/docker/docker_image.h"
 #include "controller/base/settings.h"
-#include "controller/base/shell_word.h"
+#include "controller/client/shell_word.h"
 #include "controller/features/doctor/doctor.h"
 #include "lib/base/units.h"
 
@@ -94,8 +94,8 @@ static void check_selinux(cJSON *findings, const cJSON *info, const struct engin
     else if (!binds || is_labelled(folder))
         found_ok(findings, "selinux", "in use, and workspaces' files are labelled for containers");
     else
-        (wants_privileges() ? found_warning : found_failure)(
-            findings, "selinux", fix, "it keeps hardened workspaces out of %s", folder);
+        findings_add(findings, "selinux", wants_privileges() ? "warning" : "failed", fix,
+                     "it keeps hardened workspaces out of %s", folder);
 }
 
 static void check_cgroups(cJSON *findings, const cJSON *info)

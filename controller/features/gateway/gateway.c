@@ -1,19 +1,25 @@
 #include "controller/features/gateway/gateway.h"
 
 #include "controller/base/settings.h"
-#include "controller/features/gateway/attachment.h"
+#include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/cli/mcp.h"
-#include "controller/features/gateway/inside.h"
-#include "controller/features/gateway/mode.h"
-#include "controller/features/gateway/owner.h"
-#include "controller/features/gateway/process/serve.h"
-#include "controller/features/gateway/tools.h"
+#include "controller/features/gateway/secrets.h"
+#include "controller/workspace/workspace.h"
 
 struct gateway_settings gateway_settings;
 
 static int start(struct error *err)
 {
-    return mode_load(err) ?: gateway_start(err);
+    return mode_load(err) ?: secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
+}
+
+static void stop(void)
+{
+    attachments_unload();
+    catalog_stop();
+    sessions_stop();
+    registry_unload();
+    secrets_unload();
 }
 
 static void stop_servers(struct workspace *workspace)
@@ -37,15 +43,12 @@ static const struct setting gateway_table[] = {
 
 const struct feature gateway_feature = {
     .name = "gateway",
-    .tools = TOOLS(&gateway_find_tool, &gateway_add_tool, &gateway_config_set_tool,
-                   &gateway_tools_tool, &gateway_exec_tool, &gateway_set_tool, &gateway_list_tool,
-                   &gateway_load_tool, &gateway_unload_tool, &gateway_remove_tool,
-                   &gateway_deauthorize_tool, &gateway_secrets_tool, &gateway_remove_secret_tool),
+    .tools = gateway_tools,
     .verbs = CLI_VERBS(&mcp_verb, &secret_verb, &gateway_process_verb),
     .settings = gateway_table,
-    .owner_methods = METHODS({"berth/register", gateway_handle_register, 0},
-                             {"berth/secret", gateway_handle_secret, 0},
-                             {"berth/authorize", gateway_handle_authorize, 0}),
+    .owner_methods = METHODS({"berth/register", gateway_handle_credentials, 0},
+                             {"berth/secret", gateway_handle_credentials, 0},
+                             {"berth/authorize", gateway_handle_credentials, 0}),
     .outward_methods = METHODS({"berth/gateway", inside_handle, MCP_TAKES_STREAM}),
     .migrations = MIGRATIONS(
         "CREATE TABLE IF NOT EXISTS mcp_servers (name TEXT PRIMARY KEY, spec TEXT NOT NULL);"
@@ -55,10 +58,10 @@ const struct feature gateway_feature = {
         "CREATE TABLE mcp_static (workspace_id TEXT PRIMARY KEY, servers TEXT NOT NULL);"
         "INSERT INTO mcp_static SELECT id, static_mcp FROM workspaces WHERE static_mcp NOT NULL;"
         "ALTER TABLE workspaces DROP COLUMN static_mcp"),
-    .part_size = sizeof(char *),
-    .free_part = free_pointer,
+    .part_size = sizeof(struct gateway_part),
+    .free_part = free_pointer, /* its first member */
     .start = start,
-    .stop = gateway_stop,
+    .stop = stop,
     .create_params = PARAMS(
         {"static_mcp", PARAM_STRINGS, .description = "Its only MCP servers; turns mcp-add off."}),
     .create_options = CLI_OPTIONS({"static-mcp", "A,B", "its only MCP servers, or none", 0}),

@@ -1,16 +1,12 @@
-#include "controller/features/gateway/tools.h"
-
+/* The mcp-* tools: the same inside a workstation, where the workspace is implied, and outside. */
 #include "controller/auth/principal.h"
-#include "controller/base/settings.h"
 #include "controller/features/gateway/consent.h"
-#include "controller/features/gateway/mode.h"
-#include "controller/features/gateway/pictures.h"
+#include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
+#include "lib/base/escape.h"
 #include "lib/base/utf8.h"
-
-#include <ctype.h>
 
 #define GROUP "gateway"
 #define FIND_LIMIT 10
@@ -27,7 +23,7 @@ static const struct tool *const static_tools[] = {&gateway_tools_tool, &gateway_
 
 const struct tool *const *gateway_tools_for(const struct workspace *workspace)
 {
-    return !workspace || mode_static_servers(workspace) ? static_tools : all_tools;
+    return !workspace || GATEWAY_PART(workspace)->static_servers ? static_tools : all_tools;
 }
 
 const struct tool *gateway_tool_named(const char *name)
@@ -48,11 +44,9 @@ static int find_workspace(struct call *call, struct workspace **workspace, struc
         return error_set(err, EPERM, "a sandbox has no MCP servers; name a workspace");
     if (r == 0 && (*workspace)->stage != STAGE_ESTABLISHED && !(*workspace)->link.up)
         r = workspace_wake(*workspace, call->request, err);
-    if (r != 0)
+    if (r < 0 || !GATEWAY_PART(*workspace)->static_servers || call->tool == &gateway_tools_tool ||
+        call->tool == &gateway_exec_tool)
         return r;
-    for (const struct tool *const *tool = gateway_tools_for(*workspace); *tool; tool++)
-        if (*tool == call->tool)
-            return 0;
     return error_set(err, EPERM,
                      "the MCP servers of %s were fixed when it was created; mcp-tools shows them",
                      (*workspace)->record.name);
@@ -79,16 +73,13 @@ static void describe_server(cJSON *entry, const struct registration *registratio
                             const char *workspace_id)
 {
     const struct attachment *attachment = attachment_find(workspace_id, registration->name);
-    const cJSON *declared = json_get(registration->spec, "config");
-
-    json_set_string(entry, "name", registration->name);
-    json_set_string(entry, "description", json_get_string(registration->spec, "description") ?: "");
     bool attached = attachment && attachment->loaded && !attachment_lacks_consent(attachment);
-    json_set_bool(entry, "attached", attached);
-    if (!attached && consent_needed(registration))
-        json_set_bool(entry, "needsOwner", true);
-    if (declared)
-        json_set(entry, "config", cJSON_Duplicate(declared, true));
+
+    JSON_SET(entry, {"name", json_string(registration->name)},
+             {"description", json_string(json_get_string(registration->spec, "description") ?: "")},
+             {"attached", json_bool(attached)},
+             {"needsOwner", !attached && consent_needed(registration) ? json_bool(true) : NULL},
+             {"config", cJSON_Duplicate(json_get(registration->spec, "config"), true)});
 }
 
 static int run_find(struct call *call, struct error *err)
@@ -135,7 +126,7 @@ const struct tool gateway_find_tool = {
 
 static const char *problem_of(const struct attachment *attachment)
 {
-    const struct attachment_list *list = &attachment->lists[LISTING_TOOLS];
+    const struct listing *list = &attachment->lists[LISTING_TOOLS];
 
     return list->loading ? "it is still starting; ask again soon" : list->problem;
 }
@@ -168,11 +159,11 @@ static int run_add(struct call *call, struct error *err)
         return error_set(err, EHOSTDOWN, "%s is attached, but cannot be used yet: %s", server,
                          problem_of(attachment));
 
-    const struct listing *listing = &attachment->lists[LISTING_TOOLS].listing;
+    const struct listing *listing = &attachment->lists[LISTING_TOOLS];
     json_set_string(call->result, "attached", server);
     cJSON *names = cJSON_AddArrayToObject(call->result, "tools");
-    for (size_t i = 0; i < listing->count; i++)
-        json_append_string(names, catalog_name(attachment, LISTING_TOOLS, &listing->entries[i]));
+    for (const struct listing_entry *entry = listing->first; entry; entry = entry->next)
+        json_append_string(names, catalog_name(entry));
     mark_if_cut(call->result, listing);
     return 0;
 }
@@ -199,7 +190,6 @@ static int check_config(const struct registration *registration, const cJSON *co
         buf_printf(&names, "%s%s", names.len ? ", " : "", value->string);
     cJSON_ArrayForEach(value, config) {
         const char *text = json_as_string(value);
-        bool plain = text && strlen(text) <= CONFIG_VALUE_MAX && *text != '-';
 
         if (!json_get(declared, value->string))
             return error_set(err, EPERM,
@@ -207,9 +197,8 @@ static int check_config(const struct registration *registration, const cJSON *co
                              "secrets, with `berth secret set`",
                              registration->name, SLICE_ARG(slice_of(value->string)),
                              names.len ? buf_string(&names) : "none");
-        while (plain && *text)
-            plain = !iscntrl((unsigned char)*text++);
-        if (!plain)
+        if (!text || text[escape_plain_prefix(slice_of(text))] || strlen(text) > CONFIG_VALUE_MAX ||
+            *text == '-')
             return error_set(err, EINVAL,
                              "%s must be one line of at most %zu bytes, not beginning with a dash",
                              value->string, CONFIG_VALUE_MAX);
@@ -246,15 +235,14 @@ const struct tool gateway_config_set_tool = {
     .run = run_config_set,
 };
 
-static void describe_tool(cJSON *tool, const struct attachment *attachment,
-                          const struct listing_entry *entry, bool in_full)
+static void describe_tool(cJSON *tool, const struct listing_entry *entry, bool in_full)
 {
     struct slice definition = buf_slice(&entry->definition);
     AUTO_BUF struct buf description = {0};
 
     json_unquote(&description, json_member(definition, "description"));
-    json_set_string(tool, "name", catalog_name(attachment, LISTING_TOOLS, entry));
-    json_set_string(tool, "server", attachment->registration->name);
+    json_set_string(tool, "name", catalog_name(entry));
+    json_set_string(tool, "server", entry->listing->attachment->registration->name);
     if (!in_full && description.len > SUMMARY_BYTES) {
         buf_truncate(&description, utf8_trim_end(SLICE(description.data, SUMMARY_BYTES)).len);
         buf_puts(&description, "…");
@@ -277,7 +265,7 @@ static size_t describe_all(const char *workspace_id, const char *server, bool in
     json_set(result, "servers", servers);
     json_set(result, "tools", tools);
     ATTACHMENTS_OF(attachment, workspace_id) {
-        const struct listing *listing = &attachment->lists[LISTING_TOOLS].listing;
+        const struct listing *listing = &attachment->lists[LISTING_TOOLS];
 
         if (server && !streq(server, attachment->registration->name))
             continue;
@@ -286,30 +274,25 @@ static size_t describe_all(const char *workspace_id, const char *server, bool in
         if (problem_of(attachment))
             json_set_string(state, "error", problem_of(attachment));
         mark_if_cut(state, listing);
-        for (size_t i = 0; i < listing->count; i++) {
-            describe_tool(json_append_object(tools), attachment, &listing->entries[i], in_full);
-            bytes += listing->entries[i].definition.len;
+        for (const struct listing_entry *entry = listing->first; entry; entry = entry->next) {
+            describe_tool(json_append_object(tools), entry, in_full);
+            bytes += entry->definition.len;
         }
     }
     return bytes;
 }
 
-static int describe_one(const char *workspace_id, const char *server, const char *name,
+/* `server` may be NULL. */
+static int describe_one(const char *workspace_id, const struct attachment *server, const char *name,
                         cJSON *result, struct error *err)
 {
-    AUTO_ATTACHMENT struct attachment *found = NULL;
-    const struct attachment *named = server ? attachment_find(workspace_id, server) : NULL;
     const struct listing_entry *entry =
-        named ? listing_find(&named->lists[LISTING_TOOLS].listing, name) : NULL;
+        server ? listing_find(&server->lists[LISTING_TOOLS], name) : NULL;
 
-    if (!entry) {
-        int r = catalog_resolve(workspace_id, LISTING_TOOLS, name, &found, &entry, err);
-        if (r < 0)
-            return r;
-        named = found;
-    }
-    describe_tool(json_append_object(cJSON_AddArrayToObject(result, "tools")), named, entry, true);
-    return 0;
+    int r = entry ? 0 : catalog_resolve(workspace_id, LISTING_TOOLS, name, &entry, err);
+    if (r == 0)
+        describe_tool(json_append_object(cJSON_AddArrayToObject(result, "tools")), entry, true);
+    return r;
 }
 
 static int run_tools(struct call *call, struct error *err)
@@ -328,7 +311,7 @@ static int run_tools(struct call *call, struct error *err)
         return error_set(err, ENOENT, "%.*s is not attached; leave `server` out to see what is",
                          SLICE_ARG(slice_of(server)));
     if (name)
-        return describe_one(id, server, name, call->result, err);
+        return describe_one(id, named, name, call->result, err);
     if (describe_all(id, server, true, call->result) > OVERVIEW_BYTES) {
         describe_all(id, server, false, call->result);
         json_set_string(call->result, "notice", "Pass `name` for a tool's schema.");

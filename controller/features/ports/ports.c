@@ -1,7 +1,7 @@
 #include "controller/features/ports/ports.h"
 
-#include "controller/base/settings.h"
 #include "controller/features/ports/exposed.h"
+#include "controller/features/ports/policy.h"
 #include "controller/workspace/lifecycle.h"
 
 #define PROBE_TIMEOUT_MS (15 * 1000)
@@ -16,10 +16,9 @@
 
 static int ask_if_listening(struct workspace *workspace, uint16_t port, struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *answer = NULL;
+    AUTO_JSON cJSON *params = JSON_OF({"port", json_int(port)}), *answer = NULL;
     SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
 
-    json_set_int(params, "port", port);
     return link_call(workspace, "berth/listening", params, &answer, err)
                ?: json_get_bool(answer, "listening", false);
 }
@@ -83,12 +82,10 @@ static int run_close(struct call *call, struct error *err)
                      ?: exposed_close(workspace, port, err);
     if (closed < 0)
         return closed;
-    json_set_int(call->result, "port", port);
-    json_set_bool(call->result, "closed", closed);
-    if (!closed) {
-        json_set_string(call->result, "note", "That port was not exposed. These are:");
-        json_set(call->result, "ports", exposed_list(workspace));
-    }
+    JSON_SET(call->result, {"port", json_int(port)}, {"closed", json_bool(closed)});
+    if (!closed)
+        JSON_SET(call->result, {"note", json_string("That port was not exposed. These are:")},
+                 {"ports", exposed_list(workspace)});
     return 0;
 }
 
@@ -127,23 +124,11 @@ static void describe(const struct workspace *workspace, enum view view, cJSON *o
         json_set(object, "ports", exposed_list(workspace));
 }
 
-struct ports_settings ports_settings;
-
-/* clang-format off */
-static const struct setting ports_table[] = {
-    {"BERTH_EXPOSE_HOSTS", SETTING_LIST, &ports_settings.hosts,
-     .help = "patterns for the addresses on which ports may be exposed, besides loopback"},
-    {"BERTH_PORT_RANGE", SETTING_TEXT, &ports_settings.range, "any",
-     .help = "the host ports on which ports may be exposed, such as 20000-20099"},
-    {0},
-};
-/* clang-format on */
-
 const struct feature ports_feature = {
     .name = "ports",
     .tools = TOOLS(&port_expose_tool, &port_close_tool, &sandbox_expose_tool, &admin_ports_tool),
     .verbs = CLI_VERBS(&ports_verb),
-    .settings = ports_table,
+    .settings = policy_settings,
     .migrations = MIGRATIONS(
         "CREATE TABLE IF NOT EXISTS ports ("
         "  workspace_id TEXT NOT NULL, port INTEGER NOT NULL,"

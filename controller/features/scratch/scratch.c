@@ -8,6 +8,7 @@
 #include "controller/copy/handover.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
+#include "lib/mcp/content.h"
 
 #define SANDBOX_IMAGE "berth-sandbox:latest"
 #define SCRATCH_WORKSPACE "scratch"
@@ -41,10 +42,9 @@ static const char *choose_image(void)
     const struct backend *backend = backend_named(settings.backend);
     AUTO_JSON cJSON *images = cJSON_CreateArray();
     const cJSON *image;
-    struct error ignored; /* starting the sandbox meets the same failure, and reports it */
 
     if (!scratch_settings.image)
-        backend->list_images(images, &ignored);
+        backend->list_images(images, IGNORE_ERROR); /* the start will report the same failure */
     cJSON_ArrayForEach(image, images)
         if (streq(json_get_string(image, "name"), SANDBOX_IMAGE))
             return SANDBOX_IMAGE;
@@ -126,24 +126,6 @@ static void describe(const struct transfer_report *report, struct buf *text)
         buf_printf(text, "and %lld more were left out\n", (long long)unlisted);
 }
 
-static void add_block(struct buf *result, struct slice text)
-{
-    struct slice whole = buf_slice(result), content = json_member(whole, "content");
-    size_t end = (size_t)(content.data - whole.data) + content.len - 1;
-    AUTO_BUF struct buf longer = {0};
-    struct slice first;
-
-    buf_append(&longer, slice_head(whole, end));
-    buf_printf(&longer,
-               "%s{\"type\":\"text\",\"text\":", json_next(&content, NULL, &first) ? "," : "");
-    json_quote(&longer, text);
-    buf_putc(&longer, '}');
-    if (buf_append(&longer, slice_skip(whole, end)) == 0) {
-        buf_clear(result);
-        buf_append(result, buf_slice(&longer));
-    }
-}
-
 /* Hands over new files, and adds a block that names them to the reply. */
 static void hand_over(struct workspace *workspace, struct mcp_request *request, struct slice result)
 {
@@ -164,7 +146,8 @@ static void hand_over(struct workspace *workspace, struct mcp_request *request, 
                    "\"scratch\".",
                    err.message);
     if (text.len)
-        add_block(&request->result, slice_trim(buf_slice(&text)));
+        content_replace(&request->result, json_member(buf_slice(&request->result), "content"),
+                        slice_trim(buf_slice(&text)));
 }
 
 static int hand_over_the_rest(struct workspace *workspace, struct error *err)
@@ -176,7 +159,7 @@ static int hand_over_the_rest(struct workspace *workspace, struct error *err)
         return 0;
     if (r == 0 && handover_failed) {
         SCOPED_TIMEOUT(WHOLE_HANDOVER_TIMEOUT_MS);
-        r = handover_export(workspace, HANDOVER_OUTPUT, SCRATCH_WORKSPACE, NULL, &report, err);
+        r = handover_export(workspace, HANDOVER_OUTPUT, NULL, &report, err);
     } else if (r == 0) {
         r = export_fresh(workspace, &report, err);
     }

@@ -1,4 +1,5 @@
 /* What a server sends: replies, notifications, and a legacy server's own questions. */
+#include "controller/base/mask.h"
 #include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
 
@@ -42,11 +43,20 @@ static struct mcp_request *likely_client(struct upstream *upstream, int64_t carr
     return NULL;
 }
 
-/* The id that the client sees holds the server's own, so nothing need be remembered. */
+/*
+ * The id that the client sees is this and then the server's own, so nothing need be remembered. A
+ * server counts afresh after each handshake, so an answer must not outlast one.
+ */
+static char *question_prefix(const struct upstream *upstream)
+{
+    return xasprintf("%s-%u-", upstream->lease, upstream->handshakes);
+}
+
 static void pass_question(struct upstream *upstream, struct mcp_request *client,
                           struct slice question, struct slice id)
 {
-    AUTO_FREE char *wrapped = xasprintf("%s%.*s", upstream->lease, (int)id.len, id.data);
+    AUTO_FREE char *prefix = question_prefix(upstream);
+    AUTO_FREE char *wrapped = xasprintf("%s%.*s", prefix, (int)id.len, id.data);
     AUTO_BUF struct buf message = {0};
 
     upstream->open_questions = MIN(upstream->open_questions + 1, QUESTIONS_MAX);
@@ -54,24 +64,23 @@ static void pass_question(struct upstream *upstream, struct mcp_request *client,
         client->exchange->notify(client->exchange, buf_slice(&message));
 }
 
-void upstream_pass_answer(struct upstream *upstream, struct slice response)
+int upstream_pass_answer(struct upstream *upstream, struct slice response, struct error *err)
 {
-    AUTO_BUF struct buf wrapped = {0}, message = {0};
+    AUTO_FREE char *prefix = question_prefix(upstream);
+    AUTO_BUF struct buf wrapped = {0};
 
     json_unquote(&wrapped, json_member(response, "id"));
     struct slice id = buf_slice(&wrapped);
-    if (!upstream->open_questions || upstream->ended || !slice_eat(&id, upstream->lease) ||
-        !mcp_is_id(id))
-        return;
+    if (!upstream->open_questions || !slice_eat(&id, prefix) || !mcp_is_id(id))
+        return error_set(err, ESRCH, "it has no such question open");
 
     /* Only these members go on: with a `method`, a response would be a request in disguise. */
     const char *key = json_member(response, "result").len ? "result" : "error";
-    buf_puts(&message, "{\"jsonrpc\":\"2.0\"");
-    rewrite_add(&message, "id", id);
-    rewrite_add(&message, key, json_member(response, key));
+    struct slice value = json_member(response, key);
     upstream->open_questions--;
-    if (buf_putc(&message, '}') == 0)
-        upstream->transport->send(upstream, buf_slice(&message), NULL);
+    upstream_tell(upstream, "\"id\":%.*s,\"%s\":%.*s", (int)id.len, id.data, key, (int)value.len,
+                  value.data);
+    return 0;
 }
 
 static void take_question(struct upstream *upstream, const char *method, struct slice message,
@@ -117,6 +126,22 @@ static void take_notification(struct upstream *upstream, const char *method, str
             mcp_notify(client, method, params);
     } else if (!upstream->ended) {
         wire_post(upstream->controller, "notice", message, true);
+    }
+}
+
+void upstream_mask(const struct upstream *upstream, struct buf *text)
+{
+    const cJSON *secret;
+
+    cJSON_ArrayForEach(secret, upstream->hidden) {
+        AUTO_BUF struct buf twice = {0};
+
+        mask_overwrite(text, secret->valuestring); /* as JSON spells it */
+        if (streq(secret->valuestring, secret->string))
+            continue;
+        json_escape(&twice, slice_of(secret->valuestring)); /* a tool's text is often JSON too */
+        mask_overwrite(text, buf_string(&twice));
+        mask_overwrite(text, secret->string);
     }
 }
 
