@@ -90,8 +90,9 @@ struct backend {
     int (*connect)(const struct record *record, struct stream **stream, struct error *err);
 
     /*
-     * Optional. Before `create`, for a record with no image_id: gets its image, sets that, and
-     * keeps the image until `unpin_images` is called without it. That list ends with NULL.
+     * Optional. Before each `create` of a workspace: gets the image that image_id names, or sets
+     * that, and keeps the image until `unpin_images` is called without it. That list ends with
+     * NULL.
      */
     int (*pin_image)(struct record *record, const struct rpc_progress *progress, struct error *err);
     int (*unpin_images)(const char *const *ids_to_keep, struct error *err);

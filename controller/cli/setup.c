@@ -80,6 +80,31 @@ static int check_image(const struct cli *cli, struct error *err)
                       settings.image);
 }
 
+static int print_directions(const cJSON *status, const char *boundary, struct error *err)
+{
+    return cli_printf(err,
+                      "%s\n\n"
+                      "Boundary    %s\n"
+                      "Input       %s\n"
+                      "Output      %s\n\n"
+                      "`berth connect CLIENT` prints what an MCP client needs. Any client can use "
+                      "the command\n`berth stdio`, or this URL, which is a secret:\n\n"
+                      "  %s\n",
+                      boundary ? "Berth is ready."
+                               : "Berth is set up, but a workstation does not start.",
+                      boundary ?: "none was built", settings.input_dir, settings.output_dir,
+                      json_get_string(status, "url"));
+}
+
+/* Where the trial fails, the owner may still choose another profile, and needs the directions. */
+static int try_and_report(const struct cli *cli, const cJSON *status, struct error *err)
+{
+    AUTO_JSON cJSON *trial = NULL;
+
+    int tried = client_call_tool(cli, "admin_try", NULL, &trial, err);
+    return print_directions(status, json_get_string(trial, "boundary"), err) ?: tried;
+}
+
 static int run_setup(const struct cli *cli, struct error *err)
 {
     AUTO_FREE char *builder = find_builder();
@@ -92,24 +117,13 @@ static int run_setup(const struct cli *cli, struct error *err)
                 ?: build_image(builder, own_target(), err);
     r = r ?: check_image(cli, err);
     r = r ?: fs_mkdirs(settings.input_dir, 0777, err) ?: fs_mkdirs(settings.output_dir, 0777, err);
-    if (r < 0)
-        return r;
-    return cli_printf(err,
-                      "Berth is ready.\n\n"
-                      "Boundary    %s\n"
-                      "Input       %s\n"
-                      "Output      %s\n\n"
-                      "`berth connect CLIENT` prints what an MCP client needs. Any client can use "
-                      "the command\n`berth stdio`, or this URL, which is a secret:\n\n"
-                      "  %s\n",
-                      json_get_string(status, "boundary"), settings.input_dir, settings.output_dir,
-                      json_get_string(status, "url"));
+    return r ?: try_and_report(cli, status, err);
 }
 
 const struct cli_verb setup_verb = {
     .name = "setup",
     .summary =
-        "Build the image, start the controller, and say how to connect.\n"
+        "Build the image, start the controller, try a workstation, and say how to connect.\n"
         "Run it again after an upgrade. It builds berth-workstation or berth-slim; any other "
         "BERTH_IMAGE\nmust be on the engine already.",
     .example = "berth setup",

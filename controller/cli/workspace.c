@@ -96,7 +96,7 @@ static int run_stop(const struct cli *cli, struct error *err)
 static const struct cli_verb stop_workspace_verb = {
     .name = "stop",
     .operands = "[WORKSPACE]",
-    .summary = "Shut a workstation down, and keep its three folders.",
+    .summary = "Shut a workstation down, and keep its files.",
     .example = "berth workspace stop shop",
     .max_operands = 1,
     .run = run_stop,
@@ -162,7 +162,8 @@ static int run_recreate(const struct cli *cli, struct error *err)
 static const struct cli_verb recreate_verb = {
     .name = "recreate",
     .operands = "[WORKSPACE]",
-    .summary = "Replace a workspace's runtime, and keep its three folders.",
+    .summary = "Give a workspace a fresh system on the current image, and keep its three folders.\n"
+               "The old system is set aside until it is pruned.",
     .example = "berth workspace recreate shop --image debian:13",
     .options = CLI_OPTIONS(
         {"image", "IMAGE", "change to this image", 0},
@@ -180,7 +181,7 @@ static int run_set(const struct cli *cli, struct error *err)
 static const struct cli_verb set_verb = {
     .name = "set",
     .operands = "WORKSPACE",
-    .summary = "Change a workspace's profile or network. That restarts it.",
+    .summary = "Change a workspace's profile or network. It restarts, and keeps its system.",
     .example = "berth workspace set shop --network none",
     .options =
         CLI_OPTIONS({"profile", "PROFILE", "workstation, hardened, or privileged (no boundary)", 0},
@@ -198,8 +199,9 @@ static int run_upgrade(const struct cli *cli, struct error *err)
 
 static const struct cli_verb upgrade_verb = {
     .name = "upgrade",
-    .summary = "Recreate every runtime on the current image.\n"
-               "A workspace whose new runtime does not start keeps its old one.",
+    .summary =
+        "Give every workspace the current init and agent. Each keeps its system and its image.\n"
+        "A workspace whose new runtime does not start keeps its old one.",
     .example = "berth setup && berth workspace upgrade",
     .options = CLI_OPTIONS(OPTION_DRY_RUN, OPTION_FORCE),
     .run = run_upgrade,
@@ -208,15 +210,16 @@ static const struct cli_verb upgrade_verb = {
 static int run_prune(const struct cli *cli, struct error *err)
 {
     return client_call_and_report(cli, "admin_prune", client_arguments(cli),
-                                  "No destroyed workspace is that old.", err);
+                                  "No destroyed workspace or old system is that old.", err);
 }
 
 static const struct cli_verb prune_verb = {
     .name = "prune",
-    .summary = "Delete the files of destroyed workspaces, for good.",
+    .summary = "Delete destroyed workspaces, and systems that were set aside, for good.",
     .example = "berth workspace prune --older-than 7d --dry-run",
-    .options = CLI_OPTIONS({"older-than", "AGE", "destroyed at least this long ago (30d)", 0},
-                           OPTION_DRY_RUN),
+    .options =
+        CLI_OPTIONS({"older-than", "AGE", "destroyed or set aside at least this long ago (30d)", 0},
+                    OPTION_DRY_RUN),
     .run = run_prune,
 };
 

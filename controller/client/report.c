@@ -11,6 +11,14 @@ cJSON *client_with_operand(const struct cli *cli, const char *operand)
     return arguments;
 }
 
+/* What a recreation has done with the system, if anything. */
+static int print_system(const cJSON *object, const char *whose, struct error *err)
+{
+    const char *change = json_get_string(object, "system");
+
+    return change ? cli_printf(err, "%s%s%s\n", whose, *whose ? ": " : "", change) : 0;
+}
+
 int client_call_and_name(const struct cli *cli, const char *tool, cJSON *arguments,
                          struct error *err)
 {
@@ -22,7 +30,8 @@ int client_call_and_name(const struct cli *cli, const char *tool, cJSON *argumen
 
     const cJSON *workspace = json_get(status, "workspace");
     return cli_printf(err, "%s (%s) is %s.\n", json_get_string(workspace, "name"),
-                      json_get_string(workspace, "id"), json_get_string(workspace, "state"));
+                      json_get_string(workspace, "id"), json_get_string(workspace, "state"))
+               ?: print_system(workspace, "", err);
 }
 
 int client_call_and_report(const struct cli *cli, const char *tool, cJSON *arguments,
@@ -43,5 +52,8 @@ int client_call_and_report(const struct cli *cli, const char *tool, cJSON *argum
                             TABLE_COLUMNS({"NAME", "name"}, {"ID", "id"}, {"OUTCOME", "outcome"},
                                           {"WHY", failed ? "error" : NULL}),
                             err);
+    cJSON_ArrayForEach(line, lines)
+        if (r == 0 && !cli_option(cli, "json"))
+            r = print_system(line, json_get_string(line, "name") ?: "", err);
     return r ?: failed;
 }

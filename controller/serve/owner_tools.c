@@ -8,6 +8,8 @@
 #include "controller/workspace/limits.h"
 #include "controller/workspace/status.h"
 #include "controller/workspace/storage.h"
+#include "controller/workspace/systems.h"
+#include "controller/workspace/trial.h"
 #include "lib/base/units.h"
 #include "lib/base/version.h"
 
@@ -30,8 +32,14 @@ static const struct tool admin_list_tool = {
 static int recreate(struct call *call, struct workspace *workspace, const struct recreation *how,
                     struct error *err)
 {
-    int r = arg_bool(call, "force") ? 0 : status_check_no_jobs(workspace, "use --force", err);
+    if (workspace->record.kind == KIND_SANDBOX &&
+        (how->network || (how->profile && !streq(how->profile, "hardened"))))
+        return error_set(
+            err, EINVAL,
+            "%s is a sandbox: it is always hardened, and the settings give its network",
+            workspace->record.name);
 
+    int r = arg_bool(call, "force") ? 0 : status_check_no_jobs(workspace, "use --force", err);
     if (r == -EXDEV && how->move) /* the owner says that its engine is gone, and so its jobs */
         r = 0;
     return r ?: workspace_recreate(workspace, how, call->request, err);
@@ -55,7 +63,7 @@ static int run_recreate(struct call *call, struct error *err)
                       "%s keeps its files in the old engine's volumes, so it cannot move",
                       workspace->record.name);
     if (r == 0 && (r = recreate(call, workspace, &how, err)) == 0)
-        tools_reply_status(call, workspace);
+        tools_reply_recreated(call, workspace);
     return r;
 }
 
@@ -82,7 +90,7 @@ static int run_set(struct call *call, struct error *err)
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err)
                 ?: limits_check_choices(how.profile, how.network, err);
     if (r == 0 && (r = recreate(call, workspace, &how, err)) == 0)
-        tools_reply_status(call, workspace);
+        tools_reply_recreated(call, workspace);
     return r;
 }
 
@@ -112,6 +120,7 @@ static cJSON *report(cJSON *list, const struct workspace *workspace, const char 
 static int run_upgrade(struct call *call, struct error *err)
 {
     AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
+    const struct recreation how = {.keep_system = true, .keep_state = true};
     bool dry_run = arg_bool(call, "dry_run");
 
     call_set_result(call, cJSON_CreateArray());
@@ -121,11 +130,11 @@ static int run_upgrade(struct call *call, struct error *err)
         if (!workspace_is_kept(*each) || record->kind == KIND_ATTACHED)
             continue;
         mcp_progress(call->request, "Upgrading %s", record->name);
-        int r = dry_run ? storage_check(record, err)
-                        : recreate(call, *each, &(struct recreation){.keep_state = true}, err);
+        int r = dry_run ? storage_check(record, err) : recreate(call, *each, &how, err);
         cJSON *entry = report(call->result, *each, dry_run ? "would upgrade" : "upgraded", r, err);
-        json_set_string(entry, "image",
-                        record->image_pinned || r < 0 ? record->image : settings.image);
+        json_set_string(entry, "image", record->image);
+        if (r == 0 && !dry_run && (*each)->notice)
+            json_set_string(entry, "system", (*each)->notice);
     }
     return 0;
 }
@@ -176,6 +185,29 @@ static const struct tool admin_restore_tool = {
     .run = run_restore,
 };
 
+static void prune_systems(struct workspace *workspace, int64_t age_ms, bool dry_run, cJSON *list)
+{
+    int kept = 0;
+
+    for (char *found; (found = systems_find_old(&workspace->record, age_ms, kept));) {
+        AUTO_FREE char *name = found;
+        AUTO_FREE char *outcome =
+            xasprintf("%s its old system %s", dry_run ? "would delete" : "deleted", name);
+        AUTO(fiber_unlock) struct fiber_lock *held = NULL;
+        struct error err;
+
+        int r = dry_run ? 0 : workspace_lock(workspace, &held, &err) ?: systems_erase_old(workspace, name, &err);
+        report(list, workspace, outcome, r, &err);
+        kept += dry_run || r < 0;
+    }
+    if (!dry_run && workspace->record.trial_system) {
+        AUTO(fiber_unlock) struct fiber_lock *held = NULL;
+
+        if (workspace_lock(workspace, &held, IGNORE_ERROR) == 0)
+            systems_erase_trial(workspace);
+    }
+}
+
 static int run_prune(struct call *call, struct error *err)
 {
     AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
@@ -189,10 +221,14 @@ static int run_prune(struct call *call, struct error *err)
     for (struct workspace **each = all; *each && fiber_status() == 0; each++) {
         const struct record *record = &(*each)->record;
 
-        if (record->state == WORKSPACE_DESTROYED && wall_ms() - record->updated_at >= age)
+        if (record->state != WORKSPACE_DESTROYED)
+            prune_systems(*each, age, dry_run, call->result);
+        else if (wall_ms() - record->updated_at >= age)
             report(call->result, *each, dry_run ? "would delete" : "deleted",
                    dry_run ? 0 : workspace_erase(*each, err), err);
     }
+    if (!dry_run)
+        systems_unpin_unused();
     return 0;
 }
 
@@ -233,9 +269,40 @@ static const struct tool admin_attach_tool = {
     .run = run_attach,
 };
 
+static int try_workstation(struct call *call, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *trial = NULL;
+
+    int r = trial_start(settings.profile, call->request, &trial, err);
+    if (r != 0)
+        return r;
+    struct runtime in_force = boundary_in_force(trial);
+    AUTO_FREE char *boundary = boundary_describe(&trial->record, &in_force);
+    json_set_string(call->result, "boundary", boundary);
+    return 0;
+}
+
+/* It also leaves ready what the first workstation of the image would have to wait for. */
+static int run_try(struct call *call, struct error *err)
+{
+    int r = trial_begin(err);
+    if (r < 0)
+        return r;
+
+    r = try_workstation(call, err);
+    int ended = trial_end(r < 0 ? IGNORE_ERROR : err);
+    return r ?: ended;
+}
+
+static const struct tool admin_try_tool = {
+    .name = "admin_try",
+    .access = TOOL_FOR_OWNER,
+    .run = run_try,
+};
+
 static int run_status(struct call *call, UNUSED struct error *err)
 {
-    AUTO_FREE char *url = http_server_url(), *boundary = boundary_describe(NULL);
+    AUTO_FREE char *url = http_server_url(), *boundary = boundary_describe(NULL, NULL);
 
     json_set_bool(call->result, "running", true);
     json_set_int(call->result, "pid", getpid());
@@ -259,7 +326,8 @@ static const struct tool controller_status_tool = {
     .run = run_status,
 };
 
-const struct tool *const owner_tools[] = {
-    &admin_list_tool,    &admin_recreate_tool,    &admin_set_tool,
-    &admin_upgrade_tool, &admin_restore_tool,     &admin_prune_tool,
-    &admin_attach_tool,  &controller_status_tool, NULL};
+const struct tool *const owner_tools[] = {&admin_list_tool,        &admin_recreate_tool,
+                                          &admin_set_tool,         &admin_upgrade_tool,
+                                          &admin_restore_tool,     &admin_prune_tool,
+                                          &admin_attach_tool,      &admin_try_tool,
+                                          &controller_status_tool, NULL};

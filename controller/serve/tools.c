@@ -128,3 +128,12 @@ void tools_reply_status(struct call *call, struct workspace *workspace)
     host_jobs_describe(principal_of(call->request), call->result);
     status_describe(workspace, call->result);
 }
+
+void tools_reply_recreated(struct call *call, struct workspace *workspace)
+{
+    AUTO_FREE char *change = TAKE_PTR(workspace->notice);
+
+    tools_reply_status(call, workspace);
+    if (change)
+        json_set_string(json_get(call->result, "workspace"), "system", change);
+}

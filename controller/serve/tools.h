@@ -12,6 +12,9 @@ int tools_check_settings(struct error *err);
 /* For a tool that answers as workspace_status does. */
 void tools_reply_status(struct call *call, struct workspace *workspace);
 
+/* The same after a recreation, with what has become of the system. */
+void tools_reply_recreated(struct call *call, struct workspace *workspace);
+
 /* The core's own, for the table. Call the first once: it completes workspace_create. */
 const struct tool *const *workspace_tools(void);
 extern const struct tool *const owner_tools[];

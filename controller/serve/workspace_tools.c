@@ -100,7 +100,7 @@ static const struct tool workspace_create_tool = {
     .group = "workspaces",
     .description = "Create a persistent Linux workstation with root, apt and its own Docker; by "
                    "default also Node, Python, Java, gcc and Chromium. "
-                   "/workspace and the home folder outlive restarts and chats. The same name again "
+                   "Its files and packages outlive restarts and chats. The same name again "
                    "returns the same workspace, so this is safe to retry.",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
     .params = create_params,
@@ -166,16 +166,17 @@ static int run_recreate(struct call *call, struct error *err)
     if (r == 0 && !arg_bool(call, "force"))
         r = status_check_no_jobs(workspace, "pass force=true", err);
     if (r == 0 && (r = workspace_recreate(workspace, &how, call->request, err)) == 0)
-        tools_reply_status(call, workspace);
+        tools_reply_recreated(call, workspace);
     return r;
 }
 
 static const struct tool workspace_recreate_runtime_tool = {
     .name = "workspace_recreate_runtime",
     .group = "workspaces",
-    .description = "Replace the workstation's system with a fresh one, to repair it or change its "
-                   "image. /workspace, the home folder and Docker's data are kept; other files are "
-                   "lost.",
+    .description =
+        "Replace the workstation's system with a fresh one, to repair it or change its "
+        "image. /workspace, the home folder and Docker's data are kept; the old system is "
+        "set aside.",
     .hints = TOOL_DESTRUCTIVE | TOOL_OPEN_WORLD,
     .params = PARAMS(PARAM_WORKSPACE_ID, {.name = "image", .type = PARAM_STRING},
                      {"force", PARAM_BOOL, .description = "Go ahead although jobs are running."}),
@@ -187,7 +188,7 @@ static void describe_losses(const struct workspace *workspace, cJSON *result)
 {
     if (workspace->record.kind == KIND_SANDBOX)
         json_set_string(result, "notice", "A sandbox keeps nothing, so its files are gone.");
-    else if (workspace->backend->stop_discards_system)
+    else if (workspace->backend->stop_discards_system && !record_has_outer(&workspace->record))
         json_set_string(result, "notice",
                         "Files outside /workspace, the home folder and Docker's data are gone: "
                         "here each start has a fresh system.");

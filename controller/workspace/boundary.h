@@ -1,8 +1,16 @@
-/* One honest line on what stands between a workstation and the host. See docs/guides/security.md.
- */
+/* What stands between a workstation and the host, in honest words. See docs/guides/security.md. */
 #pragma once
 
-#include "controller/base/record.h"
+#include "controller/workspace/workspace.h"
 
-/* For `record`, or with NULL for a workspace made now. The caller frees it. */
-char *boundary_describe(const struct record *record);
+/* How a start fails where berth-outer cannot build the boundary. */
+#define ENOBOUNDARY ENOSYS
+
+/* What is in force, as the back end describes it; for one that is stopped, what will be. */
+struct runtime boundary_in_force(struct workspace *workspace);
+
+/* One line on that; or with both NULL, on a workspace made now. The caller frees it. */
+char *boundary_describe(const struct record *record, const struct runtime *runtime);
+
+/* Fails with -ENOBOUNDARY, the reason that is in the runtime's `last_words`, and the choices. */
+int boundary_refuse(const struct workspace *workspace, const char *last_words, struct error *err);

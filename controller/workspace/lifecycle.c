@@ -6,6 +6,7 @@
 #include "controller/workspace/reconcile.h"
 #include "controller/workspace/runtime.h"
 #include "controller/workspace/storage.h"
+#include "controller/workspace/systems.h"
 #include "lib/base/log.h"
 
 /* Also what keeps an agent that dies at every connection from making the controller spin. */
@@ -48,6 +49,8 @@ static int erase(struct workspace *workspace, struct error *err)
         return r;
     workspace_unlist(workspace);
     FEATURES_TELL(pruned, workspace);
+    if (record->image_id)
+        systems_unpin_unused();
     return 0;
 }
 
@@ -176,6 +179,8 @@ static int finish_pending(struct workspace *workspace, struct error *err)
 
     int r = runtime_prepare(workspace, err) ?: reconcile_remove(&next, err);
     r = r ?: runtime_shut_down(workspace, err);
+    if (r == 0)
+        systems_erase_trial(workspace);
     if (r == 0 && record->pending == PENDING_STORAGE)
         r = storage_make(record, err);
     else if (r == 0 && record->profile == PROFILE_HARDENED && record->state != WORKSPACE_DESTROYED)
@@ -205,6 +210,7 @@ int workspace_stop(struct workspace *workspace, struct error *err)
 
 static void start_afresh(struct record *next, const char *image)
 {
+    systems_set_aside(next);
     if (image)
         next->image_pinned = !streq(image, settings.image);
     if (image || !next->image_pinned)
@@ -233,9 +239,12 @@ static struct record next_generation(const struct record *current, const struct 
 static int ready_storage(struct workspace *workspace, struct record *record, bool make_missing,
                          struct error *err)
 {
-    int r =
-        make_missing ? workspace->backend->prepare(record, err) ?: storage_make(record, err) : 0;
+    int r = 0;
 
+    if (make_missing) {
+        r = workspace->backend->prepare(record, err) ?: storage_forget_lost_systems(record, err);
+        r = r ?: storage_make(record, err);
+    }
     return r ?: storage_check(record, err);
 }
 
@@ -247,9 +256,8 @@ static int try_generation(struct workspace *workspace, struct record *next,
     const struct rpc_progress progress = {mcp_relay_progress, request};
 
     int r = backend->prepare(next, err) ?: runtime_check_capacity(workspace, err);
-    if (r == 0)
-        r = backend->remove(next, err) ?: backend->create(next, &progress, err);
-    r = r ?: runtime_save_intent(workspace, workspace->record.state, err);
+    r = r ?: backend->remove(next, err) ?: systems_prepare(next, &progress, err);
+    r = r ?: backend->create(next, &progress, err) ?: runtime_save_attempt(workspace, next, err);
     r = r ?: runtime_stop(workspace, &workspace->record, err);
 
     /* Only now, since the old runtime wrote files to the last. */
@@ -258,6 +266,11 @@ static int try_generation(struct workspace *workspace, struct record *next,
         r = storage_chown(next, err);
     r = r ?: runtime_start(backend, next, &progress, err);
     return r ?: runtime_open_link(workspace, next, err) ?: workspace_update(workspace, next, err);
+}
+
+static bool changes_user(const struct record *before, const struct record *after)
+{
+    return (before->profile == PROFILE_HARDENED) != (after->profile == PROFILE_HARDENED);
 }
 
 /* Returns what has become of the workspace, in words. */
@@ -271,7 +284,9 @@ static const char *put_back(struct workspace *workspace, const struct record *fa
     if (workspace->link.generation == failed->generation)
         link_close(workspace);
     int r = reconcile_remove(failed, &err);
-    if (r == 0 && was_stopped && !workspace->link.up && failed->profile != record->profile)
+    if (r == 0)
+        systems_erase_trial(workspace);
+    if (r == 0 && was_stopped && !workspace->link.up && changes_user(record, failed))
         take_files_back(record);
     if (r == 0 && record->state == WORKSPACE_RUNNING)
         r = runtime_bring_up(workspace, NULL, &err);
@@ -279,7 +294,7 @@ static const char *put_back(struct workspace *workspace, const struct record *fa
         log_line("cannot put the old runtime of %s back: %s", record->name, err.message);
         return "keeps its old runtime, which may not be running (see workspace_status)";
     }
-    return was_stopped && workspace->backend->stop_discards_system
+    return was_stopped && workspace->backend->stop_discards_system && !record_has_outer(record)
                ? "has a fresh system of its old image"
                : "keeps its old runtime";
 }
@@ -295,15 +310,24 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
 
     AUTO_RECORD struct record old = record_copy(&workspace->record);
     AUTO_RECORD struct record next = next_generation(&workspace->record, how);
-    if ((r = ready_storage(workspace, &next, how->make_missing, err)) < 0)
+    AUTO_PINNING struct pinning pinning = {0};
+    r = ready_storage(workspace, &next, how->make_missing, err)
+            ?: systems_begin_pinning(&pinning, err);
+    if (r < 0)
         return r;
-    if ((r = try_generation(workspace, &next, request, err)) < 0) {
+
+    r = try_generation(workspace, &next, request, err);
+    if (!streq(next.image_id, old.image_id))
+        systems_unpin_unused(); /* once this pinning has ended, and the other runtime is gone */
+    if (r < 0) {
         const char *outcome = put_back(workspace, &next);
 
         return error_wrap(err, r, "%s %s, because the new one failed", workspace->record.name,
                           outcome);
     }
 
+    free(workspace->notice);
+    workspace->notice = systems_describe_change(&old, &next, how->keep_system);
     r = reconcile_remove(&old, err);
     return (next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : 0) ?: r;
 }

@@ -60,7 +60,10 @@ struct recreation {
     bool keep_state;     /* stop it again if it was stopped */
 };
 
-/* Replaces the runtime. If the new one does not come up, the old one is put back. */
+/*
+ * Replaces the runtime, and leaves in the workspace's notice what has become of its system. If the
+ * new one does not come up, the old one is put back.
+ */
 int workspace_recreate(struct workspace *workspace, const struct recreation *how,
                        struct mcp_request *request, struct error *err);
 

@@ -76,6 +76,7 @@ int link_open(struct workspace *workspace, const struct record *record, struct e
     if (r < 0)
         return r;
     link->generation = record->generation;
+    link->runtime = (struct runtime){0};
     link->channel = channel_new(link->transport, CHANNEL_DIALER, serve_outward, workspace);
     fiber_start(&link->runner, run_link, workspace);
 

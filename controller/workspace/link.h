@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controller/base/record.h"
+#include "controller/backend/backend.h"
 #include "lib/channel/channel.h"
 #include "lib/mcp/rpc.h"
 
@@ -15,8 +15,9 @@ struct workspace;
 
 struct link {
     bool up;
-    int64_t generation; /* of the runtime at the other end */
-    int protocol;       /* the agent's, which may be older than the controller's */
+    int64_t generation;     /* of the runtime at the other end */
+    int protocol;           /* the agent's, which may be older than the controller's */
+    struct runtime runtime; /* once the back end has been asked: see boundary_in_force */
     struct stream *transport;
     struct channel *channel;
     struct stream *spare; /* an idle conversation, so that a call need not open and close one */

@@ -1,8 +1,10 @@
 #include "controller/workspace/runtime.h"
 
 #include "controller/base/settings.h"
+#include "controller/workspace/boundary.h"
 #include "controller/workspace/limits.h"
 #include "controller/workspace/storage.h"
+#include "controller/workspace/systems.h"
 
 static int save(struct workspace *workspace, enum workspace_state state, enum pending pending,
                 struct error *err)
@@ -13,6 +15,8 @@ static int save(struct workspace *workspace, enum workspace_state state, enum pe
     AUTO_RECORD struct record next = record_copy(&workspace->record);
     next.state = state;
     next.pending = pending;
+    if (pending == PENDING_STORAGE)
+        systems_name(&next);
     next.updated_at = wall_ms();
     return workspace_update(workspace, &next, err);
 }
@@ -25,6 +29,16 @@ int runtime_save_intent(struct workspace *workspace, enum workspace_state state,
 int runtime_save_state(struct workspace *workspace, enum workspace_state state, struct error *err)
 {
     return save(workspace, state, PENDING_NOTHING, err);
+}
+
+int runtime_save_attempt(struct workspace *workspace, const struct record *next, struct error *err)
+{
+    AUTO_RECORD struct record noted = record_copy(&workspace->record);
+
+    noted.pending = PENDING_RUNTIME;
+    if (next->system && !streq(next->system, noted.system))
+        record_set(&noted.trial_system, next->system);
+    return workspace_update(workspace, &noted, err);
 }
 
 static bool counts_as_active(const struct workspace *workspace)
@@ -52,6 +66,23 @@ int runtime_check_capacity(const struct workspace *starting, struct error *err)
                      (long long)settings.max_active, buf_string(&names));
 }
 
+/* Adds to an error what the runtime itself has to say. */
+static int explain(const struct workspace *workspace, const struct record *record, int r,
+                   struct error *err)
+{
+    const struct backend *backend = workspace->backend;
+    AUTO_BUF struct buf words = {0};
+    struct runtime runtime;
+
+    if (!backend->explain)
+        return r;
+    backend->explain(record, &words);
+    if (record_has_outer(record) && backend->inspect(record, &runtime, IGNORE_ERROR) == 0 &&
+        runtime.refused_boundary)
+        return boundary_refuse(workspace, buf_string(&words) ?: "", err);
+    return words.len ? error_set(err, r, "%s; %s", err->message, buf_string(&words) ?: "") : r;
+}
+
 int runtime_start(const struct backend *backend, const struct record *record,
                   const struct rpc_progress *progress, struct error *err)
 {
@@ -62,14 +93,9 @@ int runtime_start(const struct backend *backend, const struct record *record,
 
 int runtime_open_link(struct workspace *workspace, const struct record *record, struct error *err)
 {
-    AUTO_BUF struct buf reason = {0};
-
     int r = link_open(workspace, record, err);
-    if (r < 0 && workspace->backend->explain)
-        workspace->backend->explain(record, &reason);
-    if (reason.len)
-        return error_set(err, r, "%s; %s", err->message, buf_string(&reason) ?: "");
-    return r;
+
+    return r < 0 ? explain(workspace, record, r, err) : 0;
 }
 
 int runtime_prepare(struct workspace *workspace, struct error *err)
@@ -118,6 +144,19 @@ static int reuse_storage(struct workspace *workspace, bool missing, struct error
     return r ?: runtime_save_intent(workspace, WORKSPACE_RUNNING, err);
 }
 
+static int create_runtime(struct workspace *workspace, const struct rpc_progress *progress,
+                          struct error *err)
+{
+    const struct record *record = &workspace->record;
+    AUTO_RECORD struct record next = record_copy(record);
+    AUTO_PINNING struct pinning pinning = {0};
+
+    int r = systems_begin_pinning(&pinning, err) ?: systems_prepare(&next, progress, err);
+    if (r == 0 && !(streq(next.image_id, record->image_id) && streq(next.system, record->system)))
+        r = workspace_update(workspace, &next, err);
+    return r ?: workspace->backend->create(record, progress, err);
+}
+
 static int make_and_start(struct workspace *workspace, bool missing,
                           const struct rpc_progress *progress, struct error *err)
 {
@@ -129,7 +168,7 @@ static int make_and_start(struct workspace *workspace, bool missing,
         r = workspace->stage == STAGE_ESTABLISHED ? reuse_storage(workspace, missing, err)
                                                   : make_first_storage(workspace, err);
     if (r == 0 && missing)
-        r = backend->create(record, progress, err);
+        r = create_runtime(workspace, progress, err);
     if (r == 0)
         r = runtime_start(backend, record, progress, err)
                 ?: runtime_save_state(workspace, WORKSPACE_RUNNING, err);
@@ -138,13 +177,25 @@ static int make_and_start(struct workspace *workspace, bool missing,
     return r;
 }
 
-static void note_start(struct workspace *workspace, bool missing)
+static const char *describe_start(const struct workspace *workspace, bool missing, bool had_system)
 {
-    const char *what =
-        workspace->stage != STAGE_ESTABLISHED ? "was created"
-        : missing ? "had no runtime, so a new one was made; /workspace and the home folder are "
-                    "kept, and other files and earlier jobs are gone"
-                  : "was stopped and has been started; earlier jobs are gone";
+    if (workspace->stage != STAGE_ESTABLISHED)
+        return "was created";
+    if (!missing)
+        return "was stopped and has been started; earlier jobs are gone";
+    if (!had_system)
+        return "had no runtime, so a new one was made; /workspace and the home folder are kept, "
+               "and other files and earlier jobs are gone";
+    return record_has_outer(&workspace->record)
+               ? "had no runtime, so a new one was made; its files and its system are kept, and "
+                 "earlier jobs are gone"
+               : "had no runtime, so a new one was made, in which the owner's settings leave its "
+                 "system unused; /workspace and the home folder are kept, and earlier jobs are "
+                 "gone";
+}
+
+static void note_start(struct workspace *workspace, const char *what)
+{
     bool starved = TAKE_VALUE(workspace->ran_out_of_memory, false);
 
     free(workspace->notice);
@@ -164,12 +215,13 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
     if (r < 0 && !missing)
         return r;
 
+    bool had_system = record_has_outer(&workspace->record) && workspace->record.system;
     r = runtime.running ? runtime_save_state(workspace, WORKSPACE_RUNNING, err)
                         : make_and_start(workspace, missing, progress, err);
     if (r == 0)
         r = runtime_open_link(workspace, &workspace->record, err);
     if (r == 0 && !runtime.running && workspace->record.kind != KIND_ATTACHED)
-        note_start(workspace, missing);
+        note_start(workspace, describe_start(workspace, missing, had_system));
     return r;
 }
 

@@ -10,6 +10,9 @@
 int runtime_save_intent(struct workspace *workspace, enum workspace_state state, struct error *err);
 int runtime_save_state(struct workspace *workspace, enum workspace_state state, struct error *err);
 
+/* The first, for a recreation. It also notes a fresh system, to be deleted if `next` fails. */
+int runtime_save_attempt(struct workspace *workspace, const struct record *next, struct error *err);
+
 /* That BERTH_MAX_ACTIVE leaves room for it. */
 int runtime_check_capacity(const struct workspace *starting, struct error *err);
 

@@ -4,6 +4,7 @@
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/lifecycle.h"
 #include "controller/workspace/storage.h"
+#include "controller/workspace/systems.h"
 #include "lib/base/fs.h"
 #include "lib/base/units.h"
 
@@ -28,9 +29,9 @@ static cJSON *describe_record(const struct workspace *workspace)
     return entry;
 }
 
-static void add_limits(cJSON *entry, const struct record *record)
+static void add_limits(cJSON *entry, const struct record *record, const struct runtime *runtime)
 {
-    AUTO_FREE char *boundary = boundary_describe(record);
+    AUTO_FREE char *boundary = boundary_describe(record, runtime);
     char size[UNITS_TEXT_SIZE];
 
     json_set_string(entry, "boundary", boundary);
@@ -38,7 +39,9 @@ static void add_limits(cJSON *entry, const struct record *record)
         json_set_string(entry, "endpoint", record->endpoint);
         return;
     }
-    json_set_string(entry, "profile", profile_names[record->profile]);
+    json_set_string(
+        entry, "profile",
+        profile_names[runtime->boundary == BOUNDARY_NONE ? PROFILE_PRIVILEGED : record->profile]);
     json_set_string(entry, "network", network_names[record->network]);
     json_set_string(entry, "storage", storage_names[record->storage]);
     json_set_string(entry, "memory", units_format_size(record->memory, size));
@@ -101,8 +104,10 @@ void status_describe(struct workspace *workspace, cJSON *status)
 
     int r = workspace_join(workspace, &err) ?: status_ask(workspace, STATUS_WHOLE, &inside, &err);
     cJSON *container = describe_container(workspace);
+    struct runtime in_force = boundary_in_force(workspace);
     cJSON *entry = describe_record(workspace);
-    add_limits(entry, &workspace->record);
+    add_limits(entry, &workspace->record, &in_force);
+    systems_describe_old(&workspace->record, entry);
     json_set(status, "workspace", entry);
     json_set(status, "container", container);
     if (r == -ESRCH)

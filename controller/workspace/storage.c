@@ -42,6 +42,19 @@ void storage_report_missing(const struct record *record, cJSON *reply, const cha
         json_set_format(reply, key, "cannot tell whether its files are there: %s", err.message);
 }
 
+int storage_forget_lost_systems(struct record *record, struct error *err)
+{
+    AUTO_RECORD struct record without = record_copy(record);
+    AUTO_BUF struct buf all = {0}, others = {0};
+
+    record_set(&without.system, NULL);
+    record_set(&without.old_systems, NULL);
+    int r = find_missing(record, &all, err) ?: find_missing(&without, &others, err);
+    if (r == 0 && all.len > others.len)
+        record_assign(record, &without);
+    return r;
+}
+
 int storage_make(const struct record *record, struct error *err)
 {
     return record->kind == KIND_SANDBOX ? 0

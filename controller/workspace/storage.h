@@ -1,5 +1,5 @@
 /*
- * A workspace's three folders, on any back end. They are made when it is new or the owner asks, and
+ * A workspace's folders, on any back end. They are made when it is new or the owner asks, and
  * never otherwise: an empty folder in place of a missing one would hide the loss.
  */
 #pragma once
@@ -11,6 +11,9 @@ int storage_check(const struct record *record, struct error *err);
 
 /* For a reply that would let the files pass for kept: sets `key` if they are missing. */
 void storage_report_missing(const struct record *record, cJSON *reply, const char *key);
+
+/* Makes the record forget its systems if their folder is missing. */
+int storage_forget_lost_systems(struct record *record, struct error *err);
 
 /* Makes those that are missing, empty. */
 int storage_make(const struct record *record, struct error *err);

@@ -70,11 +70,17 @@ static void summarise(cJSON *entry, const cJSON *account, cJSON *problems)
     json_set_int(entry, "services", count_services(account, problems));
 }
 
-static void inquire(void *argument)
+static void add_boundary(cJSON *entry, struct workspace *workspace)
 {
-    AUTO_FREE struct inquiry *inquiry = argument;
-    struct workspace *workspace = inquiry->workspace;
-    cJSON *problems = cJSON_AddArrayToObject(inquiry->entry, "problems");
+    struct runtime in_force = boundary_in_force(workspace);
+    AUTO_FREE char *boundary = boundary_describe(&workspace->record, &in_force);
+
+    json_set_string(entry, "boundary", boundary);
+}
+
+static void add_account(cJSON *entry, struct workspace *workspace)
+{
+    cJSON *problems = cJSON_AddArrayToObject(entry, "problems");
     AUTO_JSON cJSON *account = NULL;
     struct error err;
     SCOPED_TIMEOUT(ANSWER_TIMEOUT_SECONDS * 1000);
@@ -87,7 +93,16 @@ static void inquire(void *argument)
     if (r < 0)
         add_problem(problems, "agent", err.message);
     else
-        summarise(inquiry->entry, account, problems);
+        summarise(entry, account, problems);
+}
+
+static void inquire(void *argument)
+{
+    AUTO_FREE struct inquiry *inquiry = argument;
+
+    if (streq(json_get_string(inquiry->entry, "container_status"), "running"))
+        add_account(inquiry->entry, inquiry->workspace);
+    add_boundary(inquiry->entry, inquiry->workspace);
 }
 
 void usage_add(cJSON *list)
@@ -103,11 +118,7 @@ void usage_add(cJSON *list)
             each++;
         if (!*each)
             continue;
-        AUTO_FREE char *boundary = boundary_describe(&(*each)->record);
-        json_set_string(entry, "boundary", boundary);
         FEATURES_TELL(describe, *each, VIEW_USAGE, entry);
-        if (!streq(json_get_string(entry, "container_status"), "running"))
-            continue;
 
         struct inquiry *inquiry = NEW(struct inquiry);
         *inquiry = (struct inquiry){*each, entry};

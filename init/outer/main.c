@@ -173,8 +173,12 @@ int main(int argc, char *argv[])
     pid_t child = environment_save(&err)
                       ?: runs ? run(folder, argv[2], online, &err)
                               : enter(folder, fences, is_link ? argv : argv + 2, &err);
-    if (child >= 0)
-        _exit(child ? supervise(child) : EXIT_SUCCESS);
+    if (child >= 0) {
+        int status = child ? supervise(child) : EXIT_SUCCESS;
+
+        /* Or the workstation could have its owner told to do without a boundary. */
+        _exit(runs && status == OUTER_EXIT_NO_BOUNDARY ? EXIT_FAILURE : status);
+    }
     log_line("%s%s", runs ? OUTER_NO_BOUNDARY ": " : "", err.message);
     _exit(runs ? OUTER_EXIT_NO_BOUNDARY : EXIT_FAILURE);
 }

@@ -13,6 +13,7 @@ const PREFIX = 'berth-';
 const OWNER_FILE = 'runner.json';
 const RUN_LABEL = 'berth.test.run';
 const SHARED_NETWORK = 'berth';
+const VOLUME_OF_IMAGE = /^berth-(?:bundle|owners)-([0-9a-f]{16,})$/;
 const DATABASE_DEPTH_MAX = '6';
 
 function lines(program, ...args) {
@@ -64,13 +65,25 @@ function removeContainers(containers) {
   const volumes = containers.flatMap(({ Mounts }) => Mounts.flatMap(({ Name }) => Name ?? []));
   const networks = containers.flatMap(({ NetworkSettings }) => Object.keys(NetworkSettings.Networks));
   lines('docker', 'rm', '--force', ...containers.map(({ Id }) => Id));
-  lines('docker', 'volume', 'rm', '--force', ...volumes);
+  lines('docker', 'volume', 'rm', '--force', ...volumes.filter((name) => !VOLUME_OF_IMAGE.test(name)));
   lines('docker', 'network', 'rm', ...networks.filter((name) => name !== SHARED_NETWORK));
 }
 
 function allContainers() {
   const ids = lines('docker', 'ps', '--all', '--quiet');
   return lines('docker', 'inspect', '--format', '{{json .}}', ...ids).map((line) => JSON.parse(line));
+}
+
+// The volumes of an image are shared by every run, and go when it does.
+function removePins(controllers) {
+  const tags = lines('docker', 'images', '--format', '{{.Repository}}:{{.Tag}}', 'berth-pinned');
+  const isOurs = (tag) => controllers.some((instance) => tag.startsWith(`berth-pinned:${instance}-`));
+  lines('docker', 'image', 'rm', ...tags.filter(isOurs));
+
+  const volumes = lines('docker', 'volume', 'ls', '--quiet').filter((name) => VOLUME_OF_IMAGE.test(name));
+  const images = lines('docker', 'images', '--quiet', '--no-trunc');
+  const hasImage = (name) => images.some((id) => id.startsWith(`sha256:${VOLUME_OF_IMAGE.exec(name)[1]}`));
+  if (images.length) lines('docker', 'volume', 'rm', ...volumes.filter((name) => !hasImage(name)));
 }
 
 function cleanEngine(scratch) {
@@ -84,6 +97,7 @@ function cleanEngine(scratch) {
   const controllers = controllersIn([scratch, ...volumes]);
   removeContainers(direct);
   removeContainers(allContainers().filter(({ Config }) => controllers.includes(Config.Labels?.['berth.controller'])));
+  removePins(controllers);
   lines('docker', 'network', 'prune', '--force', '--filter', `label=${RUN_LABEL}=${scratch}`);
 }
 

@@ -5,6 +5,7 @@
 #include "controller/backend/docker/docker_fence.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_outer.h"
+#include "controller/backend/docker/docker_pins.h"
 #include "controller/backend/docker/docker_proxy.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
@@ -12,11 +13,14 @@
 #include "controller/base/database.h"
 #include "controller/base/settings.h"
 #include "lib/base/log.h"
+#include "lib/protocol/outer.h"
 
 #define ICC_OPTION "com.docker.network.bridge.enable_icc"
 #define CALL_BACK_TIMEOUT_MS (90 * 1000)
 #define LAST_WORDS_MAX 1024
 #define LAST_WORDS_TIMEOUT_MS 5000
+#define MAY_END_MS 1000
+#define WILL_END_MS (30 * 1000)
 
 static int container_call(const char *method, const struct record *record, const char *action,
                           const cJSON *body, cJSON **reply, struct error *err)
@@ -161,15 +165,37 @@ static struct runtime describe_runtime(const cJSON *labels, const char *status)
     return runtime;
 }
 
+static enum boundary boundary_of(const cJSON *details)
+{
+    const cJSON *host = json_get(details, "HostConfig");
+
+    if (docker_outer_runs_in(details))
+        return BOUNDARY_USER_NAMESPACE;
+    if (json_get_bool(host, "Privileged", true))
+        return BOUNDARY_NONE;
+    return json_get_bool(host, "ReadonlyRootfs", false) &&
+                   json_array_has(json_get(host, "CapDrop"), "ALL")
+               ? BOUNDARY_HARDENED
+               : BOUNDARY_CONTAINER;
+}
+
 static int docker_inspect(const struct record *record, struct runtime *runtime, struct error *err)
 {
     AUTO_JSON cJSON *details = NULL;
 
     int r = container_call("GET", record, "/json", NULL, &details, err);
-    if (r == 0)
-        *runtime = describe_runtime(json_get(json_get(details, "Config"), "Labels"),
-                                    json_get_string(json_get(details, "State"), "Status"));
-    return r;
+    if (r < 0)
+        return r;
+
+    const cJSON *state = json_get(details, "State");
+    *runtime = describe_runtime(json_get(json_get(details, "Config"), "Labels"),
+                                json_get_string(state, "Status"));
+    runtime->boundary = boundary_of(details);
+    runtime->refused_boundary = docker_outer_runs_in(details) && !runtime->running &&
+                                json_get_int(state, "ExitCode", 0) == OUTER_EXIT_NO_BOUNDARY;
+    slice_copy(slice_of(json_get_string(json_get(details, "HostConfig"), "Runtime")),
+               runtime->oci_runtime, sizeof(runtime->oci_runtime));
+    return 0;
 }
 
 static int docker_list(struct runtime **runtimes, size_t *count, struct error *err)
@@ -193,26 +219,12 @@ static int docker_list(struct runtime **runtimes, size_t *count, struct error *e
 /* An exec of the relay, which works on every engine. */
 static int open_relay(const struct record *record, struct stream **stream, struct error *err)
 {
-    AUTO_JSON cJSON *config = cJSON_CreateObject(), *exec = NULL, *options = cJSON_CreateObject();
-    struct stream *framed;
+    AUTO_JSON cJSON *command = cJSON_CreateArray();
 
-    cJSON *command = cJSON_AddArrayToObject(config, "Cmd");
     int r = docker_fence_begin_command(record, command, err);
     json_append_string(command, BUNDLE_AGENT);
     json_append_string(command, "relay");
-    json_set_string(config, "WorkingDir", "/");
-    json_set_bool(config, "AttachStdin", true);
-    json_set_bool(config, "AttachStdout", true);
-    json_set_bool(config, "AttachStderr", true);
-    r = r ?: container_call("POST", record, "/exec", config, &exec, err);
-    if (r < 0)
-        return r;
-
-    AUTO_FREE char *id = http_escape(json_get_string(exec, "Id") ?: "");
-    AUTO_FREE char *path = xasprintf("/exec/%s/start", id);
-    if ((r = engine_hijack(path, options, &framed, err)) == 0)
-        *stream = engine_unframe(framed, ENGINE_ERRORS_LOGGED);
-    return r;
+    return r ?: docker_container_exec(record, command, stream, err);
 }
 
 static int docker_connect(const struct record *record, struct stream **stream, struct error *err)
@@ -233,7 +245,7 @@ static int docker_connect(const struct record *record, struct stream **stream, s
     return open_relay(record, stream, err);
 }
 
-static void docker_explain(const struct record *record, struct buf *out)
+static void read_last_words(const struct record *record, struct buf *out)
 {
     AUTO_FREE char *name = docker_container_name(record->id, record->generation);
     AUTO_FREE char *path = xasprintf("/containers/%s/logs?stdout=true&stderr=true&tail=5", name);
@@ -252,6 +264,23 @@ static void docker_explain(const struct record *record, struct buf *out)
     }
 }
 
+static void await_exit(const struct record *record, int64_t ms)
+{
+    SCOPED_TIMEOUT(ms);
+
+    container_call("POST", record, "/wait", NULL, NULL, IGNORE_ERROR);
+}
+
+/* An exec dies with its container a moment before the engine knows why. */
+static void docker_explain(const struct record *record, struct buf *out)
+{
+    if (record_has_outer(record))
+        await_exit(record, MAY_END_MS);
+    read_last_words(record, out);
+    if (slice_contains(buf_slice(out), OUTER_NO_BOUNDARY))
+        await_exit(record, WILL_END_MS);
+}
+
 const struct backend docker_backend = {
     .name = "docker",
     .prepare = docker_prepare,
@@ -265,6 +294,10 @@ const struct backend docker_backend = {
     .erase = docker_storage_erase,
     .inspect = docker_inspect,
     .connect = docker_connect,
+    .pin_image = docker_pins_add,
+    .unpin_images = docker_pins_keep_only,
+    .erase_system = docker_storage_erase_system,
+    .await_running = docker_outer_await,
     .start_server = docker_server_start,
     .list = docker_list,
     .list_images = docker_image_list,

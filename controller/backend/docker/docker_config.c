@@ -1,6 +1,6 @@
 #include "controller/backend/docker/docker_config.h"
 
-#include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_bundle.h"
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_outer.h"
@@ -8,6 +8,8 @@
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/settings.h"
+#include "lib/protocol/call_back.h"
+#include "lib/protocol/outer.h"
 
 #include <ctype.h>
 
@@ -36,7 +38,7 @@ static void describe_process(cJSON *config, const struct record *record)
 {
     cJSON *env = cJSON_AddArrayToObject(config, "Env");
 
-    json_set_string(config, "Image", record->image);
+    json_set_string(config, "Image", record->image_id ?: record->image);
     set_hostname(config, record->name);
     json_append_string(cJSON_AddArrayToObject(config, "Entrypoint"), BUNDLE_INIT);
     cJSON_AddArrayToObject(config, "Cmd");
@@ -63,11 +65,12 @@ static void describe_limits(cJSON *host, const struct record *record)
         slice_of("{\"Type\":\"json-file\",\"Config\":{\"max-size\":\"4m\",\"max-file\":\"2\"}}"));
 }
 
-static void make_privileged(cJSON *config, cJSON *host, const struct record *record)
+static void run_as_root(cJSON *config, cJSON *host, const struct record *record)
 {
     json_set_bool(host, "Privileged", record_is_privileged(record));
     json_set_string(config, "User", "0:0");
-    json_set_string(cJSON_AddObjectToObject(host, "Tmpfs"), "/run", "exec,mode=755");
+    if (!record_has_outer(record))
+        json_set_string(cJSON_AddObjectToObject(host, "Tmpfs"), "/run", "exec,mode=755");
 }
 
 static void make_hardened(cJSON *config, cJSON *host, const struct record *record, bool own_image)
@@ -91,14 +94,27 @@ static void make_hardened(cJSON *config, cJSON *host, const struct record *recor
         json_set_string(tmpfs, "/output", owned);
 }
 
-static int mount_bundle(cJSON *mounts, struct error *err)
+/* `outer` is berth-outer's folder, or NULL. */
+static int describe_mounts(cJSON *host, const struct record *record,
+                           const struct engine_info *engine, const char *outer, struct error *err)
 {
-    AUTO_FREE char *volume = NULL;
+    AUTO_FREE char *bundle = docker_outer_target(outer, OUTER_BUNDLE, BUNDLE_DIR);
+    AUTO_FREE char *call_back = docker_outer_target(outer, OUTER_CALL_BACK, CALL_BACK_FOLDER);
+    cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
 
-    int r = docker_image_bundle_volume(&volume, err);
-    if (r == 0)
-        json_set_bool(docker_add_mount(mounts, "volume", volume, BUNDLE_DIR), "ReadOnly", true);
-    return r;
+    int r = record->kind == KIND_SANDBOX ? 0 : docker_storage_mount(record, outer, mounts, err);
+    r = r ?: docker_bundle_mount(record, bundle, mounts, err);
+    return r ?: docker_direct_mount(record, engine, call_back, mounts, err);
+}
+
+/* A pinned image has just been looked at, and only a hardened workstation needs to know more. */
+static int get_image(const struct record *record, const struct rpc_progress *progress,
+                     struct docker_image *image, struct error *err)
+{
+    if (!record->image_id)
+        return docker_image_get(record->image, progress, image, err);
+    return record->profile == PROFILE_HARDENED ? docker_image_inspect(record->image_id, image, err)
+                                               : 0;
 }
 
 int docker_config_make(const struct record *record, const struct rpc_progress *progress,
@@ -106,18 +122,12 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
 {
     AUTO_JSON cJSON *made = cJSON_CreateObject();
     cJSON *host = cJSON_AddObjectToObject(made, "HostConfig");
-    cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
+    AUTO_FREE char *outer = record_has_outer(record) ? docker_outer_new_folder() : NULL;
     struct docker_image image = {0};
     struct engine_info engine = {0};
 
-    int r = engine_info(&engine, err) ?: docker_image_get(record->image, progress, &image, err);
-    if (r == 0 && record->kind != KIND_SANDBOX)
-        r = docker_storage_mount(record, mounts, err);
-    if (r == 0 && (!image.has_bundle || record_is_privileged(record)))
-        r = mount_bundle(mounts, err);
-    if (r == 0)
-        r = docker_direct_mount(record, &engine, mounts, err);
-    if (r < 0)
+    int r = engine_info(&engine, err) ?: get_image(record, progress, &image, err);
+    if (r < 0 || (r = describe_mounts(host, record, &engine, outer, err)) < 0)
         return r;
 
     describe_process(made, record);
@@ -132,9 +142,9 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
     if (record->profile == PROFILE_HARDENED)
         make_hardened(made, host, record, image.has_bundle);
     else
-        make_privileged(made, host, record);
-    if (record_has_outer(record))
-        docker_outer_wrap(made, &image);
+        run_as_root(made, host, record);
+    if (outer && (r = docker_outer_configure(record, outer, made, err)) < 0)
+        return r;
     *config = TAKE_PTR(made);
     return 0;
 }

@@ -1,6 +1,6 @@
 /*
  * What a workstation's container is made of. Everything that crosses from the host into one is
- * decided here: the three folders, the bundle, a few variables, and the owner's proxies.
+ * decided here: its folders, the bundle, a few variables, and the owner's proxies.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/engine.h"
+#include "controller/backend/docker/engine_frames.h"
 
 #define NAMED_ID_DIGITS 13 /* the first two groups of a UUID */
 
@@ -41,6 +42,29 @@ int docker_container_remove(const char *workspace_id, int64_t generation, struct
     return r == -ENOENT ? 0 : r;
 }
 
+int docker_container_exec(const struct record *record, const cJSON *command, struct stream **stream,
+                          struct error *err)
+{
+    AUTO_JSON cJSON *config = cJSON_CreateObject(), *exec = NULL, *options = cJSON_CreateObject();
+    struct stream *framed;
+
+    json_set(config, "Cmd", cJSON_Duplicate(command, true));
+    json_set_string(config, "WorkingDir", "/");
+    json_set_bool(config, "AttachStdin", true);
+    json_set_bool(config, "AttachStdout", true);
+    json_set_bool(config, "AttachStderr", true);
+    int r =
+        docker_container_call("POST", record->id, record->generation, "/exec", config, &exec, err);
+    if (r < 0)
+        return r;
+
+    AUTO_FREE char *id = http_escape(json_get_string(exec, "Id") ?: "");
+    AUTO_FREE char *path = xasprintf("/exec/%s/start", id);
+    if ((r = engine_hijack(path, options, &framed, err)) == 0)
+        *stream = engine_unframe(framed, ENGINE_ERRORS_LOGGED);
+    return r;
+}
+
 cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, const char *target)
 {
     cJSON *mount = json_append_object(mounts);
@@ -51,7 +75,7 @@ cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, con
     return mount;
 }
 
-static int run_to_end(const char *id, const char *program, struct error *err)
+static int run_to_end(const char *id, struct error *err)
 {
     AUTO_FREE char *name = docker_container_name(id, 0);
     AUTO_FREE char *path = xasprintf("/containers/%s/wait", name);
@@ -63,23 +87,20 @@ static int run_to_end(const char *id, const char *program, struct error *err)
                        ?: http_read_body(&response, &outcome, err);
     if (r < 0)
         return r;
-    struct slice code = json_member(buf_slice(&outcome), "StatusCode");
-    if (!slice_is(code, "0"))
-        return error_set(err, EIO, "%s ended with status %.*s", program, SLICE_ARG(code));
-    return 0;
+    int64_t status;
+    if (slice_to_int(json_member(buf_slice(&outcome), "StatusCode"), 0, UINT8_MAX, &status) < 0)
+        return error_set(err, EPROTO, "the Docker engine does not say how a container ended");
+    return (int)status;
 }
 
-int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error *err)
+int docker_run_once(const char *image_id, const char *const *argv, const cJSON *mounts,
+                    struct error *err)
 {
     AUTO_JSON cJSON *config = cJSON_CreateObject();
     cJSON *host = cJSON_AddObjectToObject(config, "HostConfig");
-    struct docker_image own;
     char id[NAMED_ID_DIGITS + 1];
 
-    int r = docker_image_own(&own, err);
-    if (r < 0)
-        return r;
-    json_set_string(config, "Image", own.id);
+    json_set_string(config, "Image", image_id);
     json_set_string(config, "User", "0:0");
     for (size_t i = 0; argv && argv[i]; i++)
         json_append_string(json_get(config, "Entrypoint")
@@ -90,12 +111,22 @@ int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error 
 
     /* It belongs to no workspace, so if this controller dies, the next one removes it. */
     random_hex(id, sizeof(id));
-    r = docker_container_create(id, 0, config, err);
+    int r = docker_container_create(id, 0, config, err);
     if (r == 0 && argv)
-        r = run_to_end(id, argv[0], err);
+        r = run_to_end(id, err);
 
     struct error ignored;
     SCOPED_SHIELD();
     docker_container_remove(id, 0, &ignored);
     return r;
+}
+
+int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error *err)
+{
+    struct docker_image own;
+
+    int status = docker_image_own(&own, err) ?: docker_run_once(own.id, argv, mounts, err);
+    if (status > 0 && argv)
+        return error_set(err, EIO, "%s ended with status %d", argv[0], status);
+    return status;
 }

@@ -16,6 +16,10 @@ int docker_container_call(const char *method, const char *workspace_id, int64_t 
 
 int docker_container_remove(const char *workspace_id, int64_t generation, struct error *err);
 
+/* Starts `command` in the record's runtime, and returns its standard input and output. */
+int docker_container_exec(const struct record *record, const cJSON *command, struct stream **stream,
+                          struct error *err);
+
 /* Appends to a HostConfig's Mounts, and returns the new entry. */
 cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, const char *target);
 
@@ -24,6 +28,10 @@ cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, con
  * network: for files that the controller's user cannot touch. With no command, it is only created.
  */
 int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error *err);
+
+/* The same in that image, which must be Berth's own. Returns the command's exit status. */
+int docker_run_once(const char *image_id, const char *const *argv, const cJSON *mounts,
+                    struct error *err);
 
 int docker_server_start(const struct image_server *server, struct stream **stream,
                         struct error *err);

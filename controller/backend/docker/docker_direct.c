@@ -43,13 +43,13 @@ static bool would_serve(const struct record *record, const struct engine_info *e
 }
 
 int docker_direct_mount(const struct record *record, const struct engine_info *engine,
-                        cJSON *mounts, struct error *err)
+                        const char *target, cJSON *mounts, struct error *err)
 {
     AUTO_FREE char *source = folder_in(settings.host_data_dir ?: settings.data_dir, record);
 
     if (!would_serve(record, engine))
         return 0;
-    json_set_bool(docker_add_mount(mounts, "bind", source, CALL_BACK_FOLDER), "ReadOnly", true);
+    json_set_bool(docker_add_mount(mounts, "bind", source, target), "ReadOnly", true);
     return docker_direct_mend(record, err);
 }
 

@@ -13,7 +13,7 @@
 
 /* If the runtime can use such a folder, makes it and appends it to a HostConfig's Mounts. */
 int docker_direct_mount(const struct record *record, const struct engine_info *engine,
-                        cJSON *mounts, struct error *err);
+                        const char *target, cJSON *mounts, struct error *err);
 
 /* Whether the folder was made. Even so, the host's policy may keep the agent from connecting. */
 bool docker_direct_is_offered(const struct record *record);

@@ -1,29 +1,55 @@
 #include "controller/backend/docker/docker_image.h"
 
-#include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/engine.h"
+#include "controller/base/database.h"
 #include "controller/base/settings.h"
 #include "lib/base/units.h"
 
 #define PULL_LINE_MAX (64 * KIB)
 #define PULL_SILENCE_MS (10 * 60 * 1000)
 #define PULL_REPORT_INTERVAL_MS 1000
-#define VOLUME_HASH_DIGITS 16
 
-static int inspect(const char *name, struct docker_image *image, struct error *err)
+const char *docker_image_digits(const char *id)
+{
+    return skip_prefix(id, "sha256:") ?: id;
+}
+
+/* What follows the repository in a pin, or NULL for any other tag. */
+static const char *as_pin(const cJSON *tag)
+{
+    return skip_prefix(json_as_string(tag) ?: "", PIN_REPOSITORY ":");
+}
+
+struct docker_image docker_image_read(const cJSON *details)
+{
+    const cJSON *config = json_get(details, "Config"), *tag;
+    const cJSON *program = cJSON_GetArrayItem(json_get(config, "Entrypoint"), 0);
+    struct docker_image image = {
+        .has_bundle = streq(json_as_string(program), BUNDLE_INIT),
+        .is_private = json_get(json_get(config, "Labels"), LABEL_WORKSPACE),
+    };
+
+    slice_copy(slice_of(json_get_string(details, "Id")), image.id, sizeof(image.id));
+    cJSON_ArrayForEach(tag, json_get(details, "RepoTags")) {
+        if (!as_pin(tag))
+            image.is_private = false;
+        else if (skip_prefix(as_pin(tag), database_instance()))
+            image.pinned_here = true;
+        else
+            image.pinned_elsewhere = true;
+    }
+    return image;
+}
+
+int docker_image_inspect(const char *name, struct docker_image *image, struct error *err)
 {
     AUTO_FREE char *escaped = http_escape(name), *path = xasprintf("/images/%s/json", escaped);
     AUTO_JSON cJSON *details = NULL;
 
     int r = engine_call("GET", path, NULL, &details, err);
-    if (r < 0)
-        return r;
-
-    const cJSON *entrypoint = json_get(json_get(details, "Config"), "Entrypoint");
-    *image = (struct docker_image){
-        .has_bundle = streq(json_as_string(cJSON_GetArrayItem(entrypoint, 0)), BUNDLE_INIT)};
-    slice_copy(slice_of(json_get_string(details, "Id")), image->id, sizeof(image->id));
-    return 0;
+    if (r == 0)
+        *image = docker_image_read(details);
+    return r;
 }
 
 static void report_pull(const char *name, const cJSON *event, const struct rpc_progress *progress)
@@ -97,45 +123,34 @@ static int not_built(const char *name, struct error *err)
 int docker_image_get(const char *name, const struct rpc_progress *progress,
                      struct docker_image *image, struct error *err)
 {
-    int r = inspect(name, image, err);
+    int r = docker_image_inspect(name, image, err);
+    if (r == 0 && image->is_private)
+        return error_set(err, EPERM,
+                         "the image %s holds a workspace's own system; pick one from image_list",
+                         name);
     if (r != -ENOENT)
         return r;
 
     if (backend_image_is_local(name))
         return not_built(name, err);
-    return pull(name, progress, err) ?: inspect(name, image, err);
+    return pull(name, progress, err) ?: docker_image_inspect(name, image, err);
+}
+
+static int inspect_own(const char *name, struct docker_image *image, struct error *err)
+{
+    int r = docker_image_inspect(name, image, err);
+
+    image->name = name;
+    return r == 0 && !image->has_bundle ? -ENOENT : r;
 }
 
 int docker_image_own(struct docker_image *image, struct error *err)
 {
-    int r = inspect(settings.image, image, err);
+    int r = inspect_own(settings.image, image, err);
 
-    if (r == -ENOENT || (r == 0 && !image->has_bundle))
-        r = inspect(DEFAULT_IMAGE, image, err);
-    return r == -ENOENT || (r == 0 && !image->has_bundle) ? not_built(DEFAULT_IMAGE, err) : r;
-}
-
-int docker_image_bundle_volume(char **volume, struct error *err)
-{
-    static struct fiber_lock filling;
-    struct docker_image own;
-
-    int r = docker_image_own(&own, err);
-    if (r < 0)
-        return r;
-    const char *hash = skip_prefix(own.id, "sha256:") ?: own.id;
-    AUTO_FREE char *name = xasprintf("berth-bundle-%.*s", VOLUME_HASH_DIGITS, hash);
-
-    /* The engine fills an empty volume from the image as it creates a container that mounts it. */
-    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
-    docker_add_mount(mounts, "volume", name, BUNDLE_DIR);
-    if ((r = fiber_lock(&filling)) < 0)
-        return error_sys(err, r, "cannot prepare %s", name);
-    r = docker_run_chore(NULL, mounts, err);
-    fiber_unlock(&filling);
-    if (r == 0)
-        *volume = TAKE_PTR(name);
-    return r;
+    if (r == -ENOENT)
+        r = inspect_own(DEFAULT_IMAGE, image, err);
+    return r == -ENOENT ? not_built(DEFAULT_IMAGE, err) : r;
 }
 
 int docker_image_list(cJSON *images, struct error *err)
@@ -146,8 +161,9 @@ int docker_image_list(cJSON *images, struct error *err)
     int r = engine_call("GET", "/images/json", NULL, &found, err);
     cJSON_ArrayForEach(image, found) {
         cJSON_ArrayForEach(tag, json_get(image, "RepoTags")) {
+            if (as_pin(tag))
+                continue;
             cJSON *entry = json_append_object(images);
-
             json_set_string(entry, "name", json_as_string(tag));
             json_set_int(entry, "bytes", json_get_int(image, "Size", 0));
         }

@@ -1,14 +1,28 @@
-/* Images on the host's engine, and the bundle that makes any of them a workstation. */
+/* Images on the host's engine. */
 #pragma once
 
 #include "controller/backend/backend.h"
 
 #define IMAGE_ID_MAX 128
 
+#define PIN_REPOSITORY "berth-pinned" /* see docker_pins.h */
+
 struct docker_image {
     char id[IMAGE_ID_MAX];
-    bool has_bundle; /* it was built from Berth's Dockerfile */
+    const char *name; /* set for Berth's own alone */
+    bool has_bundle;  /* it was built from Berth's Dockerfile */
+    bool pinned_here, pinned_elsewhere;
+    bool is_private; /* it was made of a workspace's container, and nobody has given it a name */
 };
+
+/* All of them, for a name: a few can be made to match those of another image. */
+const char *docker_image_digits(const char *id);
+
+/* From what the engine says of an image. An entry of its list tells only the id and the pins. */
+struct docker_image docker_image_read(const cJSON *details);
+
+/* Fails with -ENOENT if the engine lacks it. */
+int docker_image_inspect(const char *name, struct docker_image *image, struct error *err);
 
 /* Pulls the image if the engine lacks it. `progress` may be NULL. */
 int docker_image_get(const char *name, const struct rpc_progress *progress,
@@ -16,9 +30,6 @@ int docker_image_get(const char *name, const struct rpc_progress *progress,
 
 /* Berth's own image, from which the bundle and small chores come. */
 int docker_image_own(struct docker_image *image, struct error *err);
-
-/* The name of a volume that holds the bundle, for the caller to free. */
-int docker_image_bundle_volume(char **volume, struct error *err);
 
 int docker_image_list(cJSON *images, struct error *err);
 

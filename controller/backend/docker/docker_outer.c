@@ -1,39 +1,50 @@
 #include "controller/backend/docker/docker_outer.h"
 
 #include "controller/backend/docker/docker_container.h"
-#include "lib/protocol/call_back.h"
+#include "controller/backend/docker/docker_volume.h"
 #include "lib/protocol/outer.h"
 
-#define VOLUME_HASH_DIGITS 16
+#define OWNERS_MINUTES_MAX 30
+#define REPORT_INTERVAL_MS 2000
+#define READY_REMEMBERED 16
 
-static const struct {
-    const char *target, *name;
-} mounts_moved[] = {
-    {BUNDLE_DIR, OUTER_BUNDLE},          {"/workspace", OUTER_REPO}, {"/home/agent", OUTER_HOME},
-    {"/var/lib/docker", OUTER_DOCKER},   {"/system", OUTER_SYSTEM},  {"/owners", OUTER_OWNERS},
-    {CALL_BACK_FOLDER, OUTER_CALL_BACK},
-};
+/* Owners layers on which a workstation has been seen to start. */
+static struct shared_volume ready[READY_REMEMBERED];
 
-void docker_outer_wrap(cJSON *config, const struct docker_image *image)
+char *docker_outer_new_folder(void)
 {
-    cJSON *host = json_get(config, "HostConfig"), *mounts = json_get(host, "Mounts"), *mount;
-    AUTO_FREE char *owners = xasprintf("berth-owners-%.*s", VOLUME_HASH_DIGITS,
-                                       skip_prefix(image->id, "sha256:") ?: image->id);
     char digits[OUTER_FOLDER_DIGITS + 1];
 
     random_hex(digits, sizeof(digits));
-    docker_add_mount(mounts, "volume", owners, "/owners");
-    cJSON_ArrayForEach(mount, mounts)
-        for (size_t i = 0; i < ARRAY_SIZE(mounts_moved); i++)
-            if (streq(json_get_string(mount, "Target"), mounts_moved[i].target))
-                json_set_format(mount, "Target", OUTER_FOLDER_PREFIX "%s/%s", digits,
-                                mounts_moved[i].name);
+    return xasprintf(OUTER_FOLDER_PREFIX "%s", digits);
+}
 
-    AUTO_FREE char *program = xasprintf(OUTER_FOLDER_PREFIX "%s/" OUTER_PROGRAM, digits);
-    json_set(config, "Entrypoint",
-             cJSON_CreateStringArray((const char *[]){program, "run", "first"}, 3));
+char *docker_outer_target(const char *folder, const char *name, const char *usual)
+{
+    return folder ? xasprintf("%s/%s", folder, name) : xstrdup(usual);
+}
+
+int docker_outer_configure(const struct record *record, const char *folder, cJSON *config,
+                           struct error *err)
+{
+    AUTO_FREE char *program = docker_outer_target(folder, OUTER_PROGRAM, NULL);
+    AUTO_FREE char *target = docker_outer_target(folder, OUTER_OWNERS, NULL);
+
+    if (!record->system || !record->image_id)
+        return error_set(err, EINVAL, "%s keeps no files, so it can only be hardened",
+                         record->name);
+    const char *const argv[] = {program, "run", record->system};
+    json_set(config, "Entrypoint", cJSON_CreateStringArray(argv, ARRAY_SIZE(argv)));
     json_set_string(config, "WorkingDir", "/");
-    cJSON_DeleteItemFromObject(host, "Tmpfs");
+
+    struct shared_volume owners = docker_volume_of_image(VOLUME_OWNERS, record->image_id);
+    docker_volume_mount(json_get(json_get(config, "HostConfig"), "Mounts"), owners.name, target);
+    return docker_volume_find_or_make(&owners, err);
+}
+
+bool docker_outer_runs_in(const cJSON *details)
+{
+    return skip_prefix(json_get_string(details, "Path") ?: "", OUTER_FOLDER_PREFIX);
 }
 
 int docker_outer_begin_command(const struct record *record, cJSON *command, struct error *err)
@@ -42,10 +53,71 @@ int docker_outer_begin_command(const struct record *record, cJSON *command, stru
 
     int r =
         docker_container_call("GET", record->id, record->generation, "/json", NULL, &details, err);
-    const char *program = json_get_string(details, "Path");
-    if (program && skip_prefix(program, OUTER_FOLDER_PREFIX)) {
-        json_append_string(command, program);
+    if (docker_outer_runs_in(details)) {
+        json_append_string(command, json_get_string(details, "Path"));
         json_append_string(command, "enter");
     }
     return r;
+}
+
+static bool is_ready(const struct shared_volume *owners)
+{
+    for (size_t i = 0; i < READY_REMEMBERED; i++)
+        if (streq(ready[i].name, owners->name) && streq(ready[i].mark, owners->mark))
+            return true;
+    return false;
+}
+
+static void note_ready(const struct shared_volume *owners)
+{
+    static size_t count;
+
+    ready[count++ % READY_REMEMBERED] = *owners;
+}
+
+/* Returns whether the command has printed anything, or fails if it takes too long. */
+static int await_output(const struct record *record, struct stream *output,
+                        const struct rpc_progress *progress, struct error *err)
+{
+    AUTO_FREE char *doing = xasprintf("Preparing the image %s for its first use", record->image);
+    struct slice printed;
+    int r;
+    SCOPED_TIMEOUT((int64_t)OWNERS_MINUTES_MAX * 60 * 1000);
+
+    for (;;) {
+        {
+            SCOPED_TIMEOUT(REPORT_INTERVAL_MS);
+            r = stream_peek(output, &printed);
+        }
+        if (r != -ETIMEDOUT || fiber_status() < 0)
+            break;
+        if (progress)
+            progress->report(doing, progress->context);
+    }
+    if (fiber_status() < 0)
+        return error_sys(err, fiber_status(), "the image %s is still not prepared", record->image);
+    return r >= 0 && printed.len > 0;
+}
+
+/* `enter` waits for the boundary. If the container ends instead, connecting will say why. */
+int docker_outer_await(const struct record *record, const struct rpc_progress *progress,
+                       struct error *err)
+{
+    AUTO_JSON cJSON *command = cJSON_CreateArray();
+    AUTO_STREAM struct stream *output = NULL;
+
+    if (!record_has_outer(record) || !record->image_id)
+        return 0;
+    struct shared_volume owners = docker_volume_of_image(VOLUME_OWNERS, record->image_id);
+    int r = docker_volume_find_or_make(&owners, err);
+    if (r < 0 || is_ready(&owners) || (r = docker_outer_begin_command(record, command, err)) < 0)
+        return r;
+
+    json_append_string(command, BUNDLE_AGENT);
+    json_append_string(command, "--version");
+    if (docker_container_exec(record, command, &output, err) < 0)
+        return 0;
+    if ((r = await_output(record, output, progress, err)) > 0)
+        note_ready(&owners);
+    return MIN(r, 0);
 }

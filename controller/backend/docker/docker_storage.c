@@ -1,24 +1,37 @@
 #include "controller/backend/docker/docker_storage.h"
 
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_outer.h"
+#include "controller/backend/docker/docker_volume.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/settings.h"
 #include "lib/base/fs.h"
+#include "lib/protocol/outer.h"
 
 #include <sys/stat.h>
 
 #define IMAGE_USER 1000
 #define PROBE_DIGITS 16
 
+enum {
+    REPO,
+    HOME,
+    DOCKER,
+    SYSTEM
+};
+
+/* Each is mounted at its target in a chore, and in a workstation that has no berth-outer. */
 static const struct folder {
     const char *name, *target;
-    bool hardened; /* a hardened workstation has it too */
 } folders[] = {
-    {"repo", "/workspace", true},
-    {"home", "/home/agent", true},
-    {"docker", "/var/lib/docker", false},
-    {"system", "/system", false},
+    [REPO] = {OUTER_REPO, "/workspace"},
+    [HOME] = {OUTER_HOME, "/home/agent"},
+    [DOCKER] = {OUTER_DOCKER, "/var/lib/docker"},
+    [SYSTEM] = {OUTER_SYSTEM, "/system"},
 };
+
+#define FOR_EACH_FOLDER(each)                                                                      \
+    for (const struct folder *(each) = folders; (each) < folders + ARRAY_SIZE(folders); (each)++)
 
 static bool is_bind(const struct record *record)
 {
@@ -49,24 +62,21 @@ static char *source_of(const struct record *record, const struct folder *folder)
 
 static bool is_used(const struct record *record, const struct folder *folder)
 {
-    if (streq(folder->name, "system"))
-        return record_has_outer(record);
-    return folder->hardened || record->profile != PROFILE_HARDENED;
+    if (folder == &folders[SYSTEM])
+        return record_has_outer(record) && record_has_systems(record);
+    return folder != &folders[DOCKER] || record->profile != PROFILE_HARDENED;
 }
 
-static void add_mounts(const struct record *record, bool all, cJSON *mounts)
+static void add_mount(const struct record *record, const struct folder *folder, const char *outer,
+                      cJSON *mounts)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_FREE char *source = source_of(record, &folders[i]);
+    AUTO_FREE char *source = source_of(record, folder);
+    AUTO_FREE char *target = docker_outer_target(outer, folder->name, folder->target);
 
-        if (!all && !is_used(record, &folders[i]))
-            continue;
-        /* An empty volume would otherwise be filled from the image, unlike a bind mount. */
-        cJSON *mount =
-            docker_add_mount(mounts, storage_names[record->storage], source, folders[i].target);
-        if (!is_bind(record))
-            json_set_bool(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy", true);
-    }
+    if (is_bind(record))
+        docker_add_mount(mounts, "bind", source, target);
+    else
+        docker_volume_mount(mounts, source, target);
 }
 
 /*
@@ -103,9 +113,12 @@ static int check_engine_sees_folders(const struct record *record, struct error *
     return is_bind(record) && !record->folder ? check_host_data_dir(err) : 0;
 }
 
-int docker_storage_mount(const struct record *record, cJSON *mounts, struct error *err)
+int docker_storage_mount(const struct record *record, const char *outer, cJSON *mounts,
+                         struct error *err)
 {
-    add_mounts(record, false, mounts);
+    FOR_EACH_FOLDER(folder)
+        if (is_used(record, folder))
+            add_mount(record, folder, outer, mounts);
     return check_engine_sees_folders(record, err);
 }
 
@@ -118,25 +131,30 @@ static int find_folder(const char *path, struct error *err)
     return errno == ENOTDIR ? -ENOENT : error_errno(err, "cannot look for %s", path);
 }
 
-static int call_volume(const char *method, const char *name, struct error *err)
+/* As the controller knows it. */
+static char *place_of(const struct record *record, const struct folder *folder)
 {
-    AUTO_FREE char *path = xasprintf("/volumes/%s", name);
+    return is_bind(record) ? bind_path(record, settings.data_dir, folder->name)
+                           : source_of(record, folder);
+}
 
-    return engine_call(method, path, NULL, NULL, err);
+static int find_one(const struct record *record, const struct folder *folder, struct error *err)
+{
+    AUTO_FREE char *place = place_of(record, folder);
+
+    return is_bind(record) ? find_folder(place, err) : docker_volume_call("GET", place, err);
 }
 
 int docker_storage_find(const struct record *record, struct buf *missing, struct error *err)
 {
-    for (const struct folder *folder = folders; folder < folders + ARRAY_SIZE(folders); folder++) {
-        if (!is_used(record, folder))
-            continue;
+    FOR_EACH_FOLDER(folder) {
+        AUTO_FREE char *place = place_of(record, folder);
 
-        AUTO_FREE char *place = is_bind(record) ? bind_path(record, settings.data_dir, folder->name)
-                                                : source_of(record, folder);
-        int r = is_bind(record) ? find_folder(place, err) : call_volume("GET", place, err);
+        int r = is_used(record, folder) ? find_one(record, folder, err) : 0;
         if (r == -ENOENT)
             buf_printf(missing, "%s%s should be the %s %s", missing->len ? ", and " : "",
-                       folder->target, is_bind(record) ? "folder" : "Docker volume", place);
+                       folder == &folders[SYSTEM] ? "its system" : folder->target,
+                       is_bind(record) ? "folder" : "Docker volume", place);
         else if (r < 0)
             return r;
     }
@@ -150,15 +168,15 @@ static int make_folders(const struct record *record, struct error *err)
     int r = check_engine_sees_folders(record, err);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_FREE char *path = bind_path(record, settings.data_dir, folders[i].name);
+    FOR_EACH_FOLDER(folder) {
+        AUTO_FREE char *path = place_of(record, folder);
+        bool is_for_user = record->profile == PROFILE_HARDENED && folder != &folders[SYSTEM];
 
         if (access(path, F_OK) == 0)
             continue;
         if ((r = fs_mkdirs(path, 0755, err)) < 0)
             return r;
-        if (chmod(path, 0755) < 0 ||
-            (record->profile == PROFILE_HARDENED && chown(path, user.uid, user.gid) < 0))
+        if (chmod(path, 0755) < 0 || (is_for_user && chown(path, user.uid, user.gid) < 0))
             return error_errno(err, "cannot prepare %s", path);
     }
     return 0;
@@ -193,13 +211,13 @@ int docker_storage_chown(const struct record *record, struct error *err)
 {
     struct docker_user user = docker_storage_user(record);
     AUTO_FREE char *owner = xasprintf("%u:%u", user.uid, user.gid);
-    const char *repo = folders[0].target, *home = folders[1].target;
+    const char *repo = folders[REPO].target, *home = folders[HOME].target;
     const char *to_user[] = {"chown", "-RPh", owner, repo, home, NULL};
     const char *to_root[] = {"chown", "-RPh", "--from", owner, "0:0", home, NULL};
     AUTO_JSON cJSON *mounts = cJSON_CreateArray();
     cJSON *mount;
 
-    int r = docker_storage_mount(record, mounts, err);
+    int r = docker_storage_mount(record, NULL, mounts, err);
     cJSON_ArrayForEach(mount, mounts)
         if (is_bind(record))
             json_set_bool(cJSON_AddObjectToObject(mount, "BindOptions"), "NonRecursive", true);
@@ -210,10 +228,10 @@ int docker_storage_chown(const struct record *record, struct error *err)
 
 static int remove_volumes(const struct record *record, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_FREE char *name = source_of(record, &folders[i]);
+    FOR_EACH_FOLDER(folder) {
+        AUTO_FREE char *name = source_of(record, folder);
 
-        int r = call_volume("DELETE", name, err);
+        int r = docker_volume_call("DELETE", name, err);
         if (r < 0 && r != -ENOENT)
             return r;
     }
@@ -225,8 +243,8 @@ static int remove_folders(const struct record *record, struct error *err)
 {
     AUTO_FREE char *parent = bind_path(record, settings.data_dir, "");
 
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_FREE char *path = bind_path(record, settings.data_dir, folders[i].name);
+    FOR_EACH_FOLDER(folder) {
+        AUTO_FREE char *path = place_of(record, folder);
 
         if (rmdir(path) < 0 && errno != ENOENT)
             return error_errno(err, "cannot remove %s", path);
@@ -245,17 +263,33 @@ int docker_storage_erase(const struct record *record, struct error *err)
     /* The files belong to any user, and the controller never looks into a workspace anyway. */
     AUTO_JSON cJSON *mounts = cJSON_CreateArray();
     const char *empty_them[] = {"find",
-                                folders[0].target,
-                                folders[1].target,
-                                folders[2].target,
-                                folders[3].target,
+                                folders[REPO].target,
+                                folders[HOME].target,
+                                folders[DOCKER].target,
+                                folders[SYSTEM].target,
                                 "-mindepth",
                                 "1",
                                 "-delete",
                                 NULL};
-    add_mounts(record, true, mounts);
+    FOR_EACH_FOLDER(folder)
+        add_mount(record, folder, NULL, mounts);
     return make_folders(record, err)
                ?: docker_run_chore(empty_them, mounts, err) ?: remove_folders(record, err);
+}
+
+int docker_storage_erase_system(const struct record *record, const char *name, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" OUTER_FORMAT "/%s", folders[SYSTEM].target, name);
+    AUTO_JSON cJSON *mounts = cJSON_CreateArray();
+
+    if (!*name || name[strspn(name, LETTERS_AND_DIGITS "-")])
+        return error_set(err, EINVAL, "the record of %s names a system wrongly", record->name);
+    int r = find_one(record, &folders[SYSTEM], err) ?: check_engine_sees_folders(record, err);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    add_mount(record, &folders[SYSTEM], NULL, mounts);
+    return docker_run_chore((const char *[]){"rm", "-rf", "--one-file-system", path, NULL}, mounts,
+                            err);
 }
 
 int docker_storage_copy_logins(const struct record *record, const char *folder, struct error *err)
@@ -274,6 +308,6 @@ int docker_storage_copy_logins(const struct record *record, const char *folder, 
     AUTO_JSON cJSON *mounts = cJSON_CreateArray();
 
     json_set_bool(docker_add_mount(mounts, "bind", folder, "/logins"), "ReadOnly", true);
-    return docker_storage_mount(record, mounts, err)
+    return docker_storage_mount(record, NULL, mounts, err)
                ?: docker_run_chore((const char *[]){"sh", "-c", script, NULL}, mounts, err);
 }

@@ -1,13 +1,13 @@
 /* What only a real workstation can show. It has the storage and the limits of any other. */
+#include "controller/workspace/trial.h"
 #include "controller/base/settings.h"
 #include "controller/features/doctor/doctor.h"
-#include "controller/workspace/lifecycle.h"
+#include "controller/workspace/boundary.h"
 #include "controller/workspace/status.h"
 #include "lib/base/version.h"
 
 #include <linux/capability.h>
 
-#define TRIAL_WORKSPACE "doctor+trial" /* with HIDDEN_MARK */
 #define COMMAND_SECONDS 90
 #define COMMAND_GRACE_MS 15000
 #define ANSWER_MAX 1024
@@ -16,42 +16,15 @@
     "allow privileged containers on the engine, or set BERTH_PROFILE=hardened, which has no root " \
     "and no Docker"
 
-static int remove_trial(struct error *err)
-{
-    AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
-    int r = 0;
-    SCOPED_SHIELD();
-
-    for (struct workspace **each = all; *each && r == 0; each++) {
-        if (!streq((*each)->record.name, TRIAL_WORKSPACE))
-            continue;
-        if ((*each)->record.state != WORKSPACE_DESTROYED)
-            r = workspace_destroy(*each, err);
-        r = r ?: workspace_erase(*each, err);
-    }
-    return r;
-}
-
-static int start_trial(const char *profile, struct mcp_request *request, struct workspace **trial,
-                       struct error *err)
-{
-    struct record record = workspace_default_record(TRIAL_WORKSPACE);
-
-    record.profile = record_choice(profile_names, profile, 0);
-    AUTO_WORKSPACE struct workspace *made = workspace_add(&record);
-    int r = workspace_wake(made, request, err);
-    if (r == 0)
-        *trial = TAKE_PTR(made);
-    return r;
-}
-
 /* If a hardened one starts where this did not, privilege is what the engine refuses. */
-static void explain_failure(cJSON *findings, const struct error *why)
+static void explain_failure(cJSON *findings, int r, const struct error *why)
 {
     AUTO_WORKSPACE struct workspace *hardened = NULL;
 
-    if (!streq(settings.profile, "hardened") &&
-        start_trial("hardened", NULL, &hardened, &(struct error){""}) == 0)
+    if (r == -ENOBOUNDARY)
+        found_error(findings, "boundary", "choose another profile", why);
+    else if (!streq(settings.profile, "hardened") &&
+             trial_start("hardened", NULL, &hardened, &(struct error){""}) == 0)
         found_failure(findings, "privileges", FIX_PRIVILEGES, "only a hardened one starts: %s",
                       why->message);
     else
@@ -119,6 +92,23 @@ static void check_disk(cJSON *findings, struct workspace *trial, const cJSON *ac
                      "make room with `berth workspace prune` and `docker image prune`, or enlarge "
                      "the engine's disk",
                      system < files ? "a workstation's system" : "/workspace", MIN(files, system));
+}
+
+/* The kernel's own word on who root is, beside the engine's. */
+static void check_boundary(cJSON *findings, struct workspace *trial)
+{
+    struct runtime in_force = boundary_in_force(trial);
+    AUTO_FREE char *boundary = boundary_describe(&trial->record, &in_force);
+    char answer[ANSWER_MAX];
+    struct error err;
+
+    if (record_has_outer(&trial->record) &&
+        ask(trial, "read -r inside outside count </proc/self/uid_map && [ $outside != 0 ]", answer,
+            &err) < 0)
+        found_failure(findings, "boundary", "run `berth setup`, or set BERTH_PROFILE=hardened",
+                      "root inside is not shown to be another user outside: %s", err.message);
+    else
+        found_ok(findings, "boundary", "%s", boundary);
 }
 
 static bool check_privileges(cJSON *findings, struct workspace *trial)
@@ -195,8 +185,9 @@ static void examine(cJSON *findings, struct mcp_request *request)
     struct error err;
 
     mcp_progress(request, "Trying a workstation");
-    if (start_trial(settings.profile, request, &trial, &err) != 0) {
-        explain_failure(findings, &err);
+    int r = trial_start(settings.profile, request, &trial, &err);
+    if (r != 0) {
+        explain_failure(findings, r, &err);
         return;
     }
     check_files(findings, trial, now_ms() - began);
@@ -207,6 +198,7 @@ static void examine(cJSON *findings, struct mcp_request *request)
     }
     check_version(findings, account);
     check_disk(findings, trial, account);
+    check_boundary(findings, trial);
     if (trial->record.profile == PROFILE_HARDENED) {
         found_ok(findings, "privileges", "the hardened profile needs none");
     } else if (check_privileges(findings, trial)) {
@@ -219,20 +211,14 @@ static void examine(cJSON *findings, struct mcp_request *request)
 
 void doctor_check_trial(cJSON *findings, struct mcp_request *request)
 {
-    static struct fiber_lock trying;
     struct error err;
 
-    if (fiber_lock(&trying) < 0)
-        return;
-
-    /* A controller that was killed during a trial has left it behind. */
-    int r = remove_trial(&err);
+    int r = trial_begin(&err);
     if (r == 0) {
         examine(findings, request);
-        r = remove_trial(&err);
+        r = trial_end(&err);
     }
-    fiber_unlock(&trying);
     if (r < 0)
-        found_failure(findings, "clean-up", "run `berth doctor` again once that is mended",
-                      "cannot remove the trial workspace: %s", err.message);
+        found_failure(findings, "clean-up", "run `berth doctor` again once that is mended", "%s",
+                      err.message);
 }

@@ -12,6 +12,17 @@ import { Session } from './session.js';
 export const IMPORT_TINY_IMAGE = `mkdir -p /tmp/tiny/bin && cp /bin/busybox /tmp/tiny/bin/ &&
   chroot /tmp/tiny /bin/busybox --install /bin && tar -C /tmp/tiny -c . | docker import - tiny`;
 
+/** The tags by which a controller keeps its workspaces' images. */
+export async function pinsOf(instance) {
+  const tags = await docker('images', '--format', '{{.Repository}}:{{.Tag}}', `berth-pinned:${instance}-*`);
+  return tags.split('\n').filter((tag) => tag.startsWith(`berth-pinned:${instance}-`));
+}
+
+async function removePins(instance) {
+  const pins = await pinsOf(instance);
+  if (pins.length) await run('docker', ['image', 'rm', ...pins]);
+}
+
 export class Berth {
   /** `settings` are environment variables; undefined removes one. Nothing runs until it is used. */
   constructor(settings = {}) {
@@ -102,9 +113,10 @@ export class Berth {
     const containers = await docker('ps', '--all', '--quiet', '--filter', filter);
     if (containers) await run('docker', ['rm', '--force', '--volumes', ...containers.split('\n')]);
     for (const id of withVolumes) {
-      const names = ['repo', 'home', 'docker'].map((folder) => `berth-${id}-${folder}`);
+      const names = ['repo', 'home', 'docker', 'system'].map((folder) => `berth-${id}-${folder}`);
       await docker('volume', 'rm', '--force', ...names);
     }
+    await removePins(instance);
   }
 
   /** Closes it, and deletes its folders too. */

@@ -134,6 +134,28 @@ TEST(a_confined_client_is_refused_another_workspace_by_every_tool)
     assert_true(tried > 25);
 }
 
+TEST(no_tool_of_an_assistants_offers_or_takes_the_privileged_profile)
+{
+    AUTO_BUF struct buf list = ask(&assistant, "tools/list", "{}");
+    AUTO_BUF struct buf reply = ask(&assistant, "tools/call",
+                                    "{\"name\":\"workspace_create\",\"arguments\":{\"name\":"
+                                    "\"new\",\"profile\":\"privileged\"}}");
+    int owners = 0;
+
+    assert_null(strstr(buf_string(&list), "\"privileged\""));
+    assert_non_null(strstr(buf_string(&reply), "workstation, hardened"));
+    assert_null(workspace_find("new"));
+    for (const struct tool **tool = tools; *tool; tool++) {
+        for (const struct param *param = (*tool)->params; param && param->name; param++) {
+            if (!streq(param->name, "profile") || param->choices == bounded_profile_names)
+                continue;
+            assert_int_equal((*tool)->access, TOOL_FOR_OWNER);
+            owners++;
+        }
+    }
+    assert_true(owners >= 3);
+}
+
 static char *home;
 
 /* A tool that got past the gate would find no engine. The input folder holds what is imported. */
@@ -173,6 +195,7 @@ int main(void)
         cmocka_unit_test(no_tool_of_the_owners_is_listed_to_or_callable_by_anyone_else),
         cmocka_unit_test(a_workstation_reaches_only_the_tools_of_the_gateway),
         cmocka_unit_test(a_confined_client_is_refused_another_workspace_by_every_tool),
+        cmocka_unit_test(no_tool_of_an_assistants_offers_or_takes_the_privileged_profile),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -16,6 +16,8 @@
 #include <stdio.h>
 
 #define GENERATIONS 4
+#define FIRST_SYSTEM "first"
+#define FIRST_IMAGE "image-1"
 
 enum presence {
     ABSENT,
@@ -26,6 +28,8 @@ enum presence {
 static struct {
     enum presence runtimes[GENERATIONS];
     bool has_files;
+    cJSON *systems, *pins; /* sets of names */
+    bool ran_unrecorded;
 } engine;
 
 static struct {
@@ -127,6 +131,45 @@ static int fake_erase(UNUSED const struct record *record, struct error *err)
     return r;
 }
 
+/* Each generation's image is new, unless the record has one. */
+static int fake_pin(struct record *record, UNUSED const struct rpc_progress *progress,
+                    struct error *err)
+{
+    int r = look("pin", err);
+
+    if (r == 0 && !record->image_id)
+        record->image_id = xasprintf("image-%d", (int)record->generation);
+    if (r == 0)
+        json_set_bool(engine.pins, record->image_id, true);
+    return r;
+}
+
+static int fake_unpin(const char *const *ids, UNUSED struct error *err)
+{
+    AUTO_JSON cJSON *before = TAKE_VALUE(engine.pins, cJSON_CreateObject());
+
+    for (; *ids; ids++)
+        if (json_get(before, *ids))
+            json_set_bool(engine.pins, *ids, true);
+    return 0;
+}
+
+static int fake_erase_system(UNUSED const struct record *record, const char *name,
+                             struct error *err)
+{
+    int r = look("erase-system", err);
+
+    if (r == 0)
+        cJSON_DeleteItemFromObjectCaseSensitive(engine.systems, name);
+    return r;
+}
+
+static bool names_system(const struct record *record, const char *name)
+{
+    return streq(record->system, name) || streq(record->trial_system, name) ||
+           strstr(record->old_systems ?: "", name);
+}
+
 static int fake_chown(const struct record *record, struct error *err)
 {
     return act(record->profile == PROFILE_HARDENED ? "chown" : "chown-back", err);
@@ -152,6 +195,13 @@ static int fake_start(const struct record *record, struct error *err)
 {
     if (engine.runtimes[record->generation] == ABSENT)
         return error_set(err, ENOENT, "there is nothing to start");
+    if (record_has_outer(record) && record->kind == KIND_WORKSPACE) {
+        const struct record *stored = &workspace_by_id(record->id)->record;
+
+        engine.ran_unrecorded |= !record->system || !names_system(stored, record->system) ||
+                                 (streq(stored->system, record->system) && !stored->image_id);
+        json_set_bool(engine.systems, record->system ?: "", true);
+    }
     return change("start", record, STARTED, err);
 }
 
@@ -201,6 +251,9 @@ const struct backend docker_backend = {
     .erase = fake_erase,
     .inspect = fake_inspect,
     .connect = fake_connect,
+    .pin_image = fake_pin,
+    .unpin_images = fake_unpin,
+    .erase_system = fake_erase_system,
 };
 
 /* A hook is written in capitals, and marked if it is called without the lock. */
@@ -299,6 +352,20 @@ static void clear_script(void)
     memset(&script, 0, sizeof(script));
 }
 
+static void give_systems(struct record *record, const struct setup *setup)
+{
+    record_set(&record->system, FIRST_SYSTEM);
+    json_set_bool(engine.systems, FIRST_SYSTEM, true);
+    if (setup->pending != PENDING_STORAGE) {
+        record_set(&record->image_id, FIRST_IMAGE);
+        json_set_bool(engine.pins, FIRST_IMAGE, true);
+    }
+    if (setup->second) {
+        record_set(&record->trial_system, "tried");
+        json_set_bool(engine.systems, "tried", true);
+    }
+}
+
 static struct workspace *set_up(enum state state)
 {
     const struct setup *setup = &setups[state];
@@ -306,7 +373,12 @@ static struct workspace *set_up(enum state state)
     struct workspace *workspace;
     struct error err;
 
-    engine = (typeof(engine)){{ABSENT, setup->first, setup->second}, !setup->lacks_files};
+    engine = (typeof(engine)){.runtimes = {ABSENT, setup->first, setup->second},
+                              .has_files = !setup->lacks_files,
+                              .systems = cJSON_CreateObject(),
+                              .pins = cJSON_CreateObject()};
+    if (!setup->is_new)
+        give_systems(&record, setup);
     record.kind = setup->kind;
     record.state = setup->state;
     record.pending = setup->pending;
@@ -336,6 +408,8 @@ static void tear_down(struct workspace *workspace)
     workspaces_unload();
     workspace_unref(workspace);
     fiber_group_stop(&agents);
+    cJSON_Delete(engine.systems);
+    cJSON_Delete(engine.pins);
     must(database_query("DELETE FROM workspaces", NULL, NULL, &err), &err);
     clear_script();
 }
@@ -357,7 +431,8 @@ static int apply(enum event event, struct workspace *workspace, struct error *er
     case RECREATE:
         return workspace_recreate(workspace, &(struct recreation){0}, NULL, err);
     case UPGRADE:
-        return workspace_recreate(workspace, &(struct recreation){.keep_state = true}, NULL, err);
+        return workspace_recreate(
+            workspace, &(struct recreation){.keep_system = true, .keep_state = true}, NULL, err);
     case HARDEN:
         return workspace_recreate(workspace, &(struct recreation){.profile = "hardened"}, NULL,
                                   err);
@@ -378,9 +453,10 @@ static int apply(enum event event, struct workspace *workspace, struct error *er
 
 static char *describe(const struct record *record)
 {
-    return xasprintf("%s%d%s%s%s", workspace_state_names[record->state], (int)record->generation,
+    return xasprintf("%s%d%s%s%s%s", workspace_state_names[record->state], (int)record->generation,
                      record->profile == PROFILE_HARDENED ? " hardened" : "",
-                     record->pending ? " pending" : "", record->filling ? " filling" : "");
+                     record->pending ? " pending" : "", record->filling ? " filling" : "",
+                     record->trial_system ? " trying" : "");
 }
 
 static char *row_read;
@@ -448,6 +524,30 @@ static int running_runtimes(void)
     return count;
 }
 
+static const char *broken_rule_of_systems(const struct row *row, const struct record *record)
+{
+    bool had_one = !setups[row->state].is_new;
+    bool may_replace = row->event == RECREATE || row->event == HARDEN;
+    const cJSON *system;
+
+    if (engine.ran_unrecorded)
+        return "a system and its image are recorded before it runs";
+    if (had_one && (!json_get(engine.systems, FIRST_SYSTEM) || !names_system(record, FIRST_SYSTEM)))
+        return "a system is kept, in use or set aside";
+    if (had_one && streq(record->system, FIRST_SYSTEM) != (!may_replace || record->generation == 1))
+        return "a recreation that succeeds gives a fresh system, and nothing else does";
+    if (streq(record->system, FIRST_SYSTEM) && record->image_id &&
+        !streq(record->image_id, FIRST_IMAGE))
+        return "a system keeps its image";
+    if (cJSON_GetArraySize(engine.pins) != (record->image_id != NULL) ||
+        (record->image_id && !json_get(engine.pins, record->image_id)))
+        return "the record's image is pinned, and no other";
+    cJSON_ArrayForEach(system, engine.systems)
+        if (!names_system(record, system->string))
+            return "every system has a record, by which it can be pruned";
+    return NULL;
+}
+
 /* What must hold whatever failed. Returns the rule that is broken, or NULL. */
 static const char *broken_rule(const struct row *row, struct workspace *workspace)
 {
@@ -465,6 +565,11 @@ static const char *broken_rule(const struct row *row, struct workspace *workspac
         return "files have a record";
     if (workspace->link.up && workspace->link.generation != workspace->record.generation)
         return "the link leads to the recorded runtime";
+    const char *of_systems = stored ? broken_rule_of_systems(row, &workspace->record) : NULL;
+    if (of_systems)
+        return of_systems;
+    if (!stored && engine.pins->child)
+        return "an image is unpinned with its last workspace";
     if (!stored || row->state == NO_FILES)
         return NULL;
 

@@ -279,6 +279,7 @@ static const struct row failures[] = {
     {STOPPED,    WAKE,     "STARTED",   EIO,     "running1, up",
      "STARTING start1 connect1 STARTED"},
 
+    {NO_RUNTIME, WAKE,     "pin",       EIO,     "stopped1", "STARTING"},
     {NO_RUNTIME, WAKE,     "create1",   EIO,     "stopped1", "STARTING create1"},
 
     {UNLINKED,   JOIN,     "inspect",   EIO,     "running1", ""},
@@ -287,6 +288,7 @@ static const struct row failures[] = {
     {RUNNING,    STOP,     "prepare",   EIO,     "running1, up", "STOPPED"},
     {RUNNING,    STOP,     "stop1",     EIO,     "running1", "stop1 STOPPED"},
     {RUNNING,    RECREATE, "find",      EIO,     "running1, up", ""},
+    {RUNNING,    RECREATE, "pin",       EIO,     "running1, up", "remove2 remove2"},
     {RUNNING,    RECREATE, "create2",   EIO,     "running1, up", "remove2 create2 remove2"},
     {RUNNING,    RECREATE, "stop1",     EIO,     "running1, up",
      "remove2 create2 stop1 remove2 connect1"},
@@ -326,7 +328,8 @@ static const struct row failures[] = {
 
     {TO_MAKE,    FINISH,   "make",      0,       "running1 pending", "remove2 stop1 STOPPED make"},
 
-    {TO_RUN,     FINISH,   "remove2",   0,       "running1 pending", "remove2"},
+    {TO_RUN,     FINISH,   "remove2",   0,       "running1 pending trying", "remove2"},
+    {TO_RUN,     FINISH,   "erase-system", 0,    "running1 trying, up", RUN_AGAIN},
     {TO_RUN,     FINISH,   "start1",    0,       "stopped1", "remove2 stop1 STOPPED start1"},
 
     {TO_STOP,    FINISH,   "stop1",     0,       "stopped1 pending", "remove2 stop1 STOPPED"},
