@@ -38,6 +38,8 @@ int runtime_save_attempt(struct workspace *workspace, const struct record *next,
     noted.pending = PENDING_RUNTIME;
     if (next->system && !streq(next->system, noted.system))
         record_set(&noted.trial_system, next->system);
+    else if (next->system && !noted.image_id) /* it is about to run for the first time */
+        record_set(&noted.image_id, next->image_id);
     return workspace_update(workspace, &noted, err);
 }
 
