@@ -193,17 +193,19 @@ static const struct cli_verb set_verb = {
 
 static int run_upgrade(const struct cli *cli, struct error *err)
 {
-    return client_call_and_report(cli, "admin_upgrade", client_arguments(cli),
+    return client_call_and_report(cli, "admin_upgrade", client_with_operand(cli, "workspace_id"),
                                   "There is nothing to upgrade.", err);
 }
 
 static const struct cli_verb upgrade_verb = {
     .name = "upgrade",
-    .summary =
-        "Give every workspace the current init and agent. Each keeps its system and its image.\n"
-        "A workspace whose new runtime does not start keeps its old one.",
+    .operands = "[WORKSPACE]",
+    .summary = "Give every workspace, or one, the current init and agent. Each keeps its system "
+               "and image.\n"
+               "A workspace whose new runtime does not start keeps its old one.",
     .example = "berth setup && berth workspace upgrade",
     .options = CLI_OPTIONS(OPTION_DRY_RUN, OPTION_FORCE),
+    .max_operands = 1,
     .run = run_upgrade,
 };
 

@@ -121,13 +121,17 @@ static int run_upgrade(struct call *call, struct error *err)
 {
     AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
     const struct recreation how = {.keep_system = true, .keep_state = true};
+    AUTO_WORKSPACE struct workspace *only = NULL;
     bool dry_run = arg_bool(call, "dry_run");
 
+    if (arg_given(call, "workspace_id") &&
+        workspace_of_call(call, WORKSPACE_MUST_EXIST, &only, err) < 0)
+        return -ENOENT;
     call_set_result(call, cJSON_CreateArray());
     for (struct workspace **each = all; *each && fiber_status() == 0; each++) {
         const struct record *record = &(*each)->record;
 
-        if (!workspace_is_kept(*each) || record->kind == KIND_ATTACHED)
+        if (!workspace_is_kept(*each) || record->kind == KIND_ATTACHED || (only && *each != only))
             continue;
         mcp_progress(call->request, "Upgrading %s", record->name);
         int r = dry_run ? storage_check(record, err) : recreate(call, *each, &how, err);
@@ -142,8 +146,8 @@ static int run_upgrade(struct call *call, struct error *err)
 static const struct tool admin_upgrade_tool = {
     .name = "admin_upgrade",
     .access = TOOL_FOR_OWNER,
-    .params =
-        PARAMS({.name = "dry_run", .type = PARAM_BOOL}, {.name = "force", .type = PARAM_BOOL}),
+    .params = PARAMS(PARAM_WORKSPACE_ID, {.name = "dry_run", .type = PARAM_BOOL},
+                     {.name = "force", .type = PARAM_BOOL}),
     .run = run_upgrade,
 };
 

@@ -48,12 +48,14 @@ async function choosing() {
     assert.deepEqual((await session.call('workspace_list')).map(({ name }) => name), ['open', 'usual']);
   });
 
-  test('bad requests to set are refused in words', async () => {
+  test('bad requests to set and upgrade are refused in words', async () => {
     assert.match(await failure(berth, 'workspace', 'set', 'usual'), /--profile or --network/);
     assert.match(await failure(berth, 'workspace', 'set', 'usual', '--profile', 'root'), /workstation, hardened, privileged/);
     const { jobId } = await session.in('usual').exec('sleep 600', { wait_seconds: 0 });
     assert.match(await failure(berth, 'workspace', 'set', 'usual', '--network', 'none'), /1 running job.*--force/);
     await session.call('job_stop', { job_id: jobId });
+    assert.match(await failure(berth, 'workspace', 'upgrade', 'absent'), /no workspace "absent"/);
+    assert.deepEqual((await berth.json('workspace', 'upgrade', 'open', '--dry-run')).map(({ name }) => name), ['open']);
   });
 
   test('no setting makes it the default, and hardened is a ceiling for the owner too', async (t) => {

@@ -58,7 +58,7 @@ async function lifeOfASystem(BERTH_STORAGE) {
 
   test('an upgrade and a change of network keep it', async () => {
     const before = await berth.container(status);
-    assert.deepEqual((await berth.json('workspace', 'upgrade')).map(({ outcome, system }) => [outcome, system]), [['upgraded', undefined]]);
+    assert.deepEqual((await berth.json('workspace', 'upgrade', 'default')).map(({ outcome, system }) => [outcome, system]), [['upgraded', undefined]]);
     assert.notEqual(await berth.container(status), before);
     assert.equal(await session.sh(SHOW), FIRST);
 

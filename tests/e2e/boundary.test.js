@@ -194,8 +194,8 @@ async function neighbours() {
     ['one', 'two'].map((name) => client.finish('workspace_create', { name })),
   );
 
-  test('are said to be no boundary against root', () => {
-    assert.match(status.workspace.boundary, /root in it can reach the host/);
+  test('are said to be behind a boundary, on a shared kernel', () => {
+    assert.match(status.workspace.boundary, /root in it is nobody on the host, whose kernel it shares/);
   });
 
   test('cannot reach one another', async () => {
@@ -216,10 +216,10 @@ async function neighbours() {
     const inspected = await docker('inspect', await berth.container(status));
     assert.ok(!inspected.includes(berth.token));
     const own = `${berth.dataDir}/workspaces/${status.workspace.id}`;
-    const writable = JSON.parse(inspected)[0].Mounts.filter(({ RW }) => RW);
+    const writable = JSON.parse(inspected)[0].Mounts.filter(({ RW, Name }) => RW && !Name?.startsWith('berth-owners-'));
     assert.deepEqual(
       writable.map(({ Source }) => Source).sort(),
-      ['docker', 'home', 'repo'].map((name) => `${own}/${name}`),
+      ['docker', 'home', 'repo', 'system'].map((name) => `${own}/${name}`),
     );
     assert.ok(!(await one.sh('env; cat /proc/1/environ')).includes(berth.token));
   });

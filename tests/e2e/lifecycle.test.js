@@ -38,32 +38,33 @@ test('an idle workstation stops, a busy one does not, and only so many run', asy
   assert.match((await session.in('idle').exec('true')).notice, /has been started/);
 });
 
-test('an upgrade keeps volumes and state, and a failed one keeps the old runtime', async (t) => {
+test('an upgrade replaces Berth's programs alone, and a failed one keeps the old runtime', async (t) => {
   const tag = `berth-upgrade:${randomUUID()}`;
   const berth = newBerth({ BERTH_IMAGE: tag, BERTH_STORAGE: 'volume' }, t);
-  const release = async (instruction) => {
-    const id = await docker('create', process.env.BERTH_TEST_IMAGE);
-    const image = await docker('commit', '--change', instruction, id, tag);
+  const release = async (script) => {
+    const id = await docker('create', process.env.BERTH_TEST_IMAGE, 'sh', '-c', script);
+    await docker('start', '--attach', id);
+    const image = await docker('commit', '--change', 'CMD []', id, tag);
     await docker('rm', id);
     t.after(() => run('docker', ['rmi', '--force', image]));
   };
-  await release('ENV RELEASE=1');
+  await docker('tag', process.env.BERTH_TEST_IMAGE, tag);
   const session = await berth.connect();
   await session.sh('echo kept > note; echo home > ~/note; echo old > /etc/runtime');
   assert.ok(!existsSync(join(berth.dataDir, 'workspaces')));
   assert.equal((await berth.json('workspace', 'upgrade', '--dry-run'))[0].outcome, 'would upgrade');
 
-  await release('VOLUME /opt/berth/berth-init'); // a folder cannot be mounted on a file
+  await release('rm /opt/berth/berth-init');
   const failed = await berth.cli(['workspace', 'upgrade']);
   assert.equal(failed.code, 1);
   assert.match(failed.stdout, /failed +default keeps its old runtime/);
   assert.equal(await session.sh('cat /etc/runtime'), 'old');
 
-  await release('ENV RELEASE=2');
+  await release('echo 2 | tee /opt/berth/release /etc/release');
   await session.finish('workspace_stop');
   assert.equal((await berth.json('workspace', 'upgrade'))[0].outcome, 'upgraded');
   assert.equal(await stateOf(session, 'default'), 'stopped');
-  assert.equal(await session.sh('echo $RELEASE; cat note ~/note; test ! -e /etc/runtime'), '2\nkept\nhome');
+  assert.equal(await session.sh('cat /opt/berth/release note ~/note /etc/runtime; test ! -e /etc/release'), '2\nkept\nhome\nold');
 
   const { workspace_id: id } = await session.finish('workspace_destroy', { workspace_id: 'default' });
   await berth.output('workspace', 'prune', '--older-than', '0');

@@ -49,7 +49,7 @@ test('a workstation whose boundary is not that of the settings is named', async 
   assert.doesNotMatch(await berth.output('status'), /but for/);
   writeFileSync(file, 'BERTH_PROFILE=hardened\n');
   t.after(() => rmSync(file));
-  assert.match(await berth.output('status'), /^Boundary +hardened.*\n +but for shop, workstation: a privileged container/m);
+  assert.match(await berth.output('status'), /^Boundary +hardened.*\n +but for shop, workstation: a user namespace/m);
 });
 
 test('a service that has failed is named below the table', async () => {

@@ -1,4 +1,4 @@
-// A workspace's three folders: when one goes missing, and when the profile changes under them.
+// A workspace's folders: when one goes missing, and when the profile changes under them.
 import assert from 'node:assert/strict';
 import { existsSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import { newBerth } from './support/berth.js';
 import { docker, run } from './support/host.js';
 
-const FOLDERS = { repo: '/workspace', home: '/home/agent', docker: '/var/lib/docker' };
+const FOLDERS = { repo: '/workspace', home: '/home/agent', docker: '/var/lib/docker', system: 'its system' };
 
 async function start(t, settings) {
   const berth = newBerth(settings, t);

@@ -30,15 +30,11 @@ test("the host's socket, environment and folders stay outside", async () => {
   const status = await first.call('workspace_status');
   const details = await inspect(status);
   const folder = join(berth.dataDir, 'workspaces', status.workspace.id);
-  assert.deepEqual(
-    Object.fromEntries(details.Mounts.map(({ Destination, Source }) => [Destination, Source])),
-    {
-      '/workspace': `${folder}/repo`,
-      '/home/agent': `${folder}/home`,
-      '/var/lib/docker': `${folder}/docker`,
-      '/run/berth-host': join(berth.dataDir, 'sockets', details.Name),
-    },
-  );
+  assert.deepEqual(details.Mounts.filter(({ Type }) => Type === 'bind').map(({ Source }) => Source).sort(), [
+    join(berth.dataDir, 'sockets', details.Name),
+    ...['docker', 'home', 'repo', 'system'].map((name) => join(folder, name)),
+  ]);
+  assert.deepEqual(details.Mounts.flatMap(({ Name }) => Name?.replace(/-\w+$/, '') ?? []).sort(), ['berth-bundle', 'berth-owners']);
   const environments = await first.sh("cat /proc/[0-9]*/environ 2>/dev/null | tr '\\0' '\\n' | sort -u");
   assert.match(environments, /^HOME=\/home\/agent$/m);
   for (const text of [JSON.stringify(details), environments]) {

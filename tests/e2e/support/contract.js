@@ -139,15 +139,16 @@ export async function backendContract(backend) {
       assert.deepEqual([exitCode, stdout], [7, 'meanwhile\n']);
     });
 
-    await t.test('a runtime that is deleted comes back with its files, and its jobs read lost', async () => {
+    await t.test('a runtime that is deleted comes back with its files and its system, and its jobs read lost', async () => {
       await shop.call('service_start', { name: 'nap', command: 'sleep 600' });
-      const { jobId } = await shop.exec('echo lost >/etc/note; sleep 600', { wait_seconds: 0 });
+      await shop.sh('echo kept >/etc/note');
+      const { jobId } = await shop.exec('sleep 600', { wait_seconds: 0 });
       await backend.removeRuntime(id);
       const lost = await session.finish('job_wait', { job_id: jobId });
       assert.deepEqual([lost.cause, lost.exitCode], ['lost', null]);
 
-      const run = await shop.exec('test -e /etc/note');
-      assert.equal(run.exitCode, 1);
+      const run = await shop.exec('cat /etc/note');
+      assert.equal(run.stdout, 'kept\n');
       assert.match(run.notice, /had no runtime/);
       await assertWorkIsKept();
       await until(async () => (await shop.call('workspace_status')).services[0].state === 'running');
