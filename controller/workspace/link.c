@@ -161,7 +161,8 @@ int link_require(const struct workspace *workspace, int since, const char *what,
     if (workspace->link.protocol >= since)
         return 0;
     return error_set(err, ENOTSUP,
-                     "the agent in %s is too old for %s; use workspace_recreate_runtime",
+                     "the agent in %s is too old for %s; the owner must run `berth workspace "
+                     "upgrade`, or use workspace_recreate_runtime for a fresh system",
                      workspace->record.name, what);
 }
 

@@ -12,6 +12,7 @@ static int erase_all(struct error *err)
     int r = 0;
     SCOPED_SHIELD();
 
+    /* An older Berth called it "doctor+trial". */
     for (struct workspace **each = all; *each && r == 0; each++) {
         if (!streq(strchr((*each)->record.name, HIDDEN_MARK), "+trial"))
             continue;
@@ -43,7 +44,11 @@ int trial_start(const char *profile, struct mcp_request *request, struct workspa
     int r = workspace_wake(made, request, err);
     if (r == 0)
         *trial = TAKE_PTR(made);
-    return r;
+
+    /* Its name means nothing to the owner. */
+    const char *reason =
+        r < 0 ? skip_prefix(err->message, "cannot start " TRIAL_WORKSPACE ": ") : NULL;
+    return reason ? error_set(err, r, "%s", reason) : r;
 }
 
 int trial_end(struct error *err)

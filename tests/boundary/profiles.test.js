@@ -81,7 +81,7 @@ async function choosing() {
   });
 }
 
-/** An overlay's owners cannot be mapped. This one shows what `folder` held. */
+/** An overlay cannot hold another. This one shows what `folder` held. */
 async function coverWithOverlay(berth, folder) {
   const [upper, work] = ['upper', 'work'].map((name) => fs.mkdtempSync(join(berth.root, name)));
   await output('mount', ['-t', 'overlay', '-o', `lowerdir=${folder},upperdir=${upper},workdir=${work}`, 'overlay', folder]);
@@ -96,7 +96,7 @@ async function refusing(t) {
   await session.sh('echo work >note');
   await session.finish('workspace_stop');
   await coverWithOverlay(berth, folder);
-  const REASON = /cannot build the boundary: the file system of the folder repo cannot map its owners/;
+  const REASON = /cannot build the boundary: the file system of the folder \S+ cannot (map its owners|hold an overlay)/;
 
   await t.test('creation is refused with the reason and the choices, and leaves nothing', async () => {
     const error = await session.refusal('workspace_create', { name: 'new' });
@@ -109,9 +109,9 @@ async function refusing(t) {
 
   await t.test('doctor and setup try it, and say the same', async () => {
     const findings = JSON.parse((await berth.cli(['doctor', '--json'])).stdout);
-    const { outcome, detail, fix } = (findings.checks ?? findings).find(({ check }) => check === 'boundary');
+    const { outcome, detail, fix } = findings.find(({ check }) => check === 'boundary');
     assert.equal(outcome, 'failed');
-    assert.match(detail, REASON);
+    assert.match(detail, new RegExp(`^${REASON.source}`));
     assert.match(fix, /BERTH_STORAGE=volume/);
     const said = await failure(berth, 'setup');
     assert.match(said, /^Boundary +none was built$/m);

@@ -129,7 +129,7 @@ async function asAnotherUser(t) {
 
     // The right folder is mounted, but the engine is told of one that only looks like it.
     const lookalike = join(project.root, 'lookalike');
-    for (const name of ['repo', 'home', 'docker']) {
+    for (const name of ['repo', 'home', 'docker', 'system']) {
       fs.mkdirSync(join(lookalike, 'workspaces', workspace.id, name), { recursive: true });
     }
     const services = { mcp: { environment: { HOST_DATA_DIR: lookalike } } };

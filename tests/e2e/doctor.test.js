@@ -34,6 +34,10 @@ const applyFix = (finding) => output('sh', ['-ec', finding.match(/=>.*?`(.*?)`/)
 const NO_IMAGE = { BERTH_IMAGE: 'berth-never-built' };
 const WITHOUT_IMAGE = [/^failed image: the engine lacks berth-never-built => run `berth setup`/, /^skipped/];
 
+/** The runtime under which there is no berth-outer. runc plays it. */
+const SYSBOX = { BERTH_RUNTIME: 'sysbox-runc' };
+const WITH_SYSBOX = { Runtimes: { 'sysbox-runc': {} } };
+
 /** `info` is laid over the engine's own, and `create` may change or refuse a container. */
 async function withEngine(t, settings, { info = {}, create = () => {} }) {
   const berth = newBerth(settings, t);
@@ -155,12 +159,20 @@ describe('berth doctor', { concurrency: 3 }, () => {
     await expectFaults(berth, [], { env: { BERTH_PROFILE: 'hardened' } });
   });
 
-  test('an engine that withholds privileges and writing, and does not say so', async (t) => {
+  test('an engine that withholds privileges, and does not say so', async (t) => {
+    const create = (host) => void (host.Privileged = false);
+    await expectFaults(await withEngine(t, {}, { create }), [
+      /^failed boundary: cannot build the boundary: .*the container must be privileged.* => .*--profile hardened/,
+      /^skipped/,
+    ]);
+  });
+
+  test('a runtime that is trusted to give root its powers, and withholds them and writing', async (t) => {
     const create = (host) => {
-      host.Privileged = false;
+      delete host.Runtime;
       for (const mount of host.Mounts) mount.ReadOnly ||= mount.Target === '/workspace';
     };
-    await expectFaults(await withEngine(t, {}, { create }), [
+    await expectFaults(await withEngine(t, SYSBOX, { info: WITH_SYSBOX, create }), [
       /^failed workstation: it cannot write .*Read-only file system => set BERTH_STORAGE=volume/,
       /^failed privileges: .*without CAP_SYS_ADMIN => allow privileged containers/,
       /^skipped/,
@@ -168,8 +180,10 @@ describe('berth doctor', { concurrency: 3 }, () => {
   });
 
   test('a workstation that is given no cgroups', async (t) => {
-    const create = (host) => void (host.Tmpfs &&= { ...host.Tmpfs, '/sys/fs/cgroup': 'ro' });
-    const findings = await diagnose(await withEngine(t, {}, { create }));
+    const create = (host) => {
+      if (host.Runtime) Object.assign(host, { Runtime: undefined, Privileged: true, Tmpfs: { ...host.Tmpfs, '/sys/fs/cgroup': 'ro' } });
+    };
+    const findings = await diagnose(await withEngine(t, SYSBOX, { info: WITH_SYSBOX, create }));
     assert.match(findings.join('\n'), /^warning inner cgroups: .* => give .* writable cgroups/m);
   });
 

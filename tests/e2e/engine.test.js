@@ -72,16 +72,19 @@ test('status describes the container that was made, whatever BERTH_RUNTIME is or
     berth.env.BERTH_RUNTIME = runtime;
     await berth.restart();
   };
-  await change('youki');
+  await change('unheard-of');
   const status = await session.finish('workspace_create');
   assert.equal(await docker('inspect', '--format', '{{.HostConfig.Privileged}}', await berth.container(status)), 'true');
-  assert.match(status.workspace.boundary, /a privileged container.*root in it can reach the host$/);
+  assert.match(status.workspace.boundary, /a user namespace.*whose kernel it shares$/);
 
   await change('sysbox-runc');
   assert.equal((await session.call('workspace_status')).workspace.boundary, status.workspace.boundary);
   assert.match((await berth.json('status')).boundary, /root in an unprivileged container.*sysbox-runc/);
   await change('unheard-of');
-  assert.match((await berth.json('status')).boundary, /a privileged container.*reach the host, unless the runtime unheard-of/);
+  assert.match((await berth.json('status')).boundary, /a user namespace.*whatever the runtime unheard-of adds/);
+  await session.finish('workspace_stop');
+  const { workspace } = await berth.json('workspace', 'set', 'default', '--profile', 'privileged');
+  assert.match(workspace.boundary, /a privileged container.*reach the host, unless the runtime unheard-of/);
 });
 
 test('a pull that fails inside a 200 shows its error, and leaves no workspace', async (t) => {

@@ -40,6 +40,7 @@ test('make up shows a workstation at work, and how to connect', async () => {
   ]) {
     assert.match(stdout, shown);
   }
+  assert.match(output, /trying the boundary\n +workstation: a user namespace/);
   const stdio = JSON.parse(stdout.match(/\{"mcpServers".*/)).mcpServers.berth;
   assert.equal(stdio.env.BERTH_DATA_DIR, berth.dataDir);
   assert.deepEqual(stdio.args, ['stdio']);

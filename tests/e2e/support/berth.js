@@ -18,7 +18,7 @@ export async function pinsOf(instance) {
   return tags.split('\n').filter((tag) => tag.startsWith(`berth-pinned:${instance}-`));
 }
 
-async function removePins(instance) {
+export async function removePins(instance) {
   const pins = await pinsOf(instance);
   if (pins.length) await run('docker', ['image', 'rm', ...pins]);
 }

@@ -5,6 +5,7 @@ import * as fs from 'node:fs';
 import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
+import { removePins } from './berth.js';
 import { docker, output, run } from './host.js';
 import { Session } from './session.js';
 import { freePorts } from './tcp.js';
@@ -103,8 +104,9 @@ export class Project {
     await this.compose('down', '--volumes');
     for (const { id } of code === 0 ? JSON.parse(stdout) : []) {
       const container = await docker('ps', '--all', '--quiet', '--filter', `label=berth.workspace=${id}`);
-      if (container) await docker('rm', '--force', container);
-      await docker('volume', 'rm', '--force', ...['repo', 'home', 'docker'].map((v) => `berth-${id}-${v}`));
+      const instance = container && (await docker('inspect', '--format', '{{index .Config.Labels "berth.controller"}}', container));
+      if (container) await docker('rm', '--force', container).then(() => removePins(instance));
+      await docker('volume', 'rm', '--force', ...['repo', 'home', 'docker', 'system'].map((v) => `berth-${id}-${v}`));
     }
   }
 }
