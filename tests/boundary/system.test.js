@@ -87,10 +87,12 @@ async function lifeOfASystem(BERTH_STORAGE) {
 
   test('a recreation gives a fresh one on the newer image, and the old one can be read', async () => {
     const path = `/run/berth/old-systems/${first}`;
+    await session.sh('chmod 600 /release');
     const { workspace } = await session.finish('workspace_recreate_runtime');
     assert.ok(workspace.system.includes(`set aside until the owner prunes it: its files are in ${path}`), workspace.system);
     assert.deepEqual((await session.call('workspace_status')).workspace.oldSystems.map((old) => old.path), [path]);
     assert.equal(await session.sh(`cat /release ${path}/etc/note note; test ! -e /etc/note -a -e /bin/vi`), '2\nmine\nwork');
+    assert.equal(await session.sh(`test -c ${path}/bin/vi && od -An -tx1 ${path}/release`), '00 00', 'as the manual says');
     assert.match((await session.exec(`touch ${path}/etc/note`)).stderr, /Read-only file system/);
     assert.deepEqual([await pins(), await hasImage(image), await hasVolume(volumeOf('owners', image))], [[newer], false, false]);
   });

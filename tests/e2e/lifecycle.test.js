@@ -38,7 +38,7 @@ test('an idle workstation stops, a busy one does not, and only so many run', asy
   assert.match((await session.in('idle').exec('true')).notice, /has been started/);
 });
 
-test('an upgrade replaces Berth's programs alone, and a failed one keeps the old runtime', async (t) => {
+test("an upgrade replaces Berth's programs alone, and a failed one keeps the old runtime", async (t) => {
   const tag = `berth-upgrade:${randomUUID()}`;
   const berth = newBerth({ BERTH_IMAGE: tag, BERTH_STORAGE: 'volume' }, t);
   const release = async (script) => {

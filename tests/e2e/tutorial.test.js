@@ -13,6 +13,7 @@ const SHOWN_PORT = /\b8000\b/g;
 const VARYING = [
   /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g,
   /(?<="jobId":")[\w-]+/g,
+  /(?<=old-systems\/)[\w-]+/g,
   /(?<="durationMs":)\d+/g,
   /(?<=^Execution time: )[\d.]+/gm,
   /^\d{4}-\d\d-\d\dT[\d:]+Z/gm,

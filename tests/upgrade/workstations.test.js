@@ -140,7 +140,7 @@ test("a server that an assistant attached stays, and to attach it elsewhere take
 });
 
 test('what an old agent does not know is refused by its version, and not sent', async () => {
-  const tooOld = (what) => `the agent in shop is too old for ${what}; use workspace_recreate_runtime`;
+  const tooOld = (what) => `the agent in shop is too old for ${what}; the owner must run \`berth workspace upgrade\`, or use workspace_recreate_runtime for a fresh system`;
   assert.equal(await shop.refusal('file_write', { path: 'latin', content: 'é', charset: 'latin1' }), tooOld('charset'));
   assert.equal(await shop.refusal('git_commit', { message: 'Some', paths: ['note'] }), tooOld('paths'));
   assert.equal(await shop.refusal('git_diff', { base: 'HEAD' }), tooOld('base'));
