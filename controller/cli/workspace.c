@@ -196,7 +196,6 @@ static const struct cli_verb upgrade_verb = {
                "A workspace whose new runtime does not start keeps its old one.",
     .example = "berth setup && berth workspace upgrade",
     .options = CLI_OPTIONS(OPTION_DRY_RUN, OPTION_FORCE),
-    .max_operands = 1,
     .run = run_upgrade,
 };
 
