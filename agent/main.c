@@ -1,6 +1,8 @@
 /* berth-agent: runs inside a workstation, as the workstation's user, and does all the work there.
  */
+#include "agent/addresses.h"
 #include "agent/client.h"
+#include "agent/exec/refusals.h"
 #include "agent/gateway/gateway.h"
 #include "agent/git/helper.h"
 #include "agent/server.h"
@@ -122,6 +124,7 @@ static int run_serve(const struct cli *cli, struct error *err)
     if (r < 0)
         return r;
 
+    refusals_start();
     prepare_for_files();
     git_helper_offer();
     gateway_start();
@@ -208,7 +211,8 @@ static const struct cli_verb program = {
     .options =
         CLI_OPTIONS({"socket", "PATH", "the agent's socket, if not " CONTROL_AGENT_SOCKET, 0}),
     .verbs = CLI_VERBS(&serve_verb, &stdio_verb, &client_relay_verb, &client_call_verb,
-                       &client_exec_verb, &client_status_verb, &tools_verb, &keeper_verb),
+                       &client_exec_verb, &client_status_verb, &tools_verb, &keeper_verb,
+                       &addresses_verb),
 };
 
 int main(int argc, char **argv)

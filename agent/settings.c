@@ -22,6 +22,7 @@ static const struct setting {
     int (*parse)(const char *text, int64_t *value, struct error *err);
 } table[] = {
     {"BERTH_JOB_PREFIX", .text = settings.job_prefix},
+    {"BERTH_WORKSPACE_NAME", .text = settings.workspace_name},
     {"BERTH_WORKSPACE_DIR", .text = settings.workspace_dir},
     {"GIT_AUTHOR_NAME", .text = settings.git_author_name},
     {"GIT_AUTHOR_EMAIL", .text = settings.git_author_email},

@@ -12,7 +12,8 @@
 struct agent_settings {
     /* Job ids begin with it and a dash, so that the controller can route them. May be empty. */
     char job_prefix[SETTING_TEXT_MAX];
-    char workspace_dir[SETTING_TEXT_MAX]; /* where relative paths start */
+    char workspace_name[SETTING_TEXT_MAX]; /* empty in a sandbox */
+    char workspace_dir[SETTING_TEXT_MAX];  /* where relative paths start */
     char git_author_name[SETTING_TEXT_MAX];
     char git_author_email[SETTING_TEXT_MAX];
     int64_t max_output_bytes;

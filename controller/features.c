@@ -1,10 +1,12 @@
 /* The one list of features. Their tools, verbs and settings are listed in this order. */
 #include "controller/base/feature.h"
 
-extern const struct feature doctor_feature, history_feature, ports_feature, transfer_feature,
-    tasks_feature, scratch_feature, gateway_feature, git_feature, import_feature, metrics_feature;
+extern const struct feature doctor_feature, history_feature, ports_feature, network_feature,
+    transfer_feature, tasks_feature, scratch_feature, gateway_feature, git_feature, import_feature,
+    metrics_feature;
 
 const struct feature *const features[FEATURES_MAX + 1] = {
-    &doctor_feature,  &history_feature, &ports_feature, &transfer_feature, &tasks_feature,
-    &scratch_feature, &gateway_feature, &git_feature,   &import_feature,   &metrics_feature,
+    &doctor_feature,   &history_feature, &ports_feature,   &network_feature,
+    &transfer_feature, &tasks_feature,   &scratch_feature, &gateway_feature,
+    &git_feature,      &import_feature,  &metrics_feature,
 };

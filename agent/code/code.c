@@ -115,6 +115,8 @@ static int execute_code(struct call *call, struct error *err)
     if (!execution->job->running && json_get(run, "truncated"))
         buf_printf(&execution->notes, "Cut short, as job_id \"%s\": %s\n",
                    json_get_string(run, "jobId"), json_get_string(run, "note"));
+    if (json_get_string(run, "refused"))
+        call_add_text(call, slice_of(json_get_string(run, "refused")));
     add_last_block(call, execution, &last);
     return 0;
 }

@@ -46,6 +46,8 @@ struct job *job_open(enum job_kind kind, const char *command, job_stopper *stop,
     job->references = 1;
     job->stop = stop;
     job->stop_context = context;
+    if (kind != JOB_SERVICE)
+        refusals_watch(&job->refusals);
     table_add(job);
     return job;
 }
@@ -63,6 +65,7 @@ void job_unref(struct job *job)
         return;
     for (int i = 0; i < JOB_STREAMS; i++)
         job_log_free(&job->logs[i]);
+    refusals_unwatch(&job->refusals);
     port_watch_free(&job->port_watch);
     process_free(job->process);
     terminal_free(job->terminal);
@@ -213,6 +216,7 @@ void job_finish(struct job *job, int wait_status, enum job_cause cause)
     if (!job->running)
         return;
     job_drain(job);
+    refusals_unwatch(&job->refusals);
     job->running = false;
     job->ended_ms = now_ms();
     job->signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;

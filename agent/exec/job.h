@@ -9,6 +9,7 @@
 
 #include "agent/exec/job_log.h"
 #include "agent/exec/port_watch.h"
+#include "agent/exec/refusals.h"
 #include "lib/io/fiber.h"
 #include "lib/json/json.h"
 
@@ -59,6 +60,7 @@ struct job {
     bool end_reported, input_wait_reported, evicted, on_alternate_screen;
     char *request_key, *request_digest, *note;
     cJSON *result;
+    struct refusals refusals;
     struct job *parent;
     job_stopper *stop;
     void *stop_context;

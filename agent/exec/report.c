@@ -50,8 +50,9 @@ static char *name_cause(const struct job *job)
                                      : xasprintf("signal:%d", job->signal);
 }
 
-/* `texts` has one for each stream, or is NULL. */
-static void write_result(cJSON *run, const struct job *job, const struct buf *texts)
+/* `texts` has one for each stream. It and `refused` may be NULL. */
+static void write_result(cJSON *run, const struct job *job, const struct buf *texts,
+                         const char *refused)
 {
     AUTO_FREE char *cause = name_cause(job);
     char id[JOB_ID_SIZE];
@@ -61,6 +62,7 @@ static void write_result(cJSON *run, const struct job *job, const struct buf *te
         .exit_code = job->exit_code,
         .duration_ms = (job->running ? now_ms() : job->ended_ms) - job->started_ms,
         .cause = cause,
+        .refused = refused,
     };
 
     for (enum job_stream stream = 0; texts && stream < JOB_STREAMS; stream++)
@@ -72,7 +74,7 @@ cJSON *report_state(const struct job *job)
 {
     cJSON *run = cJSON_CreateObject();
 
-    write_result(run, job, NULL);
+    write_result(run, job, NULL, NULL);
     return run;
 }
 
@@ -155,7 +157,8 @@ static cJSON *report_output(struct job *job, size_t max_bytes, bool with_head)
 
         cut_at[stream] = excerpt_format(&excerpts[stream], share, with_head, &texts[stream]);
     }
-    write_result(run, job, texts);
+    AUTO_FREE char *refused = refusals_take(&job->refusals);
+    write_result(run, job, texts, refused);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++) {
         if (cut_at[stream] >= 0)
             explain_cut(run, job, stream, from[stream] + (uint64_t)cut_at[stream]);
@@ -176,7 +179,7 @@ static cJSON *report(struct job *job, size_t max_bytes, bool with_head)
         run = report_output(job, max_bytes, with_head);
     } else {
         run = cJSON_Duplicate(job->result, true);
-        write_result(run, job, NULL);
+        write_result(run, job, NULL, NULL);
     }
     if (job->terminal)
         terminal_describe(job->terminal, run);

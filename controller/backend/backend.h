@@ -43,6 +43,7 @@ struct runtime {
     /* From `inspect` alone, as the engine describes it and whatever the record says. */
     enum boundary boundary;
     char oci_runtime[RUNTIME_TEXT_MAX];
+    bool unfenced;         /* it has a network, and no fence */
     bool refused_boundary; /* it ended with OUTER_EXIT_NO_BOUNDARY */
 };
 

@@ -103,14 +103,13 @@ int fence_rules(const struct record *record, const struct fence_site *site, cJSO
     struct fence_target target;
     const cJSON *entry;
 
-    cJSON_ArrayForEach(entry, site->proxies)
-        if (!is_repeated(site->proxies, entry))
-            open_proxy(json_as_string(entry), site, words);
-
     int r = FEATURES_ASK(allowed, record, allowed, err);
     cJSON_ArrayForEach(entry, allowed)
         if (r == 0 && (r = fence_target_parse(slice_of(json_as_string(entry)), &target, err)) == 0)
             open_target(&target, site, words);
+    cJSON_ArrayForEach(entry, site->proxies)
+        if (!is_repeated(site->proxies, entry))
+            open_proxy(json_as_string(entry), site, words);
 
     add_rule(words, FENCE_CLOSE, LOCAL_RANGES);
     add_rule(words, FENCE_CLOSE, site->host);

@@ -75,6 +75,8 @@ struct setting {
     const char *otherwise; /* said to one who makes another choice */
     int64_t min, max;
     unsigned flags;
+    int (*check)(const char *text, struct error *err); /* beyond what its kind requires */
+    void (*changed)(void);                             /* after a live edit; it may wait */
 };
 
 /* The core's and then each feature's, ending with a zeroed entry. */

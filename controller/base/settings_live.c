@@ -50,6 +50,8 @@ static void apply_changes(void)
         if (!settings_list_has(buf_string(&file.applied), setting->name))
             add_name(&file.applied, setting->name);
         file.spares_workstations |= (setting->flags & SETTING_AT_CREATION) != 0;
+        if (setting->changed)
+            setting->changed();
     }
 }
 

@@ -186,6 +186,8 @@ int setting_normalize(const struct setting *setting, const char *text, const cha
 {
     AUTO_FREE char *plain = with_plain_spaces(text);
 
+    if (setting->check && setting->check(text, err) < 0)
+        return -EINVAL;
     if (kinds[setting->kind].parse)
         return normalize_number(setting, plain, normal, err);
     if (setting->kind == SETTING_PATH)

@@ -54,6 +54,8 @@ static int say_hello(struct workspace *workspace, struct slice authorities, stru
 
     handshake_describe(params);
     json_set_text(shared, "BERTH_JOB_PREFIX", SLICE(workspace->record.id, JOB_PREFIX_LEN));
+    if (workspace->record.kind == KIND_WORKSPACE)
+        json_set_string(shared, "BERTH_WORKSPACE_NAME", workspace->record.name);
     json_set(params, "settings", shared);
     if (authorities.len)
         json_set_text(params, "authorities", authorities);

@@ -33,6 +33,11 @@ bool ip_range_parse(struct slice text, struct ip_range *range)
     return true;
 }
 
+struct ip_range ip_range_of_bytes(int family, const void *address)
+{
+    return make(family, address, UINT8_MAX);
+}
+
 static const uint8_t *bytes_of(const struct sockaddr *address)
 {
     return (const uint8_t *)address + (address->sa_family == AF_INET
@@ -47,7 +52,7 @@ bool ip_range_of(const struct sockaddr *address, const struct sockaddr *netmask,
 
     if (!address || (address->sa_family != AF_INET && address->sa_family != AF_INET6))
         return false;
-    *range = make(address->sa_family, bytes_of(address), UINT8_MAX);
+    *range = ip_range_of_bytes(address->sa_family, bytes_of(address));
     for (unsigned i = 0; netmask && i < range->len; i++)
         bits += (unsigned)__builtin_popcount(bytes_of(netmask)[i]);
     if (netmask)

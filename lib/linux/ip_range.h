@@ -15,6 +15,9 @@ struct ip_range {
 /* ADDRESS or ADDRESS/BITS. What the address has beyond those bits is dropped. */
 bool ip_range_parse(struct slice text, struct ip_range *range);
 
+/* One address, from its bytes as a packet has them. */
+struct ip_range ip_range_of_bytes(int family, const void *address);
+
 /* An interface's address, or with `netmask` its subnet. False if it is not an IP address. */
 bool ip_range_of(const struct sockaddr *address, const struct sockaddr *netmask,
                  struct ip_range *range);

@@ -17,6 +17,8 @@ void job_result_write(const struct job_result *result, cJSON *object)
         json_set_string(object, "jobId", result->id);
     if (result->cause)
         json_set_string(object, "cause", result->cause);
+    if (result->refused)
+        json_set_string(object, "refused", result->refused);
 }
 
 cJSON *job_result_lost(const char *id)

@@ -9,6 +9,7 @@ struct job_result {
     bool has_no_status; /* it has ended, and nobody knows how; one that runs has none either */
     int64_t exit_code, duration_ms;
     const char *cause;      /* of its end, if not an exit of its own: "timeout", "lost", ... */
+    const char *refused;    /* what the fence refused while it ran, and the remedy; or NULL */
     struct slice output[2]; /* stdout and stderr; SLICE_NONE leaves the field as it is */
 };
 

@@ -102,7 +102,7 @@ static int docker_create(const struct record *record, const struct rpc_progress 
     AUTO_JSON cJSON *config = NULL;
 
     int r = docker_config_make(record, progress, &config, err) ?: ensure_network(record, err);
-    if (r < 0)
+    if (r < 0 || (r = docker_fence_configure(record, config, err)) < 0)
         return r;
     r = docker_container_create(record->id, record->generation, config, err);
     return r == -EEXIST ? 0 : explain_mount_failure(r, err);
@@ -191,6 +191,7 @@ static int docker_inspect(const struct record *record, struct runtime *runtime, 
     *runtime = describe_runtime(json_get(json_get(details, "Config"), "Labels"),
                                 json_get_string(state, "Status"));
     runtime->boundary = boundary_of(details);
+    runtime->unfenced = docker_fence_is_missing(details);
     runtime->refused_boundary = docker_outer_runs_in(details) && !runtime->running &&
                                 json_get_int(state, "ExitCode", 0) == OUTER_EXIT_NO_BOUNDARY;
     slice_copy(slice_of(json_get_string(json_get(details, "HostConfig"), "Runtime")),
@@ -294,6 +295,7 @@ const struct backend docker_backend = {
     .erase = docker_storage_erase,
     .inspect = docker_inspect,
     .connect = docker_connect,
+    .fence = docker_fence_set,
     .pin_image = docker_pins_add,
     .unpin_images = docker_pins_keep_only,
     .erase_system = docker_storage_erase_system,

@@ -1,23 +1,148 @@
 #include "controller/backend/docker/docker_fence.h"
 
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_helper.h"
+#include "controller/backend/docker/docker_host.h"
+#include "controller/backend/docker/docker_proxy.h"
 #include "controller/backend/fence.h"
+#include "controller/base/settings.h"
+#include "lib/protocol/fence.h"
 #include "lib/protocol/outer.h"
+
+/* Others have a network stack of their own, whose packets pass no rule in the container's. */
+#define PLAIN_RUNTIMES "runc,crun,youki,nvidia"
+
+enum fencing {
+    FENCING_NOT_NEEDED,
+    FENCING_BY_OUTER,
+    FENCING_BY_HELPER,
+    FENCING_MISSING,
+};
+
+/* Init is started from a second mount of the bundle, to which no link in the image can lead. */
+static void await_helper(cJSON *config)
+{
+    cJSON *mounts = json_get(json_get(config, "HostConfig"), "Mounts"), *mount, *bundle = NULL;
+    char digits[OUTER_FOLDER_DIGITS + 1];
+
+    random_hex(digits, sizeof(digits));
+    cJSON_ArrayForEach(mount, mounts)
+        if (streq(json_get_string(mount, "Target"), BUNDLE_DIR))
+            bundle = mount;
+    bundle = cJSON_Duplicate(bundle, true);
+    json_set_format(bundle, "Target", FENCE_FOLDER_PREFIX "%s", digits);
+    cJSON_AddItemToArray(mounts, bundle);
+
+    AUTO_FREE char *init = xasprintf(FENCE_FOLDER_PREFIX "%s/berth-init", digits);
+    json_set(config, "Entrypoint", cJSON_CreateStringArray((const char *[]){init}, 1));
+    json_append_string(json_get(config, "Env"), FENCE_AWAIT_VARIABLE "=1");
+}
+
+int docker_fence_configure(const struct record *record, cJSON *config, struct error *err)
+{
+    bool by_helper = record->profile == PROFILE_HARDENED &&
+                     (!record->runtime || settings_list_has(PLAIN_RUNTIMES, record->runtime));
+
+    if (record->network == NETWORK_NONE || !(by_helper || record_has_outer(record)))
+        return 0;
+    if (by_helper)
+        await_helper(config);
+    return docker_host_name_it(json_get(config, "HostConfig"), err);
+}
+
+static enum fencing fencing_of(const cJSON *details)
+{
+    const char *program = json_get_string(details, "Path") ?: "";
+
+    if (streq(json_get_string(json_get(details, "HostConfig"), "NetworkMode"), "none"))
+        return FENCING_NOT_NEEDED;
+    return skip_prefix(program, OUTER_FOLDER_PREFIX)   ? FENCING_BY_OUTER
+           : skip_prefix(program, FENCE_FOLDER_PREFIX) ? FENCING_BY_HELPER
+                                                       : FENCING_MISSING;
+}
+
+bool docker_fence_is_missing(const cJSON *details)
+{
+    return fencing_of(details) == FENCING_MISSING;
+}
+
+static int inspect(const struct record *record, cJSON **details, struct error *err)
+{
+    return docker_container_call("GET", record->id, record->generation, "/json", NULL, details,
+                                 err);
+}
+
+static int add_rules(const struct record *record, cJSON *command, struct error *err)
+{
+    AUTO_JSON cJSON *proxies = docker_proxy_addresses();
+    AUTO_FREE char *host = NULL;
+
+    int r = docker_host_addresses(&host, err);
+    return r ?: fence_rules(record, &(struct fence_site){host, NULL, proxies}, command, err);
+}
+
+static int add_outer_fence(const struct record *record, const cJSON *details, cJSON *command,
+                           struct error *err)
+{
+    json_append_string(command, json_get_string(details, "Path"));
+    json_append_string(command, "fence");
+    return add_rules(record, command, err);
+}
+
+static int run_helper(const struct record *record, const cJSON *details, struct error *err)
+{
+    AUTO_JSON cJSON *command = cJSON_CreateArray(), *host = cJSON_CreateObject();
+    const char *user = json_get_string(json_get(details, "Config"), "User") ?: "";
+    AUTO_FREE char *uid = slice_to_string(SLICE(user, strcspn(user, ":")));
+    AUTO_BUF struct buf output = {0};
+
+    json_append_string(command, BUNDLE_DIR "/berth-outer");
+    json_append_string(command, "fence-and-release");
+    json_append_string(command, uid);
+    json_set_format(host, "NetworkMode", "container:%s", json_get_string(details, "Id"));
+    json_append_string(cJSON_AddArrayToObject(host, "CapAdd"), "NET_ADMIN");
+
+    /* SELinux would keep it from init's socket. */
+    json_append_string(cJSON_AddArrayToObject(host, "SecurityOpt"), "label=disable");
+    int r = add_rules(record, command, err) ?: docker_helper_run(command, host, &output, err);
+    return r < 0 ? error_wrap(err, r, "cannot set its fence, without which only network none runs")
+                 : 0;
+}
 
 int docker_fence_begin_command(const struct record *record, cJSON *command, struct error *err)
 {
     AUTO_JSON cJSON *details = NULL;
 
-    int r =
-        docker_container_call("GET", record->id, record->generation, "/json", NULL, &details, err);
-    const char *program = json_get_string(details, "Path");
-    if (!program || !skip_prefix(program, OUTER_FOLDER_PREFIX))
-        return r;
-    json_append_string(command, program);
-    json_append_string(command, record->network == NETWORK_NONE ? "enter" : "fence");
-    if (record->network == NETWORK_NONE)
-        return 0;
-    r = fence_rules(record, &(struct fence_site){0}, command, err);
-    json_append_string(command, "--");
+    int r = inspect(record, &details, err);
+    const char *program = json_get_string(details, "Path") ?: "";
+    if (r < 0 || fencing_of(details) == FENCING_BY_HELPER)
+        return r ?: run_helper(record, details, err);
+
+    if (fencing_of(details) == FENCING_BY_OUTER) {
+        r = add_outer_fence(record, details, command, err);
+        json_append_string(command, "--");
+    } else if (skip_prefix(program, OUTER_FOLDER_PREFIX)) {
+        json_append_string(command, program);
+        json_append_string(command, "enter");
+    }
     return r;
+}
+
+int docker_fence_set(const struct record *record, struct error *err)
+{
+    AUTO_JSON cJSON *details = NULL, *command = cJSON_CreateArray();
+
+    int r = inspect(record, &details, err);
+    if (r < 0)
+        return r;
+    switch (fencing_of(details)) {
+    case FENCING_BY_OUTER:
+        return add_outer_fence(record, details, command, err)
+                   ?: docker_helper_exec(record, command, err);
+    case FENCING_BY_HELPER:
+        return run_helper(record, details, err);
+    default:
+        return error_set(err, ENOTSUP, "%s has no %s", record->name,
+                         docker_fence_is_missing(details) ? "fence" : "network");
+    }
 }

@@ -60,6 +60,17 @@ void docker_proxy_add(cJSON *env)
     }
 }
 
+cJSON *docker_proxy_addresses(void)
+{
+    AUTO_JSON cJSON *proxies = engine_proxies();
+    cJSON *addresses = cJSON_CreateArray();
+
+    for (size_t i = 0; i < PROXY_SETTINGS; i++)
+        if (i != PROXY_EXEMPTIONS && value_of(proxies, proxy_settings[i].key))
+            json_append_string(addresses, value_of(proxies, proxy_settings[i].key));
+    return addresses;
+}
+
 static void hide_password(const char *address)
 {
     const char *scheme = strstr(address, "://"), *at = strrchr(address, '@');

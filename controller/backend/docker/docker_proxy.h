@@ -6,5 +6,8 @@
 /* Appends them to an array of NAME=value, in both letter cases. A name that is there stays. */
 void docker_proxy_add(cJSON *env);
 
+/* An array of their URLs. */
+cJSON *docker_proxy_addresses(void);
+
 /* Keeps their passwords out of the audit trail, whatever a command prints. */
 void docker_proxy_hide_credentials(void);

@@ -157,6 +157,8 @@ static int call_agent(struct task *task, const char *tool, cJSON *args, cJSON **
     json_set_int(args, "wait_seconds", TOOL_WAIT_SECONDS_MAX);
     int r = link_call_tool(task->sandbox, tool, args, &progress, &next, err);
     if (r == 0) {
+        if (!json_get(next, "refused") && json_get_string(*run, "refused"))
+            json_set_string(next, "refused", json_get_string(*run, "refused"));
         cJSON_Delete(*run);
         *run = next;
     }
@@ -193,6 +195,7 @@ static void describe_run(struct task *task, const cJSON *run, int64_t duration_m
                              .exit_code = json_get_int(run, "exitCode", 0),
                              .duration_ms = duration_ms,
                              .cause = cause,
+                             .refused = json_get_string(run, "refused"),
                              .output = {slice_of(json_get_string(run, "stdout") ?: ""),
                                         slice_of(json_get_string(run, "stderr") ?: "")}},
         result);

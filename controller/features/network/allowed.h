@@ -1,0 +1,24 @@
+/* The targets that are open to a workspace. Each is an object with a "target" and its "source". */
+#pragma once
+
+#include "controller/base/record.h"
+
+#define SOURCE_SETTING "BERTH_ALLOW"
+#define SOURCE_WORKSPACE "workspace"
+
+extern char *allowed_setting;
+
+/* Checks a value of that setting. */
+int allowed_check(const char *list, struct error *err);
+
+/* The setting's, and then the workspace's own. */
+int allowed_list(const struct record *record, cJSON **entries, struct error *err);
+
+/* These take an array of targets as the owner typed them, and change nothing if one is bad. */
+int allowed_add(const struct record *record, const cJSON *typed, struct error *err);
+
+/* Removes each entry of the workspace's own that lies within one of them. */
+int allowed_remove(const struct record *record, const cJSON *typed, struct error *err);
+
+/* Deletes the entries of every workspace that no longer has a record. */
+int allowed_tidy(struct error *err);

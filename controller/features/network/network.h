@@ -1,0 +1,7 @@
+/* What the owner opens in the fence: BERTH_ALLOW for all, and `berth network` for one workspace. */
+#pragma once
+
+#include "controller/base/feature.h"
+
+extern const struct feature network_feature;
+extern const struct cli_verb network_verb;
