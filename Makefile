@@ -81,11 +81,11 @@ $(OUT)/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 
 # It must be static, which ASan cannot be, so the tests have it with UBSan alone.
 ifdef INIT_LINKAGE
-$(OUT)/berth-outer: $(call objects,init/outer) $(OUT)/static.a
+$(OUT)/berth-outer: $(call objects,init/outer init/helpers) $(OUT)/static.a
 	@echo "  LINK  $@"
 	@$(LINK) $(INIT_LINKAGE) -Wl,--wrap=__libc_start_main -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
 else
-$(OUT)/berth-outer: $(shell find init/outer lib/base lib/linux lib/protocol -type f)
+$(OUT)/berth-outer: $(shell find init/outer init/helpers lib/base lib/linux lib/protocol -type f)
 	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-outer
 	@cp build/ubsan/berth-outer $@
 endif

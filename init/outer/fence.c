@@ -1,28 +1,15 @@
 #include "init/outer/fence.h"
 
-#include "init/outer/netlink.h"
 #include "init/outer/nft.h"
 #include "lib/linux/resolver.h"
-#include "lib/protocol/control.h"
 #include "lib/protocol/fence.h"
 
 #include <ifaddrs.h>
 #include <linux/netfilter/nf_conntrack_common.h>
-#include <linux/netfilter/nfnetlink.h>
-#include <linux/netfilter/nfnetlink_log.h>
-#include <linux/netlink.h>
 #include <netinet/icmp6.h>
-#include <sys/un.h>
 
-#define LOOPBACK 1
-#define DNS_PORT 53
 #define IPV4_WITHOUT_OPTIONS 0x45
 #define ANSWERS (NF_CT_STATE_BIT(IP_CT_ESTABLISHED) | NF_CT_STATE_BIT(IP_CT_RELATED))
-
-#define LOG_GROUP 1
-#define LOGGED_BYTES 60 /* the headers of IPv6 and TCP */
-#define RELEASE_TRIES 3000
-#define RELEASE_PAUSE_US 10000
 
 static const uint8_t with_ports[] = {IPPROTO_TCP, IPPROTO_UDP};
 
@@ -34,7 +21,7 @@ static struct ip_range known(const char *text)
     return range;
 }
 
-static void accept_link(const char *chain, unsigned key, unsigned relation, unsigned link)
+void fence_accept_link(const char *chain, unsigned key, unsigned relation, unsigned link)
 {
     nft_rule(chain);
     nft_if_link(key, relation, link);
@@ -42,7 +29,7 @@ static void accept_link(const char *chain, unsigned key, unsigned relation, unsi
 }
 
 /* IPv6's counterpart of ARP. */
-static void accept_neighbour_discovery(const char *chain)
+void fence_accept_discovery(const char *chain)
 {
     for (uint8_t type = ND_NEIGHBOR_SOLICIT; type <= ND_NEIGHBOR_ADVERT; type++) {
         nft_rule(chain);
@@ -52,7 +39,7 @@ static void accept_neighbour_discovery(const char *chain)
     }
 }
 
-static void accept_answers(const char *chain)
+void fence_accept_answers(const char *chain)
 {
     nft_rule(chain);
     nft_if_state(ANSWERS);
@@ -64,7 +51,7 @@ static void accept_dns(const char *chain, const struct ip_range *server)
     for (size_t i = 0; i < ARRAY_SIZE(with_ports); i++) {
         nft_rule(chain);
         nft_if_protocol(with_ports[i]);
-        nft_if_ports(DNS_PORT, DNS_PORT);
+        nft_if_ports(RESOLVER_PORT, RESOLVER_PORT);
         nft_if_destination(server);
         nft_then(NF_ACCEPT, NULL);
     }
@@ -74,15 +61,16 @@ static void accept_dns(const char *chain, const struct ip_range *server)
  * The chain "out" judges every packet, and not only the first of a connection, so a change holds
  * for open ones too. What it does not judge falls to its caller's policy, which is to drop it.
  */
-static void add_chains(const char *resolver_file, bool logs)
+void fence_begin(const char *resolver_file, bool logs)
 {
     struct ip_range servers[RESOLVER_SERVERS_MAX];
 
+    nft_begin();
     nft_empty_table();
     nft_chain("refuse");
     if (logs) {
         nft_rule("refuse");
-        nft_then_log(LOG_GROUP);
+        nft_then_log(FENCE_LOG_GROUP);
     }
     nft_rule("refuse");
     nft_if_protocol(IPPROTO_TCP);
@@ -156,7 +144,7 @@ static bool add_rule(struct slice list)
     return true;
 }
 
-static int commit_rules(char *const rules[], struct error *err)
+int fence_commit(char *const rules[], struct error *err)
 {
     for (; *rules && !streq(*rules, "--"); rules++)
         if (!add_rule(slice_of(*rules)))
@@ -171,7 +159,7 @@ int fence_set(char *const rules[], struct error *err)
     nft_begin();
     nft_empty_chain("ports");
     nft_empty_chain("ranges");
-    return commit_rules(rules, err);
+    return fence_commit(rules, err);
 }
 
 /* A refusal goes to a packet's source, and an IPv4 option could name another destination. */
@@ -181,7 +169,7 @@ static void check_sources(unsigned link)
                                        known("fe80::/10")};
 
     nft_hook("sources", "filter", NF_INET_PRE_ROUTING, NF_DROP);
-    accept_link("sources", NFT_META_IIF, NFT_CMP_NEQ, link);
+    fence_accept_link("sources", NFT_META_IIF, NFT_CMP_NEQ, link);
     for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
         nft_rule("sources");
         nft_if_source(&sources[i]);
@@ -195,13 +183,12 @@ int fence_build(unsigned link, const char *resolver_file, struct error *err)
 {
     const struct ip_range gateway = known(FENCE_GATEWAY);
 
-    nft_begin();
-    add_chains(resolver_file, false);
+    fence_begin(resolver_file, false);
     check_sources(link);
 
     nft_hook("input", "filter", NF_INET_LOCAL_IN, NF_DROP);
-    accept_link("input", NFT_META_IIF, NFT_CMP_NEQ, link);
-    accept_neighbour_discovery("input");
+    fence_accept_link("input", NFT_META_IIF, NFT_CMP_NEQ, link);
+    fence_accept_discovery("input");
     accept_dns("input", &gateway);
     nft_rule("input");
     nft_then(NFT_GOTO, "refuse");
@@ -212,73 +199,11 @@ int fence_build(unsigned link, const char *resolver_file, struct error *err)
     nft_if_link(NFT_META_IIF, NFT_CMP_EQ, link);
     nft_if_state(ANSWERS | NF_CT_STATE_BIT(IP_CT_NEW));
     nft_then(NFT_GOTO, "out");
-    accept_answers("forward");
+    fence_accept_answers("forward");
 
     nft_hook("translate", "nat", NF_INET_POST_ROUTING, NF_ACCEPT);
     nft_rule("translate");
     nft_if_link(NFT_META_IIF, NFT_CMP_EQ, link);
     nft_then_masquerade();
     return nft_commit(err);
-}
-
-/* Fails with -EPERM or -EBUSY if init has such a socket from an earlier helper. */
-static int open_log(void)
-{
-    struct nfgenmsg header = {.res_id = htons(LOG_GROUP)};
-    struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
-    struct nfulnl_msg_config_mode mode = {.copy_range = htonl(LOGGED_BYTES),
-                                          .copy_mode = NFULNL_COPY_PACKET};
-    uint32_t at_once = htonl(1);
-
-    netlink_begin(NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0, BYTES_OF(header));
-    netlink_put(NFULA_CFG_CMD, BYTES_OF(command));
-    netlink_put(NFULA_CFG_MODE, BYTES_OF(mode));
-    netlink_put(NFULA_CFG_QTHRESH, BYTES_OF(at_once));
-    return netlink_send_and_keep(NETLINK_NETFILTER);
-}
-
-/* Init listens on when it has gone on, so a refusal means that it has not got that far. */
-static int release_init(int log, struct error *err)
-{
-    const struct sockaddr_un address = {AF_UNIX, FENCE_SOCKET};
-    const struct control_message message = control_message(CONTROL_DONE, NULL, NULL);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-    for (int tries = 0; connect(fd, &address, sizeof(address)) < 0; usleep(RELEASE_PAUSE_US)) {
-        if (errno == EAGAIN)
-            return 0; /* the calls of earlier helpers fill its queue */
-        if (errno != ECONNREFUSED || ++tries == RELEASE_TRIES)
-            return error_errno(err, "the workstation's init does not wait for its fence");
-    }
-    int r = control_send(fd, &message, log);
-    return r < 0 ? error_sys(err, r, "cannot tell init of its fence") : 0;
-}
-
-int fence_self(const char *user, char *const rules[], bool release, struct error *err)
-{
-    AUTO_CLOSE int log = release ? open_log() : -ENOENT;
-    int64_t uid;
-
-    if (slice_to_int(slice_of(user), 0, UINT32_MAX, &uid) < 0)
-        return error_set(err, EINVAL, "the fence needs the number of the workstation's user");
-    nft_begin();
-    add_chains(*rules ? RESOLVER_FILE : NULL, log >= 0 || log == -EPERM || log == -EBUSY);
-
-    nft_hook("input", "filter", NF_INET_LOCAL_IN, NF_DROP);
-    accept_link("input", NFT_META_IIF, NFT_CMP_EQ, LOOPBACK);
-    accept_neighbour_discovery("input");
-    accept_answers("input");
-
-    nft_hook("output", "filter", NF_INET_LOCAL_OUT, NF_DROP);
-    accept_link("output", NFT_META_OIF, NFT_CMP_EQ, LOOPBACK);
-    accept_neighbour_discovery("output");
-
-    /* The engine's own name server asks others from in here, and does not say which. */
-    nft_rule("output");
-    nft_if_ports(DNS_PORT, DNS_PORT);
-    nft_if_other_user((uint32_t)uid);
-    nft_then(NF_ACCEPT, NULL);
-    nft_rule("output");
-    nft_then(NFT_GOTO, "out");
-    return commit_rules(rules, err) ?: release ? release_init(log, err) : 0;
 }

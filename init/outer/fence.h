@@ -12,8 +12,10 @@ int fence_build(unsigned link, const char *resolver_file, struct error *err);
 /* Replaces the rules of that fence. */
 int fence_set(char *const rules[], struct error *err);
 
-/*
- * In a helper, with NET_ADMIN alone: fences this namespace's own traffic, for a workstation that
- * has no capabilities and runs as `user`. With `release`, it then lets init go on.
- */
-int fence_self(const char *user, char *const rules[], bool release, struct error *err);
+/* The parts of a fence, between whose beginning and commit a caller adds hooks that go to "out". */
+#define FENCE_LOG_GROUP 1
+void fence_begin(const char *resolver_file, bool logs);
+void fence_accept_link(const char *chain, unsigned key, unsigned relation, unsigned link);
+void fence_accept_discovery(const char *chain);
+void fence_accept_answers(const char *chain);
+int fence_commit(char *const rules[], struct error *err);

@@ -5,6 +5,7 @@
  * It runs, loads and parses nothing that comes from the image or from inside. Any failure ends it
  * before anything of theirs has started. lib/protocol/outer.h says how it is called.
  */
+#include "init/helpers/fence_self.h"
 #include "init/outer/cgroups.h"
 #include "init/outer/environment.h"
 #include "init/outer/fence.h"

@@ -4,6 +4,7 @@
 #include "lib/linux/ip_range.h"
 
 #define RESOLVER_FILE "/etc/resolv.conf"
+#define RESOLVER_PORT 53
 #define RESOLVER_SERVERS_MAX 3
 
 /* Whether a line of that file names a server. */

@@ -25,6 +25,9 @@ for (const profile of ['workstation', 'hardened']) {
 const workstation = session.in('workstation');
 const hardened = session.in('hardened');
 
+const NEW_HOST_ADDRESS = '198.19.1.1';
+await site.ip(site.onHost, [`address add ${NEW_HOST_ADDRESS} dev lo`]);
+
 const at = (address, port = 80) => (address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`);
 const setAllow = (value) => fs.writeFileSync(join(berth.dataDir, 'berth.env'), `BERTH_ALLOW=${value}\n`);
 
@@ -102,6 +105,7 @@ for (const name of ['workstation', 'hardened']) {
     const many = await where.exec(probe(LOCAL.toReversed().map((address) => at(address)), 'DGRAM'));
     assert.match(many.refused, /^Berth refused \[fc00::9\]:80, \[fd09::9\]:80, 169\.254\.9\.9:80 and more: /);
     assert.equal((await where.exec('true')).refused, undefined);
+    assert.match((await berth.cli(['exec', name, probe([targets[0]])])).stderr, /Berth refused 10\.9\.9\.9:80: /);
   });
 
   test(`${name}: denying cuts a connection that is open`, async () => {
@@ -263,4 +267,13 @@ test('only the owner opens the fence, and a bad target changes nothing', async (
     assert.match(stderr, advice);
   }
   assert.equal(await berth.output('network', 'ls', 'hardened'), 'Only the public internet is open.');
+});
+
+test('an address that the host has gained is closed to those that run, once another has started', async () => {
+  const target = [at(NEW_HOST_ADDRESS)];
+  await until(async () => {
+    await workstation.finish('workspace_stop');
+    await workstation.sh('true');
+    return (await hardened.sh(probe(target))) === 'refused';
+  });
 });

@@ -24,7 +24,7 @@ export class Site {
   async open(image) {
     await this.engine.open(image);
     this.onHost = ['--net=/run/netns/berth-engine-fence'];
-    const holder = await this.#start('unshare', '--net', 'sh', '-c', 'echo ready; exec cat');
+    const holder = await this.start('unshare', '--net', 'sh', '-c', 'echo ready; exec cat');
     this.onOthers = ['--net', `--target=${holder.pid}`];
 
     await this.ip(this.onHost, [
@@ -51,15 +51,16 @@ export class Site {
       ...['--opt=com.docker.network.bridge.enable_icc=false', '--opt=com.docker.network.driver.mtu=1400'],
       ...['--opt=com.docker.network.bridge.name=berth', 'berth'],
     );
-    await this.#start('nsenter', ...this.onOthers, process.execPath, SERVERS, PUBLIC[0], ...LOCAL, ...PUBLIC, RESOLVER);
-    await this.#start('nsenter', ...this.onHost, process.execPath, SERVERS, PUBLIC[0]);
+    await this.start('nsenter', ...this.onOthers, process.execPath, SERVERS, PUBLIC[0], ...LOCAL, ...PUBLIC, RESOLVER);
+    await this.start('nsenter', ...this.onHost, process.execPath, SERVERS, PUBLIC[0]);
   }
 
   ip(place, commands) {
     return output('nsenter', [...place, 'ip', '-batch', '-'], { input: commands.join('\n') + '\n' });
   }
 
-  async #start(program, ...args) {
+  /** Runs a program until the site closes, and waits for its first output. */
+  async start(program, ...args) {
     const child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'] });
     this.#children.push(child);
     const failed = once(child, 'exit').then(() => Promise.reject(new Error(`${program} has ended`)));
