@@ -166,7 +166,7 @@ static int fill_new_root(const char *folder, struct error *err)
 int stage_leave_image(const char *folder, struct error *err)
 {
     if (chdir(folder) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return error_errno(err, "cannot change mounts; the container must be privileged");
+        return error_errno(err, "cannot change mounts, which takes a privileged container");
 
     int r = take_from_image(err) ?: fill_new_root(folder, err);
     if (r == 0 && (syscall(SYS_pivot_root, NEW_ROOT, NEW_ROOT "/old") < 0 || chdir(folder) < 0 ||

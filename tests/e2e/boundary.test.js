@@ -190,9 +190,11 @@ async function neighbours() {
   const berth = newBerth();
   const client = await berth.connect();
   const [one, two] = ['one', 'two'].map((name) => client.in(name));
-  const [status] = await Promise.all(
-    ['one', 'two'].map((name) => client.finish('workspace_create', { name })),
-  );
+  // Only a privileged one listens on its container's own address.
+  const [status] = await Promise.all([
+    client.finish('workspace_create', { name: 'one' }),
+    berth.output('workspace', 'create', 'two', '--profile', 'privileged'),
+  ]);
 
   test('are said to be behind a boundary, on a shared kernel', () => {
     assert.match(status.workspace.boundary, /root in it is nobody on the host, whose kernel it shares/);
@@ -206,7 +208,7 @@ async function neighbours() {
     await two.call('job_wait', { job_id: jobId, until_port: 8000 });
     const connect = `socat -u TCP:${address}:8000,connect-timeout=2 -`;
     assert.equal(await two.sh(connect), 'reached');
-    assert.match((await one.exec(connect)).stderr, /timed out/);
+    assert.match((await one.exec(connect)).stderr, /Connection refused|No route to host|Permission denied/);
   });
 
   test("have neither the controller's tools nor its token, sockets or records", async () => {

@@ -45,7 +45,7 @@ async function withEngine(t, settings, { info = {}, create = () => {} }) {
   const answer = async (request) => {
     if (request.url.endsWith('/info')) return { status: 200, body: { ...(await askEngine(request)).body, ...info } };
     const config = await json(request);
-    const message = create(config.HostConfig);
+    const message = create(config.HostConfig, config);
     return message ? { status: 403, body: { message } } : askEngine(request, config);
   };
   const intercept = (request, response) =>
@@ -56,11 +56,11 @@ async function withEngine(t, settings, { info = {}, create = () => {} }) {
   return berth;
 }
 
-/** The test image after `script`, with a Dockerfile instruction or none. */
-async function alteredImage(t, berth, script, instruction = 'LABEL altered=1') {
+/** The test image after `script`. */
+async function alteredImage(t, berth, script) {
   const name = basename(berth.root).toLowerCase();
   await docker('run', '--name', name, '--network', 'none', '--entrypoint', 'sh', berth.env.BERTH_IMAGE, '-ec', script);
-  await docker('commit', '--change', 'ENTRYPOINT ["/opt/berth/berth-init"]', '--change', 'CMD []', '--change', instruction, name, name);
+  await docker('commit', '--change', 'ENTRYPOINT ["/opt/berth/berth-init"]', '--change', 'CMD []', name, name);
   await docker('rm', name);
   t.after(() => docker('image', 'rm', name));
   return name;
@@ -85,7 +85,7 @@ describe('berth doctor', { concurrency: 3 }, () => {
     const [report, verdict] = (await doctor).split('\n\n');
     const checks = report.split('\n').map((line) => line.match(/^ok +(.+?) {2}/)?.[1] ?? line);
     const documented = fs.readFileSync('docs/guides/troubleshooting.md', 'utf8').match(/(?<=^\| `)[a-z ]+(?=` \|)/gm);
-    assert.deepEqual(checks, documented.filter((check) => check !== 'runtime'));
+    assert.deepEqual(checks, documented.filter((check) => !['runtime', 'guard'].includes(check)));
     assert.match(report, /inner docker +starts, with the storage driver overlay2/);
     assert.equal(verdict, 'All is well.');
     assert.equal(folders().length, 1);
@@ -110,15 +110,14 @@ describe('berth doctor', { concurrency: 3 }, () => {
     await expectFaults(berth, faults).finally(() => process.kill(berth.pid, 'SIGCONT'));
   });
 
-  test('an image of another version, with the guard off and no iptables', async (t) => {
+  test('an image of another version, with no iptables', async (t) => {
     const berth = newBerth({}, t);
     const script = `${CHANGE_VERSION} /opt/berth/berth-agent; rm /usr/sbin/iptables* /usr/sbin/xtables*`;
-    berth.env.BERTH_IMAGE = await alteredImage(t, berth, script, 'ENV BERTH_GUARD=off');
+    berth.env.BERTH_IMAGE = await alteredImage(t, berth, script);
     await berth.output('workspace', 'create', 'shop');
     await expectFaults(berth, [
       new RegExp(`^warning agents: .*shop \\(${otherVersion}\\) => run \`berth workspace upgrade\``),
       new RegExp(`^warning image version: its agent is ${otherVersion}, .* => run \`berth setup\``),
-      /^warning guard: BERTH_GUARD is off => take BERTH_GUARD out/,
       /^failed inner docker: .*iptables is not installed.* => .*the image has iptables/,
     ]);
   });
@@ -162,7 +161,7 @@ describe('berth doctor', { concurrency: 3 }, () => {
   test('an engine that withholds privileges, and does not say so', async (t) => {
     const create = (host) => void (host.Privileged = false);
     await expectFaults(await withEngine(t, {}, { create }), [
-      /^failed boundary: cannot build the boundary: .*the container must be privileged.* => .*--profile hardened/,
+      /^failed boundary: cannot build the boundary: .*takes a privileged container.* => .*--profile hardened/,
       /^skipped/,
     ]);
   });
@@ -179,12 +178,15 @@ describe('berth doctor', { concurrency: 3 }, () => {
     ]);
   });
 
-  test('a workstation that is given no cgroups', async (t) => {
-    const create = (host) => {
-      if (host.Runtime) Object.assign(host, { Runtime: undefined, Privileged: true, Tmpfs: { ...host.Tmpfs, '/sys/fs/cgroup': 'ro' } });
+  test('a workstation that is given no cgroups, and has its guard off', async (t) => {
+    const create = (host, config) => {
+      if (!host.Runtime) return;
+      config.Env.push('BERTH_GUARD=off');
+      Object.assign(host, { Runtime: undefined, Privileged: true, Tmpfs: { ...host.Tmpfs, '/sys/fs/cgroup': 'ro' } });
     };
     const findings = await diagnose(await withEngine(t, SYSBOX, { info: WITH_SYSBOX, create }));
     assert.match(findings.join('\n'), /^warning inner cgroups: .* => give .* writable cgroups/m);
+    assert.match(findings.join('\n'), /^warning guard: BERTH_GUARD is off => take BERTH_GUARD out/m);
   });
 
   test('a data folder that the engine does not see', async (t) => {

@@ -126,7 +126,7 @@ static bool check_privileges(cJSON *findings, struct workspace *trial)
     return has_them;
 }
 
-static void check_init(cJSON *findings, const cJSON *account)
+static void check_init(cJSON *findings, const struct record *record, const cJSON *account)
 {
     static const struct {
         const char *part, *check, *well, *fix;
@@ -143,6 +143,8 @@ static void check_init(cJSON *findings, const cJSON *account)
         const char *reason = NULL;
         const cJSON *entry;
 
+        if (streq(parts[i].part, "guard") && record_has_outer(record))
+            continue; /* the boundary takes its place */
         cJSON_ArrayForEach(entry, json_get(account, "degraded"))
             if (streq(json_get_string(entry, "part"), parts[i].part))
                 reason = json_get_string(entry, "reason") ?: "unknown";
@@ -202,7 +204,7 @@ static void examine(cJSON *findings, struct mcp_request *request)
     if (trial->record.profile == PROFILE_HARDENED) {
         found_ok(findings, "privileges", "the hardened profile needs none");
     } else if (check_privileges(findings, trial)) {
-        check_init(findings, account);
+        check_init(findings, &trial->record, account);
         check_docker(findings, trial, account);
     } else {
         found_skipped(findings, "privileges");
