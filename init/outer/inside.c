@@ -98,19 +98,12 @@ static int change_root(struct error *err)
 }
 
 /* The kernel grants a new /proc and /sys only while the old ones are in sight. */
-static int arrange_mounts(struct error *err)
+static int take_all(int trees[], struct error *err)
 {
-    int trees[ARRAY_SIZE(places)];
-
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         if ((trees[i] = take(&places[i])) < 0 && !(places[i].optional && errno == ENOENT))
             return error_errno(err, "cannot prepare %s", places[i].target);
-
-    int r = change_root(err);
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(places); i++)
-        if (trees[i] >= 0)
-            r = put(trees[i], places[i].target, err);
-    return r ?: cgroups_mount(err);
+    return 0;
 }
 
 /* Nothing that was opened outside goes in, but the log. */
@@ -122,8 +115,26 @@ static int execute(char *const argv[], struct error *err)
     return error_errno(err, "cannot run %s", argv[0]);
 }
 
+static int start_init(const int trees[], struct error *err)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(places); i++)
+        if (trees[i] >= 0)
+            r = put(trees[i], places[i].target, err);
+    if (r < 0 || (r = cgroups_mount(err) ?: environment_restore(err)) < 0)
+        return r;
+    setenv(OUTER_INSIDE_VARIABLE, "1", true);
+    close(STDIN_FILENO);
+    if (open("/dev/null", O_RDWR) != STDIN_FILENO)
+        return error_errno(err, "cannot open /dev/null");
+    return execute((char *[]){"/opt/berth/berth-init", NULL}, err);
+}
+
 int inside_boot(struct error *err)
 {
+    int trees[ARRAY_SIZE(places)];
+
     int r = cgroups_join(err) ?: filter_calls(err);
     if (r < 0)
         return r;
@@ -131,13 +142,13 @@ int inside_boot(struct error *err)
     /* The copy belongs to a lesser user namespace, so the kernel locks each mount's flags. */
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "cannot make a mount namespace");
-    if ((r = ids_become_root(err) ?: arrange_mounts(err) ?: environment_restore(err)) < 0)
+    if ((r = ids_become_root(err) ?: take_all(trees, err) ?: change_root(err)) < 0)
         return r;
-    setenv(OUTER_INSIDE_VARIABLE, "1", true);
-    close(STDIN_FILENO);
-    if (open("/dev/null", O_RDWR) != STDIN_FILENO)
-        return error_errno(err, "cannot open /dev/null");
-    return execute((char *[]){"/opt/berth/berth-init", NULL}, err);
+
+    /* The boundary stands. What fails now must not pass for a reason to do without it. */
+    start_init(trees, err);
+    log_line("its image or its system is broken, which recreating it mends: %s", err->message);
+    _exit(EXIT_FAILURE);
 }
 
 /* Only the child is in the pid namespace, so nothing inside ever sees the host's root. */

@@ -97,7 +97,7 @@ static int announce(pid_t init, struct error *err)
     return MIN(r, 0);
 }
 
-static pid_t run(const char *folder, const char *system, bool online, struct error *err)
+static pid_t build(const char *folder, const char *system, bool online, struct error *err)
 {
     AUTO_CLOSE int link = -1;
 
@@ -126,7 +126,7 @@ static pid_t enter(const char *folder, bool fences, char *const argv[], struct e
         slice_to_int(buf_slice(&text), 2, INT32_MAX, &init) < 0)
         return error_set(err, ESRCH, "no workstation runs in this container");
 
-    int r = fences ? fence_set(argv, err) : 0;
+    int r = environment_save(err) ?: fences ? fence_set(argv, err) : 0;
     while (fences && *argv)
         fences = !streq(*argv++, "--");
     return r < 0 || !*argv ? r : inside_enter((pid_t)init, argv, err);
@@ -144,42 +144,49 @@ static char *find_folder(void)
     return TAKE_PTR(path);
 }
 
+/* Whatever ends init is inside's doing, and must not pass for a boundary that cannot be built. */
+static int run_workstation(const char *folder, const char *system, bool online)
+{
+    struct error err;
+
+    pid_t init = environment_save(&err) ?: build(folder, system, online, &err);
+    if (init > 0) {
+        int status = supervise(init);
+
+        return status == OUTER_EXIT_NO_BOUNDARY ? EXIT_FAILURE : status;
+    }
+    log_line("%s: %s", init == -STAGE_EIMAGE ? "cannot use the image" : OUTER_NO_BOUNDARY,
+             err.message);
+    return init == -STAGE_EIMAGE ? EXIT_FAILURE : OUTER_EXIT_NO_BOUNDARY;
+}
+
+/* Takes a child to wait for, 0, or an error. */
+static int finish(pid_t child, const struct error *err)
+{
+    if (child < 0)
+        log_line("%s", err->message);
+    return child > 0 ? supervise(child) : child < 0;
+}
+
 int main(int argc, char *argv[])
 {
     AUTO_FREE char *folder = find_folder();
-    bool is_link = !streq(program_invocation_short_name, "berth-outer");
-    const char *verb = is_link || argc < 3 ? "" : argv[1];
-    bool online = streq(verb, "run"), fences = streq(verb, "fence");
-    bool runs = (online || streq(verb, "run-offline")) && argc == 3 && getpid() == 1;
-    bool enters = is_link || fences || streq(verb, "enter");
-    bool releases = streq(verb, "fence-and-release");
+    const char *verb = argc < 3 ? "" : argv[1];
     struct error err;
-
-    if (releases || streq(verb, "fence-self")) {
-        if (fence_self(argv[2], argv + 3, releases, &err) == 0)
-            return EXIT_SUCCESS;
-        log_line("%s", err.message);
-        return EXIT_FAILURE;
-    }
-    if (!folder || !(runs || enters)) {
-        log_line("this program is for Berth's controller to start");
-        return EXIT_MISUSE;
-    }
 
     /* The kernel drops any signal to PID 1 that is neither handled nor blocked. */
     sigfillset(&all_signals);
     sigprocmask(SIG_SETMASK, &all_signals, NULL);
     umask(S_IWGRP | S_IWOTH);
 
-    pid_t child = environment_save(&err)
-                      ?: runs ? run(folder, argv[2], online, &err)
-                              : enter(folder, fences, is_link ? argv : argv + 2, &err);
-    if (child >= 0) {
-        int status = child ? supervise(child) : EXIT_SUCCESS;
-
-        /* Or the workstation could have its owner told to do without a boundary. */
-        _exit(runs && status == OUTER_EXIT_NO_BOUNDARY ? EXIT_FAILURE : status);
-    }
-    log_line("%s%s", runs ? OUTER_NO_BOUNDARY ": " : "", err.message);
-    _exit(runs ? OUTER_EXIT_NO_BOUNDARY : EXIT_FAILURE);
+    if (folder && !streq(program_invocation_short_name, "berth-outer"))
+        return finish(enter(folder, false, argv, &err), &err);
+    if (folder && (streq(verb, "enter") || streq(verb, "fence")))
+        return finish(enter(folder, streq(verb, "fence"), argv + 2, &err), &err);
+    if (folder && (streq(verb, "run") || streq(verb, "run-offline")) && getpid() == 1)
+        return run_workstation(folder, argv[2], streq(verb, "run"));
+    if (streq(verb, "fence-self") || streq(verb, "fence-and-release"))
+        return finish(fence_self(argv[2], argv + 3, !streq(verb, "fence-self"), &err), &err);
+    log_line("this program is for Berth's controller to start");
+    return EXIT_MISUSE;
 }

@@ -29,16 +29,16 @@ static const char *const devices[] = {
 };
 
 /* Opens what the engine has mounted at `path`, and never what the image has there. */
-static int open_engine_mount(const char *path, struct error *err)
+static int open_engine_mount(const char *path, mode_t type, struct error *err)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     struct statx st;
 
     AUTO_CLOSE int place = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-    if (place < 0 || statx(place, "", AT_EMPTY_PATH, 0, &st) < 0)
-        return error_errno(err, "cannot open %s, which in an image may not be a link", path);
-    if (!(st.stx_attributes & STATX_ATTR_MOUNT_ROOT))
-        return error_set(err, EINVAL, "the engine has mounted nothing on %s", path);
+    if (place < 0 || statx(place, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0)
+        return error_set(err, STAGE_EIMAGE, "%s is missing, or has a link on its way", path);
+    if (!(st.stx_attributes & STATX_ATTR_MOUNT_ROOT) || (st.stx_mode & S_IFMT) != type)
+        return error_set(err, STAGE_EIMAGE, "%s is not the engine's own", path);
     return TAKE_FD(place);
 }
 
@@ -98,12 +98,12 @@ static int mount_memory(const char *target, uid_t owner, struct error *err)
  */
 static int mount_kernel_folders(struct error *err)
 {
-    AUTO_CLOSE int place = open_engine_mount("/dev", err);
+    AUTO_CLOSE int place = open_engine_mount("/dev", S_IFDIR, err);
     AUTO_CLOSE int tree = place < 0 ? place : clone_tree(place, "", 0, err);
     struct statfs fs;
 
     if (tree >= 0 && (fstatfs(tree, &fs) < 0 || fs.f_type != TMPFS_MAGIC))
-        return error_set(err, EINVAL, "the image declares /dev as a volume");
+        return error_set(err, STAGE_EIMAGE, "it declares /dev as a volume");
     int r = tree < 0 ? tree : attach(tree, NEW_ROOT "/dev", err);
     r = r ?: mount_new("devpts", NEW_ROOT "/dev/pts", "ptmxmode=666", err);
     r = r ?: mount_new("proc", NEW_ROOT "/proc", NULL, err);
@@ -117,7 +117,7 @@ static int copy_engine_file(const char *path, struct error *err)
     AUTO_BUF struct buf text = BUF_LIMITED(ENGINE_FILE_MAX);
 
     /* It is opened for reading only once it is known not to be a device node of the image's. */
-    AUTO_CLOSE int place = open_engine_mount(path, err);
+    AUTO_CLOSE int place = open_engine_mount(path, S_IFREG, err);
     int r = place < 0 ? place : fs_read(path, &text, err) ?: fs_mkdirs(STAGE "/etc", 0755, err);
     if (r < 0 || (r = fs_replace(copy, buf_slice(&text), 0644, err)) < 0)
         return r;

@@ -7,6 +7,9 @@
 
 #include "lib/base/error.h"
 
+/* The image's fault and not the host's, and so no reason to do without the boundary. */
+#define STAGE_EIMAGE ENOEXEC
+
 #define STAGE "stage"
 #define STAGE_IMAGE STAGE "/image"
 #define STAGE_ROOT STAGE "/root"

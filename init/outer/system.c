@@ -67,9 +67,11 @@ static int map_owner(int folder, const char *name, const struct stat *st)
  */
 static int map_owners(int at, const char *path, const char *hidden, int depth, struct error *err)
 {
-    AUTO(closedir) DIR *folder = depth < DEPTH_MAX ? tree_open(at, path) : (errno = ELOOP, NULL);
+    AUTO(closedir) DIR *folder = tree_open(at, path);
     struct stat st;
 
+    if (depth > DEPTH_MAX)
+        return error_set(err, STAGE_EIMAGE, "it has folders more than %d deep", DEPTH_MAX);
     for (const char *name; folder && (name = tree_next_name(folder));) {
         int fd = dirfd(folder), r = 0;
 

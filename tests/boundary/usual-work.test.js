@@ -121,3 +121,20 @@ test('any image keeps its owners, set-id bits and capabilities, and loses its de
     busybox su user -c 'exec -a grep /bin/capable CapEff /proc/self/status'`);
   assert.equal(seen, 'yes\n6755 5 6\n600 7 0\nCapEff:\t0000000000000002');
 });
+
+// An assistant picks the image, so a bad one must not earn the owner the advice to give it privilege.
+for (const [what, script, change, words] of [
+  ['a volume on /dev', 'mkdir dev; mknod dev/null c 1 3', 'VOLUME /dev', /cannot use the image/],
+  ['a link in place of /opt/berth', 'mkdir opt; ln -s /etc opt/berth', 'ENV A=b', /image or its system is broken/],
+]) {
+  test(`an image with ${what} is blamed, and not the boundary`, async (t) => {
+    const image = `berth-test-bad:${process.pid}`;
+    const make = `cd "$(mktemp -d)"; mkdir etc; ${script}; tar -c . | docker import -c '${change}' - ${image}`;
+    await output('sh', ['-ec', make]);
+    t.after(() => docker('image', 'rm', '--force', image));
+    const { code, stderr } = await berth.cli(['workspace', 'create', 'bad', '--image', image]);
+    assert.equal(code, 1);
+    assert.match(stderr, words);
+    assert.doesNotMatch(stderr, /privileged/);
+  });
+}

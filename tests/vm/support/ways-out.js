@@ -7,8 +7,8 @@ import { tmpdir } from 'node:os';
 import { after, before, describe, test } from 'node:test';
 import { fileURLToPath } from 'node:url';
 
-import { call, sh } from './support/calls.js';
-import { boot } from './support/vm.js';
+import { call, sh } from './calls.js';
+import { boot } from './vm.js';
 
 const SETTINGS = ['/proc/sys/kernel/core_pattern', '/proc/sys/kernel/modprobe', '/old/release_agent'];
 const UEVENT_HELPER = '/sys/kernel/uevent_helper';
@@ -20,7 +20,7 @@ let guest;
 let hasUeventHelper;
 
 function compile(name, ...options) {
-  const source = fileURLToPath(new URL('support/ways_out.c', import.meta.url));
+  const source = fileURLToPath(new URL('ways_out.c', import.meta.url));
   execFileSync('cc', ['-D_GNU_SOURCE', ...options, '-o', `${tmpdir()}/${name}`, source]);
   return `${tmpdir()}/${name}`;
 }
@@ -70,7 +70,7 @@ before(async () => {
 });
 after(() => guest?.stop());
 
-for (const [profile, getsOut] of [['workstation', false], ['privileged', true]]) {
+export function testWaysOut(profile, getsOut) {
   const verdict = getsOut ? 'gets out' : 'stays in';
 
   async function tryAll(prefix) {
@@ -109,9 +109,9 @@ for (const [profile, getsOut] of [['workstation', false], ['privileged', true]])
       const pids = await sh(guest, 'until [ -e /run/entered ]; do sleep 0.2; done; readlink /proc/1/ns/pid');
       const held = await guest.sh(`
         first=$(docker inspect --format '{{.State.Pid}}' ${made.container})
-        inside=$(for p in /proc/[0-9]*; do [ "$(readlink $p/ns/pid)" != '${pids}' ] || echo $p; done)
+        inside=$(find /proc/[0-9]*/ns/pid -lname '*${pids.match(/\d+/)[0]}*' 2>/dev/null | cut -d/ -f1-3)
         [ -n "$inside" ]
-        for p in $inside; do sed -n 's/^mnt_id:\\t//p' $p/fdinfo/* || true; done |
+        grep -sh ^mnt_id $(printf '%s/fdinfo/* ' $inside) | cut -f2 |
           grep -cxFf <(cut -d' ' -f1 /proc/$first/mountinfo) || true`);
       assert.equal(held > 0, getsOut, held);
     });

@@ -1,0 +1,3 @@
+import { testWaysOut } from './support/ways-out.js';
+
+testWaysOut('workstation', false);
