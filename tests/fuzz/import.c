@@ -1,7 +1,6 @@
 /* A server in an MCP client's file, on its way to a spec; or, if it is not JSON, one argument. */
 #include "controller/features/gateway/cli/mcp_entry.h"
 #include "controller/features/gateway/spec.h"
-#include "controller/features/gateway/values.h"
 #include "lib/base/utf8.h"
 #include "tests/fuzz/support/fuzz.h"
 

@@ -82,7 +82,7 @@ static void check_repository(const struct git_url *url)
         return;
     ensure(streq(by_curl.origin, url->origin) && !by_curl.query);
     ensure(streq(by_curl.path, url->text + strlen(url->origin)));
-    ensure(by_curl.secure || url_is_loopback(&by_curl));
+    ensure(!by_curl.in_the_clear);
 }
 
 static void check_git_url(struct slice input)
@@ -108,7 +108,7 @@ static void check_origin(struct slice input)
     struct error err;
 
     if (access_allows_origin(input) && url_parse(fuzz_string(input), &url, &err) == 0)
-        ensure(url_is_loopback(&url));
+        ensure(url.loopback);
 }
 
 static void check_schema(struct slice input)

@@ -1,8 +1,6 @@
 #include "controller/features/gateway/attachment.h"
 
 #include "controller/base/database.h"
-#include "controller/features/gateway/consent.h"
-#include "controller/features/gateway/notices.h"
 
 #define FREE_STARTS 2
 #define BACK_OFF_MS 500
@@ -17,38 +15,16 @@ enum {
 
 struct attachment_queue attachments = TAILQ_HEAD_INITIALIZER(attachments);
 
-struct attachment *attachment_ref(struct attachment *attachment)
-{
-    attachment->references++;
-    return attachment;
-}
-
-void attachment_unref(struct attachment *attachment)
-{
-    if (!attachment || --attachment->references)
-        return;
-    for (size_t i = 0; i < LISTING_KINDS; i++) {
-        listing_clear(&attachment->lists[i]);
-        free(attachment->lists[i].problem);
-    }
-    session_unref(attachment->session);
-    registration_unref(attachment->registration);
-    cJSON_Delete(attachment->tools);
-    cJSON_Delete(attachment->config);
-    free(attachment->workspace_id);
-    free(attachment);
-}
-
 static struct attachment *enlist(const char *workspace_id, struct registration *registration)
 {
     struct attachment *attachment = NEW(struct attachment);
 
     attachment->workspace_id = xstrdup(workspace_id);
-    attachment->registration = registration_ref(registration);
+    attachment->registration = registration;
     for (enum listing_kind kind = 0; kind < LISTING_KINDS; kind++)
         attachment->lists[kind] = (struct listing){attachment, .kind = kind};
     TAILQ_INSERT_TAIL(&attachments, attachment, entry);
-    return attachment_ref(attachment);
+    return attachment;
 }
 
 struct attachment *attachment_find(const char *workspace_id, const char *server)
@@ -56,7 +32,7 @@ struct attachment *attachment_find(const char *workspace_id, const char *server)
     struct attachment *attachment;
 
     TAILQ_FOREACH(attachment, &attachments, entry)
-        if (streq(attachment->workspace_id, workspace_id) &&
+        if (streq(attachment->workspace_id, workspace_id) && !attachment->registration->revoked &&
             streq(attachment->registration->name, server))
             break;
     return attachment;
@@ -97,50 +73,48 @@ static void retire_session(struct attachment *attachment, const char *why)
     mark_stale(attachment);
 }
 
-static void release_when_closed(struct attachment_queue *queue)
+/* Takes the two. What was listed or started under other terms must not serve under these. */
+static void change_terms(struct attachment *attachment, cJSON *tools, cJSON *config,
+                         const char *why)
 {
-    for (struct attachment *attachment; (attachment = TAILQ_FIRST(queue));) {
-        TAILQ_REMOVE(queue, attachment, entry);
-        session_wait_closed(attachment->session);
-        attachment_unref(attachment);
-    }
+    cJSON_Delete(attachment->tools);
+    cJSON_Delete(attachment->config);
+    attachment->tools = tools;
+    attachment->config = config;
+    retire_session(attachment, why);
+    listing_clear(&attachment->lists[LISTING_TOOLS]);
 }
 
-/* Declare it before the registry's lock, so that servers are waited for once that is released. */
-#define AUTO_UNLISTED CLEANUP(release_when_closed)
-
-static void unlist(struct attachment *attachment, const char *why,
-                   struct attachment_queue *unlisted)
+static void detach(struct attachment *attachment, const char *why)
 {
-    TAILQ_REMOVE(&attachments, attachment, entry);
-    TAILQ_INSERT_TAIL(unlisted, attachment, entry);
-    retire_session(attachment, why);
+    change_terms(attachment, NULL, NULL, why);
+    for (size_t i = 0; i < LISTING_KINDS; i++) {
+        listing_clear(&attachment->lists[i]);
+        free(TAKE_PTR(attachment->lists[i].problem));
+    }
+    attachment->by_owner = false;
     if (TAKE_VALUE(attachment->loaded, false))
         notices_send_all_lists(attachment->workspace_id);
 }
 
 void attachments_unload(void)
 {
-    AUTO_UNLISTED struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
+    struct attachment *attachment;
 
-    while (!TAILQ_EMPTY(&attachments))
-        unlist(TAILQ_FIRST(&attachments), "the controller is stopping", &unlisted);
+    TAILQ_FOREACH(attachment, &attachments, entry)
+        detach(attachment, "the controller is stopping");
+    fiber_group_stop(&gateway_fibers);
+    while ((attachment = TAILQ_FIRST(&attachments))) {
+        TAILQ_REMOVE(&attachments, attachment, entry);
+        session_unref(attachment->session);
+        free(attachment->workspace_id);
+        free(attachment);
+    }
 }
 
 static cJSON *row_key(const char *workspace_id, const char *server)
 {
     return JSON_OF({"workspace_id", json_string(workspace_id)}, {"server", json_string(server)});
-}
-
-/* Takes the row's terms. What was listed or started under others must not serve under them. */
-static void change_terms(struct attachment *attachment, cJSON *row)
-{
-    cJSON_Delete(attachment->tools);
-    cJSON_Delete(attachment->config);
-    attachment->tools = cJSON_DetachItemFromObjectCaseSensitive(row, "tools");
-    attachment->config = cJSON_DetachItemFromObjectCaseSensitive(row, "config");
-    retire_session(attachment, "it was restarted with new settings");
-    listing_clear(&attachment->lists[LISTING_TOOLS]);
 }
 
 static bool differ(const cJSON *a, const cJSON *b)
@@ -168,7 +142,7 @@ int attachment_change(const char *workspace_id, const char *server,
 {
     AUTO_JSON cJSON *row = row_key(workspace_id, server);
     struct registration *registration;
-    SCOPED_REGISTRY_LOCK();
+    SCOPED_CHANGE(&registry_lock);
 
     int r = registry_find(server, &registration, err);
     if (r < 0)
@@ -199,17 +173,18 @@ int attachment_change(const char *workspace_id, const char *server,
     attachment->loaded = loaded;
     attachment->by_owner = by_owner;
     if (new_terms)
-        change_terms(attachment, row);
+        change_terms(attachment, cJSON_Duplicate(json_get(row, "tools"), true),
+                     cJSON_Duplicate(json_get(row, "config"), true),
+                     "it was restarted with new settings");
     if (loaded)
         notices_send_all_lists(workspace_id);
     return 0;
 }
 
-int attachment_detach(const char *workspace_id, const char *server, struct error *err)
+static int forget(const char *workspace_id, const char *server, struct error *err)
 {
-    AUTO_UNLISTED struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
     AUTO_JSON cJSON *row = row_key(workspace_id, server);
-    SCOPED_REGISTRY_LOCK();
+    SCOPED_CHANGE(&registry_lock);
 
     struct attachment *attachment = attachment_find(workspace_id, server);
     if (!attachment || !attachment->loaded)
@@ -218,21 +193,33 @@ int attachment_detach(const char *workspace_id, const char *server, struct error
         "DELETE FROM mcp_attachments WHERE workspace_id = :workspace_id AND server = :server", row,
         NULL, err);
     if (r == 0)
-        unlist(attachment, "the owner has unloaded it", &unlisted);
+        detach(attachment, "the owner has unloaded it");
     return r;
 }
 
-int attachments_revoke(struct registration *registration, struct error *err)
+int attachment_detach(const char *workspace_id, const char *server, struct error *err)
 {
-    AUTO_UNLISTED struct attachment_queue unlisted = TAILQ_HEAD_INITIALIZER(unlisted);
-    struct attachment *attachment, *next;
-    SCOPED_REGISTRY_LOCK();
+    int r = forget(workspace_id, server, err);
 
-    int r = registry_remove(registration, err);
-    TAILQ_FOREACH_SAFE(attachment, &attachments, entry, next)
-        if (r == 0 && attachment->registration == registration)
-            unlist(attachment, "the owner has removed it", &unlisted);
+    if (r == 0)
+        session_wait_closed(attachment_find(workspace_id, server)->session);
     return r;
+}
+
+int attachments_revoke(const char *server, struct registration **revoked, struct error *err)
+{
+    struct attachment *attachment;
+
+    int r = registry_remove(server, revoked, err);
+    if (r < 0)
+        return r;
+    TAILQ_FOREACH(attachment, &attachments, entry)
+        if (attachment->registration == *revoked)
+            detach(attachment, "the owner has removed it");
+    TAILQ_FOREACH(attachment, &attachments, entry)
+        if (attachment->registration == *revoked)
+            session_wait_closed(attachment->session);
+    return 0;
 }
 
 void attachments_stop(const char *workspace_id)
@@ -310,16 +297,16 @@ static int call_once(struct attachment *attachment, const struct session_call *c
 int attachment_call(struct attachment *attachment, const struct session_call *call,
                     struct error *err)
 {
-    AUTO_ATTACHMENT struct attachment *held = attachment_ref(attachment);
-
-    int r = call_once(held, call, err);
+    if (call->client)
+        call->client->code = 0; /* another server may have refused it */
+    int r = call_once(attachment, call, err);
     if (r == -ESTALE) {
-        held->starts = 0;
-        r = call_once(held, call, err);
+        attachment->starts = 0;
+        r = call_once(attachment, call, err);
     }
     if (call->client && r < 0 && r != -SESSION_EREFUSED)
-        return error_wrap(err, r, "the MCP server %s", held->registration->name);
+        return error_wrap(err, r, "the MCP server %s", attachment->registration->name);
     if (call->client)
-        held->starts = 0;
+        attachment->starts = 0;
     return r;
 }

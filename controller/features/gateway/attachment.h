@@ -8,20 +8,19 @@
 #include "controller/features/gateway/listing.h"
 #include "controller/features/gateway/session.h"
 
-/* Whoever keeps one across a wait holds a reference. */
+/* Like a registration, it stays in the list until the controller stops, so a loop may wait. */
 struct attachment {
     char *workspace_id;
     struct registration *registration;
     bool loaded;   /* if not, it only keeps `config` until it is; or it has been detached */
-    bool by_owner; /* if not, it serves only while consent.h lets an assistant attach the server */
+    bool by_owner; /* if not, it serves only while consent_needed lets an assistant attach the
+                      server */
     cJSON *tools;  /* patterns for the only tools allowed, or NULL */
     cJSON *config;
 
     struct session *session;
     unsigned starts; /* since a call last had a reply */
     struct listing lists[LISTING_KINDS];
-
-    unsigned references;
     TAILQ_ENTRY(attachment) entry;
 };
 
@@ -35,12 +34,7 @@ extern struct attachment_queue attachments; /* of all workspaces */
 int attachments_load(struct error *err);
 void attachments_unload(void);
 
-struct attachment *attachment_ref(struct attachment *attachment);
-void attachment_unref(struct attachment *attachment);
-DEFINE_AUTO(struct attachment *, attachment_unref)
-#define AUTO_ATTACHMENT AUTO(attachment_unref)
-
-/* Loaded or not. Takes no reference. */
+/* Loaded or not. */
 struct attachment *attachment_find(const char *workspace_id, const char *server);
 
 /* What is NULL or false here stays as it was. A JSON null for `tools` lifts the limit. */
@@ -55,7 +49,7 @@ int attachment_change(const char *workspace_id, const char *server,
 
 /* Both return once calls in flight have failed and no process is left. */
 int attachment_detach(const char *workspace_id, const char *server, struct error *err);
-int attachments_revoke(struct registration *registration, struct error *err);
+int attachments_revoke(const char *server, struct registration **revoked, struct error *err);
 
 /* Stops a workspace's sessions, along with the workspace. */
 void attachments_stop(const char *workspace_id);
@@ -67,3 +61,10 @@ bool attachment_lacks_consent(const struct attachment *attachment);
 /* As session_call, on a session that is started if need be. A client is told the server's name. */
 int attachment_call(struct attachment *attachment, const struct session_call *call,
                     struct error *err);
+
+/* For a workstation's subscriptions/listen, or a legacy client's GET: returns when it hangs up. */
+int notices_listen(struct mcp_request *request, struct error *err);
+
+/* Anything but a notice of a change is dropped. */
+void notices_send(const char *workspace_id, const char *method, struct slice params);
+void notices_send_all_lists(const char *workspace_id);

@@ -1,27 +1,25 @@
 #include "controller/features/gateway/catalog.h"
 
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/notices.h"
+#include "controller/features/gateway/rewrite.h"
 #include "lib/base/suggest.h"
 
+#define URI_MAX (8 * KIB)
 #define FRESH_MS (30 * 1000) /* not every server says when its lists change */
-
-static struct fiber_group loads;
 
 static void load_list(void *argument)
 {
     struct listing *list = argument;
-    AUTO_ATTACHMENT struct attachment *attachment = list->attachment;
     struct error err;
 
     list->fresh = true; /* a notice from now on makes it stale again */
     int r = listing_fetch(list, &err);
-    record_set(&list->problem, r < 0 ? err.message : NULL);
+    record_set(&list->problem, r < 0 && list->attachment->loaded ? err.message : NULL);
     list->loading = false;
     if (r < 0)
         list->fresh = false;
     else if (TAKE_VALUE(list->missed, false))
-        notices_send_all_lists(attachment->workspace_id);
+        notices_send_all_lists(list->attachment->workspace_id);
 }
 
 static bool is_chosen(const struct attachment *attachment, const char *server)
@@ -35,10 +33,9 @@ static void start_load(struct attachment *attachment, enum listing_kind kind)
 
     if (list->loading || (list->fresh && now_ms() < list->asked_at + FRESH_MS))
         return;
-    attachment_ref(attachment);
     list->loading = true;
     list->asked_at = now_ms();
-    fiber_start(&loads, load_list, list);
+    fiber_start(&gateway_fibers, load_list, list);
 }
 
 /* The timeout runs from when a load began, so a server that hangs delays only the first to ask. */
@@ -71,13 +68,8 @@ void catalog_refresh(const char *workspace_id, const char *server, enum listing_
             start_load(attachment, kind);
     while (fiber_status() == 0 && (ms = time_to_wait(workspace_id, server, kind, timeout_ms)) > 0) {
         SCOPED_TIMEOUT(ms);
-        fiber_wait(&loads.shrunk);
+        fiber_wait(&gateway_fibers.shrunk);
     }
-}
-
-void catalog_stop(void)
-{
-    fiber_group_stop(&loads);
 }
 
 const char *catalog_name(const struct listing_entry *entry)
@@ -167,6 +159,31 @@ int catalog_resolve(const char *workspace_id, enum listing_kind kind, const char
     return 0;
 }
 
+int catalog_call_named(const char *workspace_id, enum listing_kind kind, const char *name,
+                       struct slice params, struct mcp_request *request, struct error *err)
+{
+    AUTO_BUF struct buf renamed = {0}, schema = {0}, trimmed = {0};
+    const struct listing_entry *entry;
+
+    int r = catalog_resolve(workspace_id, kind, name, &entry, err);
+    if (r == 0 && entry->unusable)
+        r = error_set(err, ENOENT, "%s cannot be used: %s", name, entry->omitted);
+    if (r == -ENOENT)
+        request->code = MCP_INVALID_PARAMS;
+    if (r < 0)
+        return r;
+
+    /* The entry does not last a wait. */
+    if (kind == LISTING_TOOLS) {
+        buf_append(&schema, json_member(buf_slice(&entry->definition), "inputSchema"));
+        params = tool_without_client_arguments(params, buf_slice(&schema), &trimmed);
+    }
+    rewrite_set_string(&renamed, params, "name", entry->own);
+    struct session_call call = {kind == LISTING_TOOLS ? "tools/call" : "prompts/get",
+                                buf_slice(&renamed), buf_slice(&schema), .client = request};
+    return attachment_call(entry->listing->attachment, &call, err);
+}
+
 /* How likely a server is to have a resource. A tool's result may link to one that no list has. */
 enum claim {
     CLAIM_NONE,
@@ -188,27 +205,40 @@ static enum claim claim_on(const struct attachment *attachment, const char *uri)
                                                                      : CLAIM_NONE;
 }
 
-cJSON *catalog_holders(const char *workspace_id, const char *uri)
+/* The least that a server needs, to be asked. A workspace's only server is always asked. */
+static enum claim claim_needed(const char *workspace_id, const char *uri)
 {
-    cJSON *names = cJSON_CreateArray();
-    enum claim best = CLAIM_NONE;
-    struct attachment *attachment;
+    enum claim best = CLAIM_HAS_RESOURCES;
+    const struct attachment *attachment;
     size_t count = 0;
 
     ATTACHMENTS_OF(attachment, workspace_id) {
         best = MAX(best, claim_on(attachment, uri));
         count++;
     }
-    if (best < CLAIM_TEMPLATE && count > 1) {
+    return count > 1 ? best : CLAIM_NONE;
+}
+
+int catalog_call_by_uri(const char *workspace_id, struct slice quoted_uri,
+                        const struct session_call *call, struct error *err)
+{
+    struct attachment *attachment;
+    char uri[URI_MAX];
+
+    if (!json_copy_string(quoted_uri, uri, sizeof(uri)))
+        return error_set(err, EINVAL, "the request must name a resource's URI");
+    if (claim_needed(workspace_id, uri) == CLAIM_HAS_RESOURCES) {
         ATTACHMENTS_OF(attachment, workspace_id)
             start_load(attachment, LISTING_TEMPLATES);
         catalog_refresh(workspace_id, NULL, LISTING_RESOURCES, CATALOG_LIST_TIMEOUT_MS);
         catalog_refresh(workspace_id, NULL, LISTING_TEMPLATES, CATALOG_LIST_TIMEOUT_MS);
-        ATTACHMENTS_OF(attachment, workspace_id)
-            best = MAX(best, claim_on(attachment, uri));
     }
+
+    enum claim needed = claim_needed(workspace_id, uri);
+    int r =
+        error_set(err, ENXIO, "no attached server has the resource %.*s", SLICE_ARG(quoted_uri));
     ATTACHMENTS_OF(attachment, workspace_id)
-        if (count == 1 || (best != CLAIM_NONE && claim_on(attachment, uri) == best))
-            json_append_string(names, attachment->registration->name);
-    return names;
+        if (r < 0 && fiber_status() == 0 && claim_on(attachment, uri) >= needed)
+            r = attachment_call(attachment, call, err);
+    return r;
 }

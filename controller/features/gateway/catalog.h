@@ -14,8 +14,6 @@
 void catalog_refresh(const char *workspace_id, const char *server, enum listing_kind kind,
                      int64_t timeout_ms);
 
-void catalog_stop(void);
-
 /* What an entry is listed as. Like every entry, it lasts until the next wait. */
 const char *catalog_name(const struct listing_entry *entry);
 
@@ -23,5 +21,10 @@ const char *catalog_name(const struct listing_entry *entry);
 int catalog_resolve(const char *workspace_id, enum listing_kind kind, const char *name,
                     const struct listing_entry **entry, struct error *err);
 
-/* The names of the servers that are the likeliest to have a resource, for the caller to free. */
-cJSON *catalog_holders(const char *workspace_id, const char *uri);
+/* As attachment_call, for a tool or a prompt, whose name is changed to the server's own. */
+int catalog_call_named(const char *workspace_id, enum listing_kind kind, const char *name,
+                       struct slice params, struct mcp_request *request, struct error *err);
+
+/* Asks each server that may have the resource, until one succeeds. -ENXIO if none may. */
+int catalog_call_by_uri(const char *workspace_id, struct slice quoted_uri,
+                        const struct session_call *call, struct error *err);

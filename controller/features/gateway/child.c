@@ -4,7 +4,6 @@
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
 #include "controller/features/gateway/fetch.h"
-#include "controller/features/gateway/fill.h"
 #include "controller/features/gateway/oauth.h"
 #include "lib/base/log.h"
 

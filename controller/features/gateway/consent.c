@@ -1,6 +1,6 @@
-#include "controller/features/gateway/consent.h"
-
+/* Which servers an assistant, or a program in a workstation, may attach without the owner. */
 #include "controller/features/gateway/oauth.h"
+#include "controller/features/gateway/registry.h"
 #include "controller/workspace/workspace.h"
 
 /* Any header or query may identify the owner, whatever it is called. */

@@ -1,9 +1,8 @@
 /* The MCP server that a workstation sees: its workspace's servers, and no other tool of Berth's. */
 #include "controller/audit/audit.h"
 #include "controller/audit/journal.h"
+#include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/notices.h"
-#include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/workspace.h"
 
@@ -66,8 +65,8 @@ static int call_tool(struct mcp_request *request, struct error *err)
     if (r == 0 && own)
         tool_run(own, request);
     else if (r == 0)
-        r = relay_named(workspace_id_of(request), LISTING_TOOLS, name, request->params, request,
-                        err);
+        r = catalog_call_named(workspace_id_of(request), LISTING_TOOLS, name, request->params,
+                               request, err);
     if (r == 0 || request->code)
         return r;
     tool_refuse(request, err->message); /* as a result, which is what a model gets to read */
@@ -79,12 +78,11 @@ static int get_prompt(struct mcp_request *request, struct error *err)
     char name[NAME_BYTES_MAX];
 
     return read_name(request, request->params, name, err)
-               ?: relay_named(workspace_id_of(request), LISTING_PROMPTS, name, request->params,
-                              request, err);
+               ?: catalog_call_named(workspace_id_of(request), LISTING_PROMPTS, name,
+                                     request->params, request, err);
 }
 
-/* Reading, subscribing and unsubscribing name the resource themselves, and completing refers to it.
- */
+/* A request names its resource itself, or for a completion refers to it. */
 static int handle_resource(struct mcp_request *request, struct error *err)
 {
     bool refers = streq(request->method, "completion/complete");
@@ -93,7 +91,7 @@ static int handle_resource(struct mcp_request *request, struct error *err)
     struct session_call call = {request->method, request->params, .client = request};
 
     request->code = MCP_INVALID_PARAMS; /* until a server is asked */
-    int r = relay_by_uri(workspace_id_of(request), uri, &call, err);
+    int r = catalog_call_by_uri(workspace_id_of(request), uri, &call, err);
     if (r == -ENXIO && !request->modern)
         request->code = LEGACY_RESOURCE_NOT_FOUND;
     if (r == -ENXIO)
@@ -156,24 +154,15 @@ static int handle_complete(struct mcp_request *request, struct error *err)
     return attachment_call(entry->listing->attachment, &call, err);
 }
 
-static struct session *nth_session(const char *workspace_id, size_t n)
-{
-    const struct attachment *attachment;
-
-    ATTACHMENTS_OF(attachment, workspace_id)
-        if (attachment->session && attachment->session->ready && n-- == 0)
-            return attachment->session;
-    return NULL;
-}
-
 static int handle_set_level(struct mcp_request *request, struct error *err)
 {
     const struct session_call call = {request->method, .params = request->params};
     SCOPED_TIMEOUT(SET_LEVEL_TIMEOUT_MS);
-    struct session *session;
+    const struct attachment *attachment;
 
-    for (size_t n = 0; (session = nth_session(workspace_id_of(request), n)); n++)
-        session_call(session, &call, err);
+    ATTACHMENTS_OF(attachment, workspace_id_of(request))
+        if (attachment->session && attachment->session->ready)
+            session_call(attachment->session, &call, err);
     return 0;
 }
 

@@ -1,10 +1,10 @@
 #include "controller/features/gateway/fetch.h"
 
+#include "controller/base/environment.h"
 #include "controller/base/settings.h"
 #include "controller/features/gateway/address.h"
 #include "controller/features/gateway/url.h"
 #include "lib/base/version.h"
-#include "lib/protocol/proxy.h"
 
 #include <ctype.h>
 
@@ -40,10 +40,8 @@ cJSON *fetch_variables(void)
 {
     cJSON *variables = JSON_OF({"SSL_CERT_FILE", json_string(authorities())});
 
-    for (const struct proxy_setting *it = proxy_settings; it < proxy_settings + PROXY_SETTINGS;
-         it++)
-        JSON_SET(variables, {it->lower_case, json_string(getenv(it->lower_case))},
-                 {it->upper_case, json_string(getenv(it->upper_case))});
+    for (const char *const *name = proxy_variables; *name; name++)
+        json_set_string(variables, *name, getenv(*name));
     return variables;
 }
 
@@ -113,7 +111,7 @@ static const char *choose_proxy(const struct url *url)
         url->secure ? getenv("https_proxy") ?: getenv("HTTPS_PROXY") : getenv("http_proxy");
     struct slice rest = slice_of(getenv("no_proxy") ?: getenv("NO_PROXY")), domain;
 
-    if (!proxy || url_is_loopback(url))
+    if (!proxy || url->loopback)
         return "";
     while (slice_split(&rest, ',', &domain)) {
         domain = slice_trim(domain);
@@ -142,7 +140,7 @@ static int open_once(const struct fetch *fetch, const char *address, const struc
     AUTO_FREE char *lines = xstrdup(fetch->headers ?: "");
     AUTO_FREE const char **headers = list_headers(lines);
 
-    if (fetch->https_only && !url->secure && !url_is_loopback(url))
+    if (fetch->https_only && url->in_the_clear)
         return error_set(err, EPERM, "%s is not HTTPS, which OAuth needs", url->origin);
 
     /* A proxy resolves the name for itself, so the best that can be done is to look first. */

@@ -1,9 +1,8 @@
-#include "controller/features/gateway/fill.h"
-
+/* Puts secrets and config values in a server's templates, for the gateway's process to use. */
 #include "controller/base/mask.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/program.h"
+#include "controller/features/gateway/registry.h"
 
 #define MASKED_LENGTH_MIN 8 /* anything shorter could be an ordinary word, or a part of JSON */
 #define MASKED_MIXED_MIN 6  /* unless it has both letters and digits */
@@ -90,16 +89,14 @@ static int fill(const struct filling *filling, cJSON *template, bool is_url, str
 }
 
 /* Adds an array's strings to `list` as they are, and an object's as NAME=value. */
-static void add_words(cJSON *list, const cJSON *strings)
+static cJSON *add_words(cJSON *list, const cJSON *strings)
 {
     const cJSON *each;
 
-    cJSON_ArrayForEach(each, strings) {
-        AUTO_FREE char *word =
-            xasprintf("%s%s%s", each->string ?: "", each->string ? "=" : "", each->valuestring);
-
-        json_append_string(list, word);
-    }
+    cJSON_ArrayForEach(each, strings)
+        cJSON_AddItemToArray(list, json_format("%s%s%s", each->string ?: "",
+                                               each->string ? "=" : "", each->valuestring));
+    return list;
 }
 
 /* The controller's own environment holds the owner's tokens, so nearly none of it is passed on. */
@@ -110,10 +107,9 @@ static cJSON *clean_environment(const cJSON *spec)
 
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
         const char *value = (i == 0 ? json_get_string(spec, "path") : NULL) ?: getenv(kept[i]);
-        AUTO_FREE char *entry = xasprintf("%s=%s", kept[i], value ?: "");
 
         if (value && !json_get(json_get(spec, "env"), kept[i]))
-            json_append_string(list, entry);
+            cJSON_AddItemToArray(list, json_format("%s=%s", kept[i], value));
     }
     return list;
 }
@@ -125,9 +121,8 @@ static int list_words(cJSON *spec, struct error *err)
     cJSON *env = command ? clean_environment(spec) : cJSON_CreateArray();
 
     int r = command ? program_check(spec, err) : 0;
-    add_words(args, json_get(spec, "args"));
-    add_words(env, json_get(spec, "env"));
-    JSON_SET(spec, {"args", args}, {"env", env});
+    json_set(spec, "args", add_words(args, json_get(spec, "args")));
+    json_set(spec, "env", add_words(env, json_get(spec, "env")));
     return r;
 }
 

@@ -1,9 +1,8 @@
 #include "controller/features/gateway/gateway.h"
 
 #include "controller/base/settings.h"
-#include "controller/features/gateway/catalog.h"
+#include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/cli/mcp.h"
-#include "controller/features/gateway/secrets.h"
 #include "controller/workspace/workspace.h"
 
 struct gateway_settings gateway_settings;
@@ -16,8 +15,6 @@ static int start(struct error *err)
 static void stop(void)
 {
     attachments_unload();
-    catalog_stop();
-    sessions_stop();
     registry_unload();
     secrets_unload();
 }

@@ -36,7 +36,8 @@ void pictures_fit(struct workspace *workspace, struct mcp_request *request);
 extern const struct tool *const gateway_tools[];
 
 /* Fills `entry` with what `berth mcp inspect` shows. */
-int gateway_describe_server(const char *name, cJSON *entry, struct error *err);
+struct registration;
+void gateway_describe_server(const struct registration *registration, cJSON *entry);
 
 /* berth/register, berth/secret and berth/authorize: not tools, whose arguments are recorded. */
 int gateway_handle_credentials(struct mcp_request *request, struct error *err);

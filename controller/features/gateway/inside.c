@@ -46,10 +46,8 @@ static bool take_answer(const struct caller *caller, struct slice message)
     struct slice id = slice_skip(json_member(message, "id"), 1);
     ATTACHMENTS_OF(each, caller->principal.confined_to)
         if (each->session && each->session->ready && slice_starts_with(id, each->session->lease.id))
-            break;
-    if (each)
-        session_call(each->session, &(struct session_call){WIRE_ANSWER, .params = message},
-                     IGNORE_ERROR);
+            session_call(each->session, &(struct session_call){WIRE_ANSWER, .params = message},
+                         IGNORE_ERROR);
     return true;
 }
 

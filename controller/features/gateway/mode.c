@@ -1,7 +1,6 @@
 /* A workspace's mode: its servers are fixed when it is made, or its assistant attaches them. */
 #include "controller/base/database.h"
 #include "controller/features/gateway/attachment.h"
-#include "controller/features/gateway/consent.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/workspace/workspace.h"
 
@@ -63,7 +62,7 @@ int mode_plan(cJSON *arguments, const struct workspace *existing, const struct p
             return r;
     }
     /* In the registry's order, so that the same set is always the same text. */
-    TAILQ_FOREACH(registration, &registrations, entry)
+    REGISTRATIONS(registration)
         if (json_array_has(names, registration->name))
             buf_printf(&list, "%s%s", list.len ? "," : "", registration->name);
     const char *servers = list.len ? buf_string(&list) : "none";
@@ -101,8 +100,11 @@ void mode_describe(const struct workspace *workspace, enum view view, cJSON *sta
 {
     const struct record *record = &workspace->record;
     const struct attachment *attachment;
+    const struct registration *any;
 
-    if (view != VIEW_STATUS || record->kind == KIND_SANDBOX || TAILQ_EMPTY(&registrations))
+    REGISTRATIONS(any)
+        break;
+    if (view != VIEW_STATUS || record->kind == KIND_SANDBOX || !any)
         return;
     cJSON *mcp = cJSON_AddObjectToObject(status, "mcp");
     json_set_string(mcp, "mode", GATEWAY_PART(workspace)->static_servers ? "static" : "dynamic");

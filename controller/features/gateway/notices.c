@@ -1,7 +1,7 @@
-#include "controller/features/gateway/notices.h"
-
+/* Tells the clients in a workspace that a list or a resource has changed. */
 #include "controller/auth/principal.h"
-#include "controller/features/gateway/relay.h"
+#include "controller/features/gateway/attachment.h"
+#include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/rewrite.h"
 
 #define WATCHES_MAX 64
@@ -63,7 +63,7 @@ int notices_listen(struct mcp_request *request, struct error *err)
 
         rewrite_set(&params, SLICE_NONE, "uri", uri);
         struct session_call call = {"resources/subscribe", .params = buf_slice(&params)};
-        relay_by_uri(principal_of(request)->confined_to, uri, &call, err);
+        catalog_call_by_uri(principal_of(request)->confined_to, uri, &call, err);
     }
     fiber_wait(&(struct waitq){0});
     LIST_REMOVE(&subscriber, entry);

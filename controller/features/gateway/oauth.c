@@ -3,7 +3,6 @@
 #include "controller/base/http_client.h"
 #include "controller/base/record.h"
 #include "controller/features/gateway/child.h"
-#include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/url.h"
 #include "lib/base/digest.h"
 #include "lib/base/units.h"
@@ -53,12 +52,9 @@ static int save(const struct registration *registration, cJSON *grant, struct er
 
 int oauth_forget(struct registration *registration, struct error *err)
 {
-    SCOPED_SHIELD();
+    SCOPED_CHANGE(&registration->grant_lock);
 
-    fiber_lock(&registration->grant_lock);
-    int r = secrets_remove(registration->grant_name, err);
-    fiber_unlock(&registration->grant_lock);
-    return r;
+    return secrets_remove(registration->grant_name, err);
 }
 
 int oauth_provider_error(const cJSON *reply, int code, struct error *err)

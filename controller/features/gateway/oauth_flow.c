@@ -2,7 +2,6 @@
  * The authorization code flow, with PKCE. The daemon keeps the verifier and gets the tokens; the
  * command line only takes the owner to the provider and brings back the address of the redirect.
  */
-#include "controller/features/gateway/fill.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/session.h"
 #include "controller/features/gateway/url.h"
@@ -19,7 +18,7 @@ static int provoke_challenge(struct registration *registration, struct error *er
     int r = session_call(session, &(struct session_call){.method = "tools/list"}, err);
     session_end(session, ECANCELED, "it has been probed");
     session_wait_closed(session);
-    return r == -SESSION_EREFUSED ? 0 : r;
+    return r == -EREMOTE ? 0 : r;
 }
 
 int oauth_flow_begin(struct registration *registration, cJSON *params, cJSON *result,
@@ -52,8 +51,7 @@ int oauth_flow_begin(struct registration *registration, cJSON *params, cJSON *re
         return r;
 
     /* The address goes to a browser, so it must be nothing but a web page. */
-    if (url_parse(json_get_string(planned, "url"), &page, err) < 0 ||
-        (!page.secure && !url_is_loopback(&page)))
+    if (url_parse(json_get_string(planned, "url"), &page, err) < 0 || page.in_the_clear)
         return error_set(err, EPERM, "the provider's authorization endpoint is not an HTTPS URL");
     json_set_string(result, "url", json_get_string(planned, "url"));
     cJSON_Delete(registration->flow);
@@ -93,11 +91,8 @@ int oauth_flow_finish(struct registration *registration, const char *response, s
     url_add_field(&form, "code", json_get_string(fields, "code"));
     url_add_field(&form, "code_verifier", json_get_string(flow, "verifier"));
     url_add_field(&form, "redirect_uri", json_get_string(flow, "redirectUri"));
-    if ((r = fiber_lock(&registration->grant_lock)) < 0)
-        return error_sys(err, r, "cannot finish the authorization");
-    r = oauth_redeem(registration, json_get(flow, "grant"), &form, err);
-    fiber_unlock(&registration->grant_lock);
-    if (r == 0)
+    SCOPED_CHANGE(&registration->grant_lock);
+    if ((r = oauth_redeem(registration, json_get(flow, "grant"), &form, err)) == 0)
         free(TAKE_PTR(registration->challenge));
     return r;
 }

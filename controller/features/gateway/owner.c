@@ -1,10 +1,7 @@
 /* What `berth mcp` asks of the daemon, but for what carries credentials. */
 #include "controller/features/gateway/attachment.h"
-#include "controller/features/gateway/consent.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/secrets.h"
-#include "controller/features/gateway/values.h"
 #include "controller/workspace/workspace.h"
 
 static void describe_attachment(const struct attachment *attachment, const char *name, cJSON *entry)
@@ -56,14 +53,10 @@ static void describe_spec(const struct registration *registration, cJSON *entry)
     json_set(entry, "secrets", secrets);
 }
 
-int gateway_describe_server(const char *name, cJSON *entry, struct error *err)
+void gateway_describe_server(const struct registration *registration, cJSON *entry)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
     const struct attachment *attachment;
 
-    int r = registry_hold(name, &registration, err);
-    if (r < 0)
-        return r;
     json_set_string(entry, "name", registration->name);
     json_set_string(entry, "transport", spec_transport(registration->spec));
     describe_spec(registration, entry);
@@ -80,82 +73,60 @@ int gateway_describe_server(const char *name, cJSON *entry, struct error *err)
         if (attachment->registration == registration && attachment->loaded && workspace)
             describe_attachment(attachment, workspace->record.name, json_append_object(list));
     }
-    return 0;
 }
 
-/* Names first, since describing a server may wait for the keyring. */
 static int run_list(struct call *call, struct error *err)
 {
     const char *wanted = arg_string(call, "name");
-    AUTO_JSON cJSON *names = cJSON_CreateArray();
     struct registration *registration;
-    const cJSON *name;
 
     if (wanted && registry_find(wanted, &registration, err) < 0)
         return -ENOENT;
-    TAILQ_FOREACH(registration, &registrations, entry)
-        if (!wanted || streq(wanted, registration->name))
-            json_append_string(names, registration->name);
     call_set_result(call, cJSON_CreateArray());
-    cJSON_ArrayForEach(name, names) {
-        AUTO_JSON cJSON *entry = cJSON_CreateObject();
-
-        if (gateway_describe_server(name->valuestring, entry, err) == 0)
-            cJSON_AddItemToArray(call->result, TAKE_PTR(entry));
-    }
+    REGISTRATIONS(registration)
+        if (!wanted || streq(wanted, registration->name))
+            gateway_describe_server(registration, json_append_object(call->result));
     return 0;
 }
 
 static int run_set(struct call *call, struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
-    const char *name = arg_string(call, "name");
+    struct registration *registration;
 
-    int r = registry_hold(name, &registration, err)
-                ?: registry_set_dynamic(registration, arg_bool(call, "dynamic"), err);
+    int r = registry_set_dynamic(arg_string(call, "name"), arg_bool(call, "dynamic"), &registration,
+                                 err);
     if (r < 0)
         return r;
     attachments_review(registration, false);
-    return gateway_describe_server(name, call->result, err);
+    gateway_describe_server(registration, call->result);
+    return 0;
 }
 
-static int find_workspace(struct call *call, struct workspace **workspace, struct error *err)
-{
-    int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, workspace, err);
-
-    if (r == 0 && (*workspace)->record.kind == KIND_SANDBOX)
-        return error_set(err, EINVAL, "a sandbox has no MCP servers; name a workspace");
-    if (r == 0)
-        json_set_string(call->result, "workspace", (*workspace)->record.name);
-    return r;
-}
-
-static int run_load(struct call *call, struct error *err)
+static int run_load_or_unload(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     AUTO_JSON cJSON *no_limit = cJSON_CreateNull();
-    struct attachment_change change = {
+    struct attachment_change load = {
         .load = true, .by_owner = true, .tools = json_get(call->args, "tools") ?: no_limit};
 
-    return find_workspace(call, &workspace, err)
-               ?: attachment_change(workspace->record.id, arg_string(call, "name"), &change, err);
-}
-
-static int run_unload(struct call *call, struct error *err)
-{
-    AUTO_WORKSPACE struct workspace *workspace = NULL;
-
-    return find_workspace(call, &workspace, err)
-               ?: attachment_detach(workspace->record.id, arg_string(call, "name"), err);
+    int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
+    if (r < 0)
+        return r;
+    if (workspace->record.kind == KIND_SANDBOX)
+        return error_set(err, EINVAL, "a sandbox has no MCP servers; name a workspace");
+    json_set_string(call->result, "workspace", workspace->record.name);
+    if (streq(call->tool->name, "mcp_load"))
+        return attachment_change(workspace->record.id, arg_string(call, "name"), &load, err);
+    return attachment_detach(workspace->record.id, arg_string(call, "name"), err);
 }
 
 static int run_remove(struct call *call, struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    struct registration *registration;
     const char *name = arg_string(call, "name");
     AUTO_FREE char *prefix = registry_secret_name(name, "");
 
-    int r = registry_hold(name, &registration, err) ?: attachments_revoke(registration, err);
+    int r = attachments_revoke(name, &registration, err);
     if (r < 0)
         return r;
 
@@ -169,9 +140,9 @@ static int run_remove(struct call *call, struct error *err)
 
 static int run_deauthorize(struct call *call, struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    struct registration *registration;
 
-    int r = registry_hold(arg_string(call, "name"), &registration, err)
+    int r = registry_find(arg_string(call, "name"), &registration, err)
                 ?: oauth_forget(registration, err);
     if (r == -ENOKEY)
         return error_set(err, r, "%s has no authorization to remove", arg_string(call, "name"));
@@ -188,10 +159,10 @@ static int run_secrets(struct call *call, UNUSED struct error *err)
 
 static int run_remove_secret(struct call *call, struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    struct registration *registration;
     const char *name = arg_string(call, "name");
 
-    int r = registry_hold_by_secret(name, &registration, err) ?: secrets_remove(name, err);
+    int r = registry_find_by_secret(name, &registration, err) ?: secrets_remove(name, err);
     if (r == 0 && registration)
         attachments_review(registration, true);
     return r;
@@ -214,9 +185,9 @@ const struct tool *const gateway_tools[] = {
                .params = NAME_AND({"dynamic", PARAM_BOOL, .required = true})),
     OWNER_TOOL("mcp_list", .run = run_list, .hints = TOOL_READ_ONLY,
                .params = PARAMS({"name", .type = PARAM_STRING})),
-    OWNER_TOOL("mcp_load", .run = run_load,
+    OWNER_TOOL("mcp_load", .run = run_load_or_unload,
                .params = NAME_AND(PARAM_WORKSPACE_ID, {"tools", .type = PARAM_STRINGS})),
-    OWNER_TOOL("mcp_unload", .run = run_unload, .params = NAME_AND(PARAM_WORKSPACE_ID)),
+    OWNER_TOOL("mcp_unload", .run = run_load_or_unload, .params = NAME_AND(PARAM_WORKSPACE_ID)),
     OWNER_TOOL("mcp_remove", .run = run_remove, .params = NAME_AND()),
     OWNER_TOOL("mcp_deauthorize", .run = run_deauthorize, .params = NAME_AND()),
     OWNER_TOOL("secret_list", .run = run_secrets, .hints = TOOL_READ_ONLY),

@@ -5,11 +5,8 @@
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/program.h"
 #include "controller/features/gateway/rewrite.h"
-#include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/url.h"
-#include "controller/features/gateway/values.h"
 
 #define VALUES_MAX 256
 
@@ -30,10 +27,10 @@ static int record_change(const struct mcp_request *request, const char *action, 
 static int set_secret(struct mcp_request *request, const cJSON *params, struct error *err)
 {
     const char *name = json_get_string(params, "name"), *value = json_get_string(params, "value");
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    struct registration *registration;
     const cJSON *entry;
 
-    int r = registry_hold_by_secret(name, &registration, err);
+    int r = registry_find_by_secret(name, &registration, err);
     if (r < 0)
         return r;
     if (!value || !*value || strlen(value) > SECRET_VALUE_MAX)
@@ -56,9 +53,9 @@ static int set_secret(struct mcp_request *request, const cJSON *params, struct e
 static int authorize(const struct mcp_request *request, cJSON *params, cJSON *result,
                      struct error *err)
 {
-    AUTO_REGISTRATION struct registration *registration = NULL;
+    struct registration *registration;
 
-    int r = registry_hold(json_get_string(params, "name") ?: "", &registration, err);
+    int r = registry_find(json_get_string(params, "name") ?: "", &registration, err);
     if (r < 0 || !json_get(params, "response"))
         return r ?: oauth_flow_begin(registration, params, result, err);
     if ((r = oauth_flow_finish(registration, json_get_string(params, "response"), err)) == -ESRCH) {
@@ -92,28 +89,18 @@ static int check_values(const cJSON *values, struct error *err)
 }
 
 /* In `shown`, the only placeholders left are those of credentials and of config values. */
-static int check_encrypted(const cJSON *shown, struct error *err)
+static int check_remote(cJSON *shown, cJSON *result, struct error *err)
 {
-    AUTO_JSON cJSON *secrets = spec_secrets(shown);
+    AUTO_JSON cJSON *secrets = spec_secrets(shown), *reply = NULL;
     AUTO_URL struct url url = {0};
 
     int r = url_parse(json_get_string(shown, "url"), &url, err);
-    if (r == 0 && secrets->child && !url.secure && !url_is_loopback(&url) &&
-        !json_get_bool(shown, "skipSsrfCheck", false))
+    if (r < 0 || json_get_bool(shown, "skipSsrfCheck", false))
+        return r;
+    if (secrets->child && url.in_the_clear)
         return error_set(err, EINVAL, "a secret would cross the Internet in the clear; use https");
-    return r;
-}
-
-static int check_address(const cJSON *spec, cJSON *result, struct error *err)
-{
-    AUTO_JSON cJSON *request = JSON_OF({"url", json_string(json_get_string(spec, "url"))}),
-                    *reply = NULL;
-
-    if (json_get_bool(spec, "skipSsrfCheck", false))
-        return 0;
-    int r = child_ask("reach", request, &reply, err);
-    if (json_get_string(reply, "warning"))
-        json_set_string(result, "warning", json_get_string(reply, "warning"));
+    r = child_ask("reach", shown, &reply, err);
+    JSON_SET(result, {"warning", cJSON_Duplicate(json_get(reply, "warning"), true)});
     return r;
 }
 
@@ -121,16 +108,19 @@ static int add_server(const cJSON *params, cJSON *result, struct error *err)
 {
     const cJSON *spec = json_get(params, "spec"), *values = json_get(params, "values");
     const char *name = json_get_string(params, "name") ?: "";
+    struct registration *added;
 
     int r = check_values(values, err) ?: spec_check(name, spec, err);
     if (r < 0)
         return r;
     AUTO_JSON cJSON *shown = values_show(spec, values);
     if (json_get(spec, "url"))
-        r = check_encrypted(shown, err) ?: check_address(shown, result, err);
+        r = check_remote(shown, result, err);
     else if (json_get(spec, "command"))
         r = program_check(shown, err);
-    return r ?: registry_add(name, spec, values, err) ?: gateway_describe_server(name, result, err);
+    if (r == 0 && (r = registry_add(name, spec, values, &added, err)) == 0)
+        gateway_describe_server(added, result);
+    return r;
 }
 
 int gateway_handle_credentials(struct mcp_request *request, struct error *err)

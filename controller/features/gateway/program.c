@@ -1,6 +1,9 @@
-#include "controller/features/gateway/program.h"
-
+/*
+ * A server's command runs on the host as the owner. If a workstation could write the program, or
+ * something that it loads, it could run code there too.
+ */
 #include "controller/base/settings.h"
+#include "controller/features/gateway/spec.h"
 #include "controller/workspace/workspace.h"
 
 #include <sys/stat.h>

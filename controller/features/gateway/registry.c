@@ -1,20 +1,10 @@
 #include "controller/features/gateway/registry.h"
 
 #include "controller/base/database.h"
-#include "controller/features/gateway/secrets.h"
-#include "controller/features/gateway/values.h"
 #include "lib/base/suggest.h"
 
 struct registration_list registrations = TAILQ_HEAD_INITIALIZER(registrations);
-
-struct fiber_lock *registry_lock(void)
-{
-    static struct fiber_lock lock;
-    SCOPED_SHIELD();
-
-    fiber_lock(&lock);
-    return &lock;
-}
+struct fiber_lock registry_lock;
 
 static struct registration *enlist(const char *name, cJSON *spec)
 {
@@ -28,14 +18,7 @@ static struct registration *enlist(const char *name, cJSON *spec)
     registration->written = cJSON_CreateObject();
     values_extract(spec, registration->written);
     TAILQ_INSERT_TAIL(&registrations, registration, entry);
-    return registration_ref(registration);
-}
-
-static void unlist(struct registration *registration)
-{
-    registration->revoked = true;
-    TAILQ_REMOVE(&registrations, registration, entry);
-    registration_unref(registration);
+    return registration;
 }
 
 int registry_load(struct error *err)
@@ -57,8 +40,17 @@ int registry_load(struct error *err)
 
 void registry_unload(void)
 {
-    while (!TAILQ_EMPTY(&registrations))
-        unlist(TAILQ_FIRST(&registrations));
+    for (struct registration *registration; (registration = TAILQ_FIRST(&registrations));) {
+        TAILQ_REMOVE(&registrations, registration, entry);
+        free(registration->name);
+        free(registration->grant_name);
+        free(registration->endpoint);
+        free(registration->challenge);
+        cJSON_Delete(registration->spec);
+        cJSON_Delete(registration->written);
+        cJSON_Delete(registration->flow);
+        free(registration);
+    }
 }
 
 int registry_find(const char *name, struct registration **found, struct error *err)
@@ -66,7 +58,7 @@ int registry_find(const char *name, struct registration **found, struct error *e
     struct suggestion nearest = {.wanted = name};
     struct registration *registration;
 
-    TAILQ_FOREACH(registration, &registrations, entry) {
+    REGISTRATIONS(registration) {
         if (streq(registration->name, name)) {
             *found = registration;
             return 0;
@@ -80,26 +72,17 @@ int registry_find(const char *name, struct registration **found, struct error *e
                      nearest.best ?: "");
 }
 
-int registry_hold(const char *name, struct registration **held, struct error *err)
-{
-    int r = registry_find(name, held, err);
-
-    if (r == 0)
-        registration_ref(*held);
-    return r;
-}
-
 /* The row comes last, so that a server is never there without its values. */
-int registry_add(const char *name, const cJSON *spec, const cJSON *values, struct error *err)
+int registry_add(const char *name, const cJSON *spec, const cJSON *values,
+                 struct registration **added, struct error *err)
 {
     AUTO_JSON cJSON *row =
         JSON_OF({"name", json_string(name)}, {"spec", cJSON_Duplicate(spec, true)});
     AUTO_FREE char *prefix = registry_secret_name(name, ""), *endpoint = spec_endpoint(spec);
-    struct registration *registration;
     const cJSON *each;
-    SCOPED_REGISTRY_LOCK();
+    SCOPED_CHANGE(&registry_lock);
 
-    if (registry_find(name, &registration, err) == 0)
+    if (registry_find(name, added, err) == 0)
         return error_set(err, EEXIST, "%s is registered already; `berth mcp rm %s` removes it",
                          name, name);
     cJSON_ArrayForEach(each, values) {
@@ -112,60 +95,34 @@ int registry_add(const char *name, const cJSON *spec, const cJSON *values, struc
     }
     int r = database_query("INSERT INTO mcp_servers VALUES (:name, :spec)", row, NULL, err);
     if (r == 0)
-        enlist(name, cJSON_Duplicate(spec, true));
+        *added = enlist(name, cJSON_Duplicate(spec, true));
     return r ?: secrets_bind(prefix, endpoint, err);
 }
 
-/* With the lock held. */
-static int change_row(const struct registration *registration, const char *sql, struct error *err)
+int registry_set_dynamic(const char *name, bool dynamic, struct registration **changed,
+                         struct error *err)
 {
-    if (registration->revoked)
-        return error_set(err, ECANCELED, "%s has just been removed", registration->name);
-    return database_query_by_id(sql, registration->name, err);
-}
+    AUTO_JSON cJSON *row =
+        JSON_OF({"name", json_string(name)}, {"change", JSON_OF({"dynamic", json_bool(dynamic)})});
+    const char *sql = "UPDATE mcp_servers SET spec = json_patch(spec, :change) WHERE name = :name";
+    SCOPED_CHANGE(&registry_lock);
 
-int registry_set_dynamic(struct registration *registration, bool dynamic, struct error *err)
-{
-    AUTO_FREE char *sql = xasprintf(
-        "UPDATE mcp_servers SET spec = json_patch(spec, '{\"dynamic\":%s}') WHERE name = :id",
-        dynamic ? "true" : "false");
-    SCOPED_REGISTRY_LOCK();
-
-    int r = change_row(registration, sql, err);
+    int r = registry_find(name, changed, err) ?: database_query(sql, row, NULL, err);
     if (r == 0)
-        registration->dynamic = dynamic;
+        (*changed)->dynamic = dynamic;
     return r;
 }
 
-int registry_remove(struct registration *registration, struct error *err)
+int registry_remove(const char *name, struct registration **removed, struct error *err)
 {
-    int r = change_row(registration,
-                       "DELETE FROM mcp_attachments WHERE server = :id;"
-                       "DELETE FROM mcp_servers WHERE name = :id",
-                       err);
+    const char *sql = "DELETE FROM mcp_attachments WHERE server = :id;"
+                      "DELETE FROM mcp_servers WHERE name = :id";
+    SCOPED_CHANGE(&registry_lock);
+
+    int r = registry_find(name, removed, err) ?: database_query_by_id(sql, name, err);
     if (r == 0)
-        unlist(registration);
+        (*removed)->revoked = true;
     return r;
-}
-
-struct registration *registration_ref(struct registration *registration)
-{
-    registration->references++;
-    return registration;
-}
-
-void registration_unref(struct registration *registration)
-{
-    if (!registration || --registration->references)
-        return;
-    free(registration->name);
-    free(registration->grant_name);
-    free(registration->endpoint);
-    free(registration->challenge);
-    cJSON_Delete(registration->spec);
-    cJSON_Delete(registration->written);
-    cJSON_Delete(registration->flow);
-    free(registration);
 }
 
 char *registry_secret_name(const char *server, const char *key)
@@ -198,7 +155,7 @@ int registry_secret_get(const struct registration *registration, const char *key
     return 0;
 }
 
-int registry_hold_by_secret(const char *name, struct registration **registration, struct error *err)
+int registry_find_by_secret(const char *name, struct registration **found, struct error *err)
 {
     struct slice key = slice_of(name), word;
     char server[TEMPLATE_NAME_MAX + 1];
@@ -207,6 +164,7 @@ int registry_hold_by_secret(const char *name, struct registration **registration
         !template_is_name(key))
         return error_set(err, EINVAL, "a secret is named mcp:SERVER:KEY, as in mcp:acme:api-key");
     slice_copy(word, server, sizeof(server));
-    registry_hold(server, registration, err);
+    if (registry_find(server, found, err) < 0)
+        *found = NULL;
     return 0;
 }

@@ -74,12 +74,6 @@ static int commit(cJSON *changed, struct error *err)
     return r;
 }
 
-/* A change runs to its end: a refresh token that is lost half way cannot be had again. */
-#define SCOPED_CHANGE()                                                                            \
-    SCOPED_SHIELD();                                                                               \
-    fiber_lock(&changing);                                                                         \
-    AUTO(fiber_unlock) UNUSED struct fiber_lock *held_ = &changing
-
 static const cJSON *find(const char *name)
 {
     return json_get(unsaved, name) ?: json_get(entries, name);
@@ -206,7 +200,7 @@ static int store(const char *name, const char *endpoint, const char *value, bool
 int secrets_set(const char *name, const char *endpoint, const char *value, bool plain,
                 struct error *err)
 {
-    SCOPED_CHANGE();
+    SCOPED_CHANGE(&changing);
 
     return store(name, endpoint, value, plain, err);
 }
@@ -230,14 +224,14 @@ static void retry_saving(UNUSED void *unused)
 {
     for (int64_t pause = RETRY_MS_MIN; unsaved->child && fiber_sleep(pause) == 0;
          pause = MIN(2 * pause, RETRY_MS_MAX)) {
-        SCOPED_CHANGE();
+        SCOPED_CHANGE(&changing);
         save_unsaved();
     }
 }
 
 void secrets_keep(const char *name, const char *endpoint, const char *value)
 {
-    SCOPED_CHANGE();
+    SCOPED_CHANGE(&changing);
 
     json_set(unsaved, name,
              JSON_OF({"endpoint", json_string(endpoint)}, {"value", json_string(value)}));
@@ -254,7 +248,7 @@ void secrets_unload(void)
     const cJSON *entry;
 
     fiber_group_stop(&retrying);
-    SCOPED_CHANGE();
+    SCOPED_CHANGE(&changing);
     if (unsaved)
         save_unsaved();
     cJSON_ArrayForEach(entry, unsaved)
@@ -267,7 +261,7 @@ void secrets_unload(void)
 
 int secrets_bind(const char *prefix, const char *endpoint, struct error *err)
 {
-    SCOPED_CHANGE();
+    SCOPED_CHANGE(&changing);
     AUTO_JSON cJSON *changed = cJSON_Duplicate(entries, true);
     bool any = false;
     cJSON *entry;
@@ -283,7 +277,7 @@ int secrets_bind(const char *prefix, const char *endpoint, struct error *err)
 
 int secrets_remove(const char *name, struct error *err)
 {
-    SCOPED_CHANGE();
+    SCOPED_CHANGE(&changing);
     bool was_in_keyring = is_in_keyring(json_get(entries, name));
 
     if (!find(name))

@@ -7,9 +7,16 @@
  */
 #pragma once
 
+#include "lib/io/fiber.h"
 #include "lib/json/json.h"
 
 #define SECRET_VALUE_MAX (64 * KIB)
+
+/* A change runs to its end: a refresh token that is lost half way cannot be had again. */
+#define SCOPED_CHANGE(lock)                                                                        \
+    SCOPED_SHIELD();                                                                               \
+    fiber_lock(lock);                                                                              \
+    AUTO(fiber_unlock) UNUSED struct fiber_lock *held_ = lock
 
 int secrets_load(struct error *err);
 void secrets_unload(void);

@@ -8,7 +8,7 @@
 #define CLOSE_TIMEOUT_MS (20 * 1000) /* after which the process counts as stuck, and is killed */
 #define LARGE_CALLS_BYTES_MAX (64 * MIB)
 
-static struct fiber_group lives;
+struct fiber_group gateway_fibers;
 
 /* Of every session. A call that does not fit is refused, since it would hold its bytes to wait. */
 static size_t large_calls_bytes;
@@ -23,7 +23,6 @@ void session_unref(struct session *session)
 {
     if (!session || --session->references)
         return;
-    registration_unref(session->lease.registration);
     cJSON_Delete(session->lease.config);
     free(session);
 }
@@ -139,11 +138,11 @@ struct session *session_start(struct registration *registration, const cJSON *co
 {
     struct session *session = NEW(struct session);
 
-    session->lease.registration = registration_ref(registration);
+    session->lease.registration = registration;
     session->lease.config = cJSON_Duplicate(config, true);
     session->listener = listener;
     session->context = context;
-    fiber_start(&lives, live, session_ref(session));
+    fiber_start(&gateway_fibers, live, session_ref(session));
     return session_ref(session);
 }
 
@@ -154,11 +153,6 @@ void session_wait_closed(struct session *session)
 
     while (held && !held->closed)
         fiber_wait(&held->changed);
-}
-
-void sessions_stop(void)
-{
-    fiber_group_stop(&lives);
 }
 
 static int pass_reply(struct slice reply, struct mcp_request *client, struct error *err)
@@ -186,12 +180,8 @@ static int follow_call(struct stream *stream, const struct session_call *call, s
         AUTO_WIRE_MESSAGE struct wire_message message = {0};
 
         int r = wire_receive(stream, &message, err);
-        if (r < 0 || (r == 0 && client))
-            return r ?: pass_reply(message.body, client, err);
-        if (r == 0)
-            return json_member(message.body, "error").len
-                       ? error_set(err, SESSION_EREFUSED, "it refused %s", call->method)
-                       : 0;
+        if (r <= 0)
+            return r < 0 || !client ? r : pass_reply(message.body, client, err);
         if (call->take_entry)
             call->take_entry(message.body, call->context);
 

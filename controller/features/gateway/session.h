@@ -40,8 +40,8 @@ void session_end(struct session *session, int code, const char *why);
 /* Waits until a session that has ended has no process or container left. */
 void session_wait_closed(struct session *session);
 
-/* Ends them all, and waits. */
-void sessions_stop(void);
+/* The sessions, and the lists that are being fetched from them. */
+extern struct fiber_group gateway_fibers;
 
 void session_unref(struct session *session);
 DEFINE_AUTO(struct session *, session_unref)

@@ -5,7 +5,7 @@
  *   command, args[], dir, path, env{}    a program on the host; `path` is its PATH
  *   image, args[], env{}                 a container on the host's engine
  *   config{}                             values that an assistant may set, each null or a default
- *   dynamic                              an assistant may attach it: see consent.h
+ *   dynamic                              an assistant may attach it: see consent_needed
  *   includeTools[], excludeTools[]       patterns for the tools that any workspace gets
  *   description, skipSsrfCheck, and for OAuth: clientId, clientMetadataUrl, authorizationServer,
  *   scope, callbackPort
@@ -32,3 +32,23 @@ char *spec_endpoint(const cJSON *spec);
 /* An object with a member for each secret that the templates use: all, or those under `key`. */
 cJSON *spec_secrets(const cJSON *spec);
 cJSON *spec_secrets_in(const cJSON *spec, const char *key);
+
+/*
+ * The values that belong in a spec's placeholders, apart from it, so that the spec can be stored,
+ * recorded and shown. They are an object of {value, plain} by placeholder. Each is kept like a
+ * secret, but one that is `plain` is not a credential, and so is not masked.
+ */
+
+void values_set(cJSON *values, const char *key, struct slice value, bool plain);
+
+/* Moves every variable's and header's text to `values`, and credentials in arguments or the URL. */
+void values_extract(cJSON *spec, cJSON *values);
+
+/* A copy of `spec` for a person to read: plain values are in place, and credentials are not. */
+cJSON *values_show(const cJSON *spec, const cJSON *values);
+
+/*
+ * Refuses a command, working folder, PATH entry or file among the arguments that lies where a
+ * workstation can write. A folder among the arguments is allowed: that is data to be served.
+ */
+int program_check(const cJSON *spec, struct error *err);

@@ -1,8 +1,7 @@
 /* The mcp-* tools: the same inside a workstation, where the workspace is implied, and outside. */
 #include "controller/auth/principal.h"
-#include "controller/features/gateway/consent.h"
+#include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/relay.h"
 #include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/escape.h"
@@ -93,13 +92,13 @@ static int run_find(struct call *call, struct error *err)
     int r = find_workspace(call, &workspace, err);
     if (r < 0)
         return r;
-    TAILQ_FOREACH(registration, &registrations, entry) {
+    REGISTRATIONS(registration) {
         best = MAX(best, relevance(registration, query));
         count++;
     }
     cJSON *servers = cJSON_AddArrayToObject(call->result, "servers");
     for (int score = best; score > 0; score--)
-        TAILQ_FOREACH(registration, &registrations, entry)
+        REGISTRATIONS(registration)
             if (relevance(registration, query) == score && room-- > 0)
                 describe_server(json_append_object(servers), registration, workspace->record.id);
     if (room < 0)
@@ -344,8 +343,8 @@ static int run_exec(struct call *call, struct error *err)
     rewrite_set(&params, call->request->params, "arguments",
                 json_kind(arguments) == JSON_OBJECT ? arguments : slice_of("{}"));
     int r = find_workspace(call, &workspace, err)
-                ?: relay_named(workspace->record.id, LISTING_TOOLS, arg_string(call, "name"),
-                               buf_slice(&params), call->request, err);
+                ?: catalog_call_named(workspace->record.id, LISTING_TOOLS, arg_string(call, "name"),
+                                      buf_slice(&params), call->request, err);
     if (r == 0 && principal_of(call->request)->role == ROLE_ASSISTANT)
         pictures_fit(workspace, call->request);
     return r;

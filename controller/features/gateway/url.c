@@ -51,6 +51,9 @@ int url_parse(const char *text, struct url *url, struct error *err)
         .query = get_part(handle, CURLUPART_QUERY),
         .secure = streq(scheme, "https"),
     };
+    url->loopback =
+        streq(url->host, "localhost") || streq(address_kind_of_text(url->host), "loopback");
+    url->in_the_clear = !url->secure && !url->loopback;
     if (slice_ends_with(slice_of(url->path), "/"))
         url->path[strlen(url->path) - 1] = '\0';
     return 0;
@@ -63,11 +66,6 @@ void url_free(struct url *url)
     free(url->path);
     free(url->query);
     *url = (struct url){0};
-}
-
-bool url_is_loopback(const struct url *url)
-{
-    return streq(url->host, "localhost") || streq(address_kind_of_text(url->host), "loopback");
 }
 
 size_t url_origin_length(const char *text)

@@ -9,15 +9,14 @@ struct url {
     char *origin; /* scheme, host, and the port unless it is the usual one */
     char *path;   /* without a final slash, so possibly empty */
     char *query;  /* or NULL */
-    bool secure;
+    bool secure, loopback;
+    bool in_the_clear; /* neither */
 };
 
 /* Takes only http and https, with no user name or password. */
 int url_parse(const char *text, struct url *url, struct error *err);
 void url_free(struct url *url);
 #define AUTO_URL CLEANUP(url_free)
-
-bool url_is_loopback(const struct url *url);
 
 /* How much of `text` precedes its path or query. It need not be a valid URL. */
 size_t url_origin_length(const char *text);

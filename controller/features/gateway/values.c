@@ -1,5 +1,3 @@
-#include "controller/features/gateway/values.h"
-
 #include "controller/base/settings.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/spec.h"

@@ -11,11 +11,6 @@
 #define STREAMS_MAX 8192
 #define ERRNO_MAX 4095
 
-void wire_message_free(struct wire_message *message)
-{
-    buf_free(&message->line);
-}
-
 /* A socket that is closed with bytes unread resets its peer, which is how the two are told. */
 static int explain(int code, struct error *err)
 {

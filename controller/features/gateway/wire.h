@@ -27,7 +27,10 @@ struct wire_message {
     struct slice kind, body; /* within the line; the body has been checked */
 };
 
-void wire_message_free(struct wire_message *message);
+static inline void wire_message_free(struct wire_message *message)
+{
+    buf_free(&message->line);
+}
 #define AUTO_WIRE_MESSAGE CLEANUP(wire_message_free)
 
 /* `socket` may be closed while this waits. */

@@ -28,7 +28,7 @@ int mcp_call(const struct cli *cli, const char *what, cJSON *arguments, cJSON **
 
 /* A server on its way to being registered. */
 struct mcp_draft {
-    cJSON *spec, *values; /* see gateway/spec.h and gateway/values.h */
+    cJSON *spec, *values; /* see gateway/spec.h */
     cJSON *questions;     /* from a server.json: {description, secret} by placeholder */
     const char *folder;   /* where its relative paths begin, if not here */
     bool read_shell;      /* a file has asked for some of the owner's variables */

@@ -7,7 +7,6 @@
 #include "controller/base/env_file.h"
 #include "controller/base/settings.h"
 #include "controller/features/gateway/spec.h"
-#include "controller/features/gateway/values.h"
 #include "lib/base/fs.h"
 
 #define UNIMPORTANT_KEYS "name,auth_status,disabled_reason"

@@ -7,7 +7,6 @@
 #include "controller/features/gateway/jsonc.h"
 #include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/spec.h"
-#include "controller/features/gateway/values.h"
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
 

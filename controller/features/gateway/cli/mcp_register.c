@@ -1,7 +1,6 @@
 /* What `berth mcp add` and `import` share: from a draft of a server to its registration. */
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/features/gateway/spec.h"
-#include "controller/features/gateway/values.h"
 #include "lib/base/log.h"
 
 #include <sys/stat.h>

@@ -2,9 +2,9 @@
 #include "controller/base/settings.h"
 #include "controller/features/gateway/cli/mcp_entry.h"
 #include "controller/features/gateway/credential.h"
+#include "controller/features/gateway/spec.h"
 #include "controller/features/gateway/template.h"
 #include "controller/features/gateway/url.h"
-#include "controller/features/gateway/values.h"
 #include "lib/base/utf8.h"
 
 #include <ctype.h>

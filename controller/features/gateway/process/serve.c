@@ -49,7 +49,7 @@ static int ask_server(struct request *request, struct error *err)
                                  .client = about.len ? &client : NULL};
     int r = upstream_relay(upstream, &call, err);
     request->result = call.reply;
-    return r;
+    return r == -EREMOTE && call.client ? 0 : r;
 }
 
 /* Only a forbidden address is refused: a server that is down now may be up when it is wanted. */

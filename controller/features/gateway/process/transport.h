@@ -4,7 +4,7 @@
 #include "controller/features/gateway/process/upstream.h"
 
 struct transport {
-    /* Sets upstream->connection. `close` follows even if this fails, but not upstream_renew. */
+    /* Sets upstream->connection. `close` follows even if this fails, but not between handshakes. */
     int (*open)(struct upstream *upstream, struct error *err);
 
     /* Does not wait. `call` is NULL for a message that gets no reply. */
@@ -26,9 +26,6 @@ void upstream_receive(struct upstream *upstream, struct buf *message, int64_t ca
 /* Fails its calls with these words and begins to close it. Does not wait. */
 void upstream_end(struct upstream *upstream, int code, const char *why);
 
-/* The server has forgotten the handshake. New calls wait for another, and open ones go on. */
-void upstream_renew(struct upstream *upstream);
-
 /* Passes on a client's response, if it is to a question that this server asked. */
 int upstream_pass_answer(struct upstream *upstream, struct slice response, struct error *err);
 
@@ -46,7 +43,7 @@ int upstream_establish(struct upstream *upstream, struct error *err);
 struct slice upstream_capability(const struct upstream *upstream, const char *name);
 
 /*
- * Asks the controller for what ../fill.h describes, and takes `request`. For an image, that starts
+ * Asks the controller for what fill_spec gives, and takes `request`. For an image, that starts
  * its `container`.
  */
 int upstream_fill(struct upstream *upstream, cJSON *request, cJSON **filled,

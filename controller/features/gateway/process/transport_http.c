@@ -203,7 +203,8 @@ static int leave_session(const struct post *post, struct error *err)
 
     if (streq(post->session, http->session)) {
         *http->session = '\0';
-        upstream_renew(post->upstream);
+        post->upstream->ready = false;
+        fiber_wake(&post->upstream->changed);
     }
     return error_set(err, ESTALE, "it has forgotten the session");
 }

@@ -45,12 +45,6 @@ void upstream_end(struct upstream *upstream, int code, const char *why)
     fiber_cancel(upstream->life);
 }
 
-void upstream_renew(struct upstream *upstream)
-{
-    upstream->ready = false;
-    fiber_wake(&upstream->changed);
-}
-
 static void live(struct upstream *upstream)
 {
     struct error err;
@@ -223,18 +217,6 @@ int upstream_call(struct upstream *upstream, struct upstream_call *call, struct 
         return call->outcome;
     give_up(upstream, call);
     return error_sys(err, r, "no reply came");
-}
-
-int upstream_ask(struct upstream *upstream, struct upstream_call *call, struct error *err)
-{
-    AUTO_BUF struct buf words = {0};
-
-    int r = upstream_call(upstream, call, err);
-    if (r < 0 || call->result.len)
-        return r;
-    json_unquote(&words, json_member(call->error, "message"));
-    return error_set(err, EREMOTE, "it refused %s: %.*s", call->method,
-                     SLICE_ARG(buf_slice(&words)));
 }
 
 struct upstream_call *upstream_find_call(struct upstream *upstream, int64_t id)

@@ -36,7 +36,8 @@ static inline void upstream_call_release(struct upstream_call *call)
 struct upstream {
     char lease[MCP_NAME_MAX], name[MCP_NAME_MAX];
     struct outbox *controller; /* for "pid", "ready", "notice" and "ended" */
-    bool ready, ended;
+    bool ready; /* a transport clears it for another handshake, for which new calls wait */
+    bool ended;
     unsigned handshakes;
     struct waitq changed;
 
@@ -70,14 +71,11 @@ void upstream_unref(struct upstream *upstream);
 DEFINE_AUTO(struct upstream *, upstream_unref)
 
 /*
- * Succeeds if the server replied, even with an error. A call that is given up is cancelled at the
- * server. -EACCES asks for authorization, and -ESTALE says that the call has certainly not run.
+ * -EREMOTE if the server replied with an error. A call that is given up is cancelled at the server.
+ * -EACCES asks for authorization, and -ESTALE says that the call has certainly not run.
  * So does -EIDRM, which is for an upstream that had ended.
  */
 int upstream_call(struct upstream *upstream, struct upstream_call *call, struct error *err);
-
-/* The same, but an error in the reply fails too, with -EREMOTE. */
-int upstream_ask(struct upstream *upstream, struct upstream_call *call, struct error *err);
 
 /* As upstream_call, for a client. What the server's version does in another way gets no reply. */
 int upstream_relay(struct upstream *upstream, struct upstream_call *call, struct error *err);

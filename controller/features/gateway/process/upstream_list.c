@@ -51,7 +51,7 @@ int upstream_list(struct upstream *upstream, const char *method, struct stream *
     for (int page = 0; page < PAGES_MAX && bytes < SERVER_MESSAGE_MAX; page++) {
         AUTO_UPSTREAM_CALL struct upstream_call call = {method, .params = buf_slice(&params)};
 
-        int r = upstream_ask(upstream, &call, err);
+        int r = upstream_call(upstream, &call, err);
         if (r < 0)
             return is_refusal_the_end(&call) ? 0 : r;
         struct slice entries = json_member(call.result, listing_forms[kind].member), definition;

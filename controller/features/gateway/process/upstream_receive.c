@@ -17,6 +17,7 @@ static void take_reply(struct upstream_call *call, struct buf *message)
 {
     struct slice result = json_member(buf_slice(message), "result");
     struct slice error = result.len ? SLICE_NONE : json_member(buf_slice(message), "error");
+    AUTO_BUF struct buf words = {0};
 
     if (json_kind(result.len ? result : error) != JSON_OBJECT) {
         upstream_fail_call(call, EPROTO, "its reply has neither a result nor an error");
@@ -25,7 +26,10 @@ static void take_reply(struct upstream_call *call, struct buf *message)
     call->reply = TAKE_VALUE(*message, BUF_LIMITED(message->max));
     call->result = result;
     call->error = error;
-    call->outcome = 0;
+    json_unquote(&words, json_member(error, "message"));
+    call->outcome = result.len ? 0
+                               : error_set(call->err, EREMOTE, "it refused %s: %.*s", call->method,
+                                           SLICE_ARG(buf_slice(&words)));
     fiber_wake(&call->settled);
 }
 

@@ -45,7 +45,7 @@ static int discover(struct upstream *upstream, struct error *err)
     struct slice offered = json_member(json_member(call.error, "data"), "supported");
     if (r == -EREMOTEIO || rewrite_array_has(offered, MCP_MODERN_VERSION))
         return -EAGAIN;
-    return r == -ETIMEDOUT || r == -EPROTO ? 0 : r;
+    return r == -ETIMEDOUT || r == -EPROTO || r == -EREMOTE ? 0 : r;
 }
 
 static int probe(struct upstream *upstream, struct error *err)
@@ -66,7 +66,7 @@ static int initialize(struct upstream *upstream, struct error *err)
                      "\"capabilities\":{\"elicitation\":{\"form\":{}},\"sampling\":{}},"
                      "\"clientInfo\":{\"name\":\"berth\",\"version\":\"" BERTH_VERSION "\"}}")};
 
-    int r = upstream_ask(upstream, &call, err);
+    int r = upstream_call(upstream, &call, err);
     /* A server that knows only the modern version may have been too slow to start for the probe. */
     if (r == -EREMOTE && discover(upstream, IGNORE_ERROR) == 0 && upstream->modern)
         return 0;
@@ -111,7 +111,7 @@ static void keep_listening(void *argument)
         AUTO_UPSTREAM_CALL struct upstream_call call = {.method = "subscriptions/listen",
                                                         .params = buf_slice(&params)};
 
-        if (upstream_ask(upstream, &call, &err) == -EREMOTE || fiber_sleep(pause) < 0)
+        if (upstream_call(upstream, &call, &err) == -EREMOTE || fiber_sleep(pause) < 0)
             return;
     }
 }
