@@ -15,12 +15,28 @@ enum {
 
 struct attachment_queue attachments = TAILQ_HEAD_INITIALIZER(attachments);
 
+static void mark_stale(struct attachment *attachment)
+{
+    for (size_t i = 0; i < LISTING_KINDS; i++)
+        attachment->lists[i].fresh = false;
+}
+
+static void on_notification(struct session *session, const char *method, struct slice params)
+{
+    struct attachment *attachment = CONTAINER_OF(session, struct attachment, session);
+
+    if (slice_ends_with(slice_of(method), "/list_changed"))
+        mark_stale(attachment);
+    notices_send(attachment->workspace_id, method, params);
+}
+
 static struct attachment *enlist(const char *workspace_id, struct registration *registration)
 {
     struct attachment *attachment = NEW(struct attachment);
 
     attachment->workspace_id = xstrdup(workspace_id);
     attachment->registration = registration;
+    attachment->session = (struct session){on_notification, .ended = -ECANCELED};
     for (enum listing_kind kind = 0; kind < LISTING_KINDS; kind++)
         attachment->lists[kind] = (struct listing){attachment, .kind = kind};
     TAILQ_INSERT_TAIL(&attachments, attachment, entry);
@@ -60,15 +76,9 @@ int attachments_load(struct error *err)
     return r;
 }
 
-static void mark_stale(struct attachment *attachment)
-{
-    for (size_t i = 0; i < LISTING_KINDS; i++)
-        attachment->lists[i].fresh = false;
-}
-
 static void retire_session(struct attachment *attachment, const char *why)
 {
-    session_end(attachment->session, ECANCELED, why);
+    session_end(&attachment->session, ECANCELED, why);
     attachment->starts = 0;
     mark_stale(attachment);
 }
@@ -106,7 +116,6 @@ void attachments_unload(void)
     fiber_group_stop(&gateway_fibers);
     while ((attachment = TAILQ_FIRST(&attachments))) {
         TAILQ_REMOVE(&attachments, attachment, entry);
-        session_unref(attachment->session);
         free(attachment->workspace_id);
         free(attachment);
     }
@@ -202,7 +211,7 @@ int attachment_detach(const char *workspace_id, const char *server, struct error
     int r = forget(workspace_id, server, err);
 
     if (r == 0)
-        session_wait_closed(attachment_find(workspace_id, server)->session);
+        session_wait_closed(&attachment_find(workspace_id, server)->session);
     return r;
 }
 
@@ -218,7 +227,7 @@ int attachments_revoke(const char *server, struct registration **revoked, struct
             detach(attachment, "the owner has removed it");
     TAILQ_FOREACH(attachment, &attachments, entry)
         if (attachment->registration == *revoked)
-            session_wait_closed(attachment->session);
+            session_wait_closed(&attachment->session);
     return 0;
 }
 
@@ -258,40 +267,28 @@ void attachments_review(const struct registration *registration, bool new_creden
     }
 }
 
-static void on_notification(const char *method, struct slice params, void *context)
-{
-    struct attachment *attachment = context;
-
-    if (slice_ends_with(slice_of(method), "/list_changed"))
-        mark_stale(attachment);
-    notices_send(attachment->workspace_id, method, params);
-}
-
 static bool is_backing_off(const struct attachment *attachment)
 {
-    if (attachment->starts <= FREE_STARTS || attachment->session->lease.lost)
+    if (attachment->starts <= FREE_STARTS || attachment->session.lease.lost)
         return false;
     int64_t pause = BACK_OFF_MS << MIN(attachment->starts - FREE_STARTS - 1, BACK_OFF_DOUBLINGS);
-    return now_ms() < attachment->session->ended_at + pause;
+    return now_ms() < attachment->session.ended_at + pause;
 }
 
 static int call_once(struct attachment *attachment, const struct session_call *call,
                      struct error *err)
 {
     /* Never two at once: the old one may hold a port or a lock, and a revocation waits for one. */
-    while (attachment->session && attachment->session->ended && !attachment->session->closed)
-        session_wait_closed(attachment->session);
+    session_wait_closed(&attachment->session);
     if (!attachment->loaded)
         return error_set(err, ECANCELED, "it is no longer attached");
     if (attachment_lacks_consent(attachment))
         return consent_check(attachment->registration, attachment->workspace_id, err);
-    if (!attachment->session || (attachment->session->ended && !is_backing_off(attachment))) {
-        session_unref(attachment->session);
-        attachment->session = session_start(attachment->registration, attachment->config,
-                                            on_notification, attachment);
+    if (attachment->session.ended && !is_backing_off(attachment)) {
+        session_start(&attachment->session, attachment->registration, attachment->config);
         attachment->starts++;
     }
-    return session_call(attachment->session, call, err);
+    return session_call(&attachment->session, call, err);
 }
 
 int attachment_call(struct attachment *attachment, const struct session_call *call,

@@ -18,8 +18,8 @@ struct attachment {
     cJSON *tools;  /* patterns for the only tools allowed, or NULL */
     cJSON *config;
 
-    struct session *session;
-    unsigned starts; /* since a call last had a reply */
+    struct session session; /* at first, as one that was ended on purpose */
+    unsigned starts;        /* since a call last had a reply */
     struct listing lists[LISTING_KINDS];
     TAILQ_ENTRY(attachment) entry;
 };

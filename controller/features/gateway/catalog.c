@@ -201,8 +201,7 @@ static enum claim claim_on(const struct attachment *attachment, const char *uri)
     for (const struct listing_entry *entry = templates->first; entry; entry = entry->next)
         if (strncmp(uri, entry->own, strcspn(entry->own, "{")) == 0)
             return CLAIM_TEMPLATE;
-    return attachment->session && attachment->session->has_resources ? CLAIM_HAS_RESOURCES
-                                                                     : CLAIM_NONE;
+    return attachment->session.has_resources ? CLAIM_HAS_RESOURCES : CLAIM_NONE;
 }
 
 /* The least that a server needs, to be asked. A workspace's only server is always asked. */

@@ -158,11 +158,11 @@ static int handle_set_level(struct mcp_request *request, struct error *err)
 {
     const struct session_call call = {request->method, .params = request->params};
     SCOPED_TIMEOUT(SET_LEVEL_TIMEOUT_MS);
-    const struct attachment *attachment;
+    struct attachment *attachment;
 
     ATTACHMENTS_OF(attachment, workspace_id_of(request))
-        if (attachment->session && attachment->session->ready)
-            session_call(attachment->session, &call, err);
+        if (attachment->session.ready)
+            session_call(&attachment->session, &call, err);
     return 0;
 }
 

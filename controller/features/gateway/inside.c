@@ -37,7 +37,7 @@ static struct http_quota make_quota(size_t times)
 /* Takes a client's response to a question, whose id begins with that of its server's lease. */
 static bool take_answer(const struct caller *caller, struct slice message)
 {
-    const struct attachment *each;
+    struct attachment *each;
 
     if (json_kind(message) != JSON_OBJECT || json_member(message, "method").len ||
         !(json_member(message, "result").len || json_member(message, "error").len) ||
@@ -45,8 +45,8 @@ static bool take_answer(const struct caller *caller, struct slice message)
         return false;
     struct slice id = slice_skip(json_member(message, "id"), 1);
     ATTACHMENTS_OF(each, caller->principal.confined_to)
-        if (each->session && each->session->ready && slice_starts_with(id, each->session->lease.id))
-            session_call(each->session, &(struct session_call){WIRE_ANSWER, .params = message},
+        if (each->session.ready && slice_starts_with(id, each->session.lease.id))
+            session_call(&each->session, &(struct session_call){WIRE_ANSWER, .params = message},
                          IGNORE_ERROR);
     return true;
 }

@@ -12,12 +12,13 @@
 /* Uses the server as a workspace would, so that it says what it wants. */
 static int provoke_challenge(struct registration *registration, struct error *err)
 {
-    AUTO_SESSION struct session *session = session_start(registration, NULL, NULL, NULL);
+    struct session session = {0};
     SCOPED_TIMEOUT(PROBE_TIMEOUT_MS);
 
-    int r = session_call(session, &(struct session_call){.method = "tools/list"}, err);
-    session_end(session, ECANCELED, "it has been probed");
-    session_wait_closed(session);
+    session_start(&session, registration, NULL);
+    int r = session_call(&session, &(struct session_call){.method = "tools/list"}, err);
+    session_end(&session, ECANCELED, "it has been probed");
+    session_wait_closed(&session);
     return r == -EREMOTE ? 0 : r;
 }
 

@@ -6,8 +6,8 @@
 
 static void describe_attachment(const struct attachment *attachment, const char *name, cJSON *entry)
 {
-    const struct session *session = attachment->session;
-    bool idle = !session || session->ended == -ECANCELED;
+    const struct session *session = &attachment->session;
+    bool idle = session->ended == -ECANCELED;
 
     json_set_string(entry, "workspace", name);
     json_set_string(entry, "loadedBy", attachment->by_owner ? "owner" : "assistant");

@@ -1,4 +1,7 @@
-/* The servers that the owner has registered. Being here gives no workspace anything. */
+/*
+ * The servers that the owner has registered, who may attach them (consent.c), and their specs with
+ * the secrets in place (fill.c). Being here gives no workspace anything.
+ */
 #pragma once
 
 #include "controller/features/gateway/secrets.h"
@@ -44,15 +47,14 @@ int registry_find(const char *name, struct registration **found, struct error *e
 /* Checks the name of a secret. *found is the server that it is for, or NULL if there is none. */
 int registry_find_by_secret(const char *name, struct registration **found, struct error *err);
 
-/* `values` become its secrets: see spec.h. */
+/* `values` become its secrets: see values_extract. */
 int registry_add(const char *name, const cJSON *spec, const cJSON *values,
                  struct registration **added, struct error *err);
 
 int registry_set_dynamic(const char *name, bool dynamic, struct registration **changed,
                          struct error *err);
 
-/* The secret for a placeholder, as secrets_find and secrets_get give it. One that is plain is no
- * credential. */
+/* The secret for a placeholder, as in secrets.h. One that is plain is no credential. */
 const cJSON *registry_secret_find(const struct registration *registration, const char *key);
 bool registry_secret_is_plain(const struct registration *registration, const char *key);
 int registry_secret_get(const struct registration *registration, const char *key, char **value,

@@ -13,23 +13,16 @@ struct fiber_group gateway_fibers;
 /* Of every session. A call that does not fit is refused, since it would hold its bytes to wait. */
 static size_t large_calls_bytes;
 
-static struct session *session_ref(struct session *session)
+static void leave(struct session *session)
 {
-    session->references++;
-    return session;
+    session->users--;
+    fiber_wake(&session->changed);
 }
-
-void session_unref(struct session *session)
-{
-    if (!session || --session->references)
-        return;
-    cJSON_Delete(session->lease.config);
-    free(session);
-}
+DEFINE_AUTO(struct session *, leave)
 
 void session_end(struct session *session, int code, const char *why)
 {
-    if (!session || session->ended)
+    if (session->ended)
         return;
     session->ended = error_set(&session->why, code, "%s", why);
     session->ended_at = now_ms();
@@ -65,7 +58,7 @@ static void take_news(struct session *session, const struct wire_message *news)
         session_end(session, code, err.message);
     } else if (session->listener && !session->ended &&
                json_copy_string(json_member(news->body, "method"), method, sizeof(method))) {
-        session->listener(method, json_member(news->body, "params"), session->context);
+        session->listener(session, method, json_member(news->body, "params"));
     }
 }
 
@@ -119,7 +112,7 @@ static void follow(struct session *session)
 
 static void live(void *argument)
 {
-    AUTO_SESSION struct session *session = argument;
+    AUTO(leave) struct session *session = argument;
     struct error err = {""};
 
     int r = session->ended ?: connect_to_server(session, &err);
@@ -129,30 +122,23 @@ static void live(void *argument)
         follow(session);
     stream_close(TAKE_PTR(session->stream));
     lease_close(&session->lease);
-    session->closed = true;
-    fiber_wake(&session->changed);
+    cJSON_Delete(TAKE_PTR(session->lease.config));
 }
 
-struct session *session_start(struct registration *registration, const cJSON *config,
-                              session_listener *listener, void *context)
+void session_start(struct session *session, struct registration *registration, const cJSON *config)
 {
-    struct session *session = NEW(struct session);
-
-    session->lease.registration = registration;
-    session->lease.config = cJSON_Duplicate(config, true);
-    session->listener = listener;
-    session->context = context;
-    fiber_start(&gateway_fibers, live, session_ref(session));
-    return session_ref(session);
+    *session = (struct session){session->listener,
+                                .lease = {registration, .config = cJSON_Duplicate(config, true)},
+                                .users = 1};
+    fiber_start(&gateway_fibers, live, session);
 }
 
 void session_wait_closed(struct session *session)
 {
-    AUTO_SESSION struct session *held = session ? session_ref(session) : NULL;
     SCOPED_SHIELD();
 
-    while (held && !held->closed)
-        fiber_wait(&held->changed);
+    while (session->ended && session->users)
+        fiber_wait(&session->changed);
 }
 
 static int pass_reply(struct slice reply, struct mcp_request *client, struct error *err)
@@ -232,22 +218,22 @@ static int make_call(struct session *session, const struct session_call *call, s
 
 int session_call(struct session *session, const struct session_call *call, struct error *err)
 {
-    AUTO_SESSION struct session *held = session_ref(session);
+    AUTO(leave) struct session *used = session;
 
-    while (!held->ready && !held->ended)
-        if (fiber_wait(&held->changed) < 0)
+    used->users++;
+    while (!session->ready && !session->ended)
+        if (fiber_wait(&session->changed) < 0)
             return error_sys(err, fiber_status(), "it is still starting");
-    int r = held->ended;
-    if (r < 0)
-        return error_set(err, r, "%s", held->why.message);
-    r = make_call(held, call, err);
+    if (session->ended)
+        return error_set(err, session->ended, "%s", session->why.message);
+    int r = make_call(session, call, err);
 
     /* With -EIDRM the process says only that the session had ended. Why comes by another stream. */
-    while (r == -EIDRM && !held->ended && fiber_wait(&held->changed) == 0)
+    while (r == -EIDRM && !session->ended && fiber_wait(&session->changed) == 0)
         continue;
-
-    /* What was listed under terms that have since changed must not serve under the new. */
-    if (held->ended == -ECANCELED && (call->take_entry || (r < 0 && r != -SESSION_EREFUSED)))
-        return error_set(err, ECANCELED, "%s", held->why.message);
-    return r == -EIDRM && held->ended ? error_set(err, ESTALE, "%s", held->why.message) : r;
+    bool failed = r < 0 && r != -SESSION_EREFUSED;
+    bool outdated = r == 0 && call->take_entry; /* the terms of a list may have changed */
+    if ((failed && session->ended == -ECANCELED) || (outdated && session->ended))
+        return error_set(err, session->ended, "%s", session->why.message);
+    return r == -EIDRM && session->ended ? error_set(err, ESTALE, "%s", session->why.message) : r;
 }

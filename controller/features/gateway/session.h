@@ -1,7 +1,6 @@
 /*
  * One connection to one server, as the controller sees it; the gateway's process holds the real
- * one. It is shared by any number of calls, and lives once: when it has ended, whoever still wants
- * the server starts another.
+ * one. It is shared by any number of calls. Once it has ended and closed, it can be started again.
  */
 #pragma once
 
@@ -11,41 +10,34 @@
 #define LEGACY_RESOURCE_NOT_FOUND (-32002)
 #define SESSION_EREFUSED EBADE
 
-/* Told of each notification that belongs to no call. Must not wait. */
-typedef void session_listener(const char *method, struct slice params, void *context);
-
 struct session {
-    bool ready, closed;
+    /* Optional: told of each notification that belongs to no call. Must not wait. */
+    void (*listener)(struct session *session, const char *method, struct slice params);
+
+    bool ready;
     int ended; /* 0, or the errno that goes with `why` */
     struct error why;
     int64_t ended_at;
     bool has_resources; /* once it is ready */
 
     struct lease lease;
-    session_listener *listener;
-    void *context;
     struct stream *stream;
     pid_t server_pid; /* of a program on the host, until the process has seen it end */
     struct waitq changed;
-    unsigned references;
+    unsigned users; /* its own fiber, and its calls */
 };
 
-/* Returns at once, with a reference. `config` and `listener` may be NULL. */
-struct session *session_start(struct registration *registration, const cJSON *config,
-                              session_listener *listener, void *context);
+/* For one that has no users. Returns at once. `config` may be NULL. */
+void session_start(struct session *session, struct registration *registration, const cJSON *config);
 
-/* Fails its calls with these words and begins to close it. Does not wait. It may be NULL. */
+/* Fails its calls with these words and begins to close it. Does not wait. */
 void session_end(struct session *session, int code, const char *why);
 
-/* Waits until a session that has ended has no process or container left. */
+/* Waits until a session that has ended has no user, process or container left. */
 void session_wait_closed(struct session *session);
 
 /* The sessions, and the lists that are being fetched from them. */
 extern struct fiber_group gateway_fibers;
-
-void session_unref(struct session *session);
-DEFINE_AUTO(struct session *, session_unref)
-#define AUTO_SESSION AUTO(session_unref)
 
 struct session_call {
     const char *method;
