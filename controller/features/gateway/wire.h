@@ -20,6 +20,7 @@
 #define WIRE_ANSWER "berth/answer"
 
 #define SERVER_MESSAGE_MAX (16 * MIB)
+#define SERVER_MESSAGE_TOO_LARGE "it sent a message larger than the limit of 16 MiB"
 #define SERVER_MESSAGE_SMALL (128 * KIB) /* only larger ones count against a budget */
 
 struct wire_message {

@@ -17,9 +17,6 @@ struct transport {
 
 extern const struct transport transport_lines, transport_http;
 
-#define TRANSPORT_TOO_LARGE "it sent a message larger than the limit of 16 MiB"
-_Static_assert(SERVER_MESSAGE_MAX == 16 * MIB, "the words name the limit");
-
 /* A message has come: on the carrier of the call `carried`, or with 0 on a shared stream. */
 void upstream_receive(struct upstream *upstream, struct buf *message, int64_t carried);
 

@@ -160,7 +160,7 @@ static int follow_events(const struct post *post, struct http_response *response
         if (!upstream_find_call(upstream, post->id))
             return 0;
         if (r == -EMSGSIZE)
-            return error_set(err, r, TRANSPORT_TOO_LARGE);
+            return error_set(err, r, SERVER_MESSAGE_TOO_LARGE);
         fruitless = streq(before.last_id, events.last_id) ? fruitless + 1 : 0;
         if (upstream->modern || !*events.last_id || fruitless > RESUMPTIONS_MAX ||
             fiber_sleep(events.retry_ms) < 0)

@@ -93,7 +93,7 @@ static int refuse_oversized(struct upstream *upstream, struct buf *line)
     slice_to_int(json_member(buf_slice(line), "id"), 1, INT64_MAX, &id);
     LIST_FOREACH(call, &upstream->calls, entry)
         if (!id || call->id == id)
-            upstream_fail_call(call, EMSGSIZE, TRANSPORT_TOO_LARGE);
+            upstream_fail_call(call, EMSGSIZE, SERVER_MESSAGE_TOO_LARGE);
     do
         r = fiber_share() ?: stream_read_line(lines->stream, line);
     while (r == -EMSGSIZE);
