@@ -244,6 +244,20 @@ test('a certificate is verified, against BERTH_CA_FILE if that is set', async (t
   assert.equal(await count(), '1');
 });
 
+test("the controller's proxy is used, but for the domains of no_proxy", async (t) => {
+  // libcurl takes these names for loopback. The mock is the proxy too, which is sent whole URLs.
+  const remote = await Remote.start();
+  const proxied = new Gateway({ http_proxy: remote.origin, no_proxy: 'other.test, .Direct.localhost' });
+  t.after(() => proxied.close().finally(() => remote.close()));
+  await proxied.addAgent('main');
+  for (const [name, direct] of [['direct', true], ['mcp.direct', true], ['indirect', false]]) {
+    const url = remote.url.replace('127.0.0.1', `${name}.localhost`);
+    await proxied.addRemote(name, url);
+    await proxied.output('call', 'mcp-add', JSON.stringify({ name }));
+    assert.equal(remote.requests.at(-1).url, direct ? '/mcp' : url);
+  }
+});
+
 test('OAuth: one refresh for ten calls, and a passing failure loses nothing', async (t) => {
   const remote = await startRemote(t, { oauth: true });
   const added = await berth.authorize([
