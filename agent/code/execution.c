@@ -65,7 +65,7 @@ static int snippet_write(struct snippet *snippet, const struct execution *execut
 
 static int save(struct execution *execution, struct error *err)
 {
-    int r = modules_save(execution->language, execution->path, buf_slice(&execution->code), err);
+    int r = modules_save(execution->language, execution->path, &execution->code, err);
 
     if (r == 0)
         buf_printf(&execution->notes, "Saved to: %s\n", execution->path->real);
@@ -270,9 +270,6 @@ static void work(void *argument)
 {
     struct execution *execution = argument;
 
-    execution->fiber = fiber_self();
-    if (execution->cause == JOB_STOPPED)
-        fiber_cancel(execution->fiber);
     execution->failure = execution->failure ?: execute(execution, &execution->error);
     session_leave(&execution->turn);
 
@@ -283,15 +280,6 @@ static void work(void *argument)
                execution->cause == JOB_SIGNALED ? JOB_EXITED : execution->cause);
     if (execution->turn.unattended)
         execution_free(execution);
-}
-
-static void stop(void *argument, UNUSED int signal)
-{
-    struct execution *execution = argument;
-
-    execution->cause = JOB_STOPPED;
-    if (execution->fiber)
-        fiber_cancel(execution->fiber);
 }
 
 void execution_start(struct execution *execution, const struct language *language,
@@ -309,10 +297,9 @@ void execution_start(struct execution *execution, const struct language *languag
     utf8_append_text(&command,
                      utf8_trim_end(slice_head(buf_slice(&execution->code), COMMAND_SHOWN_MAX)));
     execution->language = language;
-    execution->job = execution->turn.job =
-        job_open(JOB_COMMAND, buf_string(&command), stop, execution);
+    execution->job = execution->turn.job = job_open(JOB_COMMAND, buf_string(&command), NULL, NULL);
     session_join(&execution->turn, language, session_id);
-    fiber_start(NULL, work, execution);
+    execution->job->fiber = fiber_start(NULL, work, execution);
 }
 
 void execution_release(struct execution *execution)

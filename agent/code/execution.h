@@ -26,7 +26,6 @@ struct execution {
     const struct language *language;
     struct budget_share share; /* for the code */
     struct turn turn;
-    struct fiber *fiber;
     enum job_cause cause;
     bool has_begun;
 };

@@ -56,10 +56,13 @@ static void remove_module(size_t index)
     memmove(&modules[index], &modules[index + 1], (module_count - index) * sizeof(*modules));
 }
 
-int modules_save(const struct language *language, const struct path *path, struct slice code,
+int modules_save(const struct language *language, const struct path *path, const struct buf *code,
                  struct error *err)
 {
-    int r = fiber_offload(write_module, &(struct saving){{.path = path, .bytes = code}, err}, err);
+    int r = fiber_offload(
+        write_module,
+        &(struct saving){{path, .after = &(struct version){.exists = true, .bytes = *code}}, err},
+        err);
     if (r < 0)
         return r;
 

@@ -8,7 +8,7 @@
 int modules_path(const struct language *language, const char *filename, struct path *path,
                  struct error *err);
 
-int modules_save(const struct language *language, const struct path *path, struct slice code,
+int modules_save(const struct language *language, const struct path *path, const struct buf *code,
                  struct error *err);
 
 /* The next file that was saved after *known, for the caller to free; or NULL. Moves *known on. */

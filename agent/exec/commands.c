@@ -2,7 +2,6 @@
 #include "agent/tools.h"
 
 #include "agent/exec/environment.h"
-#include "agent/exec/input.h"
 #include "agent/exec/process.h"
 #include "agent/exec/profile.h"
 #include "agent/exec/report.h"
@@ -157,7 +156,7 @@ static int start_command(struct call *call, uint16_t port, struct job **job, str
     if ((r = process_start(&spec, job, err)) < 0)
         return r;
     port_watch_copy(&(*job)->port_watch, &port_watch);
-    process_keep_share(*job, &share);
+    input_keep_share(&(*job)->input, &share);
     if (key) {
         (*job)->request_key = xstrdup(key);
         (*job)->request_digest = xstrdup(digest);
@@ -333,19 +332,18 @@ static int send_input(struct job *job, struct slice bytes, bool then_close, stru
                       struct error *err)
 {
     AUTO_SHARE struct budget_share share = {0};
-    ssize_t queued = process_unwritten(job);
 
-    int r = queued < 0 ? 0 : input_reserve((size_t)queued, bytes.len, &share, err);
+    int r = job->input.fd < 0 ? 0 : input_reserve(job->input.queued.len, bytes.len, &share, err);
     if (r < 0)
         return r;
-    if (process_takes_input(job) && (bytes.len || then_close)) {
+    if (input_is_open(&job->input) && (bytes.len || then_close)) {
         wait_skip_output(wait, job);
         if (wait->port)
             port_watch_begin(&job->port_watch, wait->port);
     }
     r = process_write(job, bytes, then_close, err);
     if (r == 0)
-        process_keep_share(job, &share);
+        input_keep_share(&job->input, &share);
     return r;
 }
 
@@ -419,7 +417,7 @@ static int run_stop(struct call *call, struct error *err)
     job_signal(job, signal);
     {
         SCOPED_TIMEOUT(signal == JOB_STOP || signal == SIGKILL ? STOP_WAIT_MS : SIGNAL_WAIT_MS);
-        while (r == 0 && (job->running || process_is_stopping(job)))
+        while (r == 0 && (job->running || job->stopping))
             r = fiber_wait(&job->changed);
     }
     if (r == -ECANCELED)

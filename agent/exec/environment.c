@@ -1,9 +1,9 @@
 #include "agent/exec/environment.h"
 #include "agent/exec/profile.h"
-#include "agent/exec/variables.h"
 #include "agent/settings.h"
 #include "lib/protocol/control.h"
 
+#include <envz.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -25,10 +25,17 @@ static const char *const attended[] = {"TERM=xterm-256color", NULL};
 
 static struct buf defaults;
 
+/* The first value that is offered for a name is the one that stays. */
+static void offer(struct buf *list, size_t rivals_len, const char *entry)
+{
+    if (!envz_entry(list->data, rivals_len, entry))
+        buf_add_string(list, slice_of(entry));
+}
+
 int environment_build(enum environment_mode mode, const cJSON *overlay, char ***envp,
                       struct error *err)
 {
-    AUTO_BUF struct buf list = BUF_LIMITED(2 * PROFILE_EXPORTS_MAX), login = {0};
+    AUTO_BUF struct buf list = BUF_LIMITED(2 * PROFILE_EXPORTS_MAX);
     const cJSON *variable;
     struct slice entry, exported;
 
@@ -46,26 +53,22 @@ int environment_build(enum environment_mode mode, const cJSON *overlay, char ***
     }
     for (const char *const *fixed = mode == ENVIRONMENT_TERMINAL ? attended : unattended; *fixed;
          fixed++)
-        variables_offer(&list, slice_of(*fixed));
+        offer(&list, list.len, *fixed);
 
     /* The profile's names are distinct already, so each is compared with the few above alone. */
-    for (struct slice rest = exported; slice_split(&rest, '\0', &entry);)
-        if (!variables_have(&list, variables_name(entry)))
-            buf_append(&login, SLICE(entry.data, entry.len + 1));
-    buf_append(&list, buf_slice(&login));
+    for (size_t few = list.len; slice_split(&exported, '\0', &entry);)
+        offer(&list, few, entry.data);
     for (struct slice rest = buf_slice(&defaults); slice_split(&rest, '\0', &entry);)
-        variables_offer(&list, entry);
+        offer(&list, list.len, entry.data);
     r = buf_check(&list, "the environment", err);
     if (r == 0)
-        *envp = variables_to_vector(&list);
+        *envp = buf_to_vector(&list);
     return r;
 }
 
 void environment_set_default(const char *name, const char *value)
 {
-    AUTO_FREE char *entry = xasprintf("%s=%s", name, value);
-
-    variables_offer(&defaults, slice_of(entry));
+    buf_printf(&defaults, "%s=%s%c", name, value, '\0');
 }
 
 int environment_folder(const char *cwd, const char *home, char path[PATH_MAX], struct error *err)

@@ -38,8 +38,8 @@ static ssize_t write_some(struct input *input)
 {
     if (!input->queued.len)
         return 0;
-    if (input->typing)
-        return typing_write(input->typing, input->fd, buf_slice(&input->queued));
+    if (input->terminal >= 0)
+        return typing_write(input);
 
     ssize_t n = write(input->fd, input->queued.data, input->queued.len);
     return n < 0 ? -errno : n;
@@ -73,19 +73,18 @@ static void flush(UNUSED evutil_socket_t fd, UNUSED short events, void *argument
         fiber_wake(input->progress);
 }
 
-void input_init(struct input *input, int fd, struct typing *typing, struct waitq *progress)
+void input_start(struct input *input)
 {
-    *input = (struct input){.fd = fd, .typing = typing, .progress = progress};
-    if (fd < 0)
+    if (input->fd < 0)
         return;
-    fcntl(fd, F_SETFL, O_NONBLOCK);
-    event_assign(&input->writable, fiber_event_base(), fd, EV_WRITE, flush, input);
+    fcntl(input->fd, F_SETFL, O_NONBLOCK);
+    event_assign(&input->writable, fiber_event_base(), input->fd, EV_WRITE, flush, input);
     evtimer_assign(&input->retry, fiber_event_base(), flush, input);
 }
 
 int input_put(struct input *input, struct slice bytes, bool then_close)
 {
-    if (input->fd < 0 || input->closing)
+    if (!input_is_open(input))
         return -EPIPE;
     if (bytes.len && (input->queued.len > BACKLOG_MAX || buf_append(&input->queued, bytes) < 0))
         return -ENOBUFS;

@@ -1,25 +1,37 @@
 /* Bytes on their way to a job's standard input or terminal. Queueing never waits. */
 #pragma once
 
-#include "agent/exec/typing.h"
-#include "lib/base/buf.h"
+#include "agent/exec/process_tree.h"
 #include "lib/io/budget.h"
 
 #include <event2/event_struct.h>
+#include <sys/stat.h>
 
 struct input {
-    int fd; /* -1 once closed */
-    bool closing;
+    int fd;           /* -1 once closed */
+    int terminal;     /* the program's side of it, which keeps it open; -1 for a pipe */
+    struct stat file; /* what the program reads from */
+    struct process_tree *readers;
+    struct waitq *progress; /* woken whenever bytes leave the queue */
+
+    bool closing, mid_line;
     struct buf queued;
     struct budget_share share; /* given back once the queue is empty */
-    struct typing *typing;     /* borrowed; NULL for a pipe */
     int64_t retry_ms;
     struct event writable, retry;
-    struct waitq *progress; /* woken whenever bytes leave the queue */
+
+    /* For typing.c. */
+    size_t line_len; /* at least as much as the kernel holds of an unfinished line */
+    bool owes_end_of_piece, ended_piece;
 };
 
-/* Takes `fd`, which may be -1. */
-void input_init(struct input *input, int fd, struct typing *typing, struct waitq *progress);
+/* Call once the first five members are set. */
+void input_start(struct input *input);
+
+static inline bool input_is_open(const struct input *input)
+{
+    return input->fd >= 0 && !input->closing;
+}
 
 /* Closes it now, and forgets what is queued. */
 void input_close(struct input *input);
@@ -32,3 +44,9 @@ int input_reserve(size_t queued, size_t len, struct budget_share *share, struct 
 
 /* Takes the share of bytes that have been put. */
 void input_keep_share(struct input *input, struct budget_share *share);
+
+/*
+ * Writes the queue to a terminal, as write() does. Fails with -EBUSY if a long line must wait for
+ * the program, which nothing announces.
+ */
+ssize_t typing_write(struct input *input);

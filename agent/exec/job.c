@@ -44,6 +44,7 @@ struct job *job_open(enum job_kind kind, const char *command, job_stopper *stop,
     job->started_at = wall_ms();
     job->started_ms = job->active_ms = now_ms();
     job->references = 1;
+    job->input.fd = job->input.terminal = -1;
     job->stop = stop;
     job->stop_context = context;
     table_add(job);
@@ -103,6 +104,8 @@ void job_signal(struct job *job, int signal)
 {
     if (job->process)
         process_signal(job, signal);
+    else if (job->running && job->fiber)
+        fiber_cancel(job->fiber);
     else if (job->running && job->stop)
         job->stop(job->stop_context, signal);
 }
@@ -217,6 +220,8 @@ void job_finish(struct job *job, int wait_status, enum job_cause cause)
     job->ended_ms = now_ms();
     job->signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     job->exit_code = job->signal ? 128 + job->signal : WEXITSTATUS(wait_status);
+    if (cause == JOB_EXITED && job->fiber && fiber_is_cancelled(job->fiber))
+        cause = JOB_STOPPED;
     job->cause = cause == JOB_EXITED && job->signal ? JOB_SIGNALED : cause;
     if (job->terminal)
         terminal_freeze(job->terminal);
@@ -225,28 +230,11 @@ void job_finish(struct job *job, int wait_status, enum job_cause cause)
     table_note_end(job);
 }
 
-void job_set_result(struct job *job, cJSON *result)
-{
-    cJSON_Delete(job->result);
-    job->result = result;
-}
-
 struct task {
     struct job *job;
     int (*work)(struct job *job, void *context, struct error *err);
     void *context;
-    struct fiber *fiber; /* once it has begun */
-    bool stopped;
 };
-
-static void cancel_task(void *argument, UNUSED int signal)
-{
-    struct task *task = argument;
-
-    task->stopped = true;
-    if (task->fiber)
-        fiber_cancel(task->fiber);
-}
 
 static void run_task(void *argument)
 {
@@ -254,16 +242,12 @@ static void run_task(void *argument)
     AUTO_JOB struct job *job = task->job;
     struct error err;
 
-    task->fiber = fiber_self();
-    if (task->stopped)
-        fiber_cancel(task->fiber);
-
     int r = task->work(job, task->context, &err);
-    if (r < 0 && !task->stopped) {
+    if (r < 0 && !fiber_is_cancelled(job->fiber)) {
         job_append(job, JOB_STDERR, slice_of(err.message));
         job_append(job, JOB_STDERR, slice_of("\n"));
     }
-    job_finish(job, W_EXITCODE(r < 0 ? 1 : r, 0), task->stopped ? JOB_STOPPED : JOB_EXITED);
+    job_finish(job, W_EXITCODE(r < 0 ? 1 : r, 0), JOB_EXITED);
 }
 
 struct job *job_start_task(const char *command,
@@ -272,9 +256,7 @@ struct job *job_start_task(const char *command,
 {
     struct task *task = NEW(struct task);
 
-    task->job = job_open(JOB_COMMAND, command, cancel_task, task);
-    task->work = work;
-    task->context = context;
-    fiber_start(NULL, run_task, task);
+    *task = (struct task){job_open(JOB_COMMAND, command, NULL, NULL), work, context};
+    task->job->fiber = fiber_start(NULL, run_task, task);
     return job_ref(task->job);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "agent/exec/input.h"
 #include "agent/exec/job_log.h"
 #include "agent/exec/port_watch.h"
 #include "lib/io/fiber.h"
@@ -34,6 +35,12 @@ enum job_cause {
     JOB_STOPPED,
 };
 
+enum job_stop {
+    STOP_NONE,
+    STOP_GENTLY,
+    STOP_AT_ONCE,
+};
+
 /* Asks for a job's end; `signal` is as for job_signal. Must not wait. */
 typedef void job_stopper(void *context, int signal);
 
@@ -49,7 +56,9 @@ struct job {
     struct job_log logs[JOB_STREAMS];
     uint64_t reported[JOB_STREAMS]; /* where the next report starts; an owner may move it */
     struct port_watch port_watch; /* the port that it was last asked to open; an owner may set it */
-    struct waitq changed;         /* woken by output and by the end */
+    struct fiber *fiber; /* that does its work, for job_signal to cancel; an owner may set it */
+    cJSON *result; /* an owner's object, which reports give in place of the output at the end */
+    struct waitq changed; /* woken by output and by the end */
 
     /* The rest is for agent/exec alone. */
     uint64_t number, last_used;
@@ -58,11 +67,13 @@ struct job {
     int64_t started_ms, ended_ms, active_ms;
     bool end_reported, input_wait_reported, evicted, on_alternate_screen;
     char *request_key, *request_digest, *note;
-    cJSON *result;
     struct job *parent;
     job_stopper *stop;
     void *stop_context;
     struct process *process;
+    enum job_stop stopping; /* what is under way */
+    bool has_leftovers;     /* it has ended, and is known to have left processes behind */
+    struct input input;
     struct terminal *terminal;
     const uint64_t *paced_by; /* a reader's offsets, which output may not run far ahead of */
     LIST_HEAD(, job_feed) feed_list;
@@ -111,9 +122,6 @@ void job_resume_feeds(struct job *job);
 
 /* Drains and ends the job. JOB_EXITED leaves the cause to `wait_status`, which is as waitpid's. */
 void job_finish(struct job *job, int wait_status, enum job_cause cause);
-
-/* Takes an object, which reports give in place of the output once the job has ended. */
-void job_set_result(struct job *job, cJSON *result);
 
 /*
  * A JOB_COMMAND that is a fiber, which job_signal cancels. `work` always runs, and returns the exit

@@ -9,26 +9,6 @@
 /* A row reads "0: 00000000:1F90 00000000:0000 0A", five more fields, and the socket's inode. */
 #define ROW_FORMAT " %*[0-9]: %32[0-9A-F]:%4s %*s %2s %*s %*s %*s %*s %*s %20s"
 
-void listeners_free(struct listeners *listeners)
-{
-    free(listeners->items);
-    *listeners = (struct listeners){0};
-}
-
-void listeners_add(struct listeners *listeners, const struct listener *listener)
-{
-    listeners->items = xreallocarray(listeners->items, listeners->count + 1, sizeof(*listener));
-    listeners->items[listeners->count++] = *listener;
-}
-
-bool listeners_have(const struct listeners *listeners, uint64_t inode)
-{
-    for (size_t i = 0; i < listeners->count; i++)
-        if (listeners->items[i].inode == inode)
-            return true;
-    return false;
-}
-
 /* The kernel prints an address as 32-bit words, each as this machine reads it. */
 static void parse_words(const char *hex, void *address, size_t size)
 {
@@ -57,10 +37,10 @@ static void parse_address(const char *hex, uint16_t port, struct net_address *ad
 }
 
 /* The listeners come first in a table. */
-static void read_table(const char *process, const char *file, uint16_t port,
-                       struct listeners *found)
+static void read_table(pid_t pid, const char *file, uint16_t port, struct buf *found,
+                       struct net_address *first)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%s/net/%s", process, file);
+    AUTO_FREE char *path = xasprintf("/proc/%d/net/%s", pid, file);
     FILE *table = fopen(path, "re");
     char row[256], host[40], local[8], state[8], inode[24];
 
@@ -73,41 +53,25 @@ static void read_table(const char *process, const char *file, uint16_t port,
             break;
         if (strtol(local, NULL, 16) != port)
             continue;
-
-        struct listener listener = {.inode = strtoull(inode, NULL, 10)};
-        parse_address(host, port, &listener.address);
-        listeners_add(found, &listener);
+        if (first && !found->len)
+            parse_address(host, port, first);
+        buf_printf(found, "socket:[%s]%c", inode, '\0');
     }
     fclose(table);
 }
 
-static struct listeners list(const char *process, uint16_t port)
+struct buf listening_list(pid_t pid, uint16_t port, struct net_address *first)
 {
-    struct listeners found = {0};
+    struct buf found = {0};
 
-    read_table(process, "tcp", port, &found);
-    read_table(process, "tcp6", port, &found);
+    read_table(pid, "tcp", port, &found, first);
+    read_table(pid, "tcp6", port, &found, first);
     return found;
-}
-
-struct listeners listening_list(uint16_t port)
-{
-    return list("self", port);
 }
 
 bool listening_address(uint16_t port, struct net_address *address)
 {
-    AUTO_LISTENERS struct listeners found = listening_list(port);
+    AUTO_BUF struct buf found = listening_list(getpid(), port, address);
 
-    if (found.count)
-        *address = found.items[0].address;
-    return found.count;
-}
-
-bool listening_beside(pid_t pid, uint16_t port)
-{
-    AUTO_FREE char *process = xasprintf("%d", pid);
-    AUTO_LISTENERS struct listeners found = list(process, port);
-
-    return found.count;
+    return found.len;
 }

@@ -11,7 +11,6 @@
 
 #include <arpa/inet.h>
 #include <dirent.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -25,7 +24,7 @@
 
 void port_watch_free(struct port_watch *watch)
 {
-    listeners_free(&watch->older);
+    buf_free(&watch->older);
     watch->port = 0;
 }
 
@@ -33,15 +32,14 @@ void port_watch_copy(struct port_watch *to, const struct port_watch *from)
 {
     port_watch_free(to);
     to->port = from->port;
-    for (size_t i = 0; i < from->older.count; i++)
-        listeners_add(&to->older, &from->older.items[i]);
+    buf_append(&to->older, buf_slice(&from->older));
 }
 
 void port_watch_begin(struct port_watch *watch, uint16_t port)
 {
     port_watch_free(watch);
     if (port)
-        *watch = (struct port_watch){port, listening_list(port)};
+        *watch = (struct port_watch){port, listening_list(getpid(), port, NULL)};
 }
 
 static bool has_open(pid_t pid, const char *target)
@@ -60,16 +58,15 @@ static bool has_open(pid_t pid, const char *target)
 }
 
 /* The oldest process that has the socket open. Its pid is 0 if none can be seen. */
-static struct procfs_stat find_holder(const struct listener *listener)
+static struct procfs_stat find_holder(const char *socket)
 {
     AUTO_FREE pid_t *pids = xreallocarray(NULL, PROCESSES_MAX, sizeof(*pids));
-    AUTO_FREE char *target = xasprintf("socket:[%" PRIu64 "]", listener->inode);
     size_t count = procfs_list("/proc", pids, PROCESSES_MAX);
     struct procfs_stat oldest = {.started = UINT64_MAX}, process;
 
     for (size_t i = 0; i < count; i++)
         if (procfs_stat(pids[i], &process) && process.started < oldest.started &&
-            has_open(process.pid, target))
+            has_open(process.pid, socket))
             oldest = process;
     return oldest;
 }
@@ -87,15 +84,16 @@ static uint64_t start_in_ticks(const struct job *job)
 /* The work of a job with no process of its own, such as a snippet, is done by an older one. */
 void port_watch_begin_late(struct port_watch *watch, uint16_t port, const struct job *job)
 {
-    AUTO_LISTENERS struct listeners present = listening_list(port);
+    AUTO_BUF struct buf present = listening_list(getpid(), port, NULL);
 
     port_watch_free(watch);
     watch->port = port;
-    for (size_t i = 0; i < present.count && job->process; i++) {
-        struct procfs_stat holder = find_holder(&present.items[i]);
+    for (struct slice rest = buf_slice(&present), socket;
+         job->process && slice_split(&rest, '\0', &socket);) {
+        struct procfs_stat holder = find_holder(socket.data);
 
         if (holder.started < start_in_ticks(job) && !process_has_member(job, holder.pid))
-            listeners_add(&watch->older, &present.items[i]);
+            buf_add_string(&watch->older, socket);
     }
 }
 
@@ -137,13 +135,15 @@ static bool is_proxy_of(pid_t pid, uint16_t port, struct target *target)
            inet_pton(AF_INET, target->address, &(struct in_addr){0}) == 1;
 }
 
-static bool has_address(pid_t pid, const char *address)
+static bool serves(pid_t pid, const struct target *target)
 {
-    AUTO_BUF struct buf text = BUF_LIMITED(ROUTES_MAX);
-    AUTO_FREE char *leaf = xasprintf("|-- %s\n", address);
+    AUTO_BUF struct buf text = BUF_LIMITED(ROUTES_MAX), sockets = {0};
+    AUTO_FREE char *leaf = xasprintf("|-- %s\n", target->address);
     const char *routes = procfs_read(pid, "net/fib_trie", &text);
 
-    return routes && strstr(routes, leaf);
+    if (routes && strstr(routes, leaf))
+        sockets = listening_list(pid, target->port, NULL);
+    return sockets.len;
 }
 
 /* A container's processes are listed together, and one of them speaks for its network. */
@@ -173,20 +173,28 @@ static bool is_only_published(uint16_t port)
     for (int i = 0; i < count && !is_published; i++)
         is_published = is_proxy_of(pids[i], port, &target);
     for (int i = 0; i < count && is_published; i++)
-        if (enters_other_network(pids[i], &network) && has_address(pids[i], target.address) &&
-            listening_beside(pids[i], target.port))
+        if (enters_other_network(pids[i], &network) && serves(pids[i], &target))
             return false;
     return is_published;
 }
 
+/* The first of the sockets that is older, or the first that is not; or NULL. */
+static const char *find_socket(const struct port_watch *watch, const struct buf *sockets,
+                               bool older)
+{
+    for (struct slice rest = buf_slice(sockets), socket; slice_split(&rest, '\0', &socket);)
+        if (slice_contains(buf_slice(&watch->older), socket.data) == older)
+            return socket.data;
+    return NULL;
+}
+
 enum port_state port_watch_state(const struct port_watch *watch)
 {
-    AUTO_LISTENERS struct listeners present = listening_list(watch->port);
+    AUTO_BUF struct buf present = listening_list(getpid(), watch->port, NULL);
 
-    for (size_t i = 0; i < present.count; i++)
-        if (!listeners_have(&watch->older, present.items[i].inode))
-            return is_only_published(watch->port) ? PORT_PUBLISHED : PORT_OPEN;
-    return present.count ? PORT_TAKEN : PORT_CLOSED;
+    if (find_socket(watch, &present, false))
+        return is_only_published(watch->port) ? PORT_PUBLISHED : PORT_OPEN;
+    return present.len ? PORT_TAKEN : PORT_CLOSED;
 }
 
 static void name_process(struct buf *out, pid_t pid)
@@ -205,34 +213,27 @@ static void name_process(struct buf *out, pid_t pid)
     utf8_append_text(out, utf8_trim_end(slice_head(command, COMMAND_SHOWN_MAX)));
     buf_puts(out, command.len > COMMAND_SHOWN_MAX ? "...)" : ")");
     TAILQ_FOREACH(job, &table_jobs, link)
-        if ((job->running || process_has_leftovers(job)) && process_has_member(job, pid))
+        if ((job->running || job->has_leftovers) && process_has_member(job, pid))
             break;
     if (job)
         buf_printf(out, " of job %s", job_id(job, id));
 }
 
-static void note_older(const struct listener *listener, uint16_t port, cJSON *reply)
+void port_watch_describe(const struct port_watch *watch, cJSON *reply)
 {
-    pid_t holder = find_holder(listener).pid;
-    AUTO_BUF struct buf name = {0};
+    if (!watch->older.len)
+        return;
+    AUTO_BUF struct buf present = listening_list(getpid(), watch->port, NULL), name = {0};
+    const char *socket = find_socket(watch, &present, true);
+    if (!socket)
+        return;
 
+    pid_t holder = find_holder(socket).pid;
     if (holder)
         name_process(&name, holder);
     report_add_note(reply,
                     "An older listener on port %d does not count: %s. To replace it, stop it "
                     "first; or use another port.",
-                    port, holder ? buf_string(&name) : "its process cannot be seen from here");
-}
-
-void port_watch_describe(const struct port_watch *watch, cJSON *reply)
-{
-    if (!watch->older.count)
-        return;
-
-    AUTO_LISTENERS struct listeners present = listening_list(watch->port);
-    for (size_t i = 0; i < present.count; i++)
-        if (listeners_have(&watch->older, present.items[i].inode)) {
-            note_older(&present.items[i], watch->port, reply);
-            return;
-        }
+                    watch->port,
+                    holder ? buf_string(&name) : "its process cannot be seen from here");
 }

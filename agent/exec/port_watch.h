@@ -12,7 +12,7 @@ struct job;
 /* Zeroed watches nothing. */
 struct port_watch {
     uint16_t port;
-    struct listeners older;
+    struct buf older; /* as from listening_list */
 };
 
 void port_watch_free(struct port_watch *watch);

@@ -1,13 +1,11 @@
 #include "agent/exec/process.h"
 
 #include "agent/exec/environment.h"
-#include "agent/exec/input.h"
 #include "agent/exec/standby.h"
 #include "agent/exec/terminal.h"
 #include "lib/base/units.h"
 
 #include <event2/event.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -29,19 +27,10 @@
 
 struct process {
     struct process_tree tree;
-    struct input input;
-    struct typing typing;
-    struct stat input_file;
-    int terminal;
-    bool is_script, input_mid_line, has_leftovers;
+    bool is_script;
     int64_t timeout_ms;
     int wait_status;
     int last_signal; /* sent at a client's request */
-    enum {
-        STOP_NONE,
-        STOP_GENTLY,
-        STOP_AT_ONCE
-    } stop;
     struct waitq changed;
     LIST_ENTRY(process) link;
 };
@@ -80,13 +69,14 @@ static void start_reaping(void)
 }
 
 /* Sends `signal` until the tree is gone. False if time runs out, or a harder stop is wanted. */
-static bool await_tree_exit(struct process *process, int signal, int64_t timeout_ms)
+static bool await_tree_exit(struct job *job, int signal, int64_t timeout_ms)
 {
+    struct process *process = job->process;
     int64_t deadline = now_ms() + timeout_ms;
 
     for (int64_t pause = 1; process_tree_signal(&process->tree, signal) || process->tree.leader;
          pause = MIN(pause * 2, RECHECK_MAX_MS)) {
-        if (now_ms() >= deadline || (signal != SIGKILL && process->stop == STOP_AT_ONCE))
+        if (now_ms() >= deadline || (signal != SIGKILL && job->stopping == STOP_AT_ONCE))
             return false;
         SCOPED_TIMEOUT(pause);
         fiber_wait(&process->changed);
@@ -94,20 +84,21 @@ static bool await_tree_exit(struct process *process, int signal, int64_t timeout
     return true;
 }
 
-static void stop_tree(struct process *process)
+static void stop_tree(struct job *job)
 {
+    struct process *process = job->process;
     SCOPED_SHIELD();
 
-    if (process->stop != STOP_AT_ONCE) {
+    if (job->stopping != STOP_AT_ONCE) {
         process_tree_signal(&process->tree, SIGTERM);
         /* An interactive shell ignores SIGTERM, and a stopped process acts on nothing. */
-        if (process->terminal >= 0)
+        if (job->input.terminal >= 0)
             process_tree_signal(&process->tree, SIGHUP);
         process_tree_signal(&process->tree, SIGCONT);
     }
-    if (!await_tree_exit(process, 0, STOP_GRACE_MS))
-        await_tree_exit(process, SIGKILL, KILL_TIMEOUT_MS);
-    process->stop = STOP_NONE;
+    if (!await_tree_exit(job, 0, STOP_GRACE_MS))
+        await_tree_exit(job, SIGKILL, KILL_TIMEOUT_MS);
+    job->stopping = STOP_NONE;
 }
 
 /*
@@ -165,8 +156,8 @@ static void finish(struct job *job, enum job_cause cause)
         cause = JOB_OUT_OF_MEMORY;
     if (cause == JOB_EXITED && WIFSIGNALED(status) && WTERMSIG(status) == process->last_signal)
         cause = JOB_STOPPED;
-    input_close(&process->input);
-    fd_close(&process->terminal);
+    input_close(&job->input);
+    fd_close(&job->input.terminal);
     running_count--;
     job_finish(job, status, cause);
 }
@@ -180,26 +171,26 @@ static void supervise(void *argument)
 
     {
         SCOPED_TIMEOUT(process->timeout_ms ?: -1);
-        while (r == 0 && process->tree.leader && !process->stop)
+        while (r == 0 && process->tree.leader && !job->stopping)
             r = fiber_wait(&process->changed);
     }
     if (process->tree.leader)
         cause = r == -ETIMEDOUT ? JOB_TIMED_OUT : JOB_STOPPED;
-    if (process->tree.leader || process->stop)
-        stop_tree(process);
+    if (process->tree.leader || job->stopping)
+        stop_tree(job);
     finish(job, cause);
 
     /* The reply goes out first. */
     fiber_sleep(1);
-    process->has_leftovers = !process_tree_retire(&process->tree);
+    job->has_leftovers = !process_tree_retire(&process->tree);
 }
 
 static void stop_leftovers(void *argument)
 {
     AUTO_JOB struct job *job = argument;
 
-    stop_tree(job->process);
-    job->process->has_leftovers = !process_tree_retire(&job->process->tree);
+    stop_tree(job);
+    job->has_leftovers = !process_tree_retire(&job->process->tree);
     job_drain(job);
     fiber_wake(&job->changed);
 }
@@ -213,9 +204,9 @@ void process_signal(struct job *job, int signal)
         process_tree_signal(&process->tree, signal);
         return;
     }
-    if (!job->running && !process->stop)
+    if (!job->running && !job->stopping)
         fiber_start(NULL, stop_leftovers, job_ref(job));
-    process->stop = MAX(process->stop, signal == SIGKILL ? STOP_AT_ONCE : STOP_GENTLY);
+    job->stopping = MAX(job->stopping, signal == SIGKILL ? STOP_AT_ONCE : STOP_GENTLY);
     fiber_wake(&process->changed);
 }
 
@@ -235,20 +226,15 @@ static void answer_terminal(struct slice bytes, void *argument)
 
 static void adopt_ends(struct job *job, const struct process_spec *spec, struct spawn_ends *ends)
 {
-    struct process *process = job->process;
-
-    process->terminal = TAKE_FD(ends->terminal);
-    process->input_file = ends->input_file;
-    process->typing = (struct typing){
-        .terminal = process->terminal, .file = &process->input_file, .readers = &process->tree};
-    input_init(&process->input, TAKE_FD(ends->input), spec->tty ? &process->typing : NULL,
-               &job->changed);
+    job->input = (struct input){TAKE_FD(ends->input), TAKE_FD(ends->terminal), ends->input_file,
+                                &job->process->tree, .progress = &job->changed};
+    input_start(&job->input);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
         if (ends->output[stream] >= 0)
             job_feed(job, stream, TAKE_FD(ends->output[stream]));
     if (spec->tty && !spec->raw_tty)
         job->terminal = terminal_new(spec->rows ?: TERMINAL_ROWS, spec->columns ?: TERMINAL_COLUMNS,
-                                     answer_terminal, &process->input);
+                                     answer_terminal, &job->input);
     if (spec->input.data)
         process_write(job, spec->input, !spec->open_stdin && !spec->tty, IGNORE_ERROR);
 }
@@ -312,6 +298,29 @@ int process_run(const struct process_spec *spec, struct job **ended, struct erro
     return 0;
 }
 
+int process_open(struct process_spec spec, struct job **job, struct stream **stream,
+                 struct error *err)
+{
+    AUTO_CLOSE int theirs = spec.fds[STDOUT_FILENO] = stream_pair(stream);
+
+    if (theirs < 0)
+        return error_sys(err, theirs, "cannot run %s", spec.argv[0]);
+    if (spec.open_stdin)
+        spec.fds[STDIN_FILENO] = theirs;
+    return process_start(&spec, job, err);
+}
+
+int process_capture(const struct process_spec *spec, struct job **job, struct buf *out,
+                    struct error *err)
+{
+    AUTO_STREAM struct stream *output = NULL;
+
+    int r = process_open(*spec, job, &output, err);
+    if (r == 0 && (r = stream_read_all(output, out) ?: job_await(*job)) < 0)
+        return error_sys(err, r, "%s did not finish", spec->argv[0]);
+    return r;
+}
+
 void process_wind_down(void)
 {
     process_winding_down = true;
@@ -354,73 +363,31 @@ bool process_has_member(const struct job *job, pid_t pid)
     return false;
 }
 
-bool process_has_leftovers(const struct job *job)
-{
-    return job->process && job->process->has_leftovers;
-}
-
-bool process_is_stopping(const struct job *job)
-{
-    return job->process && job->process->stop;
-}
-
-bool process_takes_input(const struct job *job)
-{
-    return job->process && job->process->input.fd >= 0 && !job->process->input.closing;
-}
-
 int process_write(struct job *job, struct slice bytes, bool then_close, struct error *err)
 {
-    struct process *process = job->process;
-
-    if (!process_takes_input(job))
+    if (!input_is_open(&job->input))
         return error_set(err, EPIPE,
                          "this job's standard input is closed; to type into a command, start it "
                          "with tty or open_stdin");
-    if (input_put(&process->input, bytes, then_close && process->terminal < 0) < 0)
+    if (input_put(&job->input, bytes, then_close && job->input.terminal < 0) < 0)
         return error_set(err, ENOBUFS,
                          "the job has not read its earlier input yet, so none of this was sent");
     if (bytes.len)
-        process->input_mid_line = !slice_ends_with(bytes, "\n") && !slice_ends_with(bytes, "\r");
+        job->input.mid_line = !slice_ends_with(bytes, "\n") && !slice_ends_with(bytes, "\r");
     job->active_ms = now_ms();
     job->input_wait_reported = false;
 
     /* A terminal has no end, only Ctrl-D. In the middle of a line, the first just sends the line.
      */
-    if (then_close && process->terminal >= 0)
-        input_put(&process->input,
-                  slice_of(TAKE_VALUE(process->input_mid_line, false) ? "\4\4" : "\4"), false);
+    if (then_close && job->input.terminal >= 0)
+        input_put(&job->input, slice_of(TAKE_VALUE(job->input.mid_line, false) ? "\4\4" : "\4"),
+                  false);
     return 0;
-}
-
-void process_keep_share(struct job *job, struct budget_share *share)
-{
-    input_keep_share(&job->process->input, share);
-}
-
-ssize_t process_unwritten(const struct job *job)
-{
-    return job->process && job->process->input.fd >= 0 ? (ssize_t)job->process->input.queued.len
-                                                       : -EPIPE;
 }
 
 void process_resize(struct job *job, uint16_t rows, uint16_t columns)
 {
-    if (job->process && job->process->terminal >= 0)
-        ioctl(job->process->terminal, TIOCSWINSZ,
+    if (job->input.terminal >= 0)
+        ioctl(job->input.terminal, TIOCSWINSZ,
               &(struct winsize){.ws_row = rows, .ws_col = columns});
-}
-
-enum reading process_reading(const struct job *job)
-{
-    struct process *process = job->process;
-    pid_t pids[READING_PROCESSES_MAX];
-
-    if (!process_takes_input(job) || process->input.queued.len)
-        return READING_NOT;
-    /* Polling a terminal makes the kernel deliver what was typed, and so wake its reader. */
-    if (process->terminal >= 0 && poll(&(struct pollfd){process->terminal, POLLIN, 0}, 1, 0) > 0)
-        return READING_NOT;
-    return reading_of(pids, process_tree_members(&process->tree, pids, ARRAY_SIZE(pids)),
-                      &process->input_file);
 }

@@ -7,8 +7,7 @@
 #pragma once
 
 #include "agent/exec/job.h"
-#include "agent/exec/reading.h"
-#include "lib/io/budget.h"
+#include "lib/io/stream.h"
 
 #define PROCESS_EXTRA_FDS_MAX 4
 
@@ -44,6 +43,14 @@ int process_start(const struct process_spec *spec, struct job **job, struct erro
 /* Starts a job and waits for its end. If the wait fails, the job is stopped. */
 int process_run(const struct process_spec *spec, struct job **job, struct error *err);
 
+/* Starts a job whose standard output is *stream. With `open_stdin`, so is its standard input. */
+int process_open(struct process_spec spec, struct job **job, struct stream **stream,
+                 struct error *err);
+
+/* Runs a job, and appends its standard output to `out`. The caller abandons *job. */
+int process_capture(const struct process_spec *spec, struct job **job, struct buf *out,
+                    struct error *err);
+
 /* From now on nothing starts, and process_start fails with -ESHUTDOWN. */
 void process_wind_down(void);
 extern bool process_winding_down;
@@ -57,25 +64,11 @@ pid_t process_pid(const struct job *job);
 /* Queues bytes for an open standard input or a terminal, and then perhaps the end of input. */
 int process_write(struct job *job, struct slice bytes, bool then_close, struct error *err);
 
-/* Takes the share that input_reserve gave for such bytes. */
-void process_keep_share(struct job *job, struct budget_share *share);
-
-/* How many of those bytes are still queued, or -EPIPE once the job takes no more. */
-ssize_t process_unwritten(const struct job *job);
-
 void process_resize(struct job *job, uint16_t rows, uint16_t columns);
 
 /* Whether any process of the job lives at this moment, and whether `pid` is one. */
 bool process_any_alive(const struct job *job);
 bool process_has_member(const struct job *job, pid_t pid);
-
-/* Whether an ended job is known to have left processes behind, and whether a stop is under way. */
-bool process_has_leftovers(const struct job *job);
-bool process_is_stopping(const struct job *job);
-
-/* Whether the job has an input that process_write can reach, and whether it waits for that now. */
-bool process_takes_input(const struct job *job);
-enum reading process_reading(const struct job *job);
 
 /* For job.c, which owns the struct. */
 void process_signal(struct job *job, int signal);

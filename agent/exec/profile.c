@@ -2,10 +2,10 @@
 #include "agent/exec/environment.h"
 #include "agent/exec/process.h"
 #include "agent/exec/process_tree.h"
-#include "agent/exec/variables.h"
 #include "lib/base/fs.h"
 #include "lib/protocol/control.h"
 
+#include <envz.h>
 #include <glob.h>
 #include <sys/mman.h>
 
@@ -59,7 +59,7 @@ static struct {
 } profile;
 
 /* Files that were read twice, once through another, have added their folders twice. */
-static void offer_path(struct buf *list, struct slice folders)
+static void add_path(struct buf *list, struct slice folders)
 {
     AUTO_BUF struct buf entry = {0};
     struct slice folder, earlier;
@@ -74,31 +74,33 @@ static void offer_path(struct buf *list, struct slice folders)
         if (!repeated)
             buf_printf(&entry, "%.*s:", (int)folder.len, folder.data);
     }
-    variables_offer(list, slice_head(buf_slice(&entry), MAX(entry.len - 1, strlen("PATH="))));
+    buf_add_string(list, slice_head(buf_slice(&entry), MAX(entry.len - 1, strlen("PATH="))));
 }
 
-static void inherit(struct buf *list, struct slice entry)
+static void inherit(struct buf *list, const char *entry)
 {
+    struct slice name = SLICE(entry, strcspn(entry, "="));
+
     for (size_t i = 0; i < ARRAY_SIZE(private_names); i++)
-        if (slice_is(variables_name(entry), private_names[i]))
+        if (slice_is(name, private_names[i]))
             return;
-    if (slice_eat(&entry, "PATH="))
-        offer_path(list, entry);
-    else if (variables_name(entry).len < entry.len)
-        variables_offer(list, entry);
+    if (skip_prefix(entry, "PATH="))
+        add_path(list, slice_of(entry + strlen("PATH=")));
+    else if (entry[name.len])
+        buf_add_string(list, slice_of(entry));
 }
 
 static void list_own_environment(struct buf *list)
 {
     AUTO_FREE char *shell = xasprintf("SHELL=%s", environment_shell());
+    const char *defaults[] = {"PATH=" CONTROL_DEFAULT_PATH, "HOME=/", shell,
+                              getuid() ? NULL : "USER=root"};
 
     for (char **entry = environ; *entry; entry++)
-        inherit(list, slice_of(*entry));
-    variables_offer(list, slice_of("PATH=" CONTROL_DEFAULT_PATH));
-    variables_offer(list, slice_of("HOME=/"));
-    variables_offer(list, slice_of(shell));
-    if (getuid() == 0)
-        variables_offer(list, slice_of("USER=root"));
+        inherit(list, *entry);
+    for (size_t i = 0; i < ARRAY_SIZE(defaults) && defaults[i]; i++)
+        if (!envz_entry(list->data, list->len, defaults[i]))
+            inherit(list, defaults[i]);
 }
 
 static void list_watched_files(void)
@@ -134,7 +136,7 @@ static void fingerprint_watched_files(struct buf *out)
 
 static int run_profile(const struct buf *own, struct buf *dump, struct error *err)
 {
-    AUTO_FREE char **envp = variables_to_vector(own);
+    AUTO_FREE char **envp = buf_to_vector(own);
     AUTO_CLOSE int fd = memfd_create("environment", MFD_CLOEXEC);
     AUTO_JOB struct job *job = NULL;
     const char *shell = environment_shell();
@@ -156,7 +158,8 @@ static int run_profile(const struct buf *own, struct buf *dump, struct error *er
         return error_set(err, ENOEXEC, "they did not finish in %d s", PROFILE_TIMEOUT_MS / 1000);
     if (job->cause != JOB_EXITED)
         return error_set(err, EINTR, "the shell was killed");
-    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, dump) < 0)
+    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, dump) < 0 ||
+        (dump->len && buf_putc(dump, '\0') < 0))
         return error_set(err, ENOEXEC, "they export more than %zu KiB", PROFILE_EXPORTS_MAX / KIB);
     return dump->len ? 0 : error_set(err, ENOEXEC, "one of them ends or replaces the shell");
 }
@@ -186,7 +189,7 @@ static void read_profile(void)
         return;
     buf_clear(&profile.login);
     for (struct slice rest = buf_slice(r < 0 ? &own : &dump); slice_split(&rest, '\0', &entry);)
-        inherit(&profile.login, entry);
+        inherit(&profile.login, entry.data);
 }
 
 int profile_refresh(struct slice *variables)

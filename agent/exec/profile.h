@@ -8,7 +8,7 @@
 
 #define PROFILE_EXPORTS_MAX (1 * MIB)
 
-/* Waits if the files must be read. Lends a list, as in variables.h, until the next wait. */
+/* Waits if the files must be read. Lends NAME=value strings until the next wait. */
 int profile_refresh(struct slice *variables);
 
 /* Why the files could not be read the last time, or NULL. */

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#define PROCESSES_MAX 64
 #define THREADS_MAX 64
 #define WATCHED_FDS_MAX 64
 #define CONTROLLING_TERMINAL makedev(5, 0)
@@ -139,9 +140,11 @@ static void survey_thread(struct survey *survey, pid_t id, const struct stat *in
     }
 }
 
-static struct survey survey_processes(const pid_t *pids, size_t count, const struct stat *input)
+static struct survey survey_processes(const struct input *input)
 {
-    struct survey survey = {.reading = READING_NOT};
+    pid_t pids[PROCESSES_MAX];
+    size_t count = process_tree_members(input->readers, pids, PROCESSES_MAX);
+    struct survey survey = {READING_NOT, .any_hidden = count == PROCESSES_MAX};
 
     for (size_t i = 0; i < count; i++) {
         pid_t threads[THREADS_MAX];
@@ -149,21 +152,26 @@ static struct survey survey_processes(const pid_t *pids, size_t count, const str
 
         snprintf(folder, sizeof(folder), "/proc/%d/task", pids[i]);
         for (size_t t = procfs_list(folder, threads, THREADS_MAX); t--;)
-            survey_thread(&survey, threads[t], input);
+            survey_thread(&survey, threads[t], &input->file);
     }
     return survey;
 }
 
-enum reading reading_of(const pid_t *pids, size_t count, const struct stat *input)
+enum reading reading_of(const struct input *input)
 {
-    struct survey survey = survey_processes(pids, count, input);
+    if (!input_is_open(input) || input->queued.len)
+        return READING_NOT;
+    /* Polling a terminal makes the kernel deliver what was typed, and so wake its reader. */
+    if (input->terminal >= 0 && poll(&(struct pollfd){input->terminal, POLLIN, 0}, 1, 0) > 0)
+        return READING_NOT;
 
+    struct survey survey = survey_processes(input);
     return survey.any_running ? READING_NOT : survey.reading;
 }
 
-bool reading_is_possible(const pid_t *pids, size_t count, const struct stat *input)
+bool reading_is_possible(const struct input *input)
 {
-    struct survey survey = survey_processes(pids, count, input);
+    struct survey survey = survey_processes(input);
 
-    return survey.reading != READING_NOT || survey.any_hidden || count == READING_PROCESSES_MAX;
+    return survey.reading != READING_NOT || survey.any_hidden;
 }

@@ -1,12 +1,7 @@
 /* Whether a job is waiting for someone to type, judged from the system calls that it sleeps in. */
 #pragma once
 
-#include "lib/base/util.h"
-
-#include <sys/stat.h>
-
-/* How many of a job's processes are looked at. */
-#define READING_PROCESSES_MAX 64
+#include "agent/exec/input.h"
 
 enum reading {
     READING_NOT,
@@ -14,9 +9,8 @@ enum reading {
     READING_BLOCKED,
 };
 
-/* `input` is the pipe or terminal in question. While any of the processes computes, none waits. */
-enum reading reading_of(const pid_t *pids, size_t count, const struct stat *input);
+/* While any of the job's processes computes, none waits. */
+enum reading reading_of(const struct input *input);
 
-/* Whether one of them waits for it, even while others work; or may do so where it cannot be seen.
- */
-bool reading_is_possible(const pid_t *pids, size_t count, const struct stat *input);
+/* Whether one of them waits, even while others work; or may do so where it cannot be seen. */
+bool reading_is_possible(const struct input *input);

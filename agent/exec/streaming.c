@@ -71,11 +71,11 @@ static int send_piece(struct attachment *attachment, enum job_stream stream)
 /* Input that the job will never read is not acknowledged, so the client stops sending it. */
 static uint64_t input_taken(const struct attachment *attachment)
 {
-    ssize_t unwritten = process_unwritten(attachment->job);
+    const struct input *input = &attachment->job->input;
 
-    if (unwritten < 0)
-        return 0;
-    return attachment->unacknowledged - MIN(attachment->unacknowledged, (uint64_t)unwritten);
+    return input->fd < 0
+               ? 0
+               : attachment->unacknowledged - MIN(attachment->unacknowledged, input->queued.len);
 }
 
 /* Sends one frame of each kind that is due, or waits until one is. */

@@ -1,6 +1,5 @@
 #include "agent/exec/table.h"
 
-#include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "lib/base/units.h"
 
@@ -43,7 +42,7 @@ static size_t blocks_held(const struct job *job)
 /* Whether someone may yet come back for it: to learn how it ended, or to stop what it left. */
 static bool is_awaited(const struct job *job)
 {
-    return (job->announced && !job->end_reported) || job->feeds || process_has_leftovers(job);
+    return (job->announced && !job->end_reported) || job->feeds || job->has_leftovers;
 }
 
 /* Age counts from a job's end or from its last look-up, so that a long job is not born old. */

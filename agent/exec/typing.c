@@ -1,4 +1,12 @@
-#include "agent/exec/typing.h"
+/*
+ * Typing lines of any length into a terminal.
+ *
+ * While a program leaves line editing to the kernel (canonical mode), the kernel keeps 4,095 bytes
+ * of a line and drops the rest. Ctrl-D in the middle of a line hands over what there is and adds
+ * nothing, so a longer line goes in pieces. That must wait until the program reads: if it turned
+ * line editing off first, as a REPL does when it starts, it would get the Ctrl-D as a NUL.
+ */
+#include "agent/exec/input.h"
 
 #include "agent/exec/reading.h"
 #include "lib/base/utf8.h"
@@ -49,46 +57,42 @@ static size_t line_len_after(const struct termios *modes, size_t len, char byte)
 }
 
 /* How many leading bytes make no line longer than a piece. A character is kept whole. */
-static size_t fitting_prefix(const struct typing *typing, const struct termios *modes,
+static size_t fitting_prefix(const struct input *input, const struct termios *modes,
                              struct slice bytes)
 {
-    size_t len = typing->line_len, count = 0;
+    size_t len = input->line_len, count = 0;
 
     while (count < bytes.len && (len = line_len_after(modes, len, bytes.data[count])) <= PIECE_MAX)
         count++;
     return count < bytes.len ? utf8_trim_end(slice_head(bytes, count)).len : count;
 }
 
-static ssize_t put(struct typing *typing, const struct termios *modes, int fd, struct slice bytes)
+static ssize_t put(struct input *input, const struct termios *modes, struct slice bytes)
 {
-    ssize_t n = write(fd, bytes.data, bytes.len);
+    ssize_t n = write(input->fd, bytes.data, bytes.len);
 
     for (ssize_t i = 0; i < n; i++)
-        typing->line_len = line_len_after(modes, typing->line_len, bytes.data[i]);
+        input->line_len = line_len_after(modes, input->line_len, bytes.data[i]);
     return n < 0 ? -errno : n;
 }
 
-static int end_piece(struct typing *typing, const struct termios *modes, int fd)
+static int end_piece(struct input *input, const struct termios *modes)
 {
-    ssize_t n = put(typing, modes, fd, SLICE(&modes->c_cc[VEOF], 1));
+    ssize_t n = put(input, modes, SLICE(&modes->c_cc[VEOF], 1));
 
-    typing->owes_end_of_piece = n < 0;
-    typing->ended_piece = n > 0;
+    input->owes_end_of_piece = n < 0;
+    input->ended_piece = n > 0;
     return n < 0 ? (int)n : 0;
 }
 
 /* Polling a terminal also makes the kernel deliver what was typed. */
-static bool is_ready_for_more(const struct typing *typing, const struct termios *modes)
+static bool is_ready_for_more(const struct input *input, const struct termios *modes)
 {
-    pid_t pids[READING_PROCESSES_MAX];
-
-    if (poll(&(struct pollfd){typing->terminal, POLLIN, 0}, 1, 0) != 0)
+    if (poll(&(struct pollfd){input->terminal, POLLIN, 0}, 1, 0) != 0)
         return false;
     if (!(modes->c_lflag & ICANON))
         return true;
-    return modes->c_cc[VEOF] != _POSIX_VDISABLE &&
-           reading_is_possible(pids, process_tree_members(typing->readers, pids, ARRAY_SIZE(pids)),
-                               typing->file);
+    return modes->c_cc[VEOF] != _POSIX_VDISABLE && reading_is_possible(input);
 }
 
 /* Ctrl-C discards unread input, so it need not wait behind any. */
@@ -105,37 +109,38 @@ static ssize_t skip_to_signal(const struct termios *modes, struct slice bytes)
     return first < bytes.len ? (ssize_t)first : -EBUSY;
 }
 
-static ssize_t extend_full_line(struct typing *typing, const struct termios *modes, int fd,
+static ssize_t extend_full_line(struct input *input, const struct termios *modes,
                                 struct slice bytes)
 {
     struct slice character = slice_head(bytes, utf8_decode(bytes, &(uint32_t){0}) ?: 1);
 
-    if (!is_ready_for_more(typing, modes))
+    if (!is_ready_for_more(input, modes))
         return skip_to_signal(modes, bytes);
     if (!(modes->c_lflag & ICANON))
-        typing->line_len = 0;
+        input->line_len = 0;
 
-    ssize_t n = put(typing, modes, fd, character);
+    ssize_t n = put(input, modes, character);
     if (n > 0 && (modes->c_lflag & ICANON) && !edits_line(modes, *character.data))
-        end_piece(typing, modes, fd);
+        end_piece(input, modes);
     return n;
 }
 
-ssize_t typing_write(struct typing *typing, int fd, struct slice bytes)
+ssize_t typing_write(struct input *input)
 {
+    struct slice bytes = buf_slice(&input->queued);
     struct termios modes;
 
-    if (tcgetattr(fd, &modes) < 0)
+    if (tcgetattr(input->fd, &modes) < 0)
         return -errno;
-    int r = typing->owes_end_of_piece ? end_piece(typing, &modes, fd) : 0;
+    int r = input->owes_end_of_piece ? end_piece(input, &modes) : 0;
     if (r < 0)
         return r;
 
     /* The typist's own Ctrl-D would only have handed over the line, and that is done. */
-    if (TAKE_VALUE(typing->ended_piece, false) && is_key(&modes, VEOF, *bytes.data))
+    if (TAKE_VALUE(input->ended_piece, false) && is_key(&modes, VEOF, *bytes.data))
         return 1;
 
-    size_t fitting = fitting_prefix(typing, &modes, slice_head(bytes, WRITE_MAX));
-    return fitting ? put(typing, &modes, fd, slice_head(bytes, fitting))
-                   : extend_full_line(typing, &modes, fd, bytes);
+    size_t fitting = fitting_prefix(input, &modes, slice_head(bytes, WRITE_MAX));
+    return fitting ? put(input, &modes, slice_head(bytes, fitting))
+                   : extend_full_line(input, &modes, bytes);
 }

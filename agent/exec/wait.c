@@ -2,6 +2,7 @@
 
 #include "agent/exec/events.h"
 #include "agent/exec/process.h"
+#include "agent/exec/reading.h"
 #include "agent/exec/report.h"
 #include "agent/files/text.h"
 #include "lib/base/output.h"
@@ -113,11 +114,6 @@ static bool has_unsearched(const struct wait *wait, const struct job *job, enum 
     return wait->pattern && !wait->matched && wait->searched[stream] < job->logs[stream].size;
 }
 
-static bool has_any_unsearched(const struct wait *wait, const struct job *job)
-{
-    return has_unsearched(wait, job, JOB_STDOUT) || has_unsearched(wait, job, JOB_STDERR);
-}
-
 static void send_progress(const struct job *job, struct mcp_request *request)
 {
     AUTO_BUF struct buf tail = {0};
@@ -143,7 +139,7 @@ static bool at_prompt(const struct wait *wait, const struct job *job, struct sch
 {
     int64_t now = now_ms(), quiet = now - job->active_ms;
 
-    if (wait->prompt == WAIT_NO_PROMPT || !process_takes_input(job) ||
+    if (wait->prompt == WAIT_NO_PROMPT || !input_is_open(&job->input) ||
         (wait->prompt == WAIT_NEW_PROMPT && job->input_wait_reported)) {
         next->prompt = INT64_MAX;
         return false;
@@ -152,7 +148,7 @@ static bool at_prompt(const struct wait *wait, const struct job *job, struct sch
     if (quiet < QUIET_BLOCKED_MS)
         return false;
 
-    enum reading reading = process_reading(job);
+    enum reading reading = reading_of(&job->input);
     return reading == READING_BLOCKED ||
            (reading == READING_AMONG_OTHERS && wait->prompt == WAIT_ANY_PROMPT &&
             quiet >= QUIET_AMONG_OTHERS_MS);
@@ -200,7 +196,8 @@ static int watch(struct wait *wait, struct job *job, struct mcp_request *request
         }
         wait->wants_input = at_prompt(wait, job, &next);
 
-        bool behind = has_any_unsearched(wait, job);
+        bool behind =
+            has_unsearched(wait, job, JOB_STDOUT) || has_unsearched(wait, job, JOB_STDERR);
         if (r < 0 || wait->matched || wait->port_state == PORT_OPEN || wait->wants_input ||
             (now >= deadline && (!behind || job->running)) ||
             (!behind && is_over(wait, job, began_running)))
@@ -228,7 +225,7 @@ int wait_for_job(struct wait *wait, struct job *job, struct mcp_request *request
     if (job->running || (r < 0 && !job->end_reported))
         events_announce(job);
     if (r == 0 && !wait->wants_input && now_ms() - job->active_ms >= QUIET_BLOCKED_MS)
-        wait->wants_input = process_reading(job) != READING_NOT;
+        wait->wants_input = reading_of(&job->input) != READING_NOT;
     /* The prompt was written before the read began, but may still be on its way. */
     if (wait->wants_input)
         job_drain(job);
@@ -242,9 +239,9 @@ void wait_describe(const struct wait *wait, struct job *job, cJSON *run)
     if (wait->port)
         json_set_bool(run, "portOpen", wait->port_state == PORT_OPEN);
     port_watch_describe(&wait->port_watch, run);
-    if (process_unwritten(job) > 0 && wait->ms)
-        report_add_note(run, "%zd bytes of input are queued until the job reads what it has.",
-                        process_unwritten(job));
+    if (job->input.queued.len && wait->ms)
+        report_add_note(run, "%zu bytes of input are queued until the job reads what it has.",
+                        job->input.queued.len);
     if (wait->wants_input) {
         job->input_wait_reported = true;
         json_set_bool(run, "waitingForInput", true);

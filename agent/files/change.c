@@ -93,10 +93,14 @@ static int copy_attributes(const char *from, int to)
     return 0;
 }
 
+static bool is_file(const struct version *version)
+{
+    return version->exists && !version->is_link;
+}
+
 static bool replaces_file(const struct change *change)
 {
-    return change->kind == CHANGE_WRITE && change->before->exists &&
-           S_ISREG(change->before->st.st_mode);
+    return is_file(change->after) && change->before->exists && S_ISREG(change->before->st.st_mode);
 }
 
 static int fill_copy(const struct step *step, int fd, const struct stat *like)
@@ -105,13 +109,13 @@ static int fill_copy(const struct step *step, int fd, const struct stat *like)
     bool replacing = replaces_file(change);
 
     /* The owner comes before the mode and attributes, since a change of owner clears some. */
-    int r = fd_write_all(fd, change->bytes);
+    int r = fd_write_all(fd, buf_slice(&change->after->bytes));
     if (r == 0 && like && fchown(fd, like->st_uid, like->st_gid) < 0 && replacing)
         r = errno == EINVAL ? -EPERM : -errno;
     if (r == 0 && replacing)
         r = copy_attributes(step->target, fd);
-    if (r == 0 && (like || change->set_mode) &&
-        fchmod(fd, change->set_mode ? change->mode : like->st_mode & ALLPERMS) < 0)
+    if (r == 0 && (like || change->after->set_mode) &&
+        fchmod(fd, change->after->set_mode ? change->after->mode : like->st_mode & ALLPERMS) < 0)
         r = -errno;
     /* Without this, a crash soon after the rename could leave neither version. */
     if (r == 0 && (replacing || like) && fdatasync(fd) < 0)
@@ -123,8 +127,8 @@ static int fill_copy(const struct step *step, int fd, const struct stat *like)
 static int stage_copy(struct step *step)
 {
     const struct change *change = step->change;
-    const struct stat *like = replaces_file(change) ? &change->before->st : change->like;
-    mode_t mode = like || change->set_mode ? 0600 : 0666;
+    const struct stat *like = replaces_file(change) ? &change->before->st : change->after->like;
+    mode_t mode = like || change->after->set_mode ? 0600 : 0666;
     AUTO_FREE char *folder = xasprintf("%.*s/", folder_length(step->target), step->target);
     AUTO_CLOSE int fd = temporary_open_unnamed(AT_FDCWD, folder, mode);
     bool has_name = fd < 0;
@@ -143,7 +147,7 @@ static int stage_copy(struct step *step)
 
 static int stage_link(struct step *step)
 {
-    AUTO_FREE char *link = slice_to_string(step->change->bytes);
+    AUTO_FREE char *link = slice_to_string(buf_slice(&step->change->after->bytes));
 
     if (!link || symlink(link, step->temporary) < 0)
         return link ? -errno : -EINVAL;
@@ -155,11 +159,11 @@ static int stage(struct step *step)
 {
     const struct change *change = step->change;
 
-    if (change->kind == CHANGE_DELETE)
+    if (!change->after->exists)
         return 0;
     if (!replaces_file(change)) {
         int r = change->before->exists ? 0 : make_folders(step);
-        return r ?: change->kind == CHANGE_SYMLINK ? stage_link(step) : stage_copy(step);
+        return r ?: change->after->is_link ? stage_link(step) : stage_copy(step);
     }
     /* A rename would get past a read-only file, which its owner did not intend. */
     if (faccessat(AT_FDCWD, step->target, W_OK, AT_EACCESS) < 0)
@@ -201,7 +205,7 @@ static int overwrite(const char *path, struct slice bytes)
 
 static int set_aside(struct step *step)
 {
-    if (step->change->kind != CHANGE_DELETE)
+    if (step->change->after->exists)
         return 0;
     if (rename(step->target, step->temporary) < 0)
         return -errno;
@@ -232,8 +236,9 @@ static int write_in_place(struct step *step)
         step->has_backup = fs_read(step->target, &step->backup, IGNORE_ERROR) == 0;
     step->progress = OVERWRITTEN;
 
-    int r = overwrite(step->target, step->change->bytes);
-    if (r == 0 && step->change->set_mode && chmod(step->target, step->change->mode) < 0)
+    int r = overwrite(step->target, buf_slice(&step->change->after->bytes));
+    if (r == 0 && step->change->after->set_mode &&
+        chmod(step->target, step->change->after->mode) < 0)
         r = -errno;
     return r;
 }
@@ -266,7 +271,7 @@ static int restore(const struct step *step)
 
         return unlink(step->target) < 0 || symlink(link, step->target) < 0 ? -errno : 0;
     }
-    if (step->change->set_mode)
+    if (step->change->after->set_mode)
         chmod(step->target, before->st.st_mode & ALLPERMS);
     if (!before->has_bytes && !step->has_backup)
         return -ENODATA;
@@ -293,12 +298,12 @@ static bool undo(const struct step *steps, size_t count)
 
 static int locate(struct step *step)
 {
-    int r = step->change->kind == CHANGE_WRITE && !S_ISLNK(step->change->before->st.st_mode)
+    int r = is_file(step->change->after) && !S_ISLNK(step->change->before->st.st_mode)
                 ? follow_links(&step->target)
                 : 0;
     AUTO_FREE char *folder = xasprintf("%.*s", folder_length(step->target), step->target);
 
-    if (step->change->kind == CHANGE_DELETE)
+    if (!step->change->after->exists)
         temporary_begin_aside(&step->name, step->target);
     else
         temporary_begin(&step->name, folder);
@@ -311,8 +316,8 @@ static int fail(const struct step *step, int r, bool undone, struct error *err)
     const char *cause = r == -ESTALE ? "something else changed it meanwhile" : strerror(-r);
 
     return error_set(err, r, "cannot %s %s: %s; %s",
-                     step->change->kind == CHANGE_DELETE ? "delete" : "write",
-                     step->change->path->shown, cause,
+                     step->change->after->exists ? "write" : "delete", step->change->path->shown,
+                     cause,
                      undone ? "nothing was changed" : "undoing the change failed too, so check it");
 }
 

@@ -9,20 +9,19 @@
 
 #include "agent/files/snapshot.h"
 
-enum change_kind {
-    CHANGE_WRITE,
-    CHANGE_SYMLINK, /* `bytes` is its target */
-    CHANGE_DELETE,  /* a folder goes with all that is in it */
+/* What is at a path. One that does not exist is deleted: a folder with all that is in it. */
+struct version {
+    bool exists, is_link;
+    bool set_mode;
+    mode_t mode;             /* if it is to be set, or `like` is */
+    const struct stat *like; /* for a new file: whose owner and mode to take; may be NULL */
+    struct buf bytes;        /* of a link, its target */
 };
 
 struct change {
-    enum change_kind kind;
     const struct path *path;
     const struct snapshot *before; /* if it has bytes and the file no longer matches, that fails */
-    struct slice bytes;
-    bool set_mode;
-    mode_t mode;
-    const struct stat *like; /* for a new file: whose owner and mode to take; may be NULL */
+    const struct version *after;
 };
 
 int change_commit(const struct change *changes, size_t count, struct error *err);

@@ -47,13 +47,14 @@ static int edit_snapshot(struct call *call, const struct path *path, const struc
     if (r < 0)
         return error_wrap(err, r, "%s was not changed", path->shown);
 
-    struct change change = {.path = path, .before = file, .bytes = buf_slice(&bytes)};
-    r = slice_equal(change.bytes, buf_slice(&file->bytes)) ? 0 : change_commit(&change, 1, err);
+    struct change change = {path, file, &(struct version){.exists = true, .bytes = bytes}};
+    r = slice_equal(buf_slice(&bytes), buf_slice(&file->bytes)) ? 0
+                                                                : change_commit(&change, 1, err);
     if (r < 0)
         return r;
     json_set_string(call->result, "path", path->shown);
     json_set_int(call->result, "replacements", (int64_t)edit.replacements);
-    files_report_hash(call, change.bytes);
+    files_report_hash(call, buf_slice(&bytes));
     report(call, &edit, &text, buf_slice(&edited));
     return 0;
 }

@@ -277,8 +277,7 @@ static int read_file(void *argument)
                 ?: reader_open(&reading->reader, &reading->path, err);
     if (r < 0)
         return r;
-    reading->picture =
-        !reading->base64 && picture_format_of(buf_slice(&reading->reader.pending)) != PICTURE_NONE;
+    reading->picture = !reading->base64 && picture_mime_type(buf_slice(&reading->reader.pending));
     if (!reading->expected_bytes && estimate_bytes(reading) > SMALL_READ_BYTES) {
         reading->expected_bytes = estimate_bytes(reading);
         reader_close(&reading->reader);

@@ -9,7 +9,6 @@
 #include "lib/base/charset.h"
 #include "lib/base/fs.h"
 
-#include <fcntl.h>
 #include <strings.h>
 
 #define RESULTS_DEFAULT 100
@@ -43,7 +42,7 @@ static int open_rules(const struct pattern_glob *glob, struct error *err)
 }
 
 static int start_ripgrep(const struct call *call, const struct search *search, bool is_folder,
-                         int output, struct job **job, struct error *err)
+                         struct job **job, struct stream **output, struct error *err)
 {
     const char *query = arg_string(call, "query");
     bool regex = arg_bool(call, "regex");
@@ -75,10 +74,10 @@ static int start_ripgrep(const struct call *call, const struct search *search, b
         .kind = JOB_PRIVATE,
         .argv = argv,
         .cwd = is_folder ? search->root->real : "/",
-        .fds = {[1] = output, [3] = rules},
+        .fds = {[3] = rules},
     };
 
-    int r = rules < 0 ? rules : process_start(&spec, job, err);
+    int r = rules < 0 ? rules : process_open(spec, job, output, err);
     if (r == -ENOPKG)
         return error_set(err, r,
                          "this image has no ripgrep (rg); install it, or run grep with "
@@ -122,13 +121,9 @@ static int search_and_walk(struct call *call, struct search *search, struct walk
 {
     AUTO(job_abandon) struct job *job = NULL;
     AUTO_GROUP struct fiber_group walking = {0};
-    int ends[2];
+    AUTO_STREAM struct stream *output = NULL;
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot search");
-    AUTO_STREAM struct stream *output = stream_from_fds(ends[0], -1);
-    int r = start_ripgrep(call, search, is_folder, ends[1], &job, err);
-    close(ends[1]);
+    int r = start_ripgrep(call, search, is_folder, &job, &output, err);
     if (r < 0)
         return r;
     if (is_folder)
@@ -143,14 +138,6 @@ static int search_and_walk(struct call *call, struct search *search, struct walk
     else if (r < 0)
         return error_sys(err, r, "cannot search");
     return search->cut ? 0 : check_outcome(call, search, job, err);
-}
-
-static bool is_ascii(const char *text)
-{
-    struct text_survey survey = {0};
-
-    text_survey_add(&survey, slice_of(text));
-    return !survey.has_non_ascii;
 }
 
 static void report(struct call *call, struct search *search, struct walk *walk, bool is_folder)
@@ -175,7 +162,7 @@ static void report(struct call *call, struct search *search, struct walk *walk, 
                         walk->include_ignored ? "" : ", nor ignored ones (see include_ignored)");
     if (search->met_other_bytes)
         report_add_note(result, "\\xNN is a byte that is not UTF-8 text; pass the file's charset.");
-    else if (none && !search->charset && !is_ascii(arg_string(call, "query")))
+    else if (none && !search->charset && !text_is_ascii(slice_of(arg_string(call, "query"))))
         report_add_note(result, "To find this in files that are not Unicode, pass their charset.");
 }
 

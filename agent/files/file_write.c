@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-static int parse_mode(const char *text, struct change *change, struct error *err)
+static int parse_mode(const char *text, struct version *after, struct error *err)
 {
     if (!text)
         return 0;
@@ -17,8 +17,8 @@ static int parse_mode(const char *text, struct change *change, struct error *err
     unsigned long mode = strtoul(digits, NULL, 8);
     if (strlen(digits) < 3 || digits[strspn(digits, "01234567")] || mode > ALLPERMS)
         return error_set(err, EINVAL, "mode must be octal digits, such as \"644\" or \"755\"");
-    change->set_mode = true;
-    change->mode = (mode_t)mode;
+    after->set_mode = true;
+    after->mode = (mode_t)mode;
     return 0;
 }
 
@@ -99,23 +99,24 @@ static int write_file(struct call *call, struct error *err)
     AUTO_SNAPSHOT struct snapshot before = {0};
     AUTO_BUF struct buf bytes = {0};
     struct path path;
-    struct change change = {.path = &path, .before = &before};
+    struct version after = {.exists = true};
+    struct change change = {&path, &before, &after};
 
     if (slice_ends_with(slice_of(arg_string(call, "path")), "/"))
         return error_set(err, EISDIR, "path ends with a slash; add the file's name");
-    int r = parse_mode(arg_string(call, "mode"), &change, err)
+    int r = parse_mode(arg_string(call, "mode"), &after, err)
                 ?: path_parse(arg_string(call, "path"), NULL, &path, err);
     r = r ?: snapshot_take(&path, flags, &before, err);
     r = r ?: snapshot_expect(&before, &path, expected, err);
     r = r ?: parse_content(call, &change, &bytes, err);
-    change.bytes = buf_slice(&bytes);
+    after.bytes = bytes;
     r = r ?: change_commit(&change, 1, err);
     if (r < 0)
         return r;
 
     json_set_string(call->result, "path", path.shown);
-    json_set_int(call->result, "bytes", (int64_t)change.bytes.len);
-    files_report_hash(call, change.bytes);
+    json_set_int(call->result, "bytes", (int64_t)bytes.len);
+    files_report_hash(call, buf_slice(&bytes));
     return 0;
 }
 

@@ -23,11 +23,14 @@ int files_offload(files_handler *handler, struct call *call, struct error *err)
 /* One queue for all files: links give a file many names, and a change takes milliseconds. */
 int files_offload_change(files_handler *handler, struct call *call, struct error *err)
 {
-    static struct budget turns = {.name = "turns to change files", .limit = 1};
-    AUTO_SHARE struct budget_share turn = {0};
+    static struct fiber_lock turn;
 
-    int r = budget_take(&turns, 1, &turn, err);
-    return r < 0 ? error_sys(err, r, "nothing was changed") : files_offload(handler, call, err);
+    int r = fiber_lock(&turn);
+    if (r < 0)
+        return error_sys(err, r, "nothing was changed");
+    r = files_offload(handler, call, err);
+    fiber_unlock(&turn);
+    return r;
 }
 
 void files_report_hash(struct call *call, struct slice bytes)

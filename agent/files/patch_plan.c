@@ -1,6 +1,5 @@
 #include "agent/files/patch_plan.h"
 
-#include "agent/files/change.h"
 #include "lib/base/tree.h"
 
 #define PLAN_BYTES_MAX (128 * MIB)
@@ -184,23 +183,6 @@ static bool changes_nothing(const struct draft *draft)
            (!now->set_mode || now->mode == (before->st.st_mode & ALLPERMS));
 }
 
-static struct change change_for(const struct draft *draft)
-{
-    const struct version *now = &draft->now;
-
-    return (struct change){
-        .kind = !now->exists   ? CHANGE_DELETE
-                : now->is_link ? CHANGE_SYMLINK
-                               : CHANGE_WRITE,
-        .path = &draft->path,
-        .before = &draft->before,
-        .bytes = buf_slice(&now->bytes),
-        .set_mode = now->set_mode,
-        .mode = now->mode,
-        .like = now->like,
-    };
-}
-
 static int check_place(const struct plan *plan, const struct draft *draft, struct error *err)
 {
     if (draft->displaced)
@@ -213,6 +195,7 @@ static int check_place(const struct plan *plan, const struct draft *draft, struc
 
 int plan_commit(struct plan *plan, cJSON *paths, struct buf *summary, struct error *err)
 {
+    static const struct version absent;
     AUTO_FREE struct change *changes = xcalloc(2 * plan->count, sizeof(*changes));
     size_t count = 0;
 
@@ -225,10 +208,9 @@ int plan_commit(struct plan *plan, cJSON *paths, struct buf *summary, struct err
         if (changes_nothing(draft))
             continue;
         if (replaces_folder(draft))
-            changes[count++] =
-                (struct change){CHANGE_DELETE, &draft->path, .before = &draft->folder};
+            changes[count++] = (struct change){&draft->path, &draft->folder, &absent};
         if (!goes_with_its_folder(plan, draft))
-            changes[count++] = change_for(draft);
+            changes[count++] = (struct change){&draft->path, &draft->before, &draft->now};
         json_append_string(paths, draft->path.shown);
         buf_printf(summary, "%c %s\n",
                    !draft->now.exists     ? 'D'

@@ -1,16 +1,8 @@
 /* The files that a patch touches, held in memory until all of it is known to apply. These block. */
 #pragma once
 
+#include "agent/files/change.h"
 #include "agent/files/patch.h"
-#include "agent/files/snapshot.h"
-
-struct version {
-    bool exists, is_link;
-    bool set_mode;
-    mode_t mode;             /* if it is to be set, or `like` is */
-    const struct stat *like; /* the file on disk that it stems from; may be NULL */
-    struct buf bytes;
-};
 
 /* A file as it is on disk, and as the patch so far would leave it. */
 struct draft {

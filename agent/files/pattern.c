@@ -96,8 +96,7 @@ static bool expand(struct slice text, struct buf *patterns, size_t *budget)
     size_t open, close;
 
     if (!find_braces(text, &open, &close)) {
-        buf_append(patterns, text);
-        buf_putc(patterns, '\0');
+        buf_add_string(patterns, text);
         return true;
     }
     struct slice inside = SLICE(text.data + open + 1, close - open - 1);
@@ -132,10 +131,8 @@ int pattern_glob_parse(const char *text, struct pattern_glob *glob, struct error
     if (!expand(pattern, &glob->patterns, &budget))
         return error_set(err, E2BIG, "the glob's braces make over %d alternatives; use fewer",
                          ALTERNATIVES_MAX);
-    if (strchr(text, '{')) {
-        buf_append(&glob->patterns, pattern);
-        buf_putc(&glob->patterns, '\0');
-    }
+    if (strchr(text, '{'))
+        buf_add_string(&glob->patterns, pattern);
     return 0;
 }
 

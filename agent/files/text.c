@@ -6,19 +6,18 @@
 #define ESCAPE_BYTES strlen("\\xNN")
 #define COUNTED_AT_ONCE 128
 
-/* How many leading bytes are ASCII. */
-static size_t ascii_prefix(struct slice s)
+bool text_is_ascii(struct slice bytes)
 {
-    size_t len = 0;
+    uint64_t bits = 0;
+    size_t at = 0;
 
-    for (uint64_t word; s.len - len >= sizeof(word); len += sizeof(word)) {
-        memcpy(&word, s.data + len, sizeof(word));
-        if (word & 0x8080808080808080)
-            break;
+    for (uint64_t words[2]; bytes.len - at >= sizeof(words); at += sizeof(words)) {
+        memcpy(words, bytes.data + at, sizeof(words));
+        bits |= words[0] | words[1];
     }
-    while (len < s.len && !(s.data[len] & 0x80))
-        len++;
-    return len;
+    while (at < bytes.len)
+        bits |= (uint8_t)bytes.data[at++];
+    return !(bits & 0x8080808080808080);
 }
 
 static size_t common_prefix(struct slice a, struct slice b)
@@ -35,7 +34,7 @@ void text_survey_add(struct text_survey *survey, struct slice bytes)
     if (!survey->bytes)
         survey->marked = charset_of_mark(bytes);
     survey->bytes += bytes.len;
-    survey->has_non_ascii = survey->has_non_ascii || ascii_prefix(bytes) < bytes.len;
+    survey->has_non_ascii = survey->has_non_ascii || !text_is_ascii(bytes);
     for (; (bytes = slice_skip(bytes, utf8_text_prefix(bytes))).len; bytes = slice_skip(bytes, 1)) {
         survey->nuls += bytes.data[0] == '\0';
         survey->has_stray |= bytes.data[0] != '\0';
@@ -124,7 +123,7 @@ void text_release(struct text *text)
 
 int text_check_change(struct text_encoding encoding, struct slice piece, struct error *err)
 {
-    if (ascii_prefix(piece) == piece.len)
+    if (text_is_ascii(piece))
         return 0;
     if (encoding.disputed)
         return error_set(err, EILSEQ,

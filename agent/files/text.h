@@ -36,6 +36,8 @@ struct text_survey {
     bool has_stray, has_non_ascii;
 };
 
+bool text_is_ascii(struct slice bytes);
+
 /* Takes the next piece of the file, which must not end within a UTF-8 character. */
 void text_survey_add(struct text_survey *survey, struct slice bytes);
 

@@ -4,19 +4,6 @@
 #include "agent/server.h"
 #include "lib/mcp/rpc.h"
 
-static int start_upload_pack(struct job **job, struct stream **git, struct error *err)
-{
-    AUTO_CLOSE int theirs = stream_pair(git);
-
-    if (theirs < 0)
-        return error_sys(err, theirs, "cannot run git");
-    return process_start(
-        &(struct process_spec){JOB_PRIVATE,
-                               .argv = (const char *const[]){"git", "upload-pack", ".", NULL},
-                               .fds = {theirs, theirs}},
-        job, err);
-}
-
 static int take_over(struct mcp_request *request, struct stream *server, struct error *err)
 {
     struct stream *client;
@@ -31,8 +18,10 @@ int git_streams_upload_pack(struct mcp_request *request, struct error *err)
 {
     AUTO(job_abandon) struct job *job = NULL;
     AUTO_STREAM struct stream *git = NULL;
+    struct process_spec spec = {JOB_PRIVATE, .open_stdin = true,
+                                .argv = (const char *const[]){"git", "upload-pack", ".", NULL}};
 
-    return start_upload_pack(&job, &git, err) ?: take_over(request, git, err);
+    return process_open(spec, &job, &git, err) ?: take_over(request, git, err);
 }
 
 int git_streams_remote(struct mcp_request *request, struct error *err)

@@ -244,17 +244,15 @@ static int decode_webp(struct slice file, WebPPicture *bitmap, struct error *err
 
 int bitmap_decode(struct slice file, WebPPicture *bitmap, struct error *err)
 {
-    switch (picture_format_of(file)) {
-    case PICTURE_PNG:
+    const char *type = picture_mime_type(file);
+
+    if (streq(type, PICTURE_PNG))
         return decode_png(file, bitmap, err);
-    case PICTURE_JPEG:
+    if (streq(type, PICTURE_JPEG))
         return decode_jpeg(file, bitmap, err);
-    case PICTURE_GIF:
+    if (streq(type, PICTURE_GIF))
         return decode_gif(file, bitmap, err);
-    case PICTURE_WEBP:
+    if (streq(type, PICTURE_WEBP))
         return decode_webp(file, bitmap, err);
-    case PICTURE_NONE:
-        break;
-    }
     return error_set(err, EINVAL, "it is no PNG, JPEG, GIF or WebP");
 }

@@ -4,7 +4,7 @@
 
 #define SIGNATURE_MAX 16
 
-enum picture_format picture_format_of(struct slice start)
+const char *picture_mime_type(struct slice start)
 {
     if (slice_starts_with(start, "\x89PNG\r\n\x1a\n"))
         return PICTURE_PNG;
@@ -12,22 +12,10 @@ enum picture_format picture_format_of(struct slice start)
         return PICTURE_JPEG;
     /* The other signatures are letters, with which a text may start too. */
     if (utf8_is_text(slice_head(start, SIGNATURE_MAX)))
-        return PICTURE_NONE;
+        return NULL;
     if (slice_starts_with(start, "GIF87a") || slice_starts_with(start, "GIF89a"))
         return PICTURE_GIF;
     if (slice_starts_with(start, "RIFF") && slice_starts_with(slice_skip(start, 8), "WEBP"))
         return PICTURE_WEBP;
-    return PICTURE_NONE;
-}
-
-const char *picture_mime_type(enum picture_format format)
-{
-    static const char *const types[] = {
-        [PICTURE_PNG] = "image/png",
-        [PICTURE_JPEG] = "image/jpeg",
-        [PICTURE_GIF] = "image/gif",
-        [PICTURE_WEBP] = "image/webp",
-    };
-
-    return types[format];
+    return NULL;
 }

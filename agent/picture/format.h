@@ -3,14 +3,10 @@
 
 #include "lib/base/slice.h"
 
-enum picture_format {
-    PICTURE_NONE,
-    PICTURE_PNG,
-    PICTURE_JPEG,
-    PICTURE_GIF,
-    PICTURE_WEBP,
-};
+#define PICTURE_PNG "image/png"
+#define PICTURE_JPEG "image/jpeg"
+#define PICTURE_GIF "image/gif"
+#define PICTURE_WEBP "image/webp"
 
-/* By the first bytes of a file. */
-enum picture_format picture_format_of(struct slice start);
-const char *picture_mime_type(enum picture_format format);
+/* One of those, by the first bytes of a file; or NULL. */
+const char *picture_mime_type(struct slice start);

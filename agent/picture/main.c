@@ -56,7 +56,7 @@ static int fit(struct slice file, WebPPicture *bitmap, size_t bytes_max, struct 
     int r = scale(bitmap, (double)SIDE_MAX / MAX(bitmap->width, bitmap->height), err);
     if (r < 0)
         return r;
-    if (file.len <= bytes_max && picture_format_of(file) != PICTURE_JPEG &&
+    if (file.len <= bytes_max && !streq(picture_mime_type(file), PICTURE_JPEG) &&
         bitmap_encode_png(bitmap, &png, err) == 0)
         return buf_append(out, buf_slice(&png));
     return fit_as_jpeg(bitmap, bytes_max, out, err);

@@ -13,18 +13,6 @@
 #define FIGURES_MAX (REPLY_PICTURE_BYTES_MAX / FIGURE_BYTES_MIN)
 #define SCALE_TIMEOUT_MS 40000
 
-struct fitted {
-    struct buf output;
-    cJSON *facts;
-    struct slice bytes;
-};
-
-static void fitted_free(struct fitted *fitted)
-{
-    buf_free(&fitted->output);
-    cJSON_Delete(fitted->facts);
-}
-
 static int check_end(const struct job *job, struct error *err)
 {
     if (job->cause == JOB_OUT_OF_MEMORY)
@@ -49,59 +37,51 @@ static int run_program(struct slice picture, size_t bytes_max, struct buf *out, 
     AUTO_FREE char *folder = fs_own_folder();
     if (!folder)
         return error_errno(err, "cannot find the agent's own folder");
-    AUTO_CLOSE int input = fd_holding(picture), output = fd_holding(SLICE_NONE);
-    if (input < 0 || output < 0)
-        return error_sys(err, MIN(input, output), "cannot hand it to berth-picture");
 
     AUTO_FREE char *program = xasprintf("%s/berth-picture", folder);
     AUTO_FREE char *limit = xasprintf("%zu", bytes_max);
-    AUTO_JOB struct job *job = NULL;
+    AUTO(job_abandon) struct job *job = NULL;
     struct process_spec spec = {.kind = JOB_PRIVATE,
                                 .argv = (const char *const[]){program, limit, NULL},
                                 .envp = (char *const[]){NULL},
                                 .cwd = "/",
                                 .timeout_ms = SCALE_TIMEOUT_MS,
-                                .fds = {input, output}};
-    r = process_run(&spec, &job, err) ?: check_end(job, err);
-    if (r < 0)
-        return r;
-    r = lseek(output, 0, SEEK_SET) < 0 ? -errno : fd_read_all(output, out);
-    return r < 0 ? error_sys(err, r, "cannot read berth-picture's answer") : 0;
+                                .input = picture};
+    return process_capture(&spec, &job, out, err) ?: check_end(job, err);
 }
 
-static int add_fitted(struct call *call, struct slice picture, size_t bytes_max,
-                      struct fitted *fitted, struct error *err)
+/* The caller frees *facts, also on failure. */
+static int add_fitted(struct call *call, struct slice picture, size_t bytes_max, cJSON **facts,
+                      struct error *err)
 {
+    AUTO_BUF struct buf output = {0};
     struct slice line = SLICE_NONE;
 
-    int r = run_program(picture, bytes_max, &fitted->output, err);
-    if (r < 0)
+    int r = run_program(picture, bytes_max, &output, err);
+    struct slice shown = buf_slice(&output);
+    slice_split(&shown, '\n', &line);
+    if (r < 0 || (r = json_parse(line, facts, err)) < 0)
         return r;
-    fitted->bytes = buf_slice(&fitted->output);
-    slice_split(&fitted->bytes, '\n', &line);
-    r = json_parse(line, &fitted->facts, err);
-    if (r < 0)
-        return r;
-    if (picture_format_of(fitted->bytes) == PICTURE_NONE)
+    if (!picture_mime_type(shown))
         return error_set(err, EBADMSG, "%s",
-                         json_get_string(fitted->facts, "error") ?: "berth-picture gave none");
-    call_add_image(call, picture_mime_type(picture_format_of(fitted->bytes)), fitted->bytes);
+                         json_get_string(*facts, "error") ?: "berth-picture gave none");
+    call_add_image(call, picture_mime_type(shown), shown);
     return 0;
 }
 
 int picture_show(struct call *call, struct slice bytes, struct error *err)
 {
-    CLEANUP(fitted_free) struct fitted fitted = {0};
+    AUTO_JSON cJSON *facts = NULL;
     const cJSON *fact;
 
-    int r = add_fitted(call, bytes, REPLY_PICTURE_BYTES_MAX, &fitted, err);
+    int r = add_fitted(call, bytes, REPLY_PICTURE_BYTES_MAX, &facts, err);
     if (r < 0)
         return error_set(err, r,
                          "the picture cannot be shown: %s; make it again, or pass "
                          "encoding=\"base64\" for its bytes",
                          err->message);
-    json_set_string(call->result, "mimeType", picture_mime_type(picture_format_of(bytes)));
-    cJSON_ArrayForEach(fact, fitted.facts)
+    json_set_string(call->result, "mimeType", picture_mime_type(bytes));
+    cJSON_ArrayForEach(fact, facts)
         json_set(call->result, fact->string, cJSON_Duplicate(fact, false));
     return 0;
 }
@@ -109,19 +89,17 @@ int picture_show(struct call *call, struct slice bytes, struct error *err)
 static void show_figure(struct call *call, struct slice figure, size_t number, size_t bytes_max,
                         struct buf *notes)
 {
-    CLEANUP(fitted_free) struct fitted fitted = {0};
+    AUTO_JSON cJSON *facts = NULL;
     struct error err;
 
-    if (add_fitted(call, figure, bytes_max, &fitted, &err) < 0)
+    if (add_fitted(call, figure, bytes_max, &facts, &err) < 0)
         buf_printf(notes, "Figure %zu cannot be shown: %s.\n", number, err.message);
-    else if (json_get(fitted.facts, "shownWidth"))
+    else if (json_get(facts, "shownWidth"))
         buf_printf(notes,
                    "Figure %zu has %" PRId64 "x%" PRId64 " pixels, and is shown at %" PRId64
                    "x%" PRId64 ".\n",
-                   number, json_get_int(fitted.facts, "width", 0),
-                   json_get_int(fitted.facts, "height", 0),
-                   json_get_int(fitted.facts, "shownWidth", 0),
-                   json_get_int(fitted.facts, "shownHeight", 0));
+                   number, json_get_int(facts, "width", 0), json_get_int(facts, "height", 0),
+                   json_get_int(facts, "shownWidth", 0), json_get_int(facts, "shownHeight", 0));
 }
 
 /* All that it needs, if all figures fit together; else a part in proportion to its size. */

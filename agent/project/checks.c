@@ -278,24 +278,26 @@ static int fail_unknown(const struct project *project, const char *wanted, struc
                      project->folder);
 }
 
-int checks_plan(const struct checks_query *query, cJSON *plan, bool *install_left_out,
-                struct error *err)
+int checks_plan(struct checks *checks, struct error *err)
 {
     AUTO_JSON cJSON *available = cJSON_CreateArray();
-    struct project project = {query->folder, available};
+    struct project project = {checks->folder.real, available};
+    cJSON *plan = checks->steps = cJSON_CreateArray();
     const cJSON *name;
     bool any = false;
+    struct stat st;
 
-    int r = detect_make(&project, err) ?: detect_node(&project, err);
+    int r = path_stat(&checks->folder, &st, err) ?: detect_make(&project, err);
+    r = r ?: detect_node(&project, err);
     if (r < 0)
         return r;
-    detect_python(&project, query->install);
+    detect_python(&project, checks->install);
     detect_compiled(&project);
 
-    *install_left_out = !query->install && offers(available, CHECKS_INSTALL);
-    if (query->install)
+    checks->install_left_out = !checks->install && offers(available, CHECKS_INSTALL);
+    if (checks->install)
         select_steps(available, CHECKS_INSTALL, plan);
-    cJSON_ArrayForEach(name, query->names) {
+    cJSON_ArrayForEach(name, checks->names) {
         any = select_steps(available, json_as_string(name), plan);
         if (!any)
             return fail_unknown(&project, json_as_string(name), err);

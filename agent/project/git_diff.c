@@ -8,54 +8,42 @@
 
 #define UNTRACKED_TIMEOUT_MS 5000
 
-struct untracked {
-    cJSON *names;
-    int64_t count;
-};
-
-static void take_untracked(struct slice name, void *context)
-{
-    struct untracked *untracked = context;
-
-    if (untracked->count++ < GIT_LISTED_MAX)
-        cJSON_AddItemToArray(untracked->names, filename_json(name));
-}
-
 /* A diff does not show these, but a commit would take them. */
 static void add_untracked(cJSON *result, const char *cwd, const char *pathspec)
 {
-    AUTO_JSON cJSON *names = cJSON_CreateArray();
-    struct untracked untracked = {.names = names};
+    AUTO_BUF struct buf names = {0};
+    int64_t count = 0;
     struct error err;
     SCOPED_TIMEOUT(UNTRACKED_TIMEOUT_MS);
 
-    if (repository_list(cwd,
-                        GIT_QUERY("ls-files", "-z", "--others", "--exclude-standard", "--directory",
-                                  "--no-empty-directory", "--", pathspec),
-                        take_untracked, &untracked, &err) < 0) {
+    if (repository_query(cwd,
+                         GIT_QUERY("ls-files", "-z", "--others", "--exclude-standard",
+                                   "--directory", "--no-empty-directory", "--", pathspec),
+                         &names, &err) < 0) {
         report_add_note(result, "Untracked files could not be listed: %s.", err.message);
         return;
     }
-    if (!untracked.count)
+    if (!names.len)
         return;
-    json_set(result, "untracked", TAKE_PTR(names));
-    json_set_int(result, "untrackedCount", untracked.count);
-    if (untracked.count > GIT_LISTED_MAX)
-        report_add_note(result, "untracked leaves out %" PRId64 " more; pass path to see them.",
-                        untracked.count - GIT_LISTED_MAX);
-}
 
-static void ignore(UNUSED struct slice entry, UNUSED void *context)
-{
+    cJSON *listed = cJSON_AddArrayToObject(result, "untracked");
+    for (struct slice rest = buf_slice(&names), name; slice_split(&rest, '\0', &name);)
+        if (count++ < GIT_LISTED_MAX)
+            cJSON_AddItemToArray(listed, filename_json(name));
+    json_set_int(result, "untrackedCount", count);
+    if (count > GIT_LISTED_MAX)
+        report_add_note(result, "untracked leaves out %" PRId64 " more; pass path to see them.",
+                        count - GIT_LISTED_MAX);
 }
 
 static int check_base(const char *cwd, const char *base, struct error *err)
 {
+    AUTO_BUF struct buf unused = {0};
+
     if (!base)
         return 0;
-    int r = *base == '-'
-                ? -EIO
-                : repository_list(cwd, GIT_QUERY("rev-parse", base, "--"), ignore, NULL, err);
+    int r = *base == '-' ? -EIO
+                         : repository_query(cwd, GIT_QUERY("rev-parse", base, "--"), &unused, err);
     if (r == -EIO)
         return error_set(
             err, ENOENT,

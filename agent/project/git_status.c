@@ -23,16 +23,6 @@ static const char operation_script[] =
     "elif [ -e \"$dir/BISECT_LOG\" ]; then echo bisect\n"
     "fi\n";
 
-/* A query that cannot start is NULL, and simply has no answer. */
-static struct job *query_start(const char *const *argv)
-{
-    struct process_spec spec = {.kind = JOB_PRIVATE, .argv = argv};
-    struct job *job = NULL;
-
-    process_start(&spec, &job, IGNORE_ERROR);
-    return job;
-}
-
 /* Gives the whole lines at the start of the output, and returns whether the query succeeded. */
 static bool query_finish(struct job *job, struct buf *answer)
 {
@@ -43,34 +33,6 @@ static bool query_finish(struct job *job, struct buf *answer)
     job_log_read(&job->logs[JOB_STDOUT], &offset, ANSWER_BYTES_MAX, answer);
     buf_truncate(answer, text_line_start(buf_slice(answer), answer->len));
     return true;
-}
-
-static cJSON *first_lines(struct slice text)
-{
-    cJSON *lines = cJSON_CreateArray();
-    struct slice line;
-
-    for (size_t i = 0; i < GIT_LISTED_MAX && slice_split(&text, '\n', &line); i++)
-        cJSON_AddItemToArray(lines, json_text(line));
-    return lines;
-}
-
-/* An answer that did not come must not read as "none". */
-static void note_if_unanswered(cJSON *git, const char *key, const struct job *query)
-{
-    if (!query || query->running || query->cause != JOB_EXITED)
-        report_add_note(git, "Git gave no answer for %s.", key);
-}
-
-static void add_line(cJSON *object, const char *key, struct job *query)
-{
-    AUTO_BUF struct buf answer = {0};
-
-    if (query_finish(query, &answer))
-        json_set_text(object, key, slice_trim(buf_slice(&answer)));
-    else
-        json_set_string(object, key, NULL);
-    note_if_unanswered(object, key, query);
 }
 
 static void add_changes(cJSON *git, struct job *query)
@@ -91,58 +53,84 @@ static void add_changes(cJSON *git, struct job *query)
     }
 }
 
-static void add_unpushed(cJSON *git, struct job *list, struct job *count)
+static cJSON *as_lines(struct slice text)
 {
-    AUTO_BUF struct buf subjects = {0}, total = {0};
-    int64_t number;
+    cJSON *lines = cJSON_CreateArray();
+    struct slice line;
 
-    if (query_finish(list, &subjects))
-        json_set(git, "unpushed", first_lines(buf_slice(&subjects)));
-    if (query_finish(count, &total) &&
-        slice_to_int(slice_trim(buf_slice(&total)), 0, INT64_MAX, &number) == 0)
-        json_set_int(git, "unpushedCount", number);
-    note_if_unanswered(git, "unpushed", list);
-    note_if_unanswered(git, "unpushedCount", count);
+    for (size_t i = 0; i < GIT_LISTED_MAX && slice_split(&text, '\n', &line); i++)
+        cJSON_AddItemToArray(lines, json_text(line));
+    return lines;
 }
 
-static void add_operation(cJSON *git, struct job *query)
+static cJSON *as_word(struct slice text)
+{
+    return slice_trim(text).len ? json_text(slice_trim(text)) : NULL;
+}
+
+static cJSON *as_number(struct slice text)
+{
+    int64_t number;
+
+    return slice_to_int(slice_trim(text), 0, INT64_MAX, &number) < 0
+               ? NULL
+               : cJSON_CreateNumber((double)number);
+}
+
+/* They all run at once. The first is for add_changes. */
+static const struct query {
+    const char *key;
+    cJSON *(*read)(struct slice answer); /* NULL for nothing to tell */
+    const char *const *argv;
+} queries[] = {
+    {"status", NULL,
+     GIT_QUERY("-c", "color.status=false", "-c", "core.quotePath=false", "status", "--short",
+               "--branch")},
+    {"operation", as_word, (const char *const[]){"sh", "-c", operation_script, NULL}},
+    {"head", as_word, GIT_QUERY("rev-parse", "--quiet", "--verify", "HEAD")},
+    {"branch", as_word, GIT_QUERY("symbolic-ref", "--quiet", "--short", "HEAD")},
+    {"unpushed", as_lines,
+     GIT_QUERY("rev-list", "--oneline", "--no-color", "--max-count=20", "HEAD", "--not",
+               "--remotes", "--")},
+    {"unpushedCount", as_number,
+     GIT_QUERY("rev-list", "--count", "HEAD", "--not", "--remotes", "--")},
+};
+
+/* An answer that did not come must not read as "none". */
+static void add_answer(cJSON *git, const struct query *query, struct job *job)
 {
     AUTO_BUF struct buf answer = {0};
+    cJSON *value = query_finish(job, &answer) ? query->read(buf_slice(&answer)) : NULL;
 
-    bool answered = query_finish(query, &answer);
-    note_if_unanswered(git, "operation", query);
-    struct slice name = slice_trim(buf_slice(&answer));
-    if (!answered || !name.len)
-        return;
-    json_set_text(git, "operation", name);
-    if (slice_is(name, "bisect"))
-        report_add_note(git, "A bisect is in progress: `git bisect reset` ends it.");
-    else
-        report_add_note(git, "git %.*s is in progress: end it with --continue or --abort.",
-                        SLICE_ARG(name));
+    if (value)
+        json_set(git, query->key, value);
+    if (!job || job->running || job->cause != JOB_EXITED)
+        report_add_note(git, "Git gave no answer for %s.", query->key);
 }
 
 static void add_answers(cJSON *git)
 {
+    struct job *jobs[ARRAY_SIZE(queries)] = {0}; /* NULL if it cannot start */
     SCOPED_TIMEOUT(QUERY_TIMEOUT_MS);
-    AUTO(job_abandon)
-    struct job *changes = NULL, *head = NULL, *branch = NULL, *list = NULL, *count = NULL;
-    AUTO(job_abandon) struct job *operation = NULL;
 
-    changes = query_start(GIT_QUERY("-c", "color.status=false", "-c", "core.quotePath=false",
-                                    "status", "--short", "--branch"));
-    head = query_start(GIT_QUERY("rev-parse", "--quiet", "--verify", "HEAD"));
-    branch = query_start(GIT_QUERY("symbolic-ref", "--quiet", "--short", "HEAD"));
-    list = query_start(GIT_QUERY("rev-list", "--oneline", "--no-color", "--max-count=20", "HEAD",
-                                 "--not", "--remotes", "--"));
-    count = query_start(GIT_QUERY("rev-list", "--count", "HEAD", "--not", "--remotes", "--"));
-    operation = query_start((const char *const[]){"sh", "-c", operation_script, NULL});
+    json_set_string(git, "branch", NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(queries); i++)
+        process_start(&(struct process_spec){JOB_PRIVATE, .argv = queries[i].argv}, &jobs[i],
+                      IGNORE_ERROR);
+    for (size_t i = 0; i < ARRAY_SIZE(queries); i++) {
+        if (queries[i].read)
+            add_answer(git, &queries[i], jobs[i]);
+        else
+            add_changes(git, jobs[i]);
+        job_abandon(jobs[i]);
+    }
 
-    add_changes(git, changes);
-    add_operation(git, operation);
-    add_line(git, "head", head);
-    add_line(git, "branch", branch);
-    add_unpushed(git, list, count);
+    const char *operation = json_get_string(git, "operation");
+    if (streq(operation, "bisect"))
+        report_add_note(git, "A bisect is in progress: `git bisect reset` ends it.");
+    else if (operation)
+        report_add_note(git, "git %s is in progress: end it with --continue or --abort.",
+                        operation);
 }
 
 cJSON *git_status(void)

@@ -6,23 +6,16 @@
 
 #include <fcntl.h>
 
-#define NAMES_BYTES_MAX (32 * MIB)
 #define SORT_TIMEOUT_MS (40 * 1000)
 #define BY_HAND "Ignore what does not belong, or use `git add` and then pass staged=true"
 
 void new_files_free(struct new_files *files)
 {
     buf_free(&files->pathspecs);
+    buf_free(&files->status);
     buf_free(&files->ordinary);
     buf_free(&files->secrets);
     buf_free(&files->repositories);
-}
-
-static void append_name(struct buf *list, const char *prefix, struct slice name)
-{
-    buf_puts(list, prefix);
-    buf_append(list, name);
-    buf_putc(list, '\0');
 }
 
 int new_files_open(const struct call *call, struct new_files *files, struct error *err)
@@ -37,44 +30,21 @@ int new_files_open(const struct call *call, struct new_files *files, struct erro
     cJSON_ArrayForEach(name, files->named) {
         if ((r = path_parse(json_as_string(name), &files->repository.cwd, &path, err)) < 0)
             return r;
-        append_name(&files->pathspecs, ":(literal)", slice_of(path.real));
+        buf_printf(&files->pathspecs, ":(literal)%s%c", path.real, '\0');
     }
     if (!files->pathspecs.len)
-        append_name(&files->pathspecs, ":/", SLICE_NONE);
+        buf_add_string(&files->pathspecs, slice_of(":/"));
     return 0;
 }
 
 const char **new_files_command(const struct new_files *files, const char *const *start)
 {
-    struct slice rest = buf_slice(&files->pathspecs), pathspec;
-    size_t count = 0, pathspecs = 0;
+    AUTO_BUF struct buf words = {0};
 
-    while (start[count])
-        count++;
-    while (slice_split(&rest, '\0', &pathspec))
-        pathspecs++;
-
-    const char **argv = xcalloc(count + pathspecs + 1, sizeof(*argv));
-    memcpy(argv, start, count * sizeof(*argv));
-    for (rest = buf_slice(&files->pathspecs); slice_split(&rest, '\0', &pathspec);)
-        argv[count++] = pathspec.data;
-    return argv;
-}
-
-struct sorting {
-    struct new_files *files;
-    struct buf names;
-    int64_t deadline;
-};
-
-/* After `git add --intent-to-add`, the index has a file's name but nobody has chosen its content.
- */
-static void take_new(struct slice entry, void *context)
-{
-    struct sorting *sorting = context;
-
-    if (slice_eat(&entry, "?? ") || slice_eat(&entry, " A "))
-        append_name(&sorting->names, "", entry);
+    while (*start)
+        buf_add_string(&words, slice_of(*start++));
+    buf_append(&words, buf_slice(&files->pathspecs));
+    return (const char **)buf_to_vector(&words);
 }
 
 /* By identity, since a path can be spelled in many ways. */
@@ -101,47 +71,48 @@ static void sort_one(struct new_files *files, int top, struct slice name)
         return;
     if (slice_ends_with(name, "/")) {
         name.len--;
-        append_name(&files->repositories, "", name);
+        buf_add_string(&files->repositories, name);
     }
     if (!secret || is_named(files, top, name.data)) {
-        append_name(&files->ordinary, "", name);
+        buf_add_string(&files->ordinary, name);
     } else {
-        append_name(&files->secrets, "", name);
-        append_name(&files->pathspecs, ":(literal,exclude)", name);
+        buf_add_string(&files->secrets, name);
+        buf_printf(&files->pathspecs, ":(literal,exclude)%.*s%c", (int)name.len, name.data, '\0');
     }
 }
 
+/* After `git add --intent-to-add` (" A"), the index has a name but nobody has chosen its content.
+ */
 static int sort_all(void *context)
 {
-    struct sorting *sorting = context;
-    AUTO_CLOSE int top = open(sorting->files->repository.top, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct new_files *files = context;
+    AUTO_CLOSE int top = open(files->repository.top, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct slice name;
 
     if (top < 0)
         return -errno;
-    for (struct slice rest = buf_slice(&sorting->names); slice_split(&rest, '\0', &name);) {
+    for (struct slice rest = buf_slice(&files->status); slice_split(&rest, '\0', &name);) {
         if (fiber_offload_cancelled())
             return -ECANCELED;
-        if (now_ms() > sorting->deadline)
+        if (now_ms() > files->deadline)
             return -ETIMEDOUT;
-        sort_one(sorting->files, top, name);
+        if (slice_eat(&name, "?? ") || slice_eat(&name, " A "))
+            sort_one(files, top, name);
     }
     return 0;
 }
 
 int new_files_sort(struct new_files *files, struct error *err)
 {
-    struct sorting sorting = {files, BUF_LIMITED(NAMES_BYTES_MAX), now_ms() + SORT_TIMEOUT_MS};
     AUTO_FREE const char **argv =
         new_files_command(files, GIT_QUERY("status", "--porcelain", "-z", "--untracked-files=all",
                                            "--no-renames", "--ignore-submodules=dirty", "--"));
     SCOPED_TIMEOUT(SORT_TIMEOUT_MS);
 
-    int r = repository_list(files->repository.top, argv, take_new, &sorting, err)
-                ?: buf_check(&sorting.names, "the list of new files", err);
-    if (r == 0 && (r = fiber_offload(sort_all, &sorting, err)) < 0)
+    files->deadline = now_ms() + SORT_TIMEOUT_MS;
+    int r = repository_query(files->repository.top, argv, &files->status, err);
+    if (r == 0 && (r = fiber_offload(sort_all, files, err)) < 0)
         r = error_sys(err, r, "cannot look through the new files for keys");
-    buf_free(&sorting.names);
     if (r == -ETIMEDOUT || r == -ENOBUFS)
         return error_set(err, r, "%s; nothing was staged. " BY_HAND, err->message);
     return r < 0 ? error_wrap(err, r, "nothing was staged") : 0;

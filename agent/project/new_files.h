@@ -11,6 +11,8 @@ struct new_files {
     struct repository repository;
     cJSON *named;         /* the call's `paths` */
     struct buf pathspecs; /* for what is to be committed, less the secrets */
+    struct buf status;    /* git's entries for those */
+    int64_t deadline;
     struct buf ordinary, secrets, repositories;
 };
 
@@ -22,7 +24,7 @@ int new_files_open(const struct call *call, struct new_files *files, struct erro
 /* A secret that is itself among `paths` counts as ordinary. One in a folder that is, does not. */
 int new_files_sort(struct new_files *files, struct error *err);
 
-/* `start` and then the pathspecs, as an array for the caller to free. It borrows the strings. */
+/* `start` and then the pathspecs, in one allocation for the caller to free. */
 const char **new_files_command(const struct new_files *files, const char *const *start);
 
 /* Names in a RUN what was left out. */

@@ -29,13 +29,9 @@ struct repository {
 /* The one that holds the call's `cwd`. */
 int repository_find(const struct call *call, struct repository *repository, struct error *err);
 
-/*
- * Runs a query, and hands `take` each entry of its output. An entry ends with a NUL, and there may
- * be any number. Fails with -EIO and git's first words if git does.
+/* Fills the empty `out` with a query's output. Fails with -EIO and git's first words if git does.
  */
-int repository_list(const char *cwd, const char *const *argv,
-                    void (*take)(struct slice entry, void *context), void *context,
-                    struct error *err);
+int repository_query(const char *cwd, const char *const *argv, struct buf *out, struct error *err);
 
 /* The `git` part of the status. It takes a few seconds at most, and never fails. */
 cJSON *git_status(void);

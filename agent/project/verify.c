@@ -2,7 +2,6 @@
 
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
-#include "agent/files/path.h"
 #include "agent/project/checks.h"
 #include "agent/settings.h"
 #include "agent/tools.h"
@@ -11,18 +10,12 @@
 #define PASSED_OUTPUT_BYTES (2 * KIB)
 #define EXIT_NOT_FOUND 127
 
-struct verification {
-    struct path folder;
-    cJSON *steps;
-    bool install_left_out;
-};
-
-static void verification_free(struct verification *verification)
+static void checks_free(struct checks *checks)
 {
-    cJSON_Delete(verification->steps);
-    free(verification);
+    cJSON_Delete(checks->steps);
+    free(checks);
 }
-DEFINE_AUTO(struct verification *, verification_free)
+DEFINE_AUTO(struct checks *, checks_free)
 
 /* Adds the fields of a RUN to the step. */
 static int run_step(struct job *whole, const char *folder, cJSON *step, size_t output_bytes,
@@ -86,24 +79,24 @@ static bool note_missing_program(const cJSON *step, cJSON *result)
 
 static int run_steps(struct job *job, void *context, struct error *err)
 {
-    AUTO(verification_free) struct verification *verification = context;
+    AUTO(checks_free) struct checks *checks = context;
     AUTO_JSON cJSON *result = cJSON_CreateObject(), *results = cJSON_CreateArray();
     size_t output_bytes = (size_t)settings.max_output_bytes;
     bool success = true, advise_install = false;
 
-    for (cJSON *step; (step = cJSON_DetachItemFromArray(verification->steps, 0));) {
-        bool last = !verification->steps->child;
+    for (cJSON *step; (step = cJSON_DetachItemFromArray(checks->steps, 0));) {
+        bool last = !checks->steps->child;
 
         cJSON_AddItemToArray(results, step);
-        int r = run_step(job, verification->folder.real, step,
-                         last ? output_bytes : output_bytes / 2, err);
+        int r =
+            run_step(job, checks->folder.real, step, last ? output_bytes : output_bytes / 2, err);
         if (r < 0)
             return r;
         if (json_get_int(step, "exitCode", 1) == 0)
             continue;
         success = false;
         if (!note_missing_program(step, result))
-            advise_install |= verification->install_left_out && lacks_dependency(step);
+            advise_install |= checks->install_left_out && lacks_dependency(step);
         output_bytes = MAX(output_bytes / 2, 2 * PASSED_OUTPUT_BYTES);
         if (streq(json_get_string(step, "name"), CHECKS_INSTALL))
             break;
@@ -113,41 +106,34 @@ static int run_steps(struct job *job, void *context, struct error *err)
     if (advise_install)
         report_add_note(result,
                         "A dependency seems to be missing; pass install_dependencies=true.");
-    job_set_result(job, TAKE_PTR(result));
+    job->result = TAKE_PTR(result);
     return !success;
 }
 
 struct planning {
-    struct checks_query query;
-    struct verification *verification;
+    struct checks *checks;
     struct error *err;
 };
 
 static int plan(void *argument)
 {
     struct planning *planning = argument;
-    struct stat st;
 
-    return path_stat(&planning->verification->folder, &st, planning->err)
-               ?: checks_plan(&planning->query, planning->verification->steps,
-                              &planning->verification->install_left_out, planning->err);
+    return checks_plan(planning->checks, planning->err);
 }
 
 static int run(struct call *call, struct error *err)
 {
-    AUTO(verification_free) struct verification *verification = NEW(struct verification);
-    struct planning planning = {{verification->folder.real, json_get(call->args, "checks"),
-                                 arg_bool(call, "install_dependencies")},
-                                verification,
-                                err};
+    AUTO(checks_free) struct checks *checks = NEW(struct checks);
 
-    verification->steps = cJSON_CreateArray();
-    int r = path_parse(arg_string(call, "cwd"), NULL, &verification->folder, err)
-                ?: fiber_offload(plan, &planning, err);
+    checks->names = json_get(call->args, "checks");
+    checks->install = arg_bool(call, "install_dependencies");
+    int r = path_parse(arg_string(call, "cwd"), NULL, &checks->folder, err)
+                ?: fiber_offload(plan, &(struct planning){checks, err}, err);
     if (r < 0)
         return r;
 
-    AUTO_JOB struct job *job = job_start_task("project_verify", run_steps, TAKE_PTR(verification));
+    AUTO_JOB struct job *job = job_start_task("project_verify", run_steps, TAKE_PTR(checks));
     return report_when_done(call, job, TOOL_WAIT_SECONDS * 1000, err);
 }
 

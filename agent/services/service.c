@@ -147,11 +147,6 @@ static void await_earlier(struct service *service)
     }
 }
 
-static void add_string(struct buf *recipe, const char *text)
-{
-    buf_append(recipe, SLICE(text, strlen(text) + 1));
-}
-
 /* Returns the file that goes with CONTROL_START. May wait for the environment. */
 static int open_recipe(const struct definition *definition, struct error *err)
 {
@@ -162,11 +157,11 @@ static int open_recipe(const struct definition *definition, struct error *err)
     int r = environment_folder(definition->cwd, getenv("HOME"), folder, err);
     if (r < 0 || (r = environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err)) < 0)
         return r;
-    add_string(&recipe, folder);
-    add_string(&recipe, environment_shell());
-    add_string(&recipe, definition->command);
+    buf_add_string(&recipe, slice_of(folder));
+    buf_add_string(&recipe, slice_of(environment_shell()));
+    buf_add_string(&recipe, slice_of(definition->command));
     for (char **entry = envp; *entry; entry++)
-        add_string(&recipe, *entry);
+        buf_add_string(&recipe, slice_of(*entry));
 
     r = fd_holding(buf_slice(&recipe));
     return r < 0 ? error_sys(err, r, "cannot pass the service to init") : r;

@@ -1,5 +1,6 @@
 #include "lib/base/buf.h"
 
+#include <argz.h>
 #include <assert.h>
 #include <stdio.h>
 
@@ -143,6 +144,20 @@ const char *buf_string(struct buf *buf)
         return NULL;
     buf->data[buf->len] = '\0';
     return buf->data;
+}
+
+int buf_add_string(struct buf *list, struct slice text)
+{
+    return buf_append(list, text) ?: buf_putc(list, '\0');
+}
+
+char **buf_to_vector(const struct buf *list)
+{
+    size_t count = argz_count(list->data, list->len);
+    char **vector = xmalloc((count + 1) * sizeof(*vector) + list->len);
+
+    argz_extract(memcpy(vector + count + 1, buf_slice(list).data, list->len), list->len, vector);
+    return vector;
 }
 
 int buf_check(const struct buf *buf, const char *what, struct error *err)

@@ -54,5 +54,11 @@ static inline struct slice buf_slice(const struct buf *buf)
 /* The contents as a C string, valid until the next append; NULL if they hold a NUL. */
 const char *buf_string(struct buf *buf);
 
+/* For a list of strings, each ended by a NUL: adds one. */
+int buf_add_string(struct buf *list, struct slice text);
+
+/* The list as execve takes it, in one allocation for the caller to free. */
+char **buf_to_vector(const struct buf *list);
+
 /* Fails with "<what> is larger than the limit of N bytes" if an append has not fitted. */
 int buf_check(const struct buf *buf, const char *what, struct error *err);

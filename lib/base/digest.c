@@ -16,18 +16,13 @@ static void sha256(struct slice bytes, uint8_t digest[SHA256_DIGEST_SIZE])
     sha256_digest(&state, SHA256_DIGEST_SIZE, digest);
 }
 
-static void to_hex(const uint8_t digest[SHA256_DIGEST_SIZE], char hex[SHA256_HEX_SIZE])
-{
-    base16_encode_update(hex, SHA256_DIGEST_SIZE, digest);
-    hex[SHA256_HEX_SIZE - 1] = '\0';
-}
-
 void digest_sha256_hex(struct slice bytes, char hex[SHA256_HEX_SIZE])
 {
     uint8_t digest[SHA256_DIGEST_SIZE];
 
     sha256(bytes, digest);
-    to_hex(digest, hex);
+    base16_encode_update(hex, sizeof(digest), digest);
+    hex[SHA256_HEX_SIZE - 1] = '\0';
 }
 
 void digest_sha256_finish(struct sha256_ctx *state, char hex[SHA256_HEX_SIZE])
@@ -35,7 +30,8 @@ void digest_sha256_finish(struct sha256_ctx *state, char hex[SHA256_HEX_SIZE])
     uint8_t digest[SHA256_DIGEST_SIZE];
 
     sha256_digest(state, sizeof(digest), digest);
-    to_hex(digest, hex);
+    base16_encode_update(hex, sizeof(digest), digest);
+    hex[SHA256_HEX_SIZE - 1] = '\0';
 }
 
 void digest_sha256_base64url(struct slice bytes, char text[SHA256_BASE64URL_SIZE])

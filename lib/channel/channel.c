@@ -1,6 +1,5 @@
 #include "lib/channel/channel.h"
 
-#include "lib/channel/channel_frame.h"
 #include "lib/io/outbox.h"
 #include "lib/io/trim.h"
 
@@ -20,6 +19,32 @@
 /* What all channels have received and nobody has read. Past it, streams that have stalled end. */
 #define UNREAD_MAX (64 * MIB)
 #define STALL_MS 5000
+
+#define YAMUX_VERSION 0
+
+enum frame_type {
+    FRAME_DATA,
+    FRAME_WINDOW_UPDATE,
+    FRAME_PING,
+    FRAME_GO_AWAY,
+};
+
+enum {
+    FLAG_SYN = 1,
+    FLAG_ACK = 2,
+    FLAG_FIN = 4,
+    FLAG_RST = 8,
+};
+
+/* In network byte order on the wire, and in the host's everywhere else. */
+struct frame {
+    uint8_t version;
+    uint8_t type;
+    uint16_t flags;
+    uint32_t id;
+    uint32_t length;
+};
+_Static_assert(sizeof(struct frame) == 12, "a frame header has no padding");
 
 /* The room of a read that is waiting, which data goes straight into. */
 struct reader {
@@ -53,6 +78,8 @@ struct channel {
     channel_accept_fn *accept;
     void *context;
     struct fiber_group pumps, accepted;
+    int result; /* of reading, with its message in `err` */
+    struct error *err;
     bool ended, freed;
 };
 
@@ -399,32 +426,25 @@ static void end(struct channel *channel)
     fiber_wake(&channel->outbox.drained);
 }
 
-struct session {
-    struct channel *channel;
-    struct error *err;
-    int result;
-};
-
 static void run_reader(void *argument)
 {
-    struct session *session = argument;
+    struct channel *channel = argument;
 
-    while ((session->result = receive_frame(session->channel, session->err)) > 0)
+    while ((channel->result = receive_frame(channel, channel->err)) > 0)
         continue;
 }
 
 int channel_run(struct channel *channel, struct error *err)
 {
-    struct session session = {channel, err, 0};
-
-    fiber_start(&channel->pumps, run_reader, &session);
+    channel->err = err;
+    fiber_start(&channel->pumps, run_reader, channel);
     fiber_start(&channel->pumps, run_writer, channel);
     fiber_group_wait(&channel->pumps, 1);
     int sending = channel->outbox.error;
     fiber_group_stop(&channel->pumps);
     end(channel);
     fiber_group_stop(&channel->accepted);
-    return sending < 0 ? error_sys(err, sending, "cannot send to the peer") : session.result;
+    return sending < 0 ? error_sys(err, sending, "cannot send to the peer") : channel->result;
 }
 
 struct channel *channel_new(struct stream *transport, enum channel_role role,

@@ -1,41 +1,18 @@
 #include "lib/io/budget.h"
 
-struct budget_waiter {
-    struct budget_waiter *next;
-    struct waitq turn;
-};
-
 static bool has_room(const struct budget *budget, size_t bytes)
 {
     return budget->used == 0 || bytes <= budget->limit - MIN(budget->used, budget->limit);
 }
 
-static void wake_first(struct budget *budget)
-{
-    if (budget->first)
-        fiber_wake(&budget->first->turn);
-}
-
-/* The link that points to `waiter`; for NULL, the end of the line. */
-static struct budget_waiter **link_to(struct budget *budget, const struct budget_waiter *waiter)
-{
-    struct budget_waiter **link = &budget->first;
-
-    while (*link != waiter)
-        link = &(*link)->next;
-    return link;
-}
-
 static int wait_turn(struct budget *budget, size_t bytes)
 {
-    struct budget_waiter self = {0};
-    int r = 0;
-
-    *link_to(budget, NULL) = &self;
-    while (r == 0 && (budget->first != &self || !has_room(budget, bytes)))
-        r = fiber_wait(&self.turn);
-    *link_to(budget, &self) = self.next;
-    wake_first(budget);
+    int r = fiber_lock(&budget->line);
+    if (r < 0)
+        return r;
+    while (r == 0 && !has_room(budget, bytes))
+        r = fiber_wait(&budget->freed);
+    fiber_unlock(&budget->line);
     return r;
 }
 
@@ -67,7 +44,7 @@ void budget_shrink(struct budget_share *share, size_t bytes)
         return;
     share->budget->used -= share->bytes - bytes;
     share->bytes = bytes;
-    wake_first(share->budget);
+    fiber_wake(&share->budget->freed);
 }
 
 void budget_release(struct budget_share *share)

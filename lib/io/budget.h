@@ -14,7 +14,8 @@ struct budget {
     const char *name; /* what the bytes are for, as in "memory for file reads" */
     size_t limit;
     size_t used;
-    struct budget_waiter *first;
+    struct fiber_lock line; /* held by the first of those who wait */
+    struct waitq freed;
 };
 
 /* Zeroed is empty. It may be moved, with TAKE_SHARE. */

@@ -84,7 +84,7 @@ static void suspend(int64_t deadline)
     event_del(&self->resume);
 }
 
-void fiber_start(struct fiber_group *group, void (*function)(void *), void *argument)
+struct fiber *fiber_start(struct fiber_group *group, void (*function)(void *), void *argument)
 {
     struct fiber *fiber = NEW(struct fiber);
 
@@ -98,6 +98,7 @@ void fiber_start(struct fiber_group *group, void (*function)(void *), void *argu
     context_init(&fiber->context, run_fiber);
     event_assign(&fiber->resume, base, -1, 0, on_resume, fiber);
     schedule(fiber);
+    return fiber;
 }
 
 struct task {
@@ -212,7 +213,7 @@ void fiber_wake(struct waitq *queue)
 {
     struct fiber *fiber, *oldest = NULL;
 
-    /* Oldest first, so that a lock is handed on in the order in which it was asked for. */
+    /* Oldest first. */
     while ((fiber = LIST_FIRST(&queue->waiters))) {
         LIST_REMOVE(fiber, in_queue);
         fiber->queue = NULL;
@@ -294,19 +295,22 @@ int fiber_share(void)
 
 int fiber_lock(struct fiber_lock *lock)
 {
-    while (lock->held) {
-        int r = fiber_wait(&lock->released);
-        if (r < 0)
-            return r;
-    }
-    lock->held = true;
-    return 0;
+    return TAKE_VALUE(lock->held, true) ? fiber_wait(&lock->released) : 0;
 }
 
+/* It stays held for the oldest waiter, so that no newcomer can take it before that one runs. */
 void fiber_unlock(struct fiber_lock *lock)
 {
-    lock->held = false;
-    fiber_wake(&lock->released);
+    struct fiber *oldest = LIST_FIRST(&lock->released.waiters);
+
+    lock->held = oldest;
+    if (!oldest)
+        return;
+    while (LIST_NEXT(oldest, in_queue))
+        oldest = LIST_NEXT(oldest, in_queue);
+    LIST_REMOVE(oldest, in_queue);
+    oldest->queue = NULL;
+    schedule(oldest);
 }
 
 struct fiber_scope fiber_scope_timeout(int64_t ms)

@@ -27,6 +27,7 @@ struct fiber_group {
     struct waitq shrunk;
 };
 
+/* It is handed on in the order in which it was asked for. */
 struct fiber_lock {
     bool held;
     struct waitq released;
@@ -39,7 +40,7 @@ int fiber_main(int (*function)(void *), void *argument);
 struct event_base *fiber_event_base(void);
 
 /* `function` always runs, even if cancelled first. With no group, it may last as long as main. */
-void fiber_start(struct fiber_group *group, void (*function)(void *), void *argument);
+struct fiber *fiber_start(struct fiber_group *group, void (*function)(void *), void *argument);
 
 struct fiber *fiber_self(void);
 void fiber_cancel(struct fiber *fiber);

@@ -32,7 +32,8 @@ bool message_is_in_the_way(const struct budget_share *share, size_t moved)
 {
     if (!share->bytes || moved >= MESSAGE_PERIOD_BYTES)
         return false;
-    return share->budget == &overflow ? overflow.used > overflow.limit / 4 : !!share->budget->first;
+    return share->budget == &overflow ? overflow.used > overflow.limit / 4
+                                      : share->budget->line.held;
 }
 
 static int read_for_a_period(struct stream *stream, struct buf *line)

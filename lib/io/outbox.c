@@ -17,8 +17,8 @@ int outbox_put(struct outbox *outbox, struct slice first, struct slice second)
 {
     if (outbox->error)
         return outbox->error;
-    bool is_next = outbox->stream && !outbox_backlog(outbox);
-    size_t sent = is_next ? stream_offer(outbox->stream, first, second) : 0;
+    bool is_next = outbox->stream && outbox->stream->ops->offer && !outbox_backlog(outbox);
+    size_t sent = is_next ? outbox->stream->ops->offer(outbox->stream, first, second) : 0;
     if (sent == first.len + second.len)
         return 0;
     buf_append(&outbox->queued, slice_skip(first, sent));
@@ -30,7 +30,7 @@ int outbox_put(struct outbox *outbox, struct slice first, struct slice second)
 
 size_t outbox_backlog(const struct outbox *outbox)
 {
-    return outbox->queued.len + outbox->sending;
+    return outbox->put - outbox->sent;
 }
 
 int outbox_wait_below(struct outbox *outbox, size_t backlog)
@@ -64,7 +64,6 @@ static int send_queued(struct outbox *outbox, struct stream *stream)
     AUTO_BUF struct buf batch = TAKE_VALUE(outbox->queued, BUF_LIMITED(outbox->queued.max));
     int r = 0;
 
-    outbox->sending = batch.len;
     for (struct slice rest = buf_slice(&batch); r == 0 && rest.len;) {
         struct slice piece = slice_head(rest, PIECE_SIZE);
 
@@ -72,7 +71,6 @@ static int send_queued(struct outbox *outbox, struct stream *stream)
         outbox->sent += piece.len;
         rest = slice_skip(rest, piece.len);
     }
-    outbox->sending = 0;
     if (!outbox->queued.data && batch.capacity <= KEPT_BUFFER_MAX) {
         buf_clear(&batch);
         outbox->queued = TAKE_VALUE(batch, BUF_LIMITED(0));

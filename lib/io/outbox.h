@@ -10,7 +10,6 @@
 struct outbox {
     struct stream *stream; /* while it is being drained */
     struct buf queued;
-    size_t sending;     /* bytes that have left the queue and are being written */
     uint64_t put, sent; /* all the bytes that were ever queued, and those of them that have left */
     struct waitq filled, drained;
     bool closed;

@@ -62,7 +62,7 @@ int stream_read_all(struct stream *stream, struct buf *out)
     int r;
 
     while ((r = stream_peek(stream, &bytes)) == 0 && bytes.len) {
-        if ((r = buf_append(out, bytes)) < 0)
+        if (out && (r = buf_append(out, bytes)) < 0)
             break;
         buf_consume(&stream->unread, bytes.len);
     }
@@ -71,12 +71,7 @@ int stream_read_all(struct stream *stream, struct buf *out)
 
 int stream_discard(struct stream *stream)
 {
-    struct slice bytes;
-    int r;
-
-    while ((r = stream_peek(stream, &bytes)) == 0 && bytes.len)
-        buf_consume(&stream->unread, bytes.len);
-    return r;
+    return stream_read_all(stream, NULL);
 }
 
 int stream_read_line(struct stream *stream, struct buf *line)
@@ -135,11 +130,6 @@ int stream_write_line(struct stream *stream, struct slice line)
     end[len] = '\n';
     return stream_write(stream, slice_head(line, line.len - len))
                ?: stream_write(stream, SLICE(end, len + 1));
-}
-
-size_t stream_offer(struct stream *stream, struct slice first, struct slice second)
-{
-    return stream->ops->offer ? stream->ops->offer(stream, first, second) : 0;
 }
 
 void stream_finish(struct stream *stream)

@@ -18,7 +18,9 @@ struct stream_ops {
     ssize_t (*write)(struct stream *stream, struct slice bytes);
     void (*finish)(struct stream *stream);
     void (*close)(struct stream *stream);
-    size_t (*offer)(struct stream *stream, struct slice first, struct slice second); /* optional */
+
+    /* Optional: writes as much of the two as goes at once. A failure is left for a write. */
+    size_t (*offer)(struct stream *stream, struct slice first, struct slice second);
 };
 
 /* An implementation embeds this. */
@@ -70,10 +72,6 @@ int stream_continue_line(struct stream *stream, struct buf *line);
 
 int stream_write(struct stream *stream, struct slice bytes);
 int stream_write_line(struct stream *stream, struct slice line); /* adds the newline */
-
-/* Writes as much of the two as goes without waiting, perhaps none. A failure is left for a write.
- */
-size_t stream_offer(struct stream *stream, struct slice first, struct slice second);
 
 /* Says that nothing more will be written. */
 void stream_finish(struct stream *stream);
