@@ -32,21 +32,14 @@ int modules_path(const struct language *language, const char *filename, struct p
     return r;
 }
 
-struct saving {
-    struct change change;
-    struct error *err;
-};
-
-static int write_module(void *argument)
+static int write_module(void *argument, struct error *err)
 {
-    struct saving *saving = argument;
+    struct change change = *(struct change *)argument;
     AUTO_SNAPSHOT struct snapshot before = {0};
-    struct change change = saving->change;
 
     change.before = &before;
-    return snapshot_take(change.path, SNAPSHOT_MAY_BE_ABSENT | SNAPSHOT_NO_BYTES, &before,
-                         saving->err)
-               ?: change_commit(&change, 1, saving->err);
+    return snapshot_take(change.path, SNAPSHOT_MAY_BE_ABSENT | SNAPSHOT_NO_BYTES, &before, err)
+               ?: change_commit(&change, 1, err);
 }
 
 static void remove_module(size_t index)
@@ -59,10 +52,9 @@ static void remove_module(size_t index)
 int modules_save(const struct language *language, const struct path *path, const struct buf *code,
                  struct error *err)
 {
-    int r = fiber_offload(
-        write_module,
-        &(struct saving){{path, .after = &(struct version){.exists = true, .bytes = *code}}, err},
-        err);
+    struct version after = {.exists = true, .bytes = *code};
+
+    int r = fiber_offload(write_module, &(struct change){path, .after = &after}, err);
     if (r < 0)
         return r;
 

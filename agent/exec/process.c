@@ -7,9 +7,7 @@
 
 #include <event2/event.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
-#include <termios.h>
 
 #define RUNNING_MAX 512
 #define STOP_GRACE_MS 1500
@@ -383,11 +381,4 @@ int process_write(struct job *job, struct slice bytes, bool then_close, struct e
         input_put(&job->input, slice_of(TAKE_VALUE(job->input.mid_line, false) ? "\4\4" : "\4"),
                   false);
     return 0;
-}
-
-void process_resize(struct job *job, uint16_t rows, uint16_t columns)
-{
-    if (job->input.terminal >= 0)
-        ioctl(job->input.terminal, TIOCSWINSZ,
-              &(struct winsize){.ws_row = rows, .ws_col = columns});
 }

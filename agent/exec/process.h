@@ -64,8 +64,6 @@ pid_t process_pid(const struct job *job);
 /* Queues bytes for an open standard input or a terminal, and then perhaps the end of input. */
 int process_write(struct job *job, struct slice bytes, bool then_close, struct error *err);
 
-void process_resize(struct job *job, uint16_t rows, uint16_t columns);
-
 /* Whether any process of the job lives at this moment, and whether `pid` is one. */
 bool process_any_alive(const struct job *job);
 bool process_has_member(const struct job *job, pid_t pid);

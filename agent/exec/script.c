@@ -4,7 +4,6 @@
 #include "lib/base/fs.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 
 #define PROGRAM_NAME_CHARACTERS LETTERS_AND_DIGITS "_./+-"
 
@@ -85,12 +84,4 @@ void script_command_init(struct script_command *command, int number, int gate)
                  wait, number, number);
     else
         snprintf(command->loader, sizeof(command->loader), ". /proc/self/fd/%d", number);
-}
-
-int script_open(const char *script, int number, char *const *envp, struct script_command *command)
-{
-    AUTO_CLOSE int fd = memfd_create("script", MFD_CLOEXEC);
-
-    script_command_init(command, number, -1);
-    return fd < 0 ? -errno : script_write(fd, script, number, envp) ?: TAKE_FD(fd);
 }

@@ -11,10 +11,8 @@ struct script_command {
     char loader[256];
 };
 
-/* Returns a descriptor that the shell must be given as its `number`, or a negative errno. */
-int script_open(const char *script, int number, char *const *envp, struct script_command *command);
-
-/* The two halves of that. Unless `gate` is -1, bash first waits for that descriptor's end. */
+/* The shell reads its descriptor `number`. Unless `gate` is -1, it first waits for that one's end.
+ */
 void script_command_init(struct script_command *command, int number, int gate);
 int script_write(int fd, const char *script, int number, char *const *envp);
 

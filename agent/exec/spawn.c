@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <termios.h>
@@ -226,9 +227,10 @@ int spawn_start(const struct process_spec *spec, char *const *envp, struct proce
 
     if (spec->script) {
         int number = child.fd_count++;
+        int fd = child.fds[number] = child.made[number] = memfd_create("script", MFD_CLOEXEC);
 
-        child.fds[number] = child.made[number] = r =
-            script_open(spec->script, number, envp, &shell);
+        script_command_init(&shell, number, -1);
+        r = fd < 0 ? -errno : script_write(fd, spec->script, number, envp);
         if (r < 0)
             return error_sys(err, r, "cannot hand the command to the shell");
         child.argv = shell.argv;

@@ -9,6 +9,7 @@
 #include "lib/protocol/attach.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 
 struct attachment {
     struct job *job;
@@ -28,7 +29,8 @@ static void obey(struct attachment *attachment, int type, struct slice payload)
         attachment->unacknowledged += payload.len;
         process_write(attachment->job, payload, !payload.len, IGNORE_ERROR);
     } else if (type == ATTACH_RESIZE) {
-        process_resize(attachment->job, (uint16_t)(number >> 16), (uint16_t)number);
+        ioctl(attachment->job->input.terminal, TIOCSWINSZ,
+              &(struct winsize){.ws_row = (uint16_t)(number >> 16), .ws_col = (uint16_t)number});
     } else if (type == ATTACH_SIGNAL && number > 0 && number < NSIG) {
         /* A command that shrugs off a broken pipe would otherwise write to nobody for ever. */
         job_signal(attachment->job, (int)number);

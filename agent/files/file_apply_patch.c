@@ -250,8 +250,9 @@ static void report_notes(struct call *call, struct patch_notes *notes)
         json_set_text(call->result, "note", buf_slice(&notes->words));
 }
 
-static int apply_patch(struct call *call, struct error *err)
+static int apply_patch(void *argument, struct error *err)
 {
+    struct call *call = argument;
     CLEANUP(patch_release) struct patch patch = {0};
     CLEANUP(patching_release) struct patching patching = {.charset = arg_string(call, "charset")};
     AUTO_JSON cJSON *paths = cJSON_CreateArray();

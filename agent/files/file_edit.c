@@ -59,8 +59,9 @@ static int edit_snapshot(struct call *call, const struct path *path, const struc
     return 0;
 }
 
-static int edit_file(struct call *call, struct error *err)
+static int edit_file(void *argument, struct error *err)
 {
+    struct call *call = argument;
     AUTO_SNAPSHOT struct snapshot file = {0};
     struct path path;
 

@@ -64,8 +64,9 @@ static bool names_hidden(const struct pattern_glob *glob)
     return false;
 }
 
-static int list(struct call *call, struct error *err)
+static int list(void *argument, struct error *err)
 {
+    struct call *call = argument;
     CLEANUP(pattern_glob_release) struct pattern_glob glob = {0};
     struct path root;
     struct stat st = {0};
@@ -93,8 +94,8 @@ static int list(struct call *call, struct error *err)
     };
     if (!S_ISDIR(st.st_mode))
         add_entry(&walk, root.real, &st);
-    else if ((r = walk_run(&walk)) < 0)
-        return error_sys(err, r, "cannot list %s", root.shown);
+    else if ((r = walk_run(&walk, err)) < 0)
+        return r;
     files_sort_by_path(listing.entries);
     report(call, &walk);
     return 0;
@@ -102,7 +103,7 @@ static int list(struct call *call, struct error *err)
 
 static int run(struct call *call, struct error *err)
 {
-    return files_offload(list, call, err);
+    return fiber_offload(list, call, err);
 }
 
 const struct tool file_list_tool = {

@@ -28,7 +28,6 @@ static struct budget budget = {.name = "memory for file reads", .limit = READ_ME
 
 struct reading {
     struct call *call;
-    struct error *err;
     struct path path;
     struct reader reader;
     struct page page;
@@ -268,10 +267,9 @@ static size_t estimate_bytes(const struct reading *reading)
 }
 
 /* Returns 1, having read nothing, if it must first wait for `expected_bytes`. */
-static int read_file(void *argument)
+static int read_file(void *argument, struct error *err)
 {
     struct reading *reading = argument;
-    struct error *err = reading->err;
 
     int r = path_parse(arg_string(reading->call, "path"), NULL, &reading->path, err)
                 ?: reader_open(&reading->reader, &reading->path, err);
@@ -291,7 +289,7 @@ static int read_file(void *argument)
 static int run(struct call *call, struct error *err)
 {
     CLEANUP(reading_release)
-    struct reading reading = {call, err, .reader = READER_CLOSED,
+    struct reading reading = {call, .reader = READER_CLOSED,
                               .base64 = streq(arg_string(call, "encoding"), "base64")};
 
     int r = parse_range(&reading, err) ?: fiber_offload(read_file, &reading, err);

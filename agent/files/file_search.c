@@ -103,16 +103,11 @@ static int check_outcome(struct call *call, const struct search *search, struct 
     return 0;
 }
 
-static int run_walk(void *walk)
-{
-    return walk_run(walk);
-}
-
 static void find_links(void *argument)
 {
     struct walk *walk = argument;
 
-    if (fiber_offload(run_walk, walk, IGNORE_ERROR) < 0)
+    if (fiber_offload(walk_run, walk, IGNORE_ERROR) < 0)
         walk->cut = "it could not be read";
 }
 

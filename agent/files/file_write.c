@@ -92,8 +92,9 @@ static int parse_content(struct call *call, const struct change *change, struct 
     return 0;
 }
 
-static int write_file(struct call *call, struct error *err)
+static int write_file(void *argument, struct error *err)
 {
+    struct call *call = argument;
     const char *expected = arg_string(call, "expected_sha256");
     unsigned flags = SNAPSHOT_MAY_BE_ABSENT | (expected ? 0 : SNAPSHOT_NO_BYTES);
     AUTO_SNAPSHOT struct snapshot before = {0};

@@ -2,33 +2,15 @@
 
 #include "lib/base/digest.h"
 
-struct work {
-    files_handler *handler;
-    struct call *call;
-    struct error *err;
-};
-
-static int run_work(void *argument)
-{
-    struct work *work = argument;
-
-    return work->handler(work->call, work->err);
-}
-
-int files_offload(files_handler *handler, struct call *call, struct error *err)
-{
-    return fiber_offload(run_work, &(struct work){handler, call, err}, err);
-}
-
 /* One queue for all files: links give a file many names, and a change takes milliseconds. */
-int files_offload_change(files_handler *handler, struct call *call, struct error *err)
+int files_offload_change(fiber_work *work, struct call *call, struct error *err)
 {
     static struct fiber_lock turn;
 
     int r = fiber_lock(&turn);
     if (r < 0)
         return error_sys(err, r, "nothing was changed");
-    r = files_offload(handler, call, err);
+    r = fiber_offload(work, call, err);
     fiber_unlock(&turn);
     return r;
 }

@@ -24,14 +24,8 @@
 /* After this long, a listing or a search answers with what it has. */
 #define FILES_SEARCH_MS ((TOOL_WAIT_SECONDS - 5) * 1000)
 
-typedef int files_handler(struct call *call, struct error *err);
-
-/* Runs a whole handler on a thread, so that it may block. It must touch nothing but its call. */
-int files_offload(files_handler *handler, struct call *call, struct error *err);
-
-/* The same for a handler that changes files. These take turns, in the order of their calls,
- * so only one holds files in memory. */
-int files_offload_change(files_handler *handler, struct call *call, struct error *err);
+/* Offloads work that changes files. Calls take turns, so only one holds files in memory. */
+int files_offload_change(fiber_work *work, struct call *call, struct error *err);
 
 /* Adds `sha256` to the result. */
 void files_report_hash(struct call *call, struct slice bytes);

@@ -10,48 +10,39 @@ struct pass {
     struct buf *out;
 };
 
-static struct slice take_old_line(struct pass *pass)
-{
-    struct slice line = slice_head(pass->rest, text_skip_lines(pass->rest, 0, 1));
-
-    pass->rest = slice_skip(pass->rest, line.len);
-    pass->line++;
-    return line;
-}
-
 static bool put(struct pass *pass, struct slice chars, bool ended)
 {
-    if (pass->unended)
-        return false;
     buf_append(pass->out, chars);
     buf_puts(pass->out, ended ? "\n" : "");
-    pass->unended = !ended;
-    return true;
+    return !TAKE_VALUE(pass->unended, !ended);
 }
 
-static bool copy_line(struct pass *pass)
+static bool copy(struct pass *pass, size_t len)
 {
-    struct slice line = take_old_line(pass);
-    bool ended = slice_ends_with(line, "\n");
+    struct slice lines = slice_head(pass->rest, len);
+    bool ended = slice_ends_with(lines, "\n");
 
-    return line.len && put(pass, slice_head(line, line.len - ended), ended);
+    pass->rest = slice_skip(pass->rest, len);
+    pass->line += text_count_lines(lines);
+    return !len || put(pass, slice_head(lines, len - ended), ended);
 }
 
 static bool take_equal_line(struct pass *pass, struct slice chars, bool ended)
 {
-    struct slice line = take_old_line(pass);
+    struct slice before = pass->rest, line;
 
-    return line.len && slice_ends_with(line, "\n") == ended &&
-           slice_equal(slice_head(line, line.len - ended), chars);
+    pass->line++;
+    return slice_split(&pass->rest, '\n', &line) && slice_equal(line, chars) &&
+           (line.len < before.len) == ended;
 }
 
 static bool apply_hunk(struct pass *pass, const struct patch_hunk *hunk, bool crlf)
 {
     struct slice body = hunk->body, line;
-    bool fits = hunk->numbered && hunk->old_line >= pass->line;
+    bool fits = hunk->numbered && hunk->old_line >= pass->line &&
+                copy(pass, text_skip_lines(pass->rest, 0, hunk->old_line - pass->line)) &&
+                pass->line == hunk->old_line;
 
-    while (fits && pass->line < hunk->old_line)
-        fits = copy_line(pass);
     while (fits && slice_split(&body, '\n', &line)) {
         bool ended = !slice_starts_with(body, "\\");
 
@@ -88,8 +79,7 @@ bool patch_apply_exactly(const struct patch_file *file, struct slice text, struc
 
     for (size_t i = 0; fits && i < file->hunk_count; i++)
         fits = apply_hunk(&pass, &file->hunks[i], file->crlf);
-    while (fits && pass.rest.len)
-        fits = copy_line(&pass);
+    fits = fits && copy(&pass, pass.rest.len);
     if (!fits)
         buf_truncate(out, start);
     return fits;

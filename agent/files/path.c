@@ -179,18 +179,10 @@ int path_stat(const struct path *path, struct stat *st, struct error *err)
 
 const char *path_type_name(mode_t mode)
 {
-    switch (mode & S_IFMT) {
-    case S_IFREG:
-        return "file";
-    case S_IFDIR:
-        return "directory";
-    case S_IFLNK:
-        return "symlink";
-    case S_IFIFO:
-        return "FIFO";
-    case S_IFSOCK:
-        return "socket";
-    default:
-        return "device";
-    }
+    static const char *const names[IFTODT(S_IFMT) + 1] = {
+        [DT_REG] = "file",  [DT_DIR] = "directory", [DT_LNK] = "symlink",
+        [DT_FIFO] = "FIFO", [DT_SOCK] = "socket",
+    };
+
+    return names[IFTODT(mode)] ?: "device";
 }

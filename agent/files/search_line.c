@@ -102,7 +102,7 @@ static int read_text(struct search_line *line, struct reader *reader, const char
 }
 
 /* Ripgrep's offsets leave out a byte order mark, and file_read's do not. */
-static int fetch_from_file(void *argument)
+static int fetch_from_file(void *argument, UNUSED struct error *err)
 {
     const struct fetch *fetch = argument;
     AUTO_READER struct reader reader = READER_CLOSED;

@@ -15,33 +15,16 @@ struct folder {
     STAILQ_ENTRY(folder) link;
 };
 
-struct walker {
-    struct walk *walk;
-    size_t root_len;
-    STAILQ_HEAD(, folder) folders; /* all stay until the end, for their rules */
-    size_t folder_count;
-};
-
-static struct folder *add_folder(struct walker *walker, struct slice path, int64_t depth,
+static struct folder *add_folder(struct walk *walk, struct slice path, int64_t depth,
                                  const struct ignore *outer)
 {
     struct folder *folder = NEW(struct folder);
 
     *folder = (struct folder){slice_to_string(path), depth, .outer = outer};
-    STAILQ_INSERT_TAIL(&walker->folders, folder, link);
-    if (++walker->folder_count == FOLDERS_MAX)
-        walker->walk->cut = "there are too many folders; choose a deeper path";
+    STAILQ_INSERT_TAIL(&walk->folders, folder, link);
+    if (++walk->folder_count == FOLDERS_MAX)
+        walk->cut = "there are too many folders; choose a deeper path";
     return folder;
-}
-
-static void walker_release(struct walker *walker)
-{
-    for (struct folder *folder; (folder = STAILQ_FIRST(&walker->folders));) {
-        STAILQ_REMOVE_HEAD(&walker->folders, link);
-        ignore_release(&folder->ignore);
-        free(folder->path);
-        free(folder);
-    }
 }
 
 static void note_link(struct walk *walk, const char *path)
@@ -60,11 +43,10 @@ static bool hides_something(const struct walk *walk, const char *link, bool want
            (S_ISDIR(st.st_mode) ? enters : S_ISREG(st.st_mode) && wanted && !walk->found);
 }
 
-static void visit(struct walker *walker, const struct folder *folder, const struct dirent *entry)
+static void visit(struct walk *walk, const struct folder *folder, const struct dirent *entry)
 {
-    struct walk *walk = walker->walk;
     AUTO_FREE char *path = xasprintf("%s/%s", folder->path, entry->d_name);
-    struct slice inside = slice_of(path + walker->root_len + 1);
+    struct slice inside = slice_of(path + walk->root_len + 1);
     struct stat st = {.st_mode = DTTOIF(entry->d_type)};
     bool wanted = pattern_glob_matches(walk->glob, inside);
 
@@ -86,16 +68,15 @@ static void visit(struct walker *walker, const struct folder *folder, const stru
         if (wanted && walk->found)
             walk->found(walk, path, &st);
         if (S_ISDIR(st.st_mode) && enters)
-            add_folder(walker, slice_of(path), folder->depth + 1, &folder->ignore);
+            add_folder(walk, slice_of(path), folder->depth + 1, &folder->ignore);
         else if (S_ISLNK(st.st_mode) && hides_something(walk, path, wanted, enters))
             note_link(walk, path);
     }
 }
 
-static int read_folder(struct walker *walker, struct folder *folder)
+static int read_folder(struct walk *walk, struct folder *folder)
 {
     AUTO(closedir) DIR *dir = opendir(*folder->path ? folder->path : "/");
-    struct walk *walk = walker->walk;
     struct dirent *entry;
 
     if (!dir)
@@ -108,36 +89,36 @@ static int read_folder(struct walker *walker, struct folder *folder)
         if (now_ms() > walk->deadline || fiber_offload_cancelled())
             walk->cut = "it took too long; choose a deeper path";
         else
-            visit(walker, folder, entry);
+            visit(walk, folder, entry);
     }
     return 0;
 }
 
 /* The folders above the root are there for their rules alone. */
-static struct folder *add_root(struct walker *walker, const char *root)
+static struct folder *add_root(struct walk *walk, const char *root)
 {
     const struct ignore *outer = NULL;
 
-    walker->root_len = streq(root, "/") ? 0 : strlen(root);
-    for (size_t len = 0; len < walker->root_len; len += strcspn(root + len + 1, "/") + 1) {
-        struct folder *above = add_folder(walker, SLICE(root, len), 0, outer);
+    walk->root_len = streq(root, "/") ? 0 : strlen(root);
+    for (size_t len = 0; len < walk->root_len; len += strcspn(root + len + 1, "/") + 1) {
+        struct folder *above = add_folder(walk, SLICE(root, len), 0, outer);
 
         ignore_read(&above->ignore, outer, above->path);
         outer = &above->ignore;
     }
-    return add_folder(walker, SLICE(root, walker->root_len), 0, outer);
+    return add_folder(walk, SLICE(root, walk->root_len), 0, outer);
 }
 
-int walk_run(struct walk *walk)
+int walk_run(void *argument, struct error *err)
 {
-    CLEANUP(walker_release)
-    struct walker walker = {walk, .folders = STAILQ_HEAD_INITIALIZER(walker.folders)};
-    struct folder *folder = add_root(&walker, walk->root->real);
+    struct walk *walk = argument;
 
-    int r = read_folder(&walker, folder);
+    STAILQ_INIT(&walk->folders);
+    struct folder *folder = add_root(walk, walk->root->real);
+    int r = read_folder(walk, folder);
     while (r == 0 && !walk->cut && (folder = STAILQ_NEXT(folder, link)))
-        walk->unreadable += read_folder(&walker, folder) < 0;
-    return r;
+        walk->unreadable += read_folder(walk, folder) < 0;
+    return r < 0 ? error_sys(err, r, "cannot list %s", walk->root->shown) : 0;
 }
 
 void walk_report_links(struct walk *walk, cJSON *result)
@@ -152,5 +133,11 @@ void walk_report_links(struct walk *walk, cJSON *result)
 
 void walk_release(struct walk *walk)
 {
+    for (struct folder *folder; (folder = STAILQ_FIRST(&walk->folders));) {
+        STAILQ_REMOVE_HEAD(&walk->folders, link);
+        ignore_release(&folder->ignore);
+        free(folder->path);
+        free(folder);
+    }
     cJSON_Delete(walk->links);
 }

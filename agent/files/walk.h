@@ -21,10 +21,14 @@ struct walk {
     size_t ignored, hidden, unreadable;
     size_t link_count; /* of links not followed */
     cJSON *links;      /* the paths of the first of them */
+
+    /* The rest is for walk.c. */
+    STAILQ_HEAD(, folder) folders; /* all stay until the end, for their rules */
+    size_t folder_count, root_len;
 };
 
-/* Blocks. Fails, with a negative errno, only if the root cannot be read. */
-int walk_run(struct walk *walk);
+/* For fiber_offload, with a struct walk. Fails only if the root cannot be read. */
+int walk_run(void *argument, struct error *err);
 
 /* Adds `skippedLinks` to a result, if there are any. */
 void walk_report_links(struct walk *walk, cJSON *result);

@@ -278,8 +278,9 @@ static int fail_unknown(const struct project *project, const char *wanted, struc
                      project->folder);
 }
 
-int checks_plan(struct checks *checks, struct error *err)
+int checks_plan(void *argument, struct error *err)
 {
+    struct checks *checks = argument;
     AUTO_JSON cJSON *available = cJSON_CreateArray();
     struct project project = {checks->folder.real, available};
     cJSON *plan = checks->steps = cJSON_CreateArray();

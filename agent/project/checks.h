@@ -1,4 +1,4 @@
-/* Works out from a project's files which commands check it. These functions block. */
+/* Works out from a project's files which commands check it. */
 #pragma once
 
 #include "agent/files/path.h"
@@ -12,6 +12,7 @@ struct checks {
     bool install_left_out; /* there are such, and they were not asked for */
 };
 
-int checks_plan(struct checks *checks, struct error *err);
+/* For fiber_offload, with a struct checks. */
+int checks_plan(void *argument, struct error *err);
 
 #define CHECKS_INSTALL "install"

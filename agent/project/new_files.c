@@ -83,7 +83,7 @@ static void sort_one(struct new_files *files, int top, struct slice name)
 
 /* After `git add --intent-to-add` (" A"), the index has a name but nobody has chosen its content.
  */
-static int sort_all(void *context)
+static int sort_all(void *context, UNUSED struct error *err)
 {
     struct new_files *files = context;
     AUTO_CLOSE int top = open(files->repository.top, O_PATH | O_DIRECTORY | O_CLOEXEC);

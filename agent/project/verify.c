@@ -110,18 +110,6 @@ static int run_steps(struct job *job, void *context, struct error *err)
     return !success;
 }
 
-struct planning {
-    struct checks *checks;
-    struct error *err;
-};
-
-static int plan(void *argument)
-{
-    struct planning *planning = argument;
-
-    return checks_plan(planning->checks, planning->err);
-}
-
 static int run(struct call *call, struct error *err)
 {
     AUTO(checks_free) struct checks *checks = NEW(struct checks);
@@ -129,7 +117,7 @@ static int run(struct call *call, struct error *err)
     checks->names = json_get(call->args, "checks");
     checks->install = arg_bool(call, "install_dependencies");
     int r = path_parse(arg_string(call, "cwd"), NULL, &checks->folder, err)
-                ?: fiber_offload(plan, &(struct planning){checks, err}, err);
+                ?: fiber_offload(checks_plan, checks, err);
     if (r < 0)
         return r;
 

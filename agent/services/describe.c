@@ -73,14 +73,14 @@ cJSON *describe_services(void)
 {
     cJSON *list = cJSON_CreateArray();
     int shown = 0, not_shown = 0;
+    const struct service *service;
     const cJSON *name;
 
     if (service_await_boot(IGNORE_ERROR) < 0)
         return list;
     AUTO_JSON cJSON *names = store_list();
     cJSON_ArrayForEach(name, names) {
-        const struct service *service = service_find(json_as_string(name));
-
+        service = service_find(json_as_string(name));
         if (shown++ < SERVICES_SHOWN_MAX || (service && service_is_active(service)))
             cJSON_AddItemToArray(list, describe_service(json_as_string(name)));
         else
@@ -88,7 +88,7 @@ cJSON *describe_services(void)
     }
 
     /* Deleting its file does not stop a service. */
-    for (const struct service *service = NULL; (service = service_next(service));)
+    LIST_FOREACH(service, &services, link)
         if (service_is_active(service) && !store_has(service->name))
             cJSON_AddItemToArray(list, describe_service(service->name));
     if (not_shown)

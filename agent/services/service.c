@@ -13,14 +13,9 @@
 #define EARLIER_WAIT_MS 120000
 #define EARLIER_RESTARTS_MAX 3
 
-static LIST_HEAD(, service) services;
+struct service_list services;
 static struct waitq changed;
 static bool booted;
-
-struct service *service_next(const struct service *previous)
-{
-    return previous ? LIST_NEXT(previous, link) : LIST_FIRST(&services);
-}
 
 struct service *service_find(const char *name)
 {

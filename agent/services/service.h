@@ -28,6 +28,8 @@ struct service {
     LIST_ENTRY(service) link;
 };
 
+extern LIST_HEAD(service_list, service) services;
+
 /* An init_link_observer. */
 void service_observe(const struct control_message *report, int log);
 
@@ -38,9 +40,6 @@ void service_boot(void *unused);
 int service_await_boot(struct error *err);
 
 struct service *service_find(const char *name);
-
-/* Returns the service that follows `previous` in no particular order; NULL gives the first. */
-struct service *service_next(const struct service *previous);
 
 /* Whether it runs or is about to, and whether it also listens on its ready_port if it has one. */
 bool service_is_active(const struct service *service);

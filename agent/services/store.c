@@ -114,42 +114,30 @@ struct search {
 };
 
 static int rank_of(struct search *search, const char *name, const struct definition *definition,
-                   int depth);
-
-static int stored_rank(struct search *search, const char *name, int depth)
-{
-    AUTO_DEFINITION struct definition *definition = NULL;
-
-    if (json_get(search->ranks, name))
-        return (int)json_get_int(search->ranks, name, 0);
-    json_set_int(search->ranks, name, 0);
-    if (depth <= CONTROL_SERVICES_MAX)
-        store_load(name, &definition, IGNORE_ERROR);
-    if (!definition)
-        return 0;
-
-    int rank = rank_of(search, name, definition, depth);
-    json_set_int(search->ranks, name, rank);
-    return rank;
-}
-
-static int rank_of(struct search *search, const char *name, const struct definition *definition,
                    int depth)
 {
-    const cJSON *earlier;
+    const cJSON *item;
     int rank = 0;
 
-    cJSON_ArrayForEach(earlier, definition->after) {
-        if (streq(json_as_string(earlier), search->origin))
+    json_set_int(search->ranks, name, 0);
+    cJSON_ArrayForEach(item, definition->after) {
+        const char *earlier = json_as_string(item);
+        AUTO_DEFINITION struct definition *stored = NULL;
+
+        if (streq(earlier, search->origin))
             return error_set(search->err, ELOOP,
                              "`after` goes in a circle, since %s comes after %s; remove one link",
                              name, search->origin);
+        if (!json_get(search->ranks, earlier) && depth < CONTROL_SERVICES_MAX)
+            store_load(earlier, &stored, IGNORE_ERROR);
 
-        int r = stored_rank(search, json_as_string(earlier), depth + 1);
+        int r = stored ? rank_of(search, earlier, stored, depth + 1)
+                       : (int)json_get_int(search->ranks, earlier, 0);
         if (r < 0)
             return r;
         rank = MAX(rank, r + 1);
     }
+    json_set_int(search->ranks, name, rank);
     return rank;
 }
 

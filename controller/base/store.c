@@ -92,7 +92,7 @@ static int run_statements(struct query *query, const char *sql)
     return 0;
 }
 
-static int run_transaction(void *argument)
+static int run_transaction(void *argument, UNUSED struct error *err)
 {
     struct query *query = argument;
 

@@ -224,19 +224,13 @@ static int pack(struct packer *packer, struct error *err)
 int packer_run(const struct transfer_source *source, struct thread_pipe *pipe,
                struct transfer_report *report, struct error *err)
 {
-    AUTO_FREE struct packer *packer = NEW(struct packer);
-
-    packer->source = source;
-    packer->report = report;
-    packer->pipe = pipe;
-    packer->tar = archive_write_new();
-    packer->header = archive_entry_new();
+    struct packer packer = {source, report, archive_write_new(), archive_entry_new(), .pipe = pipe};
 
     /* Freeing pads an unfinished file with zeros, which must not arrive as if they were its own. */
-    int r = pack(packer, err);
+    int r = pack(&packer, err);
     if (r < 0)
         thread_pipe_stop(pipe);
-    archive_write_free(packer->tar);
-    archive_entry_free(packer->header);
+    archive_write_free(packer.tar);
+    archive_entry_free(packer.header);
     return r;
 }

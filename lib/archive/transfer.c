@@ -16,7 +16,7 @@
 
 struct transfer {
     struct stream *stream;
-    struct thread_pipe *pipe;
+    struct thread_pipe pipe;
     const struct transfer_source *source; /* one of these two */
     const struct transfer_target *target;
     struct transfer_report *report; /* the thread's until it has ended */
@@ -30,12 +30,12 @@ struct transfer {
 
 static unsigned transfers;
 
-static int work(void *argument)
+static int work(void *argument, struct error *err)
 {
     struct transfer *t = argument;
 
-    return t->source ? packer_run(t->source, t->pipe, t->report, &t->err)
-                     : unpacker_run(t->target, t->pipe, t->report, &t->err);
+    return t->source ? packer_run(t->source, &t->pipe, t->report, err)
+                     : unpacker_run(t->target, &t->pipe, t->report, err);
 }
 
 static void run_worker(void *argument)
@@ -44,7 +44,7 @@ static void run_worker(void *argument)
 
     t->result = fiber_offload_long(work, t, &t->err);
     if (t->result < 0)
-        thread_pipe_stop(t->pipe);
+        thread_pipe_stop(&t->pipe);
 }
 
 static int transfer_start(struct transfer *t, struct error *err)
@@ -52,11 +52,10 @@ static int transfer_start(struct transfer *t, struct error *err)
     if (transfers == TRANSFERS_MAX)
         return error_set(err, EBUSY, "%d copies are under way; try again when one has ended",
                          TRANSFERS_MAX);
-    int r =
-        thread_pipe_new(t->source ? THREAD_PIPE_FROM_THREAD : THREAD_PIPE_TO_THREAD, &t->pipe, err);
+    transfers++;
+    int r = thread_pipe_init(&t->pipe, t->source, err);
     if (r < 0)
         return r;
-    transfers++;
     t->peer_line.max = CLOSING_LINE_MAX;
     fiber_start(&t->worker, run_worker, t);
     return 0;
@@ -64,17 +63,17 @@ static int transfer_start(struct transfer *t, struct error *err)
 
 static void stop_worker(struct transfer *t)
 {
-    thread_pipe_stop(t->pipe);
+    thread_pipe_stop(&t->pipe);
     fiber_group_stop(&t->worker);
 }
 
 static void transfer_release(struct transfer *t)
 {
-    if (!t->pipe)
+    if (!t->pipe.blocks)
         return;
     stop_worker(t);
     fiber_group_stop(&t->listener);
-    thread_pipe_free(t->pipe);
+    thread_pipe_release(&t->pipe);
     buf_free(&t->peer_line);
     transfers--;
 }
@@ -183,7 +182,7 @@ static void listen_to_receiver(void *argument)
     struct transfer *t = argument;
 
     t->peer_status = read_closing_line(t);
-    thread_pipe_stop(t->pipe);
+    thread_pipe_stop(&t->pipe);
 }
 
 /* Ends without error when the pipe stops, since the closing lines will say why. */
@@ -192,11 +191,11 @@ static int send_chunks(struct transfer *t)
     struct slice block;
     int r;
 
-    for (int64_t sent = 0; (r = thread_pipe_take(t->pipe, &block)) == 0 && block.len;) {
+    for (int64_t sent = 0; (r = thread_pipe_take(&t->pipe, &block)) == 0 && block.len;) {
         r = write_chunk(t->stream, block);
         if (r < 0)
             return r;
-        thread_pipe_return(t->pipe);
+        thread_pipe_return(&t->pipe);
         note_progress(&t->source->progress, sent += (int64_t)block.len);
     }
     return r == -EPIPE ? 0 : r;
@@ -231,12 +230,12 @@ static int receive_chunks(struct transfer *t)
     for (int64_t received = 0;;) {
         char *block;
 
-        int r = thread_pipe_claim(t->pipe, &block) ?: read_chunk(t->stream, block);
+        int r = thread_pipe_claim(&t->pipe, &block) ?: read_chunk(t->stream, block);
         if (r < 0)
             return r;
         if (r == 0)
             break;
-        thread_pipe_send(t->pipe, (size_t)r);
+        thread_pipe_send(&t->pipe, (size_t)r);
         note_progress(&t->target->progress, received += r);
     }
 
@@ -245,8 +244,8 @@ static int receive_chunks(struct transfer *t)
     int r = read_closing_line(t);
     if (r < 0)
         return r;
-    t->pipe->cut_short = json_member(buf_slice(&t->peer_line), "error").len;
-    thread_pipe_send(t->pipe, 0);
+    t->pipe.cut_short = json_member(buf_slice(&t->peer_line), "error").len;
+    thread_pipe_send(&t->pipe, 0);
     return fiber_group_wait(&t->worker, 0);
 }
 
@@ -255,7 +254,7 @@ static void let_sender_finish(struct transfer *t)
 {
     SCOPED_TIMEOUT(FAREWELL_TIMEOUT_MS);
 
-    while (fiber_share() == 0 && read_chunk(t->stream, t->pipe->blocks) > 0)
+    while (fiber_share() == 0 && read_chunk(t->stream, t->pipe.blocks) > 0)
         continue;
     read_closing_line(t);
 }

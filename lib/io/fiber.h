@@ -79,18 +79,20 @@ int fiber_lock(struct fiber_lock *lock);
 void fiber_unlock(struct fiber_lock *lock);
 DEFINE_AUTO(struct fiber_lock *, fiber_unlock)
 
+typedef int fiber_work(void *argument, struct error *err);
+
 /*
  * Runs blocking work on a thread, and returns its value. The work must touch nothing that another
  * fiber can. It is always waited for, so long work should poll fiber_offload_cancelled().
  *
  * When no new thread can be had, as at the limit on processes, work takes turns on a spare one.
- * With no spare either, it is not run, and that is the only failure that sets `err`.
+ * With no spare either, it fails without being run.
  */
-int fiber_offload(int (*work)(void *), void *argument, struct error *err);
+int fiber_offload(fiber_work *work, void *argument, struct error *err);
 bool fiber_offload_cancelled(void);
 
 /* The same for work that waits for a peer, and so is never given the spare. */
-int fiber_offload_long(int (*work)(void *), void *argument, struct error *err);
+int fiber_offload_long(fiber_work *work, void *argument, struct error *err);
 
 /* Starts the spare thread, which is otherwise started by the first work. */
 void fiber_offload_prepare(void);

@@ -10,8 +10,9 @@
 #define OFFLOAD_STACK_SIZE (1 * MIB)
 
 struct offload {
-    int (*work)(void *);
+    fiber_work *work;
     void *argument;
+    struct error *err;
     const struct fiber *owner;
     int done;
     int result;
@@ -33,7 +34,7 @@ static void *run_offload(void *argument)
     struct offload *offload = argument;
 
     offload_owner = offload->owner;
-    offload->result = offload->work(offload->argument);
+    offload->result = offload->work(offload->argument, offload->err);
     eventfd_write(offload->done, 1);
     return NULL;
 }
@@ -122,9 +123,9 @@ static int fail_to_start(int r, struct error *err)
     return error_set(err, r, "the limit on processes has been reached; end some, and try again");
 }
 
-int fiber_offload(int (*work)(void *), void *argument, struct error *err)
+int fiber_offload(fiber_work *work, void *argument, struct error *err)
 {
-    struct offload offload = {work, argument, .owner = fiber_self()};
+    struct offload offload = {work, argument, err, .owner = fiber_self()};
 
     fiber_offload_prepare();
     int r = run_on_new_thread(&offload);
@@ -133,9 +134,9 @@ int fiber_offload(int (*work)(void *), void *argument, struct error *err)
     return spare.started ? run_on_spare(&offload) : fail_to_start(r, err);
 }
 
-int fiber_offload_long(int (*work)(void *), void *argument, struct error *err)
+int fiber_offload_long(fiber_work *work, void *argument, struct error *err)
 {
-    struct offload offload = {work, argument, .owner = fiber_self()};
+    struct offload offload = {work, argument, err, .owner = fiber_self()};
 
     int r = run_on_new_thread(&offload);
     return r < 0 ? fail_to_start(r, err) : offload.result;

@@ -14,31 +14,24 @@ static struct thread_pipe_end make_end(unsigned available, bool on_thread)
     return (struct thread_pipe_end){eventfd(available, flags), .on_thread = on_thread};
 }
 
-int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **pipe,
-                    struct error *err)
+int thread_pipe_init(struct thread_pipe *pipe, bool thread_produces, struct error *err)
 {
-    AUTO(thread_pipe_free) struct thread_pipe *made = NEW(struct thread_pipe);
-
-    made->producer = make_end(THREAD_PIPE_BLOCKS, direction == THREAD_PIPE_FROM_THREAD);
-    made->consumer = make_end(0, direction == THREAD_PIPE_TO_THREAD);
+    pipe->producer = make_end(THREAD_PIPE_BLOCKS, thread_produces);
+    pipe->consumer = make_end(0, !thread_produces);
     /* Mapped, so that the memory is the system's again afterwards. */
-    made->blocks =
+    pipe->blocks =
         mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (made->producer.available < 0 || made->consumer.available < 0 || made->blocks == MAP_FAILED)
+    if (pipe->producer.available < 0 || pipe->consumer.available < 0 || pipe->blocks == MAP_FAILED)
         return error_errno(err, "cannot start the transfer");
-    *pipe = TAKE_PTR(made);
     return 0;
 }
 
-void thread_pipe_free(struct thread_pipe *pipe)
+void thread_pipe_release(struct thread_pipe *pipe)
 {
-    if (!pipe)
-        return;
     if (pipe->blocks != MAP_FAILED)
         munmap(pipe->blocks, MEMORY_SIZE);
     fd_close(&pipe->producer.available);
     fd_close(&pipe->consumer.available);
-    free(pipe);
 }
 
 static int await_block(struct thread_pipe *pipe, const struct thread_pipe_end *end)

@@ -26,15 +26,9 @@ struct thread_pipe {
     atomic_bool cut_short; /* set before the end is sent, by a producer that has failed */
 };
 
-enum thread_pipe_direction {
-    THREAD_PIPE_TO_THREAD,
-    THREAD_PIPE_FROM_THREAD,
-};
-
-int thread_pipe_new(enum thread_pipe_direction direction, struct thread_pipe **pipe,
-                    struct error *err);
-void thread_pipe_free(struct thread_pipe *pipe);
-DEFINE_AUTO(struct thread_pipe *, thread_pipe_free)
+/* Release it whether or not this succeeds. */
+int thread_pipe_init(struct thread_pipe *pipe, bool thread_produces, struct error *err);
+void thread_pipe_release(struct thread_pipe *pipe);
 
 /* The producer fills the block that it was given, and sends it. An empty one is the end. */
 int thread_pipe_claim(struct thread_pipe *pipe, char **block);

@@ -84,7 +84,7 @@ struct lookup {
     const char *host, *kind;
 };
 
-static int look_up(void *argument)
+static int look_up(void *argument, UNUSED struct error *err)
 {
     struct lookup *lookup = argument;
     struct addrinfo *found;

@@ -47,14 +47,13 @@ int secrets_load(struct error *err)
 struct saving {
     const char *path;
     struct slice text;
-    struct error *err;
 };
 
-static int write_file(void *argument)
+static int write_file(void *argument, struct error *err)
 {
     const struct saving *saving = argument;
 
-    return fs_replace(saving->path, saving->text, 0600, saving->err);
+    return fs_replace(saving->path, saving->text, 0600, err);
 }
 
 /* Takes `changed`, which comes into force once it is on disk. */
@@ -66,7 +65,7 @@ static int commit(cJSON *changed, struct error *err)
 
     json_print(&text, file);
     int r = buf_check(&text, path, err)
-                ?: fiber_offload(write_file, &(struct saving){path, buf_slice(&text), err}, err);
+                ?: fiber_offload(write_file, &(struct saving){path, buf_slice(&text)}, err);
     if (r == 0) {
         cJSON_Delete(entries);
         entries = cJSON_DetachItemViaPointer(file, changed);

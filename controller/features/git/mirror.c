@@ -45,7 +45,7 @@ int mirror_recorded_url(const struct workspace *workspace, struct git_url *url, 
     return git_url_parse(repository_of(workspace)->url, url, err);
 }
 
-static int remove_tree(void *path)
+static int remove_tree(void *path, UNUSED struct error *err)
 {
     return tree_remove(AT_FDCWD, path);
 }

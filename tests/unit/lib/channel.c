@@ -253,7 +253,7 @@ TEST(one_byte_past_the_window_is_a_breach)
     assert_int_equal(fiber_main(feed_listener, &bytes), -EPROTO);
 }
 
-static int until_cancelled(UNUSED void *unused)
+static int until_cancelled(UNUSED void *unused, UNUSED struct error *err)
 {
     while (!fiber_offload_cancelled())
         continue;
