@@ -27,6 +27,13 @@ int lease_handle(struct mcp_request *request, struct error *err);
 int copy_handle_pack(struct mcp_request *request, struct error *err);
 int copy_handle_unpack(struct mcp_request *request, struct error *err);
 
+/* berth/output: answers {paths, many}, the files under /output not yet told, or that they are many.
+ */
+int fresh_handle(struct mcp_request *request, struct error *err);
+
+/* Adds TOOL_FRESH_KEY to a tool's result if asked to, which mostly saves asking the above. */
+void fresh_mark_result(struct mcp_request *request);
+
 /* berth/dial {port, waitMs}: takes the stream over, and joins it to what listens on the port. */
 int dial_handle(struct mcp_request *request, struct error *err);
 

@@ -1,6 +1,5 @@
 #include "agent/server.h"
 
-#include "agent/code/fresh.h"
 #include "agent/exec/events.h"
 #include "agent/methods.h"
 #include "agent/picture/picture.h"

@@ -1,6 +1,6 @@
 #include "agent/tools.h"
 
-#include "agent/code/fresh.h"
+#include "agent/methods.h"
 
 /* In the order in which they are listed. Each descriptor stands beside its handler. */
 static const struct tool *const tools[] = {

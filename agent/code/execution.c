@@ -119,7 +119,8 @@ static bool interrupt(struct execution *execution, struct interpreter *interpret
     for (int i = 0; i < INTERRUPTS && r == -ETIMEDOUT; i++) {
         SCOPED_TIMEOUT(execution->language->grace_ms / INTERRUPTS);
 
-        process_interrupt(interpreter->job, SIGINT);
+        if (process_pid(interpreter->job))
+            kill(-process_pid(interpreter->job), SIGINT);
         r = interpreter_await(interpreter, &execution->answer);
     }
     return r == 0;
@@ -297,7 +298,7 @@ void execution_start(struct execution *execution, const struct language *languag
     utf8_append_text(&command,
                      utf8_trim_end(slice_head(buf_slice(&execution->code), COMMAND_SHOWN_MAX)));
     execution->language = language;
-    execution->job = execution->turn.job = job_open(JOB_COMMAND, buf_string(&command), NULL, NULL);
+    execution->job = execution->turn.job = job_open(JOB_COMMAND, buf_string(&command));
     session_join(&execution->turn, language, session_id);
     execution->job->fiber = fiber_start(NULL, work, execution);
 }

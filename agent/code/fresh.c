@@ -1,4 +1,4 @@
-#include "agent/code/fresh.h"
+#include "agent/methods.h"
 
 #include "agent/exec/table.h"
 #include "lib/json/filename.h"

@@ -32,7 +32,7 @@ struct job_feed {
     LIST_ENTRY(job_feed) link;
 };
 
-struct job *job_open(enum job_kind kind, const char *command, job_stopper *stop, void *context)
+struct job *job_open(enum job_kind kind, const char *command)
 {
     AUTO_BUF struct buf shown = {0};
     struct job *job = NEW(struct job);
@@ -45,8 +45,6 @@ struct job *job_open(enum job_kind kind, const char *command, job_stopper *stop,
     job->started_ms = job->active_ms = now_ms();
     job->references = 1;
     job->input.fd = job->input.terminal = -1;
-    job->stop = stop;
-    job->stop_context = context;
     table_add(job);
     return job;
 }
@@ -107,7 +105,7 @@ void job_signal(struct job *job, int signal)
     else if (job->running && job->fiber)
         fiber_cancel(job->fiber);
     else if (job->running && job->stop)
-        job->stop(job->stop_context, signal);
+        job->stop(job, signal);
 }
 
 void job_append(struct job *job, enum job_stream stream, struct slice bytes)
@@ -256,7 +254,7 @@ struct job *job_start_task(const char *command,
 {
     struct task *task = NEW(struct task);
 
-    *task = (struct task){job_open(JOB_COMMAND, command, NULL, NULL), work, context};
+    *task = (struct task){job_open(JOB_COMMAND, command), work, context};
     task->job->fiber = fiber_start(NULL, run_task, task);
     return job_ref(task->job);
 }

@@ -41,9 +41,6 @@ enum job_stop {
     STOP_AT_ONCE,
 };
 
-/* Asks for a job's end; `signal` is as for job_signal. Must not wait. */
-typedef void job_stopper(void *context, int signal);
-
 struct job {
     enum job_kind kind;
     char *command; /* for people, and perhaps cut short */
@@ -57,6 +54,7 @@ struct job {
     uint64_t reported[JOB_STREAMS]; /* where the next report starts; an owner may move it */
     struct port_watch port_watch; /* the port that it was last asked to open; an owner may set it */
     struct fiber *fiber; /* that does its work, for job_signal to cancel; an owner may set it */
+    void (*stop)(struct job *job, int signal); /* or what job_signal calls. It must not wait */
     cJSON *result; /* an owner's object, which reports give in place of the output at the end */
     struct waitq changed; /* woken by output and by the end */
 
@@ -68,8 +66,6 @@ struct job {
     bool end_reported, input_wait_reported, evicted, on_alternate_screen;
     char *request_key, *request_digest, *note;
     struct job *parent;
-    job_stopper *stop;
-    void *stop_context;
     struct process *process;
     enum job_stop stopping; /* what is under way */
     bool has_leftovers;     /* it has ended, and is known to have left processes behind */
@@ -103,7 +99,7 @@ int job_await(struct job *job);
 void job_signal(struct job *job, int signal);
 
 /* A job with no process of ours. Its owner calls job_finish, after which `stop` is not called. */
-struct job *job_open(enum job_kind kind, const char *command, job_stopper *stop, void *context);
+struct job *job_open(enum job_kind kind, const char *command);
 
 void job_append(struct job *job, enum job_stream stream, struct slice bytes);
 

@@ -10,30 +10,23 @@
 #define ROW_FORMAT " %*[0-9]: %32[0-9A-F]:%4s %*s %2s %*s %*s %*s %*s %*s %20s"
 
 /* The kernel prints an address as 32-bit words, each as this machine reads it. */
-static void parse_words(const char *hex, void *address, size_t size)
-{
-    for (size_t at = 0; at < size && strlen(hex) >= WORD_DIGITS; at += sizeof(uint32_t)) {
-        char digits[WORD_DIGITS + 1] = "";
-
-        memcpy(digits, hex, WORD_DIGITS);
-        uint32_t word = (uint32_t)strtoul(digits, NULL, 16);
-        memcpy((char *)address + at, &word, sizeof(word));
-        hex += WORD_DIGITS;
-    }
-}
-
 static void parse_address(const char *hex, uint16_t port, struct net_address *address)
 {
     struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
     struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
 
-    if (strlen(hex) == WORD_DIGITS) {
-        parse_words(hex, &v4.sin_addr, sizeof(v4.sin_addr));
-        memcpy(&address->storage, &v4, address->len = sizeof(v4));
-    } else {
-        parse_words(hex, &v6.sin6_addr, sizeof(v6.sin6_addr));
-        memcpy(&address->storage, &v6, address->len = sizeof(v6));
+    for (size_t i = 0; i < ARRAY_SIZE(v6.sin6_addr.s6_addr32); i++) {
+        char digits[WORD_DIGITS + 1] = "";
+
+        slice_copy(slice_head(slice_skip(slice_of(hex), i * WORD_DIGITS), WORD_DIGITS), digits,
+                   sizeof(digits));
+        v6.sin6_addr.s6_addr32[i] = (uint32_t)strtoul(digits, NULL, 16);
     }
+    v4.sin_addr.s_addr = v6.sin6_addr.s6_addr32[0];
+    if (strlen(hex) == WORD_DIGITS)
+        memcpy(&address->storage, &v4, address->len = sizeof(v4));
+    else
+        memcpy(&address->storage, &v6, address->len = sizeof(v6));
 }
 
 /* The listeners come first in a table. */

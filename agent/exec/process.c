@@ -214,7 +214,7 @@ static struct job *open_job(const struct process_spec *spec)
 
     for (const char *const *word = spec->argv; word && *word; word++)
         buf_printf(&words, "%s%s", words.len ? " " : "", *word);
-    return job_open(spec->kind, spec->command ?: spec->script ?: buf_string(&words), NULL, NULL);
+    return job_open(spec->kind, spec->command ?: spec->script ?: buf_string(&words));
 }
 
 static void answer_terminal(struct slice bytes, void *argument)
@@ -335,12 +335,6 @@ void process_free(struct process *process)
 pid_t process_pid(const struct job *job)
 {
     return job->process ? job->process->tree.leader : 0;
-}
-
-void process_interrupt(struct job *job, int signal)
-{
-    if (process_pid(job))
-        kill(-process_pid(job), signal);
 }
 
 bool process_any_alive(const struct job *job)

@@ -55,10 +55,7 @@ int process_capture(const struct process_spec *spec, struct job **job, struct bu
 void process_wind_down(void);
 extern bool process_winding_down;
 
-/* Signals the first process and its group, as Ctrl-C would. It is not counted as a stop. */
-void process_interrupt(struct job *job, int signal);
-
-/* The first process, or 0 once it has ended. */
+/* The first process, which leads its group, or 0 once it has ended. */
 pid_t process_pid(const struct job *job);
 
 /* Queues bytes for an open standard input or a terminal, and then perhaps the end of input. */

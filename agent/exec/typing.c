@@ -45,12 +45,6 @@ static bool sends_signal(const struct termios *modes, char byte)
     return (modes->c_lflag & ISIG) && is_any_key(modes, signal_keys, ARRAY_SIZE(signal_keys), byte);
 }
 
-/* After one of these the line may be empty, and Ctrl-D would then be the end of input. */
-static bool edits_line(const struct termios *modes, char byte)
-{
-    return is_any_key(modes, editing_keys, ARRAY_SIZE(editing_keys), byte);
-}
-
 static size_t line_len_after(const struct termios *modes, size_t len, char byte)
 {
     return ends_line(modes, byte) || sends_signal(modes, byte) ? 0 : len + 1;
@@ -120,7 +114,9 @@ static ssize_t extend_full_line(struct input *input, const struct termios *modes
         input->line_len = 0;
 
     ssize_t n = put(input, modes, character);
-    if (n > 0 && (modes->c_lflag & ICANON) && !edits_line(modes, *character.data))
+    /* After an editing key the line may be empty, and Ctrl-D would then be the end of input. */
+    if (n > 0 && (modes->c_lflag & ICANON) &&
+        !is_any_key(modes, editing_keys, ARRAY_SIZE(editing_keys), *character.data))
         end_piece(input, modes);
     return n;
 }

@@ -31,16 +31,6 @@ static const char *web_name(const char *charset)
     return charset;
 }
 
-/* Ripgrep's own --glob would overrule .gitignore, where a further file of rules ranks below it. */
-static int open_rules(const struct pattern_glob *glob, struct error *err)
-{
-    AUTO_BUF struct buf rules = {0};
-
-    pattern_glob_to_rules(glob, &rules);
-    int fd = fd_holding(buf_slice(&rules));
-    return fd < 0 ? error_sys(err, fd, "cannot search") : fd;
-}
-
 static int start_ripgrep(const struct call *call, const struct search *search, bool is_folder,
                          struct job **job, struct stream **output, struct error *err)
 {
@@ -69,7 +59,12 @@ static int start_ripgrep(const struct call *call, const struct search *search, b
         is_folder ? "./" : search->root->real,
         NULL,
     };
-    AUTO_CLOSE int rules = open_rules(search->glob, err);
+    AUTO_BUF struct buf glob_rules = {0};
+
+    /* Ripgrep's own --glob would overrule .gitignore, where a further file of rules ranks below it.
+     */
+    pattern_glob_to_rules(search->glob, &glob_rules);
+    AUTO_CLOSE int rules = fd_holding(buf_slice(&glob_rules));
     struct process_spec spec = {
         .kind = JOB_PRIVATE,
         .argv = argv,
@@ -77,7 +72,8 @@ static int start_ripgrep(const struct call *call, const struct search *search, b
         .fds = {[3] = rules},
     };
 
-    int r = rules < 0 ? rules : process_open(spec, job, output, err);
+    int r =
+        rules < 0 ? error_sys(err, rules, "cannot search") : process_open(spec, job, output, err);
     if (r == -ENOPKG)
         return error_set(err, r,
                          "this image has no ripgrep (rg); install it, or run grep with "

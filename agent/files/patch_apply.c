@@ -80,10 +80,7 @@ int patch_read_hunk(const struct patch_file *file, const struct patch_hunk *spec
             sign = text.data[0];
             text = slice_skip(text, 1);
         }
-        struct slice bare = text;
-        bool has_bom = slice_eat(&bare, UTF8_BOM);
-        hunk->at[hunk->count] = make_line(text, sign);
-        hunk->at[hunk->count++].has_bom = has_bom;
+        hunk->at[hunk->count++] = make_line(text, sign);
     }
     return r;
 }
@@ -100,7 +97,7 @@ static bool states_endings(const struct lines *hunk)
 /* Notes what one of a hunk's lines says about the start and the end of the file. */
 static void note_edges(struct document *document, struct line *line, bool first, bool at_end)
 {
-    if (first && line->has_bom && line->sign != ' ') {
+    if (first && slice_starts_with(line_chars(line), UTF8_BOM) && line->sign != ' ') {
         document->has_bom = line->sign == '+';
         line->data += strlen(UTF8_BOM);
         line->len -= (uint32_t)strlen(UTF8_BOM);

@@ -12,7 +12,6 @@ struct line {
     uint32_t number; /* in a document: how many lines of the unpatched file precede it */
     bool crlf;
     char sign;    /* in a document, '+' if a hunk has added it */
-    bool has_bom; /* in a hunk */
     bool unended; /* in a hunk: "\ No newline at end of file" follows */
 };
 

@@ -33,9 +33,7 @@ static char *identify(const char *real, bool follow)
 
 static bool is_below(const char *path, const char *folder)
 {
-    size_t len = strlen(folder);
-
-    return strncmp(path, folder, len) == 0 && path[len] == '/';
+    return *(skip_prefix(path, folder) ?: "") == '/';
 }
 
 static struct draft *find(const struct plan *plan, const char *identity)

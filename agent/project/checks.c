@@ -12,29 +12,22 @@
 
 static const char *const usual_checks[] = {"lint", "typecheck", "test", "build"};
 
-/* `offers` is an array of {name, command}: all that the project could run. */
-struct project {
-    const char *folder;
-    cJSON *offers;
-};
-
-static bool has(const struct project *project, const char *name)
+static bool has(const struct checks *project, const char *name)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", project->folder, name);
+    AUTO_FREE char *path = xasprintf("%s/%s", project->folder.real, name);
 
     return access(path, F_OK) == 0;
 }
 
-static int load(const struct project *project, const char *name, struct buf *text,
-                struct error *err)
+static int load(const struct checks *project, const char *name, struct buf *text, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", project->folder, name);
+    AUTO_FREE char *path = xasprintf("%s/%s", project->folder.real, name);
 
     *text = BUF_LIMITED(MANIFEST_BYTES_MAX);
     return fs_read_optional(path, text, err);
 }
 
-static bool mentions(const struct project *project, const char *name, const char *words)
+static bool mentions(const struct checks *project, const char *name, const char *words)
 {
     AUTO_BUF struct buf text = {0};
 
@@ -48,7 +41,7 @@ static bool is_plain(const char *name)
     return name && *name && !strchr("-.", *name) && !name[strspn(name, NAME_CHARACTERS)];
 }
 
-static void offer(struct project *project, const char *name, const char *runner, const char *rest)
+static void offer(struct checks *project, const char *name, const char *runner, const char *rest)
 {
     cJSON *step = json_append_object(project->offers);
 
@@ -57,7 +50,7 @@ static void offer(struct project *project, const char *name, const char *runner,
 }
 
 /* Under CI, pnpm and Yarn 2 and later hold to the lockfile unless told that there is none. */
-static const char *node_install(const struct project *project, const char *manager)
+static const char *node_install(const struct checks *project, const char *manager)
 {
     if (streq(manager, "pnpm"))
         return has(project, "pnpm-lock.yaml") ? "pnpm install --frozen-lockfile" : "pnpm install";
@@ -70,7 +63,7 @@ static const char *node_install(const struct project *project, const char *manag
 }
 
 /* pnpm and Yarn refuse to work in a project that names another. */
-static const char *node_manager(const struct project *project, const cJSON *package)
+static const char *node_manager(const struct checks *project, const cJSON *package)
 {
     static const char *const managers[] = {"pnpm", "yarn", "npm"};
     const char *named = json_get_string(package, "packageManager") ?: "";
@@ -83,7 +76,7 @@ static const char *node_manager(const struct project *project, const cJSON *pack
     return has(project, "yarn.lock") || has(project, ".yarnrc.yml") ? "yarn" : "npm";
 }
 
-static int detect_node(struct project *project, struct error *err)
+static int detect_node(struct checks *project, struct error *err)
 {
     AUTO_BUF struct buf text = {0};
     AUTO_JSON cJSON *package = NULL;
@@ -109,17 +102,17 @@ static int detect_node(struct project *project, struct error *err)
     return 0;
 }
 
-static bool has_python_tests(const struct project *project)
+static bool has_python_tests(const struct checks *project)
 {
     CLEANUP(globfree) glob_t found = {0};
-    bool any = fs_glob(project->folder, "{,test/,tests/,tests/*/}{test_*,*_test,conftest}.py",
+    bool any = fs_glob(project->folder.real, "{,test/,tests/,tests/*/}{test_*,*_test,conftest}.py",
                        GLOB_BRACE | GLOB_NOSORT, &found) == 0;
 
     return any || has(project, "pytest.ini") || mentions(project, "pyproject.toml", "pytest") ||
            mentions(project, "setup.cfg", "pytest");
 }
 
-static void offer_pip_install(struct project *project, bool ruff, bool mypy)
+static void offer_pip_install(struct checks *project, bool ruff, bool mypy)
 {
     bool package = has(project, "setup.py") || mentions(project, "pyproject.toml", "[project]");
     AUTO_FREE char *what =
@@ -136,10 +129,10 @@ static void offer_pip_install(struct project *project, bool ruff, bool mypy)
 
 /* uv's environment has only what the project declares. --with adds a tool, if that is not among it.
  */
-static void offer_python(struct project *project, bool install, const char *name, const char *tool,
+static void offer_python(struct checks *project, const char *name, const char *tool,
                          const char *arguments)
 {
-    const char *python = install || has(project, ".venv") ? ".venv/bin/python" : "python3";
+    const char *python = project->install || has(project, ".venv") ? ".venv/bin/python" : "python3";
     AUTO_FREE char *runner = has(project, "uv.lock")
                                  ? xasprintf("uv run --with %s python -m %s", tool, tool)
                                  : xasprintf("%s -m %s", python, tool);
@@ -147,7 +140,7 @@ static void offer_python(struct project *project, bool install, const char *name
     offer(project, name, runner, arguments);
 }
 
-static void detect_python(struct project *project, bool install)
+static void detect_python(struct checks *project)
 {
     bool ruff = has(project, "ruff.toml") || mentions(project, "pyproject.toml", "[tool.ruff");
     bool mypy = has(project, "mypy.ini") || mentions(project, "pyproject.toml", "[tool.mypy");
@@ -158,14 +151,14 @@ static void detect_python(struct project *project, bool install)
     else if (tests || ruff || mypy)
         offer_pip_install(project, ruff, mypy);
     if (ruff)
-        offer_python(project, install, "lint", "ruff", " check .");
+        offer_python(project, "lint", "ruff", " check .");
     if (mypy)
-        offer_python(project, install, "typecheck", "mypy", " .");
+        offer_python(project, "typecheck", "mypy", " .");
     if (tests)
-        offer_python(project, install, "test", "pytest", "");
+        offer_python(project, "test", "pytest", "");
 }
 
-static void detect_compiled(struct project *project)
+static void detect_compiled(struct checks *project)
 {
     static const struct {
         const char *marker, *name, *command;
@@ -195,7 +188,7 @@ static bool offers(const cJSON *steps, const char *name)
 }
 
 /* `make install` installs the project itself, which nobody asked for. */
-static void offer_targets(struct project *project, struct slice line)
+static void offer_targets(struct checks *project, struct slice line)
 {
     const char *colon = line.len ? memchr(line.data, ':', line.len) : NULL;
     struct slice targets = slice_head(line, colon ? (size_t)(colon - line.data) : 0), word;
@@ -212,7 +205,7 @@ static void offer_targets(struct project *project, struct slice line)
     }
 }
 
-static int detect_make(struct project *project, struct error *err)
+static int detect_make(struct checks *project, struct error *err)
 {
     static const char *const names[] = {"GNUmakefile", "makefile", "Makefile"};
 
@@ -251,7 +244,7 @@ static bool select_steps(const cJSON *available, const char *name, cJSON *plan)
     return offers(available, name);
 }
 
-static int fail_unknown(const struct project *project, const char *wanted, struct error *err)
+static int fail_unknown(const struct checks *project, const char *wanted, struct error *err)
 {
     AUTO_BUF struct buf names = {0};
     const cJSON *step;
@@ -271,41 +264,40 @@ static int fail_unknown(const struct project *project, const char *wanted, struc
         buf_printf(&names, " and %zu more", left_out);
     if (names.len)
         return error_set(err, ENOENT, "%s has no check named %.*s; checks may be: %s",
-                         project->folder, SLICE_ARG(slice_of(wanted)), buf_string(&names));
+                         project->folder.real, SLICE_ARG(slice_of(wanted)), buf_string(&names));
     return error_set(err, ENOENT,
                      "%s has nothing to verify: no package.json scripts, Python tests, Makefile, "
                      "Cargo.toml or go.mod; pass cwd, or use workspace_exec",
-                     project->folder);
+                     project->folder.real);
 }
 
 int checks_plan(void *argument, struct error *err)
 {
-    struct checks *checks = argument;
-    AUTO_JSON cJSON *available = cJSON_CreateArray();
-    struct project project = {checks->folder.real, available};
-    cJSON *plan = checks->steps = cJSON_CreateArray();
+    struct checks *project = argument;
+    AUTO_JSON cJSON *available = project->offers = cJSON_CreateArray();
+    cJSON *plan = project->steps = cJSON_CreateArray();
     const cJSON *name;
     bool any = false;
     struct stat st;
 
-    int r = path_stat(&checks->folder, &st, err) ?: detect_make(&project, err);
-    r = r ?: detect_node(&project, err);
+    int r = path_stat(&project->folder, &st, err) ?: detect_make(project, err);
+    r = r ?: detect_node(project, err);
     if (r < 0)
         return r;
-    detect_python(&project, checks->install);
-    detect_compiled(&project);
+    detect_python(project);
+    detect_compiled(project);
 
-    checks->install_left_out = !checks->install && offers(available, CHECKS_INSTALL);
-    if (checks->install)
+    project->install_left_out = !project->install && offers(available, CHECKS_INSTALL);
+    if (project->install)
         select_steps(available, CHECKS_INSTALL, plan);
-    cJSON_ArrayForEach(name, checks->names) {
+    cJSON_ArrayForEach(name, project->names) {
         any = select_steps(available, json_as_string(name), plan);
         if (!any)
-            return fail_unknown(&project, json_as_string(name), err);
+            return fail_unknown(project, json_as_string(name), err);
     }
     if (any)
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(usual_checks); i++)
         any |= select_steps(available, usual_checks[i], plan);
-    return any ? 0 : fail_unknown(&project, "lint, typecheck, test or build", err);
+    return any ? 0 : fail_unknown(project, "lint, typecheck, test or build", err);
 }

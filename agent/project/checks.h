@@ -8,6 +8,7 @@ struct checks {
     const cJSON *names; /* an array; NULL or empty means whichever of the usual ones exist */
     bool install;
 
+    cJSON *offers;         /* while planning: {name, command} for all that the project could run */
     cJSON *steps;          /* {name, command} for each in order; those that install come first */
     bool install_left_out; /* there are such, and they were not asked for */
 };

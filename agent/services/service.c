@@ -67,9 +67,9 @@ static void stop_in_background(void *service)
     service_stop(service, false, IGNORE_ERROR);
 }
 
-static void on_job_signal(void *context, int signal)
+static void on_job_signal(struct job *job, int signal)
 {
-    struct service *service = context;
+    struct service *service = service_find(job->name);
 
     if (signal == JOB_STOP || signal == SIGKILL)
         fiber_start(NULL, stop_in_background, service);
@@ -81,8 +81,8 @@ static void open_job(struct service *service)
 {
     job_unref(service->job);
     service->job =
-        job_open(JOB_SERVICE, service->definition ? service->definition->command : service->name,
-                 on_job_signal, service);
+        job_open(JOB_SERVICE, service->definition ? service->definition->command : service->name);
+    service->job->stop = on_job_signal;
     service->job->name = xstrdup(service->name);
     service->job->port_watch.port = service->definition ? service->definition->ready_port : 0;
 }

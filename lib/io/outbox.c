@@ -35,12 +35,11 @@ size_t outbox_backlog(const struct outbox *outbox)
 
 int outbox_wait_below(struct outbox *outbox, size_t backlog)
 {
-    while (!outbox->error && outbox_backlog(outbox) >= backlog) {
-        int r = fiber_wait(&outbox->drained);
-        if (r < 0)
-            return r;
-    }
-    return outbox->error;
+    int r = outbox->error;
+
+    while (r == 0 && outbox_backlog(outbox) >= backlog)
+        r = fiber_wait(&outbox->drained) ?: outbox->error;
+    return r;
 }
 
 int outbox_wait_sent(struct outbox *outbox, uint64_t mark)
