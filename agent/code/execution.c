@@ -65,7 +65,7 @@ static int snippet_write(struct snippet *snippet, const struct execution *execut
 
 static int save(struct execution *execution, struct error *err)
 {
-    int r = modules_save(execution->language, execution->path, buf_slice(&execution->code), err);
+    int r = modules_save(execution->language, execution->path, &execution->code, err);
 
     if (r == 0)
         buf_printf(&execution->notes, "Saved to: %s\n", execution->path->real);
@@ -119,7 +119,8 @@ static bool interrupt(struct execution *execution, struct interpreter *interpret
     for (int i = 0; i < INTERRUPTS && r == -ETIMEDOUT; i++) {
         SCOPED_TIMEOUT(execution->language->grace_ms / INTERRUPTS);
 
-        process_interrupt(interpreter->job, SIGINT);
+        if (process_pid(interpreter->job))
+            kill(-process_pid(interpreter->job), SIGINT);
         r = interpreter_await(interpreter, &execution->answer);
     }
     return r == 0;
@@ -270,9 +271,6 @@ static void work(void *argument)
 {
     struct execution *execution = argument;
 
-    execution->fiber = fiber_self();
-    if (execution->cause == JOB_STOPPED)
-        fiber_cancel(execution->fiber);
     execution->failure = execution->failure ?: execute(execution, &execution->error);
     session_leave(&execution->turn);
 
@@ -283,15 +281,6 @@ static void work(void *argument)
                execution->cause == JOB_SIGNALED ? JOB_EXITED : execution->cause);
     if (execution->turn.unattended)
         execution_free(execution);
-}
-
-static void stop(void *argument, UNUSED int signal)
-{
-    struct execution *execution = argument;
-
-    execution->cause = JOB_STOPPED;
-    if (execution->fiber)
-        fiber_cancel(execution->fiber);
 }
 
 void execution_start(struct execution *execution, const struct language *language,
@@ -309,10 +298,9 @@ void execution_start(struct execution *execution, const struct language *languag
     utf8_append_text(&command,
                      utf8_trim_end(slice_head(buf_slice(&execution->code), COMMAND_SHOWN_MAX)));
     execution->language = language;
-    execution->job = execution->turn.job =
-        job_open(JOB_COMMAND, buf_string(&command), stop, execution);
+    execution->job = execution->turn.job = job_open(JOB_COMMAND, buf_string(&command));
     session_join(&execution->turn, language, session_id);
-    fiber_start(NULL, work, execution);
+    execution->job->fiber = fiber_start(NULL, work, execution);
 }
 
 void execution_release(struct execution *execution)

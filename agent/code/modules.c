@@ -32,21 +32,14 @@ int modules_path(const struct language *language, const char *filename, struct p
     return r;
 }
 
-struct saving {
-    struct change change;
-    struct error *err;
-};
-
-static int write_module(void *argument)
+static int write_module(void *argument, struct error *err)
 {
-    struct saving *saving = argument;
+    struct change change = *(struct change *)argument;
     AUTO_SNAPSHOT struct snapshot before = {0};
-    struct change change = saving->change;
 
     change.before = &before;
-    return snapshot_take(change.path, SNAPSHOT_MAY_BE_ABSENT | SNAPSHOT_NO_BYTES, &before,
-                         saving->err)
-               ?: change_commit(&change, 1, saving->err);
+    return snapshot_take(change.path, SNAPSHOT_MAY_BE_ABSENT | SNAPSHOT_NO_BYTES, &before, err)
+               ?: change_commit(&change, 1, err);
 }
 
 static void remove_module(size_t index)
@@ -56,10 +49,12 @@ static void remove_module(size_t index)
     memmove(&modules[index], &modules[index + 1], (module_count - index) * sizeof(*modules));
 }
 
-int modules_save(const struct language *language, const struct path *path, struct slice code,
+int modules_save(const struct language *language, const struct path *path, const struct buf *code,
                  struct error *err)
 {
-    int r = fiber_offload(write_module, &(struct saving){{.path = path, .bytes = code}, err}, err);
+    struct version after = {.exists = true, .bytes = *code};
+
+    int r = fiber_offload(write_module, &(struct change){path, .after = &after}, err);
     if (r < 0)
         return r;
 

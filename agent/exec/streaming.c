@@ -9,6 +9,7 @@
 #include "lib/protocol/attach.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 
 struct attachment {
     struct job *job;
@@ -28,7 +29,8 @@ static void obey(struct attachment *attachment, int type, struct slice payload)
         attachment->unacknowledged += payload.len;
         process_write(attachment->job, payload, !payload.len, IGNORE_ERROR);
     } else if (type == ATTACH_RESIZE) {
-        process_resize(attachment->job, (uint16_t)(number >> 16), (uint16_t)number);
+        ioctl(attachment->job->input.terminal, TIOCSWINSZ,
+              &(struct winsize){.ws_row = (uint16_t)(number >> 16), .ws_col = (uint16_t)number});
     } else if (type == ATTACH_SIGNAL && number > 0 && number < NSIG) {
         /* A command that shrugs off a broken pipe would otherwise write to nobody for ever. */
         job_signal(attachment->job, (int)number);
@@ -71,11 +73,11 @@ static int send_piece(struct attachment *attachment, enum job_stream stream)
 /* Input that the job will never read is not acknowledged, so the client stops sending it. */
 static uint64_t input_taken(const struct attachment *attachment)
 {
-    ssize_t unwritten = process_unwritten(attachment->job);
+    const struct input *input = &attachment->job->input;
 
-    if (unwritten < 0)
-        return 0;
-    return attachment->unacknowledged - MIN(attachment->unacknowledged, (uint64_t)unwritten);
+    return input->fd < 0
+               ? 0
+               : attachment->unacknowledged - MIN(attachment->unacknowledged, input->queued.len);
 }
 
 /* Sends one frame of each kind that is due, or waits until one is. */

@@ -13,14 +13,9 @@
 #define EARLIER_WAIT_MS 120000
 #define EARLIER_RESTARTS_MAX 3
 
-static LIST_HEAD(, service) services;
+struct service_list services;
 static struct waitq changed;
 static bool booted;
-
-struct service *service_next(const struct service *previous)
-{
-    return previous ? LIST_NEXT(previous, link) : LIST_FIRST(&services);
-}
 
 struct service *service_find(const char *name)
 {
@@ -72,9 +67,9 @@ static void stop_in_background(void *service)
     service_stop(service, false, IGNORE_ERROR);
 }
 
-static void on_job_signal(void *context, int signal)
+static void on_job_signal(struct job *job, int signal)
 {
-    struct service *service = context;
+    struct service *service = service_find(job->name);
 
     if (signal == JOB_STOP || signal == SIGKILL)
         fiber_start(NULL, stop_in_background, service);
@@ -86,8 +81,8 @@ static void open_job(struct service *service)
 {
     job_unref(service->job);
     service->job =
-        job_open(JOB_SERVICE, service->definition ? service->definition->command : service->name,
-                 on_job_signal, service);
+        job_open(JOB_SERVICE, service->definition ? service->definition->command : service->name);
+    service->job->stop = on_job_signal;
     service->job->name = xstrdup(service->name);
     service->job->port_watch.port = service->definition ? service->definition->ready_port : 0;
 }
@@ -147,11 +142,6 @@ static void await_earlier(struct service *service)
     }
 }
 
-static void add_string(struct buf *recipe, const char *text)
-{
-    buf_append(recipe, SLICE(text, strlen(text) + 1));
-}
-
 /* Returns the file that goes with CONTROL_START. May wait for the environment. */
 static int open_recipe(const struct definition *definition, struct error *err)
 {
@@ -162,11 +152,11 @@ static int open_recipe(const struct definition *definition, struct error *err)
     int r = environment_folder(definition->cwd, getenv("HOME"), folder, err);
     if (r < 0 || (r = environment_build(ENVIRONMENT_UNATTENDED, definition->env, &envp, err)) < 0)
         return r;
-    add_string(&recipe, folder);
-    add_string(&recipe, environment_shell());
-    add_string(&recipe, definition->command);
+    buf_add_string(&recipe, slice_of(folder));
+    buf_add_string(&recipe, slice_of(environment_shell()));
+    buf_add_string(&recipe, slice_of(definition->command));
     for (char **entry = envp; *entry; entry++)
-        add_string(&recipe, *entry);
+        buf_add_string(&recipe, slice_of(*entry));
 
     r = fd_holding(buf_slice(&recipe));
     return r < 0 ? error_sys(err, r, "cannot pass the service to init") : r;

@@ -42,7 +42,7 @@ struct lookup {
     struct addrinfo *found;
 };
 
-static int look_up(void *argument)
+static int look_up(void *argument, UNUSED struct error *err)
 {
     struct lookup *lookup = argument;
 

@@ -20,6 +20,7 @@
 #define WIRE_ANSWER "berth/answer"
 
 #define SERVER_MESSAGE_MAX (16 * MIB)
+#define SERVER_MESSAGE_TOO_LARGE "it sent a message larger than the limit of 16 MiB"
 #define SERVER_MESSAGE_SMALL (128 * KIB) /* only larger ones count against a budget */
 
 struct wire_message {
@@ -27,7 +28,10 @@ struct wire_message {
     struct slice kind, body; /* within the line; the body has been checked */
 };
 
-void wire_message_free(struct wire_message *message);
+static inline void wire_message_free(struct wire_message *message)
+{
+    buf_free(&message->line);
+}
 #define AUTO_WIRE_MESSAGE CLEANUP(wire_message_free)
 
 /* `socket` may be closed while this waits. */

@@ -160,7 +160,7 @@ static int follow_events(const struct post *post, struct http_response *response
         if (!upstream_find_call(upstream, post->id))
             return 0;
         if (r == -EMSGSIZE)
-            return error_set(err, r, TRANSPORT_TOO_LARGE);
+            return error_set(err, r, SERVER_MESSAGE_TOO_LARGE);
         fruitless = streq(before.last_id, events.last_id) ? fruitless + 1 : 0;
         if (upstream->modern || !*events.last_id || fruitless > RESUMPTIONS_MAX ||
             fiber_sleep(events.retry_ms) < 0)
@@ -203,7 +203,8 @@ static int leave_session(const struct post *post, struct error *err)
 
     if (streq(post->session, http->session)) {
         *http->session = '\0';
-        upstream_renew(post->upstream);
+        post->upstream->ready = false;
+        fiber_wake(&post->upstream->changed);
     }
     return error_set(err, ESTALE, "it has forgotten the session");
 }
