@@ -67,7 +67,7 @@ $(OUT)/obj/%.o: %.c
 
 # Each folder is an archive, so that a program or a unit test links only what it uses.
 $(OUT)/lib.a: $(call objects,lib) | $(filter %.o,$(MODE_LIBS))
-$(OUT)/static.a: $(call objects,lib/base lib/linux lib/protocol/control.c)
+$(OUT)/static.a: $(call objects,lib/base lib/disk lib/linux lib/protocol/control.c)
 $(OUT)/init.a: $(call objects,init)
 $(OUT)/agent.a: $(call objects,agent)
 $(OUT)/controller.a: $(call objects,controller)
@@ -85,7 +85,7 @@ $(OUT)/berth-outer: $(call objects,init/outer init/helpers) $(OUT)/static.a
 	@echo "  LINK  $@"
 	@$(LINK) $(INIT_LINKAGE) -Wl,--wrap=__libc_start_main -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
 else
-$(OUT)/berth-outer: $(shell find init/outer init/helpers lib/base lib/linux lib/protocol -type f)
+$(OUT)/berth-outer: $(shell find init/outer init/helpers lib/base lib/disk lib/linux lib/protocol -type f)
 	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-outer
 	@cp build/ubsan/berth-outer $@
 endif

@@ -4,12 +4,11 @@
 #include "agent/project/repository.h"
 #include "agent/provision/provision.h"
 #include "agent/services/describe.h"
+#include "agent/system/disk.h"
 #include "agent/system/init_link.h"
 #include "lib/base/version.h"
 #include "lib/json/json.h"
 #include "lib/linux/cgroup.h"
-
-#include <sys/statvfs.h>
 
 static void add_degraded(cJSON *degraded, const char *part, const char *reason)
 {
@@ -56,15 +55,12 @@ static void add_memory(cJSON *status)
     json_set_int(memory, "limitBytes", limit);
 }
 
-static void add_disk(cJSON *status)
+static void add_disk(cJSON *status, cJSON *degraded)
 {
-    struct statvfs fs;
+    AUTO_FREE char *problem = disk_describe(status);
 
-    if (statvfs("/workspace", &fs) < 0 && statvfs(".", &fs) < 0)
-        return;
-    cJSON *disk = cJSON_AddObjectToObject(status, "disk");
-    json_set_int(disk, "freeBytes", (int64_t)(fs.f_bavail * fs.f_frsize));
-    json_set_int(disk, "totalBytes", (int64_t)(fs.f_blocks * fs.f_frsize));
+    if (problem)
+        add_degraded(degraded, "disk", problem);
 }
 
 /* It asks init, so it never wakes dockerd. */
@@ -75,7 +71,7 @@ static void add_machine(cJSON *status)
     add_init_report(status, degraded);
     json_set(status, "services", describe_services());
     add_memory(status);
-    add_disk(status);
+    add_disk(status, degraded);
     json_set(status, "degraded", degraded);
 }
 

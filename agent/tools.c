@@ -1,6 +1,7 @@
 #include "agent/tools.h"
 
 #include "agent/code/fresh.h"
+#include "agent/system/disk.h"
 
 /* In the order in which they are listed. Each descriptor stands beside its handler. */
 static const struct tool *const tools[] = {
@@ -44,6 +45,7 @@ int tools_call(struct mcp_request *request, struct error *err)
     int r = tool_find(tools, request, &tool, err);
     if (r < 0)
         return r;
+    disk_await_room();
     tool_run(tool, request);
     fresh_mark_result(request);
     return 0;

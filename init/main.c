@@ -5,6 +5,7 @@
 #include "init/agent.h"
 #include "init/cgroups.h"
 #include "init/command.h"
+#include "init/disk.h"
 #include "init/docker.h"
 #include "init/fence.h"
 #include "init/guard.h"
@@ -98,6 +99,8 @@ static int boot(struct error *err)
         if (cgroups_build(err) < 0)
             link_report_degraded("cgroups", err);
         docker_listen();
+        if (getpid() == 1 && !command)
+            disk_start_watcher();
         guard_apply();
     }
     if (getpid() == 1)
@@ -121,6 +124,7 @@ static int supervise(void)
             return exit_status;
         link_flush();
         loop_run_once();
+        disk_wake_watcher();
     }
 }
 

@@ -18,6 +18,7 @@ LAYERS = [
     ["controller/backend/*", "controller/audit"],
     ["controller/backend", "controller/auth"],
     ["controller/base", "agent", "init"],
+    ["lib/disk"],
     ["lib/protocol"],
     ["lib/mcp", "lib/channel", "lib/archive", "lib/cli"],
     ["lib/json", "lib/io", "lib/linux"],

@@ -5,12 +5,14 @@
 #include "agent/exec/table.h"
 #include "agent/exec/terminal.h"
 #include "agent/settings.h"
+#include "agent/system/disk.h"
 #include "lib/base/output.h"
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -21,6 +23,7 @@
  */
 #define DRAIN_MAX (1 * MIB)
 
+#define LAST_WORDS_MAX (4 * KIB)
 #define PACED_LEAD_MAX (256 * KIB)
 
 /* A descriptor that is being logged. It holds a reference to its job. */
@@ -211,6 +214,34 @@ void job_drain(struct job *job)
     }
 }
 
+static bool blames_disk(const struct job *job)
+{
+    AUTO_BUF struct buf last_words = {0};
+
+    for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++) {
+        const struct job_log *log = &job->logs[stream];
+        uint64_t offset = log->size - MIN(log->size, LAST_WORDS_MAX);
+
+        job_log_read(log, &offset, LAST_WORDS_MAX, &last_words);
+    }
+    return job->signal == SIGXFSZ || disk_is_blamed(buf_slice(&last_words));
+}
+
+/* A job may fail for reasons of its own while the workspace is full, and then gets only a note. */
+static void explain_disk(struct job *job)
+{
+    AUTO_FREE char *words = NULL;
+    enum disk_trouble trouble = disk_trouble(job->started_ms, &words);
+
+    if (trouble == DISK_HAS_ROOM || job->note)
+        return;
+    bool was_hit = trouble == DISK_HAS_REFUSED || blames_disk(job);
+    if (was_hit || job->exit_code)
+        job->note = TAKE_PTR(words);
+    if (was_hit && job->exit_code && (job->cause == JOB_EXITED || job->cause == JOB_SIGNALED))
+        job->cause = JOB_DISK_FULL;
+}
+
 void job_finish(struct job *job, int wait_status, enum job_cause cause)
 {
     if (!job->running)
@@ -222,6 +253,7 @@ void job_finish(struct job *job, int wait_status, enum job_cause cause)
     job->signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     job->exit_code = job->signal ? 128 + job->signal : WEXITSTATUS(wait_status);
     job->cause = cause == JOB_EXITED && job->signal ? JOB_SIGNALED : cause;
+    explain_disk(job);
     if (job->terminal)
         terminal_freeze(job->terminal);
     fiber_wake(&job->changed);

@@ -31,6 +31,7 @@ enum job_cause {
     JOB_EXITED,
     JOB_SIGNALED,
     JOB_OUT_OF_MEMORY,
+    JOB_DISK_FULL,
     JOB_TIMED_OUT,
     JOB_STOPPED,
 };

@@ -4,6 +4,7 @@
 #include "agent/exec/input.h"
 #include "agent/exec/standby.h"
 #include "agent/exec/terminal.h"
+#include "agent/system/disk.h"
 #include "lib/base/units.h"
 
 #include <event2/event.h>
@@ -273,6 +274,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
     CLEANUP(spawn_ends_close) struct spawn_ends ends;
     char *const *envp = spec->envp ?: built;
     struct process_tree tree;
+    disk_note_work();
     start_reaping();
     if (!standby_take(spec, envp, &tree, &ends)) {
         process_tree_init(&tree);

@@ -41,6 +41,7 @@ void report_set_command(cJSON *entry, const char *command)
 static char *name_cause(const struct job *job)
 {
     static const char *const names[] = {[JOB_OUT_OF_MEMORY] = "out_of_memory",
+                                        [JOB_DISK_FULL] = "disk_full",
                                         [JOB_TIMED_OUT] = "timeout",
                                         [JOB_STOPPED] = "stopped"};
 

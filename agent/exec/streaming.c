@@ -5,6 +5,7 @@
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"
+#include "agent/system/disk.h"
 #include "lib/base/output.h"
 #include "lib/protocol/attach.h"
 
@@ -169,6 +170,7 @@ int streaming_handle_exec(struct mcp_request *request, struct error *err)
         .rows = dimension(params, "rows"),
         .columns = dimension(params, "columns"),
     };
+    disk_await_room();
     r = process_start(&spec, &job, err);
     if (r < 0)
         return r;

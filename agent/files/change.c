@@ -1,5 +1,6 @@
 #include "agent/files/change.h"
 
+#include "agent/system/disk.h"
 #include "lib/base/fs.h"
 #include "lib/base/temporary.h"
 #include "lib/base/tree.h"
@@ -309,11 +310,13 @@ static int locate(struct step *step)
 static int fail(const struct step *step, int r, bool undone, struct error *err)
 {
     const char *cause = r == -ESTALE ? "something else changed it meanwhile" : strerror(-r);
+    AUTO_FREE char *no_room = disk_explain(r);
 
-    return error_set(err, r, "cannot %s %s: %s; %s",
+    return error_set(err, r, "cannot %s %s: %s; %s%s%s",
                      step->change->kind == CHANGE_DELETE ? "delete" : "write",
                      step->change->path->shown, cause,
-                     undone ? "nothing was changed" : "undoing the change failed too, so check it");
+                     undone ? "nothing was changed" : "undoing the change failed too, so check it",
+                     no_room ? ". " : "", no_room ?: "");
 }
 
 static int run_phases(struct step *steps, size_t count, struct error *err)

@@ -1,6 +1,7 @@
 #include "agent/methods.h"
 
 #include "agent/files/path.h"
+#include "agent/system/disk.h"
 #include "lib/archive/transfer.h"
 #include "lib/json/filename.h"
 
@@ -51,10 +52,14 @@ int copy_handle_unpack(struct mcp_request *request, struct error *err)
     AUTO_FREE char *where = xasprintf("%s%s", path.real, into ? "/" : "");
     filename_unescape(&name, slice_of(json_get_string(params, "name")));
     AUTO_FREE char *item = transfer_item_name(buf_string(&name));
-    struct transfer_target target = {
-        where, item, json_get_bool(params, "keep", false) ? TRANSFER_KEEP : TRANSFER_REPLACE,
-        .all_links = json_get_bool(params, "allLinks", false),
-        .max_bytes = json_get_int(params, "maxBytes", 0)};
+    struct transfer_target target = {where,
+                                     item,
+                                     json_get_bool(params, "keep", false) ? TRANSFER_KEEP
+                                                                          : TRANSFER_REPLACE,
+                                     .all_links = json_get_bool(params, "allLinks", false),
+                                     .max_bytes = json_get_int(params, "maxBytes", 0),
+                                     .explain = disk_explain};
+    disk_await_room();
     transfer_receive(stream, &target, &report, err);
     return 0;
 }

@@ -5,13 +5,13 @@
 #include "lib/base/utf8.h"
 #include "lib/cli/table.h"
 
-static void set_sizes(cJSON *row, const char *name, const char *part, const char *whole)
+static void set_sizes(cJSON *row, const char *name, const cJSON *sizes, const char *part,
+                      const char *whole)
 {
-    const cJSON *sizes = json_get(row, name);
     int64_t limit = json_get_int(sizes, whole, 0);
     char first[UNITS_TEXT_SIZE], second[UNITS_TEXT_SIZE];
 
-    if (sizes)
+    if (json_get(sizes, part))
         json_set_format(row, name, "%s%s%s", units_format_size(json_get_int(sizes, part, 0), first),
                         limit ? " of " : "", limit ? units_format_size(limit, second) : "");
 }
@@ -67,8 +67,9 @@ static int print_workspaces(cJSON *list, struct error *err)
         return cli_printf(err, "There are no workspaces yet.\n");
     cJSON_ArrayForEach(row, list) {
         set_state(row);
-        set_sizes(row, "memory", "usedBytes", "limitBytes");
-        set_sizes(row, "disk", "freeBytes", "");
+        set_sizes(row, "memory", json_get(row, "memory"), "usedBytes", "limitBytes");
+        set_sizes(row, "used", json_get(row, "disk"), "usedBytes", "limitBytes");
+        set_sizes(row, "disk", json_get(row, "disk"), "freeBytes", "");
         set_ports(row);
         add_problems(&problems, row);
         unknown |= streq(json_get_string(row, "state"), "unknown");
@@ -78,7 +79,7 @@ static int print_workspaces(cJSON *list, struct error *err)
                             "doctor`.\n");
     return table_print(list,
                        TABLE_COLUMNS({"NAME", "name"}, {"STATE", "state"}, {"MEMORY", "memory"},
-                                     {"DISK FREE", "disk"}, {"JOBS", "jobs"},
+                                     {"DISK", "used"}, {"DISK FREE", "disk"}, {"JOBS", "jobs"},
                                      {"SERVICES", "services"}, {"DOCKER", "docker"},
                                      {"PORTS", "ports"}),
                        err)

@@ -19,7 +19,7 @@ static void copy_bytes(cJSON *entry, const cJSON *account, const char *name, con
 
     if (!theirs)
         return;
-    cJSON *ours = cJSON_AddObjectToObject(entry, name);
+    cJSON *ours = json_get(entry, name) ?: cJSON_AddObjectToObject(entry, name);
     json_set_int(ours, part, MAX(json_get_int(theirs, part, 0), 0));
     json_set_int(ours, whole, MAX(json_get_int(theirs, whole, 0), 0));
 }
@@ -62,6 +62,8 @@ static void summarise(cJSON *entry, const cJSON *account, cJSON *problems)
     copy_word(entry, "docker", json_get_string(json_get(account, "docker"), "state"));
     copy_bytes(entry, account, "memory", "usedBytes", "limitBytes");
     copy_bytes(entry, account, "disk", "freeBytes", "totalBytes");
+    if (json_get(json_get(account, "disk"), "usedBytes"))
+        copy_bytes(entry, account, "disk", "usedBytes", "limitBytes");
     json_set_int(entry, "jobs",
                  cJSON_GetArraySize(json_get(account, "jobs")) +
                      json_get_int(account, "jobsNotShown", 0));

@@ -38,3 +38,13 @@ int environment_restore(struct error *err)
             return error_errno(err, "cannot set the environment");
     return 0;
 }
+
+struct slice environment_find(const char *name)
+{
+    struct slice variable;
+
+    for (struct slice rest = buf_slice(&saved); slice_split(&rest, '\0', &variable);)
+        if (slice_eat(&variable, name) && slice_eat(&variable, "="))
+            return variable;
+    return SLICE_NONE;
+}

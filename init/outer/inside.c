@@ -1,6 +1,7 @@
 #include "init/outer/inside.h"
 
 #include "init/outer/cgroups.h"
+#include "init/outer/disk.h"
 #include "init/outer/environment.h"
 #include "init/outer/filter.h"
 #include "init/outer/ids.h"
@@ -9,6 +10,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
 #include "lib/protocol/call_back.h"
+#include "lib/protocol/disk.h"
 #include "lib/protocol/outer.h"
 
 #include <fcntl.h>
@@ -37,6 +39,7 @@ static const struct place {
     {"/etc/hostname", .staged = STAGE "/etc/hostname"},
     {"/etc/resolv.conf", .staged = STAGE "/etc/resolv.conf"},
     {CALL_BACK_FOLDER, .staged = STAGE "/" OUTER_CALL_BACK, .optional = true},
+    {DISK_FOLDER, .staged = STAGE "/" DISK_STAGED, .optional = true},
     {OUTER_OLD_SYSTEMS, .staged = STAGE "/" SYSTEM_OLD, .optional = true},
 };
 
@@ -146,7 +149,7 @@ pid_t inside_enter(pid_t init, char *const argv[], struct error *err)
     AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, init, 0);
     sigset_t none;
 
-    int r = filter_calls(err);
+    int r = filter_calls(err) ?: disk_admit_command(err);
     if (r < 0)
         return r;
     if (process < 0 || setns(process, INSIDE_FIRST_NAMESPACES | CLONE_NEWNS | CLONE_NEWCGROUP) < 0)

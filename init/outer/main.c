@@ -7,6 +7,7 @@
  */
 #include "init/helpers/fence_self.h"
 #include "init/outer/cgroups.h"
+#include "init/outer/disk.h"
 #include "init/outer/environment.h"
 #include "init/outer/fence.h"
 #include "init/outer/ids.h"
@@ -43,10 +44,12 @@ static int supervise(pid_t child)
     for (int status;;) {
         int number = sigwaitinfo(&all_signals, NULL);
 
-        if (number > 0 && number != SIGCHLD)
+        if (number > 0 && number != SIGCHLD && !disk_handle_signal(number))
             kill(child, number);
         for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
-            if (ended == child)
+            if (disk_is_watcher(ended))
+                kill(child, SIGKILL);
+            else if (ended == child)
                 return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
     }
 }
@@ -101,7 +104,7 @@ static pid_t run(const char *folder, const char *system, bool online, struct err
 {
     AUTO_CLOSE int link = -1;
 
-    int r = stage_leave_image(folder, err) ?: cgroups_delegate(err);
+    int r = stage_leave_image(folder, err) ?: cgroups_delegate(err) ?: disk_fork_watcher(err);
     pid_t init = r ?: fork_inside(&link, err);
     AUTO_CLOSE int user_namespace = init < 0 ? init : ids_map(init, err);
     if (user_namespace < 0)
@@ -111,6 +114,7 @@ static pid_t run(const char *folder, const char *system, bool online, struct err
     r = r ?: online ? network_connect(init, err) : 0;
     if (r == 0)
         layers_convert();
+    r = r ?: disk_start_watching(init, err);
     return r ?: release(link, err) ?: announce(init, err) ?: init;
 }
 

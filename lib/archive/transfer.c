@@ -277,8 +277,9 @@ int transfer_receive(struct stream *stream, const struct transfer_target *target
 
     /* If the sender failed, the thread has seen only the symptom. */
     r = early ? 0 : adopt_closing_line(&t, err);
+    AUTO_FREE char *why = r == 0 && target->explain ? target->explain(t.result) : NULL;
     if (r == 0 && t.result < 0)
-        r = error_set(err, t.result, "%s", t.err.message);
+        r = error_set(err, t.result, "%s%s%s", t.err.message, why ? ". " : "", why ?: "");
     if (write_closing_line(&t, r < 0 ? err->message : NULL) == 0 && early)
         let_sender_finish(&t);
     return r;

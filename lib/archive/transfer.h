@@ -81,6 +81,9 @@ struct transfer_target {
     bool all_links;    /* also make links that lead out of the item */
     int64_t max_bytes; /* 0 for no limit */
     struct transfer_progress progress;
+
+    /* Optional: more on why writing failed with this errno, from malloc; or NULL. */
+    char *(*explain)(int error);
 };
 
 /* Both add to `report`, also when they fail. The other side's failure gives -EREMOTE. */

@@ -120,6 +120,7 @@ int fiber_main(int (*function)(void *), void *argument)
     struct task task = {function, argument, 0};
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     base = event_base_new();
     if (!base) {
         log_line("cannot create an event loop: %s", strerror(errno));

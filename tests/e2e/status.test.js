@@ -30,11 +30,12 @@ test("it shows each workstation's state, memory, disk, jobs and ports, and start
   const { hostPort } = await shop.call('port_expose', { port: 3000 });
 
   const shown = await glance(berth);
-  const { MEMORY, 'DISK FREE': free, ...counts } = shown.shop;
+  const { MEMORY, DISK, 'DISK FREE': free, ...counts } = shown.shop;
   assert.match(MEMORY, /^\d{3} MiB of 1 GiB$/);
-  assert.match(free, /^[\d.]+ [GT]iB$/);
+  assert.match(DISK, /^[\d.]+ [KM]iB$/);
+  assert.match(free, /^[\d.]+ [MGT]iB$/);
   assert.deepEqual(Object.values(counts), ['shop', 'running', '2', '1', 'idle', `${hostPort}->3000`]);
-  assert.deepEqual(Object.values(shown.blog), ['blog', 'stopped', '-', '-', '-', '-', '-', '-']);
+  assert.deepEqual(Object.values(shown.blog), ['blog', 'stopped', '-', '-', '-', '-', '-', '-', '-']);
   assert.equal(shown.notes, '');
 
   const [{ memory, disk }, blog] = (await berth.json('status')).workspaces;

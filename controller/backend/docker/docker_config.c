@@ -7,9 +7,11 @@
 #include "controller/backend/docker/docker_proxy.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
+#include "controller/base/disk.h"
 #include "controller/base/settings.h"
 #include "lib/protocol/call_back.h"
 #include "lib/protocol/outer.h"
+#include "lib/protocol/disk.h"
 
 #include <ctype.h>
 
@@ -48,6 +50,7 @@ static void describe_process(cJSON *config, const struct record *record)
     json_set_raw(config, "Healthcheck", slice_of("{\"Test\":[\"NONE\"]}"));
     add_variable(env, "HOME", "/home/agent");
     add_variable(env, "BERTH_PROFILE", profile_names[record->profile]);
+    add_variable(env, DISK_VARIABLE, disk_variable(record));
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
     if (record->network != NETWORK_NONE)
         docker_proxy_add(env);

@@ -1,7 +1,9 @@
 #include "controller/backend/kubernetes/kubernetes_spec.h"
 
 #include "controller/backend/kubernetes/kubernetes_pod.h"
+#include "controller/base/disk.h"
 #include "controller/base/settings.h"
+#include "lib/protocol/disk.h"
 
 #include <ctype.h>
 
@@ -248,6 +250,7 @@ cJSON *kubernetes_spec_workstation(const struct record *record)
     json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
     add_variable(container, "HOME", "/home/agent");
     add_variable(container, "BERTH_PROFILE", profile_names[record->profile]);
+    add_variable(container, DISK_VARIABLE, disk_variable(record));
     add_variable(container, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
     json_set_int(security, "runAsUser", hardened ? HARDENED_USER : 0);
     json_set_int(security, "runAsGroup", hardened ? HARDENED_USER : 0);

@@ -1,5 +1,6 @@
 /* `berth doctor`: the checks that must work with no controller, and the report of them all. */
 #include "controller/base/data_dir.h"
+#include "controller/base/disk.h"
 #include "controller/base/environment.h"
 #include "controller/base/findings.h"
 #include "controller/base/settings.h"
@@ -34,7 +35,12 @@ static bool check_settings(cJSON *findings, const struct cli *cli)
 static void check_disk(cJSON *findings)
 {
     struct statvfs fs = {0};
+    struct error err;
 
+    if (disk_check_room(settings.data_dir, 0, &err) == -ENOSPC) {
+        found_error(findings, "disk", "make room", &err);
+        return;
+    }
     statvfs(settings.data_dir, &fs);
     found_free_space(findings, "disk",
                      "make room with `berth workspace prune`, or move BERTH_DATA_DIR",

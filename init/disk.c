@@ -1,0 +1,139 @@
+#include "init/disk.h"
+
+#include "init/link.h"
+#include "init/machine.h"
+#include "lib/disk/alarm.h"
+#include "lib/disk/calls.h"
+#include "lib/disk/processes.h"
+#include "lib/disk/watcher.h"
+#include "lib/linux/procfs.h"
+#include "lib/protocol/disk.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#define TIMERS_MAX 8
+
+static const char *const folders[] = {"/workspace", "/home/agent", "/var/lib/docker"};
+
+static struct watcher_setup setup = {.folder = DISK_FOLDER, .strikes = -1};
+static pthread_t thread;
+static pthread_barrier_t meeting;
+static bool is_running;
+static int opened, listener;
+static struct error failure;
+
+static timer_t timers[TIMERS_MAX];
+static size_t timer_count;
+
+static void clear_alarm(void)
+{
+    alarm_clear();
+    while (timer_count)
+        timer_delete(timers[--timer_count]);
+}
+
+/* It fires at the first clock tick that finds the process running. */
+static int add_timer(pid_t pid)
+{
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL, ._sigev_un._tid = gettid()};
+    clockid_t clock;
+
+    if (timer_count == TIMERS_MAX || clock_getcpuclockid(pid, &clock) != 0 ||
+        timer_create(clock, &event, &timers[timer_count]) < 0)
+        return -EBUSY;
+    return timer_settime(timers[timer_count++], 0, &(struct itimerspec){.it_value.tv_nsec = 1},
+                         NULL);
+}
+
+/*
+ * With no privilege, the kernel does not say when a process forks. So there must be none but the
+ * agent, which says so itself, and those that the engine has started, such as the relay.
+ */
+static int set_alarm_on_agent(void)
+{
+    AUTO(closedir) DIR *proc = opendir("/proc");
+    struct procfs_stat stat;
+    int r = proc ? 0 : -errno, started_inside = 0;
+
+    for (pid_t pid; r == 0 && proc && (pid = processes_next(proc));) {
+        started_inside += !procfs_stat(pid, &stat) || stat.parent != 0;
+        r = started_inside > 1 ? -EBUSY : pid == 1 ? 0 : add_timer(pid);
+    }
+    if (r < 0)
+        clear_alarm();
+    return r;
+}
+
+static int set_alarm(void)
+{
+    return alarm_set(gettid()) == 0 ? 0 : set_alarm_on_agent();
+}
+
+static void add_if_writable(const char *path, bool is_counted)
+{
+    struct meter_sources *sources = &setup.sources;
+    AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct statvfs fs;
+
+    if (fd < 0 || fstatvfs(fd, &fs) < 0 || (fs.f_flag & ST_RDONLY))
+        return;
+    if (is_counted)
+        sources->folders.fds[sources->folders.count++] = fd;
+    sources->disks[sources->disk_count++] = TAKE_FD(fd);
+}
+
+static void *watch(UNUSED void *unused)
+{
+    opened = watcher_open(&setup, &failure);
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    if (opened < 0)
+        return NULL;
+    watcher_run(listener);
+    _exit(EXIT_FAILURE);
+}
+
+/* The filter comes after the thread, which could not answer its own calls. */
+static int start(struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+        add_if_writable(folders[i], true);
+    add_if_writable("/", false);
+    setup.set_alarm = set_alarm;
+    setup.clear_alarm = clear_alarm;
+
+    /* A hardened workstation's programs have init's user, and could otherwise trace it. */
+    prctl(PR_SET_DUMPABLE, 0);
+    int r = pthread_barrier_init(&meeting, NULL, 2) ?: pthread_create(&thread, NULL, watch, NULL);
+    if (r != 0)
+        return error_sys(err, r, "cannot watch the disk");
+    pthread_barrier_wait(&meeting);
+    is_running = opened == 0;
+    *err = failure;
+    listener = is_running ? calls_forward(err) : opened;
+    pthread_barrier_wait(&meeting);
+    return listener == -ENOTSUP && is_running ? 0 : MIN(listener, 0);
+}
+
+void disk_start_watcher(void)
+{
+    struct space_limits *limits = &setup.sources.limits;
+    struct error err;
+
+    if (machine_is_inside() || space_parse_limits(slice_of(getenv(DISK_VARIABLE)), limits) < 0 ||
+        !(limits->limit || limits->reserve))
+        unsetenv(DISK_VARIABLE);
+    else if (start(&err) < 0)
+        link_report_degraded("disk", &err);
+}
+
+void disk_wake_watcher(void)
+{
+    if (is_running)
+        pthread_kill(thread, ALARM_SIGNAL);
+}

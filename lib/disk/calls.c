@@ -1,0 +1,122 @@
+#include "lib/disk/calls.h"
+
+#include <linux/falloc.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#define FREEING_MODES (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE)
+#define X32_CALL_BIT 0x40000000
+#define BYTES_MAX ((uint64_t)1 << 60)
+
+/* The older ways to allocate, by type and number: XFS_IOC_ALLOCSP, FS_IOC_RESVSP and their kin. */
+#define IOCTL_NAME_MASK 0xffffU
+static const unsigned allocating_ioctls[] = {0x580a, 0x5824, 0x5828, 0x582a, 0x5839};
+
+DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
+
+static int add_architectures(scmp_filter_ctx filter)
+{
+    if (seccomp_arch_native() == SCMP_ARCH_X86_64)
+        return seccomp_arch_add(filter, SCMP_ARCH_X86) ?: seccomp_arch_add(filter, SCMP_ARCH_X32);
+    return seccomp_arch_native() == SCMP_ARCH_AARCH64 ? seccomp_arch_add(filter, SCMP_ARCH_ARM) : 0;
+}
+
+static int add_allocation_rules(scmp_filter_ctx filter, uint32_t action)
+{
+    int r = seccomp_rule_add(filter, action, SCMP_SYS(fallocate), 1,
+                             SCMP_A1(SCMP_CMP_MASKED_EQ, FREEING_MODES, 0));
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(allocating_ioctls); i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOTTY), SCMP_SYS(ioctl), 1,
+                             SCMP_A1(SCMP_CMP_MASKED_EQ, IOCTL_NAME_MASK, allocating_ioctls[i]));
+    return r;
+}
+
+static int add_limit_rules(scmp_filter_ctx filter)
+{
+    return seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(setrlimit), 1,
+                            SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, RLIMIT_FSIZE))
+               ?: seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(prlimit64), 2,
+                                   SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, RLIMIT_FSIZE),
+                                   SCMP_A2(SCMP_CMP_NE, 0));
+}
+
+/* Returns the listener, or 0 for an action that has none. */
+static int load(uint32_t action)
+{
+    AUTO(seccomp_release) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    bool forwards = action == SCMP_ACT_NOTIFY;
+
+    if (!filter)
+        return -ENOTSUP;
+
+    /* By default sudo would break, and interpreters be slowed. */
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, 0);
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
+    seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+
+    int r = add_architectures(filter) ?: add_allocation_rules(filter, action);
+    r = r ?: forwards ? add_limit_rules(filter) : 0;
+    return r ?: seccomp_load(filter) ?: forwards ? seccomp_notify_fd(filter) : 0;
+}
+
+int calls_refuse(struct error *err)
+{
+    int r = load(SCMP_ACT_ERRNO(EOPNOTSUPP));
+
+    return r < 0 ? error_set(err, EPERM, "cannot filter fallocate: %s", strerror(-r)) : 0;
+}
+
+/* A process has one listener at most, and the engine's runtime may be using it. */
+int calls_forward(struct error *err)
+{
+    int listener = load(SCMP_ACT_NOTIFY);
+
+    return listener >= 0 ? listener : calls_refuse(err) ?: -ENOTSUP;
+}
+
+static bool is_call(const struct seccomp_data *data, const char *name)
+{
+    bool is_x32 = data->arch == SCMP_ARCH_X86_64 && (data->nr & X32_CALL_BIT);
+
+    return data->nr == seccomp_syscall_resolve_name_arch(is_x32 ? SCMP_ARCH_X32 : data->arch, name);
+}
+
+/* A 32-bit program passes the offset and the length in two registers each. */
+static int64_t length_of(const struct seccomp_data *data)
+{
+    uint64_t length = data->arch & __AUDIT_ARCH_64BIT
+                          ? data->args[3]
+                          : (uint32_t)data->args[4] | data->args[5] << 32;
+
+    return (int64_t)MIN(length, BYTES_MAX);
+}
+
+bool calls_receive(int listener, struct held_call *call)
+{
+    struct seccomp_notif notice = {0};
+
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
+        return false;
+    *call = (struct held_call){
+        .id = notice.id,
+        .allocates = is_call(&notice.data, "fallocate"),
+        .reads_limit = is_call(&notice.data, "prlimit64") && notice.data.args[3],
+    };
+    call->bytes = call->allocates ? length_of(&notice.data) : 0;
+    return true;
+}
+
+/* sudo sets the limit as it starts and complains of a failure, so that call only does nothing. */
+void calls_answer(int listener, const struct held_call *call, bool allowed)
+{
+    struct seccomp_notif_resp answer = {.id = call->id};
+
+    if (allowed)
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        answer.error = call->allocates ? -ENOSPC : call->reads_limit ? -EPERM : 0;
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}

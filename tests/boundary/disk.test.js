@@ -1,0 +1,278 @@
+// BERTH_DISK and the host's reserve. Whatever fills a disk here fills a small one in a file.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { join } from 'node:path';
+import { after, afterEach, before, describe, test } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
+import { Berth, IMPORT_TINY_IMAGE, newBerth } from '../e2e/support/berth.js';
+import { docker, output, until } from '../e2e/support/host.js';
+import { mountSmallDisk } from './support/small-disk.js';
+
+const MIB = 1 << 20;
+const LIMIT = 48 * MIB;
+const RESERVE = 256 * MIB;
+const OVER_LIMIT = /out of disk space.* its limit is 48 MiB \(BERTH_DISK\)\. Delete files/;
+const INTO_RESERVE = /out of disk space.* Berth keeps 256 MiB free \(BERTH_DISK_RESERVE\)/;
+const LONGER_THAN_ANY_PAUSE_MS = 2500;
+
+/** Writes 400 MiB to standard output, at a speed that a busy test machine can follow. */
+const FLOOD = 'for i in $(seq 400); do head -c 1M /dev/zero || exit; sleep 0.01; done';
+const LITTER = 'for i in $(seq 2000); do mkdir $i; touch $i/{1..20}; sleep 0.01; done';
+const SMALL_WRITE = 'head -c 2M /dev/zero >small && rm small';
+
+const run = (shop, command) => shop.finish('workspace_exec', { command });
+const diskOf = async (shop) => (await shop.call('workspace_status')).disk;
+const isFull = async (shop) => (await diskOf(shop)).freeBytes === 0;
+
+function assertRefused(result, words) {
+  assert.equal(result.cause, 'disk_full', JSON.stringify(result));
+  assert.match(result.note, words);
+}
+
+/** A controller whose data folder is a disk of its own, for the tests of one suite. */
+function onSmallDisk(settings, options) {
+  const suite = {
+    async create(name, profile = 'workstation') {
+      const status = await suite.berth.json('workspace', 'create', name, '--profile', profile);
+      const container = await suite.berth.container(status);
+      const repo = join(suite.berth.dataDir, 'workspaces', status.workspace.id, 'repo');
+      return Object.assign(suite.session.in(name), { status, container, repo });
+    },
+  };
+  before(async () => {
+    suite.berth = new Berth(settings);
+    suite.disk = await mountSmallDisk(suite.berth.dataDir, options);
+    suite.session = await suite.berth.connect();
+  });
+  after(async () => {
+    await suite.berth.close();
+    await suite.disk.remove();
+  });
+  return suite;
+}
+
+const processesOf = async (container) =>
+  (await docker('top', container, '-o', 'pid,comm')).split('\n').slice(1).map((line) => line.trim().split(/\s+/));
+
+/** Waits for a stretch in which no thread of the container leaves a CPU, as each that woke would. */
+async function untilNothingWakes(container) {
+  const switches = async () => (await output('sh', ['-c', `cd /proc; for pid in $*; do grep -hs ctxt $pid/task/*/status; done; true`,
+    'sh', ...(await processesOf(container)).map(([pid]) => pid)]));
+  await until(async () => {
+    const earlier = await switches();
+    assert.match(earlier, /switches/);
+    await setTimeout(LONGER_THAN_ANY_PAUSE_MS);
+    return earlier === await switches();
+  }, 'nothing wakes');
+}
+
+describe('a workspace with a limit', () => {
+  const suite = onSmallDisk({ BERTH_DISK: '48m' });
+  let shop;
+  before(async () => (shop = await suite.create('shop')));
+  afterEach(() => shop.sh('rm -rf /workspace/* ~/big /big'));
+
+  test('its status counts all four folders, and each file once', async () => {
+    const empty = await diskOf(shop);
+    await shop.sh('for at in /workspace ~ /var/lib/docker ""; do head -c 4M /dev/zero >$at/big; done; ln big again');
+    const { usedBytes, freeBytes, ...rest } = await diskOf(shop);
+    await shop.sh('rm /var/lib/docker/big');
+    assert.equal(Math.round((usedBytes - empty.usedBytes) / MIB), 16);
+    assert.equal(usedBytes + freeBytes, LIMIT);
+    assert.deepEqual(rest, { totalBytes: LIMIT, limitBytes: LIMIT, limitedBy: 'watching' });
+    assert.match(await suite.berth.output('status'), / 1\d(\.\d)? MiB of 48 MiB /);
+  });
+
+  test('the writer is stopped and told why, the rest goes on, and deleting gives the room back', async () => {
+    const nap = await shop.exec('sleep 600', { wait_seconds: 0 });
+    assertRefused(await run(shop, `{ ${FLOOD}; } >/big`), OVER_LIMIT);
+    assert.equal((await shop.call('job_wait', { job_id: nap.jobId, wait_seconds: 0 })).running, true);
+    await shop.call('job_stop', { job_id: nap.jobId });
+    assert.match(await suite.berth.output('status'), /shop: disk: The workspace is out of disk space/);
+
+    const unrelated = await run(shop, 'exit 3');
+    assert.equal(unrelated.cause, undefined);
+    assert.match(unrelated.note, OVER_LIMIT);
+
+    assert.match(await shop.refusal('file_write', { path: 'note', content: 'x'.repeat(MIB) }), OVER_LIMIT);
+    fs.writeFileSync(join(suite.berth.root, 'input', 'parcel'), Buffer.alloc(MIB, 1));
+    assert.match(await shop.refusal('file_import', { source: 'parcel' }), OVER_LIMIT);
+    assert.equal(await shop.sh('ls'), '');
+
+    await shop.sh('rm /big');
+    await shop.sh(SMALL_WRITE);
+  });
+
+  test('neither trying again, nor lifting the limit on a file, nor a new start lets it grow', async () => {
+    assertRefused(await run(shop, `{ ${FLOOD}; } >big`), OVER_LIMIT);
+    const free = suite.disk.free();
+    for (let round = 0; round < 6; round++) {
+      if (round % 3 === 2) await shop.call('workspace_stop');
+      assertRefused(await run(shop, `ulimit -f unlimited; head -c 20M /dev/zero >more${round}`), OVER_LIMIT);
+    }
+    assert.ok(free - suite.disk.free() < MIB, `it took ${free - suite.disk.free()}`);
+  });
+
+  test('fallocate gets what fits, at once after a deletion, and no more', async () => {
+    assertRefused(await run(shop, 'fallocate -l 500M big'), /has room for only 4\d(\.\d)? MiB/);
+    assertRefused(await run(shop, 'for i in $(seq 50); do fallocate -n -l 10M big || exit; mv big $i; : >big; done'), /has room for only/);
+    assert.ok((await diskOf(shop)).usedBytes <= LIMIT);
+    await shop.sh('rm ./*; fallocate -l 40M big');
+  });
+
+  test('a file that is deleted but open counts, and one in memory does not', async () => {
+    await shop.sh('exec 3>/dev/shm/held; rm /dev/shm/held; head -c 100M /dev/zero >&3; sleep 600 >/dev/null 2>&1 &');
+    assert.equal(await isFull(shop), false);
+    assertRefused(await run(shop, `exec 3>held; rm held; { ${FLOOD}; } >&3`), /BERTH_DISK\)/);
+    await shop.sh(SMALL_WRITE);
+  });
+
+  test('empty files count, and whoever goes on making them is killed', async () => {
+    const result = await run(shop, `fallocate -l 44M big; ${LITTER}`);
+    assertRefused(result, OVER_LIMIT);
+    assert.equal(result.exitCode, 137);
+  });
+
+  test('a nested container is stopped, and `docker system prune` works after a new start', async () => {
+    await shop.sh(`${IMPORT_TINY_IMAGE} && rm -r /tmp/tiny`);
+    assertRefused(await run(shop, `docker run --network none tiny sh -c '{ ${FLOOD}; } >/big'`), OVER_LIMIT);
+    await shop.call('workspace_stop');
+    assertRefused(await run(shop, SMALL_WRITE), OVER_LIMIT);
+    await shop.sh('docker system prune --force');
+    await shop.sh(SMALL_WRITE);
+    await shop.call('workspace_stop');
+  });
+
+  test('idle, nothing wakes; and a service that then writes is stopped with no agent and no controller', async () => {
+    await shop.sh('mkfifo go');
+    await shop.call('service_start', { name: 'late', command: `read <go; ({ ${FLOOD}; } >big); echo $? >status; sleep 600` });
+    const [agent] = (await processesOf(shop.container)).find(([, name]) => name === 'berth-agent');
+    await suite.session.close();
+    await suite.berth.output('stop');
+    process.kill(Number(agent), 'SIGSTOP');
+    await untilNothingWakes(shop.container);
+
+    fs.writeFileSync(join(shop.repo, 'go'), '\n');
+    const status = join(shop.repo, 'status');
+    const code = await until(() => fs.existsSync(status) && fs.readFileSync(status, 'utf8'));
+    process.kill(Number(agent), 'SIGCONT');
+    await suite.berth.restart();
+    suite.session = await suite.berth.connect();
+    shop = Object.assign(shop, suite.session.in('shop'));
+    await shop.call('service_stop', { name: 'late' });
+    assert.equal(code, '153\n');
+  });
+
+  test('the workstation does not outlive its watcher, which has none of the host\'s privilege', async () => {
+    const [watcher] = (await processesOf(shop.container)).find(([, name]) => name === 'berth-disk');
+    assert.match(fs.readFileSync(`/proc/${watcher}/status`, 'utf8'), /^Uid:(\s+1000000000){4}$/m);
+    assert.doesNotMatch(await shop.sh('cat /proc/[0-9]*/comm; true'), /berth-disk/);
+    process.kill(Number(watcher), 'SIGKILL');
+    await docker('wait', shop.container);
+    await until(async () => !(await shop.call('workspace_status')).container.running);
+  });
+
+  test('hardened, it sleeps too, and holds for a closed folder and after everything was killed', async () => {
+    const safe = await suite.create('safe', 'hardened');
+    await untilNothingWakes(safe.container);
+    assertRefused(await run(safe, `mkdir closed; exec >closed/big; chmod 0 closed; ${FLOOD}`), OVER_LIMIT);
+    await safe.raw('workspace_exec', { command: 'kill -KILL 1; kill -STOP 1; kill -KILL -1' });
+    await until(async () => !(await safe.raw('workspace_exec', { command: 'true' })).isError);
+    assertRefused(await run(safe, `ulimit -f unlimited; ${SMALL_WRITE}`), OVER_LIMIT);
+    await safe.sh('chmod 700 closed; rm -r closed');
+    await safe.sh(SMALL_WRITE);
+    assertRefused(await run(safe, 'fallocate -l 500M big'), /has room for only/);
+  });
+
+  test('privileged, it holds for the folders', async () => {
+    const open = await suite.create('open', 'privileged');
+    assertRefused(await run(open, `{ ${FLOOD}; } >~/big`), OVER_LIMIT);
+    await open.sh('rm ~/big');
+    await open.sh(SMALL_WRITE);
+  });
+});
+
+test('a limit holds on volumes, and the owner can raise it and keep the system', async (t) => {
+  const berth = newBerth({ BERTH_STORAGE: 'volume' }, t);
+  const settings = join(berth.dataDir, 'berth.env');
+  fs.mkdirSync(berth.dataDir);
+  fs.writeFileSync(settings, 'BERTH_DISK=48m\n');
+  const shop = (await berth.connect()).in('shop');
+  await berth.output('workspace', 'create', 'shop');
+  assertRefused(await run(shop, `{ ${FLOOD}; } >/big`), OVER_LIMIT);
+
+  fs.writeFileSync(settings, 'BERTH_DISK=1g\n');
+  await berth.output('workspace', 'upgrade', 'shop');
+  await shop.sh(`test -s /big && ${SMALL_WRITE}`);
+});
+
+describe('the reserve', () => {
+  const suite = onSmallDisk({ BERTH_DISK_RESERVE: '256m' }, { inodes: 16384 });
+  let shop, blog;
+  before(async () => ([shop, blog] = [await suite.create('shop'), await suite.create('blog')]));
+  afterEach(async () => {
+    suite.disk.release();
+    await shop.sh('rm -rf /workspace/*');
+  });
+
+  const tick = () => blog.exec('head -c 1M /dev/zero >log; while echo tick >>log; do sleep 0.01; done', { wait_seconds: 0 });
+  async function assertStillRuns({ jobId }) {
+    assert.equal((await blog.call('job_wait', { job_id: jobId, wait_seconds: 0 })).running, true);
+    await blog.call('job_stop', { job_id: jobId });
+  }
+
+  test('stops the workspace that fills the disk, and not its neighbour', async () => {
+    await suite.disk.leave(RESERVE + 64 * MIB);
+    const ticking = await tick();
+    assertRefused(await run(shop, `{ ${FLOOD}; } >big`), INTO_RESERVE);
+    assert.ok(suite.disk.free() > RESERVE / 2, `${suite.disk.free()} is free`);
+    await blog.sh(SMALL_WRITE);
+    await assertStillRuns(ticking);
+
+    await shop.call('workspace_stop');
+    assertRefused(await run(shop, SMALL_WRITE), INTO_RESERVE);
+    await shop.sh('rm big');
+    await shop.sh(SMALL_WRITE);
+  });
+
+  test('stops nobody when something else has taken from it, and says so', async () => {
+    const ticking = await tick();
+    await suite.disk.leave(RESERVE * 3 / 4);
+    await blog.sh(SMALL_WRITE);
+    await assertStillRuns(ticking);
+
+    const { status } = await suite.create('late');
+    assert.match(status.degraded.find(({ part }) => part === 'disk').reason, /room for only 1\d(\.\d)? MiB.*BERTH_DISK_RESERVE/);
+    await suite.berth.output('workspace', 'destroy', 'late');
+  });
+
+  test('keeps its second half from everyone, who can still start, read and delete', async () => {
+    await shop.sh('echo kept >note');
+    await shop.call('workspace_stop');
+    await suite.disk.leave(RESERVE / 4);
+    assertRefused(await run(shop, SMALL_WRITE), INTO_RESERVE);
+    assert.equal(await shop.sh('cat note && rm note'), 'kept');
+    const { stdout } = await suite.berth.cli(['doctor', '--json']);
+    assert.match(stdout, /has 6\d(\.\d)? MiB free, and Berth keeps 256 MiB free/);
+
+    suite.disk.release();
+    await shop.sh(SMALL_WRITE);
+  });
+
+  test('keeps inodes too', async () => {
+    suite.disk.leaveInodes(4500);
+    assertRefused(await run(shop, LITTER), INTO_RESERVE);
+    assert.ok(suite.disk.freeInodes() > 0);
+  });
+});
+
+describe('with no setting', () => {
+  const suite = onSmallDisk({ BERTH_DISK_RESERVE: undefined });
+
+  test('a tenth of a small disk is kept free', async () => {
+    const { status } = await suite.create('shop');
+    const { totalBytes, freeBytes, limitBytes } = status.disk;
+    assert.equal(limitBytes, undefined);
+    assert.ok(Math.abs(suite.disk.free() - totalBytes / 10 - freeBytes) < 8 * MIB, JSON.stringify(status.disk));
+  });
+});
