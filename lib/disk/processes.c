@@ -111,7 +111,8 @@ void processes_kill_busy(DIR *proc, struct slice samples)
     struct sample sample = {0};
 
     FOR_EACH_PID(pid, proc) {
-        for (; sample.pid < pid && samples.len >= sizeof(sample); samples = slice_skip(samples, sizeof(sample)))
+        for (; sample.pid < pid && samples.len >= sizeof(sample);
+             samples = slice_skip(samples, sizeof(sample)))
             memcpy(&sample, samples.data, sizeof(sample));
         if (is_watched(pid) && (sample.pid != pid || sample.cpu_ns != cpu_ns(pid)) &&
             !is_named(pid, docker_names) && !is_named(pid, berth_names))

@@ -53,7 +53,8 @@ static int64_t until_strike(const struct rules *rules, int64_t used, const struc
 {
     int64_t growth = rules->strikes > EARLY_STRIKES ? LATE_STRIKE_GROWTH : STRIKE_GROWTH;
 
-    growth = MIN(growth, MAX(space->free / space->weight / STRIKE_GROWTH_SHARE, LATE_STRIKE_GROWTH));
+    growth =
+        MIN(growth, MAX(space->free / space->weight / STRIKE_GROWTH_SHARE, LATE_STRIKE_GROWTH));
     return rules->at_strike.used + growth - used;
 }
 

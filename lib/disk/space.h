@@ -12,7 +12,7 @@ struct space_limits {
 
 struct space {
     int64_t size, reserve;
-    int64_t free;  /* or, if inodes are scarcer, the same share of the size as is left of them */
+    int64_t free;   /* or, if inodes are scarcer, the same share of the size as is left of them */
     int64_t weight; /* then, how much of that a byte of SPACE_OF_INODE takes; otherwise 1 */
     int64_t level; /* falls by all that is written and by each new inode; only its changes matter */
 };

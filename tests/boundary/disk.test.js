@@ -16,7 +16,7 @@ const INTO_RESERVE = /out of disk space.* Berth keeps 256 MiB free \(BERTH_DISK_
 const LONGER_THAN_ANY_PAUSE_MS = 2500;
 
 /** Writes 400 MiB to standard output, at a speed that a busy test machine can follow. */
-const FLOOD = 'for i in $(seq 400); do head -c 1M /dev/zero || exit; sleep 0.01; done';
+const FLOOD = 'for i in $(seq 400); do head -c 1048576 /dev/zero || exit; sleep 0.01; done';
 const LITTER = 'for i in $(seq 2000); do mkdir $i; touch $i/{1..20}; sleep 0.01; done';
 const SMALL_WRITE = 'head -c 2M /dev/zero >small && rm small';
 
@@ -140,10 +140,10 @@ describe('a workspace with a limit', () => {
     assertRefused(await run(shop, SMALL_WRITE), OVER_LIMIT);
     await shop.sh('docker system prune --force');
     await shop.sh(SMALL_WRITE);
-    await shop.call('workspace_stop');
   });
 
   test('idle, nothing wakes; and a service that then writes is stopped with no agent and no controller', async () => {
+    await shop.call('workspace_stop'); // dockerd is never idle
     await shop.sh('mkfifo go');
     await shop.call('service_start', { name: 'late', command: `read <go; ({ ${FLOOD}; } >big); echo $? >status; sleep 600` });
     const [agent] = (await processesOf(shop.container)).find(([, name]) => name === 'berth-agent');
@@ -252,7 +252,7 @@ describe('the reserve', () => {
     await suite.disk.leave(RESERVE / 4);
     assertRefused(await run(shop, SMALL_WRITE), INTO_RESERVE);
     assert.equal(await shop.sh('cat note && rm note'), 'kept');
-    const { stdout } = await suite.berth.cli(['doctor', '--json']);
+    const { stdout } = await suite.berth.cli(['doctor', '--json'], { env: { DOCKER_HOST: `unix://${suite.berth.root}/no-engine` } });
     assert.match(stdout, /has 6\d(\.\d)? MiB free, and Berth keeps 256 MiB free/);
 
     suite.disk.release();

@@ -10,8 +10,8 @@
 #include "controller/base/disk.h"
 #include "controller/base/settings.h"
 #include "lib/protocol/call_back.h"
-#include "lib/protocol/outer.h"
 #include "lib/protocol/disk.h"
+#include "lib/protocol/outer.h"
 
 #include <ctype.h>
 
