@@ -7,7 +7,7 @@ import { describe, test } from 'node:test';
 import { Berth, newBerth, pinsOf } from '../e2e/support/berth.js';
 import { proxyEngine } from '../e2e/support/engine-proxy.js';
 import { docker, output, run } from '../e2e/support/host.js';
-import { deriveImage, importBusybox, removeImages, volumeOf } from './support/images.js';
+import { deriveImage, importBusybox, mountPointOf, removeImages, volumeOf } from './support/images.js';
 
 /** Whom root inside is outside. */
 const ROOT_OUTSIDE = 'read -r inside outside count </proc/self/uid_map; echo $outside';
@@ -161,8 +161,13 @@ async function programs(t) {
     await docker('rm', '--force', ...containers.split('\n'));
     await docker('volume', 'rm', bundle);
     await docker('volume', 'create', bundle);
-    fs.writeFileSync(join(await docker('volume', 'inspect', '--format', '{{.Mountpoint}}', bundle), 'berth-agent'), 'half');
+    fs.writeFileSync(join(await mountPointOf(bundle), 'berth-agent'), 'half');
     await create('again');
+  });
+
+  await t.test('setup prepares the image, and keeps that when its trial is gone', async () => {
+    assert.match(await berth.output('setup'), /^Berth is ready[^]*^Boundary +workstation: a user namespace/m);
+    assert.deepEqual(fs.readdirSync(await mountPointOf(volumeOf('owners', images[0]))), ['v1']);
   });
 
   await t.test('an image from before the boundary is named, with the fix', async () => {

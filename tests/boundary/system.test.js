@@ -1,12 +1,14 @@
 // A workstation's system: what it outlives, when it is set aside, and the image that it keeps.
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
 import { Berth, pinsOf } from '../e2e/support/berth.js';
 import { docker, output, until } from '../e2e/support/host.js';
-import { hasImage, hasVolume, importBusybox, removeImages, volumeOf } from './support/images.js';
+import { hasImage, hasVolume, importBusybox, mountPointOf, removeImages, volumeOf } from './support/images.js';
 
 /** A workspace on an image of its own, with "mine" in /etc/note. */
 async function start(cleanUp, settings) {
@@ -34,7 +36,7 @@ async function lifeOfASystem(BERTH_STORAGE) {
   const { berth, session, status, image, release, removeContainer } = await start(after, { BERTH_STORAGE });
   const folder = BERTH_STORAGE === 'bind'
     ? join(berth.dataDir, 'workspaces', status.workspace.id, 'system')
-    : await docker('volume', 'inspect', '--format', '{{.Mountpoint}}', `berth-${status.workspace.id}-system`);
+    : await mountPointOf(`berth-${status.workspace.id}-system`);
   const systems = () => fs.readdirSync(join(folder, 'v1'));
   const pins = async () => (await pinsOf(await berth.instance())).map((pin) => `sha256:${pin.split('-').at(-1)}`);
   const prune = (...args) => berth.json('workspace', 'prune', ...args);
@@ -133,6 +135,24 @@ describe('a system', { concurrency: 2 }, () => {
     await docker('load', '--input', saved);
     assert.equal(await session.sh(SHOW), FIRST);
     assert.equal((await pinsOf(await berth.instance())).length, 1);
+  });
+
+  test('waits for its image to be prepared, and says so; no other workspace may have a copy of it', async (t) => {
+    const { berth, session, status, tag, release } = await start(t.after.bind(t));
+    const owners = volumeOf('owners', await release());
+    await docker('volume', 'create', owners);
+
+    // As another workstation does while it prepares that image.
+    const other = spawn('flock', [await mountPointOf(owners), 'sh', '-c', 'echo locked; cat']);
+    t.after(() => other.stdin.end());
+    await once(other.stdout, 'data');
+    const onprogress = ({ message }) => message === `Preparing the image ${tag} for its first use` && other.stdin.end();
+    await session.finish('workspace_create', { name: 'patient', image: tag }, { onprogress });
+    assert.ok(other.stdin.writableEnded);
+
+    const copy = await docker('commit', await berth.container(status));
+    const error = await session.refusal('workspace_create', { name: 'copy', image: copy }).finally(() => removeImages(copy));
+    assert.match(error, /holds a workspace's own system/);
   });
 
   test('whose folder is gone is missing storage, but a workspace that never had one gets one', async (t) => {

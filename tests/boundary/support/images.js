@@ -21,6 +21,7 @@ export async function deriveImage(tag, script) {
 
 export const hasImage = async (id) => (await run('docker', ['image', 'inspect', id])).code === 0;
 export const hasVolume = async (name) => (await run('docker', ['volume', 'inspect', name])).code === 0;
+export const mountPointOf = (name) => docker('volume', 'inspect', '--format', '{{.Mountpoint}}', name);
 export const volumeOf = (kind, id) => `berth-${kind}-${id.replace('sha256:', '')}`;
 
 export async function removeImages(...ids) {
