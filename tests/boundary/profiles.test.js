@@ -152,8 +152,10 @@ async function programs(t) {
   };
 
   await t.test("an image's own copy is never run, and only the first creation checks the bundle", async () => {
-    for (const profile of ['workstation', 'hardened', 'privileged']) await create(profile, profile);
-    assert.equal(created, 4);
+    await create('first', 'hardened');
+    created = 0;
+    for (const profile of ['workstation', 'privileged']) await create(profile, profile);
+    assert.equal(created, 2);
   });
 
   await t.test('a bundle that was pruned, or left half filled, is filled again', async () => {

@@ -536,7 +536,7 @@ static const char *broken_rule_of_systems(const struct row *row, const struct re
         return "a system is kept, in use or set aside";
     if (had_one && streq(record->system, FIRST_SYSTEM) != (!may_replace || record->generation == 1))
         return "a recreation that succeeds gives a fresh system, and nothing else does";
-    if (streq(record->system, FIRST_SYSTEM) && record->image_id &&
+    if (streq(record->system, FIRST_SYSTEM) && row->state != TO_MAKE &&
         !streq(record->image_id, FIRST_IMAGE))
         return "a system keeps its image";
     if (cJSON_GetArraySize(engine.pins) != (record->image_id != NULL) ||
