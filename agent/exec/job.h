@@ -32,6 +32,7 @@ enum job_cause {
     JOB_EXITED,
     JOB_SIGNALED,
     JOB_OUT_OF_MEMORY,
+    JOB_DISK_FULL,
     JOB_TIMED_OUT,
     JOB_STOPPED,
 };
