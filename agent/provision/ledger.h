@@ -9,7 +9,7 @@
 
 #include "lib/json/json.h"
 
-/* What is stored in here goes when the runtime does. */
+/* What is stored in here is part of the system, and lasts as long. */
 #define LEDGER_STATE_FOLDER "/var/lib/berth"
 
 /* `name` in the folder of the list, for the caller to free. */

@@ -5,6 +5,7 @@
 #include "agent/exec/report.h"
 #include "agent/provision/dpkg.h"
 #include "agent/provision/ledger.h"
+#include "agent/provision/package_list.h"
 #include "lib/base/fs.h"
 
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <sys/stat.h>
 
 #define SCRIPT_NAME "setup.sh"
+/* It lists the packages that could not be installed, which are not tried again on this system. */
 #define DONE_PATH LEDGER_STATE_FOLDER "/setup-1.done"
 #define GIT_CONFIG_PATH "/etc/gitconfig"
 #define GIT_CONFIG_MAX (1 * MIB)
@@ -160,12 +162,22 @@ static int run_script(struct run *run, struct error *err)
     return MIN(r, 0);
 }
 
-static void mark_done(void)
+static bool is_fresh(void)
 {
+    return access(DONE_PATH, F_OK) < 0;
+}
+
+static void mark_done(const cJSON *missing)
+{
+    AUTO_BUF struct buf text = BUF_LIMITED(PACKAGE_LIST_MAX);
     struct error ignored; /* then it runs again, which does no harm */
 
-    if (fs_mkdirs(LEDGER_STATE_FOLDER, 0755, &ignored) == 0)
+    if (fs_mkdirs(LEDGER_STATE_FOLDER, 0755, &ignored) < 0)
+        return;
+    if (!missing)
         mknod(DONE_PATH, S_IFREG | 0644, 0);
+    else if (package_list_edit(&text, SLICE_NONE, missing, NULL, &ignored) == 0)
+        fs_replace(DONE_PATH, buf_slice(&text), 0644, &ignored);
 }
 
 static int restore(struct job *job, UNUSED void *unused, struct error *err)
@@ -179,7 +191,7 @@ static int restore(struct job *job, UNUSED void *unused, struct error *err)
     int r = take_stock(&run, err) ?: install_missing(&run, err);
 
     /* The script may add the very source that a package comes from. */
-    if (r == 0 && has_script())
+    if (r == 0 && is_fresh() && has_script())
         r = run_script(&run, err) ?: take_stock(&run, err) ?: install_missing(&run, err);
     ledger_hold(false);
     if (r < 0)
@@ -190,7 +202,7 @@ static int restore(struct job *job, UNUSED void *unused, struct error *err)
                  "Could not install %s, which stays in ~/.config/berth/packages. If it needs a "
                  "source of its own, add that in ~/.config/berth/" SCRIPT_NAME ".",
                  package->string);
-    mark_done();
+    mark_done(missing);
     return run.failed;
 }
 
@@ -216,20 +228,44 @@ static bool has_work(void)
            has_script();
 }
 
+/* A workspace has more than one system if its profile changes, and each lacks what the other got.
+ */
+static bool lacks_packages(void)
+{
+    AUTO_JSON cJSON *wanted = NULL, *present = NULL, *hopeless = NULL;
+    AUTO_BUF struct buf text = BUF_LIMITED(PACKAGE_LIST_MAX);
+    const cJSON *package;
+    struct error ignored;
+
+    if (ledger_read(&wanted, NULL, &ignored) < 0 || !wanted->child ||
+        dpkg_read_manual(&present, &ignored) < 0 ||
+        fs_read_optional(DONE_PATH, &text, &ignored) < 0 ||
+        package_list_parse(buf_slice(&text), &hopeless, NULL, &ignored) < 0)
+        return false;
+    cJSON_ArrayForEach(package, wanted)
+        if (!json_get(present, package->string) && !json_get(hopeless, package->string))
+            return true;
+    return false;
+}
+
 void provision_start(void)
 {
     /* A hardened workstation cannot change its system, so there is nothing to put back. */
     if (geteuid() != 0)
         return;
     ledger_start();
-    if (access(DONE_PATH, F_OK) == 0)
+    if (!is_fresh()) {
+        if (lacks_packages())
+            setup =
+                job_start_task("install the added packages that this system lacks", restore, NULL);
         return;
+    }
     let_git_trust_folders();
     if (has_work())
         setup = job_start_task("reinstall added packages, run ~/.config/berth/" SCRIPT_NAME,
                                restore, NULL);
     else
-        mark_done();
+        mark_done(NULL);
 }
 
 void provision_describe(cJSON *status)

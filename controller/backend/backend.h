@@ -98,6 +98,15 @@ struct backend {
     int (*pin_image)(struct record *record, const struct rpc_progress *progress, struct error *err);
     int (*unpin_images)(const char *const *ids_to_keep, struct error *err);
 
+    /*
+     * Optional, both or neither. The second makes a pinned image of the record's stopped runtime,
+     * sets next->image_id, and appends what its user must know. The first fails for what is sure to
+     * keep `next` from being made, so that no runtime is stopped for nothing.
+     */
+    int (*check_save)(const struct record *next, struct error *err);
+    int (*save_system)(const struct record *record, struct record *next, struct buf *notice,
+                       struct error *err);
+
     /* Optional. Deletes a system layer that is not in use. */
     int (*erase_system)(const struct record *record, const char *name, struct error *err);
 

@@ -24,6 +24,7 @@ static const char *const migrations[] = {
     "ALTER TABLE workspaces RENAME COLUMN unsettled TO pending;"
     "CREATE TABLE features (name TEXT PRIMARY KEY, version INTEGER NOT NULL)",
     "ALTER TABLE workspaces ADD COLUMN image_id TEXT;"
+    "ALTER TABLE workspaces ADD COLUMN image_is_saved INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE workspaces ADD COLUMN system TEXT;"
     "ALTER TABLE workspaces ADD COLUMN trial_system TEXT;"
     "ALTER TABLE workspaces ADD COLUMN old_systems TEXT",

@@ -118,6 +118,7 @@ static cJSON *to_row(const struct record *record)
     json_set_int(row, "pending", record->pending);
     json_set_int(row, "filling", record->filling);
     json_set_int(row, "image_pinned", record->image_pinned);
+    json_set_int(row, "image_is_saved", record->image_is_saved);
     json_set_string(row, "profile", profile_names[record->profile]);
     json_set_string(row, "network", network_names[record->network]);
     json_set_string(row, "storage", storage_names[record->storage]);
@@ -133,6 +134,7 @@ static struct record from_row(const cJSON *row)
         .pending = (unsigned)json_get_int(row, "pending", 0),
         .filling = json_get_int(row, "filling", 0),
         .image_pinned = json_get_int(row, "image_pinned", 0),
+        .image_is_saved = json_get_int(row, "image_is_saved", 0),
         .profile = record_choice(profile_names, json_get_string(row, "profile"), PROFILE_HARDENED),
         .network = record_choice(network_names, json_get_string(row, "network"), NETWORK_NONE),
         .storage = record_choice(storage_names, json_get_string(row, "storage"), STORAGE_NONE),

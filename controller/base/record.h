@@ -67,7 +67,8 @@ struct record {
     char *image;
     bool image_pinned; /* it was asked for by name, so it does not follow BERTH_IMAGE */
     char *image_id;    /* what that name meant when its system was fresh; NULL until it is known */
-    char *runtime;     /* BERTH_RUNTIME as it was when this generation was made */
+    bool image_is_saved; /* image_id was made of its container: see workspace/move.h */
+    char *runtime;       /* BERTH_RUNTIME as it was when this generation was made */
     enum profile profile;
     enum network network;
     int64_t memory, millicpus;

@@ -3,6 +3,7 @@
 #include "controller/base/background.h"
 #include "controller/base/settings.h"
 #include "controller/workspace/limits.h"
+#include "controller/workspace/move.h"
 #include "controller/workspace/reconcile.h"
 #include "controller/workspace/runtime.h"
 #include "controller/workspace/storage.h"
@@ -15,6 +16,8 @@
 #define AUTO_LOCKED AUTO(fiber_unlock) struct fiber_lock *
 
 static int finish_pending(struct workspace *workspace, struct error *err);
+static int bring_up(struct workspace *workspace, const struct rpc_progress *progress,
+                    struct error *err);
 
 /* If a change is still pending after this, *err says why. */
 static int lock_to_replace(struct workspace *workspace, struct fiber_lock **held, struct error *err)
@@ -89,7 +92,7 @@ int workspace_start(struct workspace *workspace, const struct rpc_progress *prog
 
     int r = workspace_lock(workspace, &held, err) ?: tell_created(workspace, err);
     r = r ?: FEATURES_ASK(starting, workspace, progress, err);
-    r = r ?: runtime_bring_up(workspace, progress, err);
+    r = r ?: bring_up(workspace, progress, err);
     r = r ?: FEATURES_ASK(started, workspace, progress, err);
     r = r ?: end_filling(workspace, err);
     if (r < 0)
@@ -117,7 +120,7 @@ int workspace_adopt(struct workspace *workspace,
 
 int workspace_lock_running(struct workspace *workspace, struct fiber_lock **held, struct error *err)
 {
-    return workspace_lock(workspace, held, err) ?: runtime_bring_up(workspace, NULL, err);
+    return workspace_lock(workspace, held, err) ?: bring_up(workspace, NULL, err);
 }
 
 int workspace_join(struct workspace *workspace, struct error *err)
@@ -181,12 +184,14 @@ static int finish_pending(struct workspace *workspace, struct error *err)
     r = r ?: runtime_shut_down(workspace, err);
     if (r == 0)
         systems_erase_trial(workspace);
+    if (r == 0 && !record->system && workspace->backend->save_system)
+        systems_unpin_unused(); /* its system may have been saved for nothing */
     if (r == 0 && record->pending == PENDING_STORAGE)
         r = storage_make(record, err);
     else if (r == 0 && record->profile == PROFILE_HARDENED && record->state != WORKSPACE_DESTROYED)
         take_files_back(record); /* a change of profile may have been under way */
     if (r == 0 && record->state == WORKSPACE_RUNNING)
-        r = runtime_bring_up(workspace, NULL, err);
+        r = bring_up(workspace, NULL, err);
     else if (r == 0 && record->state == WORKSPACE_DESTROYED)
         r = remove_runtime(workspace, err);
     return r ?: runtime_save_state(workspace, record->state, err);
@@ -250,21 +255,19 @@ static int ready_storage(struct workspace *workspace, struct record *record, boo
 
 /* All that can fail slowly, such as a pull, comes before the old runtime is touched. */
 static int try_generation(struct workspace *workspace, struct record *next,
-                          struct mcp_request *request, struct error *err)
+                          const struct rpc_progress *progress, struct error *err)
 {
     const struct backend *backend = workspace->backend;
-    const struct rpc_progress progress = {mcp_relay_progress, request};
 
-    int r = backend->prepare(next, err) ?: runtime_check_capacity(workspace, err);
-    r = r ?: backend->remove(next, err) ?: systems_prepare(next, &progress, err);
-    r = r ?: backend->create(next, &progress, err) ?: runtime_save_attempt(workspace, next, err);
+    int r = systems_prepare(next, progress, err);
+    r = r ?: backend->create(next, progress, err) ?: runtime_save_attempt(workspace, next, err);
     r = r ?: runtime_stop(workspace, &workspace->record, err);
 
     /* Only now, since the old runtime wrote files to the last. */
     if (r == 0 &&
         (next->profile == PROFILE_HARDENED || workspace->record.profile == PROFILE_HARDENED))
         r = storage_chown(next, err);
-    r = r ?: runtime_start(backend, next, &progress, err);
+    r = r ?: runtime_start(backend, next, progress, err);
     return r ?: runtime_open_link(workspace, next, err) ?: workspace_update(workspace, next, err);
 }
 
@@ -290,6 +293,8 @@ static const char *put_back(struct workspace *workspace, const struct record *fa
         take_files_back(record);
     if (r == 0 && record->state == WORKSPACE_RUNNING)
         r = runtime_bring_up(workspace, NULL, &err);
+    if (r == -EMUSTMOVE && runtime_stop_and_save(workspace, &err) == 0)
+        return "keeps its old runtime, which is stopped";
     if (r < 0 || runtime_save_state(workspace, record->state, &err) < 0) {
         log_line("cannot put the old runtime of %s back: %s", record->name, err.message);
         return "keeps its old runtime, which may not be running (see workspace_status)";
@@ -297,6 +302,49 @@ static const char *put_back(struct workspace *workspace, const struct record *fa
     return was_stopped && workspace->backend->stop_discards_system && !record_has_outer(record)
                ? "has a fresh system of its old image"
                : "keeps its old runtime";
+}
+
+/* Of these sentences either may be NULL. */
+static void set_notice(struct workspace *workspace, const char *first, const char *second)
+{
+    char *both = first && second ? xasprintf("%s %s", first, second) : xstrdup(first ?: second);
+
+    free(workspace->notice);
+    workspace->notice = both;
+}
+
+static int replace_runtime(struct workspace *workspace, const struct recreation *how,
+                           const struct rpc_progress *progress, struct error *err)
+{
+    const struct backend *backend = workspace->backend;
+    AUTO_RECORD struct record old = record_copy(&workspace->record);
+    AUTO_RECORD struct record next = next_generation(&workspace->record, how);
+    AUTO_PINNING struct pinning pinning = {0};
+    AUTO_BUF struct buf on_saving = {0};
+
+    int r = ready_storage(workspace, &next, how->make_missing, err)
+                ?: systems_begin_pinning(&pinning, err);
+    if (r < 0)
+        return r;
+
+    r = backend->prepare(&next, err) ?: runtime_check_capacity(workspace, err);
+    r = r ?: backend->remove(&next, err);
+    if (r == 0 && how->keep_system)
+        r = move_save_system(workspace, &next, progress, &on_saving, err);
+    r = r ?: try_generation(workspace, &next, progress, err);
+    if (!streq(next.image_id, old.image_id) || (r < 0 && how->keep_system))
+        systems_unpin_unused(); /* once this pinning has ended, and the other runtime is gone */
+    if (r < 0) {
+        const char *outcome = put_back(workspace, &next);
+
+        return error_wrap(err, r, "%s %s, because the new one failed", workspace->record.name,
+                          outcome);
+    }
+
+    AUTO_FREE char *change = systems_describe_change(&old, &next, how->keep_system);
+    set_notice(workspace, change, on_saving.len ? buf_string(&on_saving) : NULL);
+    r = reconcile_remove(&old, err);
+    return (next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : 0) ?: r;
 }
 
 int workspace_recreate(struct workspace *workspace, const struct recreation *how,
@@ -307,29 +355,29 @@ int workspace_recreate(struct workspace *workspace, const struct recreation *how
     int r = lock_to_replace(workspace, &held, err);
     if (r < 0 || workspace->stage == STAGE_PLANNED)
         return r ?: error_set(err, ESRCH, "%s has never been started", workspace->record.name);
+    return replace_runtime(workspace, how, &(struct rpc_progress){mcp_relay_progress, request},
+                           err);
+}
 
-    AUTO_RECORD struct record old = record_copy(&workspace->record);
-    AUTO_RECORD struct record next = next_generation(&workspace->record, how);
-    AUTO_PINNING struct pinning pinning = {0};
-    r = ready_storage(workspace, &next, how->make_missing, err)
-            ?: systems_begin_pinning(&pinning, err);
-    if (r < 0)
+static int bring_up(struct workspace *workspace, const struct rpc_progress *progress,
+                    struct error *err)
+{
+    int r = runtime_bring_up(workspace, progress, err);
+    if (r != -EMUSTMOVE)
         return r;
 
-    r = try_generation(workspace, &next, request, err);
-    if (!streq(next.image_id, old.image_id))
-        systems_unpin_unused(); /* once this pinning has ended, and the other runtime is gone */
-    if (r < 0) {
-        const char *outcome = put_back(workspace, &next);
+    r = runtime_save_state(workspace, WORKSPACE_STOPPED, err)
+            ?: replace_runtime(workspace, &(struct recreation){.keep_system = true}, progress, err);
+    if (!workspace->link.up)
+        return r;
 
-        return error_wrap(err, r, "%s %s, because the new one failed", workspace->record.name,
-                          outcome);
-    }
-
-    free(workspace->notice);
-    workspace->notice = systems_describe_change(&old, &next, how->keep_system);
-    r = reconcile_remove(&old, err);
-    return (next.state == WORKSPACE_STOPPED ? runtime_stop_and_save(workspace, err) : 0) ?: r;
+    /* If only the old one's removal has failed, that is tried again in the background. */
+    AUTO_FREE char *moved = xasprintf(
+        "The workspace %s was stopped and has been started, now behind Berth's boundary, which "
+        "closes the local network. Its files and its system are kept; earlier jobs are gone.",
+        workspace->record.name);
+    set_notice(workspace, moved, workspace->notice);
+    return 0;
 }
 
 int workspace_destroy(struct workspace *workspace, struct error *err)

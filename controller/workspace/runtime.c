@@ -3,6 +3,7 @@
 #include "controller/base/settings.h"
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/limits.h"
+#include "controller/workspace/move.h"
 #include "controller/workspace/storage.h"
 #include "controller/workspace/systems.h"
 
@@ -216,6 +217,8 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
     bool missing = r == -ENOENT || runtime.is_over;
     if (r < 0 && !missing)
         return r;
+    if (!missing && move_is_due(workspace, &runtime))
+        return error_set(err, EMUSTMOVE, "its runtime is from an older Berth");
 
     bool had_system = record_has_outer(&workspace->record) && workspace->record.system;
     r = runtime.running ? runtime_save_state(workspace, WORKSPACE_RUNNING, err)

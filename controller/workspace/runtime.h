@@ -24,7 +24,10 @@ int runtime_start(const struct backend *backend, const struct record *record,
                   const struct rpc_progress *progress, struct error *err);
 int runtime_open_link(struct workspace *workspace, const struct record *record, struct error *err);
 
-/* Whatever it takes for the link to be up: making the runtime, starting it, connecting. */
+/*
+ * Whatever it takes for the link to be up: making the runtime, starting it, connecting. It starts
+ * none that must move first (workspace/move.h).
+ */
 int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *progress,
                      struct error *err);
 

@@ -29,7 +29,7 @@ void systems_name(struct record *record)
     record->system = xasprintf("%s-%s", when, digits);
 }
 
-/* An array of {name, image, since}, the oldest first. */
+/* An array of {name, image, since} and perhaps saved_image, the oldest first. */
 static cJSON *read_old(const struct record *record)
 {
     cJSON *old = NULL;
@@ -51,15 +51,18 @@ static void write_old(struct record *record, const cJSON *old)
 void systems_set_aside(struct record *record)
 {
     AUTO_FREE char *name = TAKE_PTR(record->system);
+    AUTO_FREE char *image_id = TAKE_PTR(record->image_id);
     AUTO_JSON cJSON *old = read_old(record);
+    bool image_is_saved = TAKE_VALUE(record->image_is_saved, false);
 
-    record_set(&record->image_id, NULL);
     if (!name)
         return;
     cJSON *entry = json_append_object(old);
     json_set_string(entry, "name", name);
     json_set_string(entry, "image", record->image);
     json_set_int(entry, "since", wall_ms());
+    if (image_is_saved)
+        json_set_string(entry, "saved_image", image_id);
     write_old(record, old);
 }
 
@@ -77,6 +80,22 @@ int systems_prepare(struct record *record, const struct rpc_progress *progress, 
     return r;
 }
 
+static void add_once(cJSON *ids, const char *id)
+{
+    if (id && !json_array_has(ids, id))
+        json_append_string(ids, id);
+}
+
+static void add_images_of(const struct record *record, cJSON *ids)
+{
+    AUTO_JSON cJSON *old = read_old(record);
+    const cJSON *entry;
+
+    add_once(ids, record->image_id);
+    cJSON_ArrayForEach(entry, old)
+        add_once(ids, json_get_string(entry, "saved_image"));
+}
+
 static void unpin_unused(void)
 {
     const struct backend *backend = backend_named(settings.backend);
@@ -86,8 +105,7 @@ static void unpin_unused(void)
     struct error err;
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (workspace->record.image_id && !json_array_has(named, workspace->record.image_id))
-            json_append_string(named, workspace->record.image_id);
+        add_images_of(&workspace->record, named);
 
     AUTO_FREE const char **ids = xcalloc((size_t)cJSON_GetArraySize(named) + 1, sizeof(*ids));
     size_t count = 0;
@@ -190,6 +208,8 @@ void systems_describe_old(const struct record *record, cJSON *description)
         json_set_format(shown, "path", OUTER_OLD_SYSTEMS "/%s",
                         json_get_string(entry, "name") ?: "");
         json_set_string(shown, "image", json_get_string(entry, "image"));
+        if (json_get(entry, "saved_image"))
+            json_set_string(shown, "savedImage", json_get_string(entry, "saved_image"));
         json_set_string(shown, "setAsideAt",
                         units_format_time(json_get_int(entry, "since", 0), when));
     }
@@ -226,6 +246,11 @@ char *systems_describe_change(const struct record *before, const struct record *
                            "until the profile is workstation again.");
     else if (is_kept && !record_has_outer(before) && record_has_outer(after))
         add_sentence(&out, "It has the system that it last had with this profile.");
+    if (before->system && !is_kept && before->image_is_saved)
+        buf_printf(&out,
+                   " What it had before it moved behind the boundary is in the image %s, which is "
+                   "kept as long.",
+                   before->image_id);
     if (has_lost_its_layer(before, after, was_to_be_kept))
         add_sentence(&out, "What the old container had changed outside /workspace, the home folder "
                            "and Docker's data is gone.");

@@ -19,7 +19,7 @@ const REQUEST = /^(GET|POST|DELETE) \/(?:v[\d.]+\/)?(\S+) HTTP/;
  */
 export const MOMENTS = ['before', 'during', 'after'];
 
-class Tripwire {
+export class Tripwire {
   /** Such as "POST containers/N/start". */
   requests = [];
   #sockets = new Set();

@@ -8,19 +8,11 @@ import { textOf } from '../e2e/support/gateway.js';
 import { GitHost } from '../e2e/support/git-host.js';
 import { docker, eventually, run } from '../e2e/support/host.js';
 import { freePorts } from '../e2e/support/tcp.js';
-import { OLD_PROGRAM, Upgradable } from './support/versions.js';
+import { installPackage, OLD_PROGRAM, Upgradable } from './support/versions.js';
 
 const SECRET = 'a-secret-of-the-release';
 const MASKED = '*'.repeat(SECRET.length); // how the gateway shows the secret, and nothing else
 const NAMES = ['volume', 'shop', 'hardened', 'stopped', 'destroyed'];
-const INSTALL_PACKAGE = `set -e; mkdir -p ~/apt/hello/{DEBIAN,usr/share}; cd ~/apt
-printf 'Package: hello\\nVersion: 1\\nArchitecture: all\\nMaintainer: none\\nDescription: none\\n' >hello/DEBIAN/control
-echo installed >hello/usr/share/hello; dpkg-deb -Znone --build hello hello.deb
-{ cat hello/DEBIAN/control; echo 'Filename: ./hello.deb'; echo "Size: $(stat -c %s hello.deb)"; echo "SHA256: $(sha256sum <hello.deb | cut -c-64)"; } >Packages
-echo "deb [trusted=yes] file:$PWD ./" >sources.list
-echo "Dir::Etc::SourceList \\"$PWD/sources.list\\"; Dir::Etc::SourceParts \\"/absent\\";" >apt.conf
-echo "export APT_CONFIG=$PWD/apt.conf" >>~/.profile; . ~/.profile
-apt-get update; apt-get install -y hello`;
 
 const host = await GitHost.start('a token for the tests');
 const url = await host.create('acme/shop');
@@ -48,7 +40,7 @@ await berth.output('workspace', 'destroy', 'destroyed');
 await berth.output('mcp', 'load', 'loaded', '--sandbox', 'volume', '--tools', 'from_*');
 await client.in('hardened').call('mcp-add', { name: 'added' });
 
-await shop.sh(INSTALL_PACKAGE);
+await shop.sh(installPackage('hello'));
 await shop.sh(`${IMPORT_TINY_IMAGE} && docker run --rm --network none -v kept:/kept tiny sh -c 'echo nested >/kept/file'`);
 await shop.finish('service_start', { name: 'web', command: 'busybox httpd -f -p 8080 -h /workspace', ready_port: 8080 });
 const hostPort = await freePorts();
@@ -158,14 +150,13 @@ test('an upgrade brings the new agent, and keeps files, packages, services and D
   assert.deepEqual(await states(), statesBefore);
 
   await berth.output('workspace', 'restore', 'destroyed');
-  await berth.output('workspace', 'recreate', 'destroyed');
   for (const name of NAMES) {
     assert.equal(await readNotes(name), `${name}\n${name}`);
     await client.in(name).call('file_write', { path: 'latin', content: 'é', charset: 'latin1' });
   }
   assert.match(JSON.stringify(await agents()), /5 running, of version/);
   assert.equal(await eventually(page), 'shop\n');
-  assert.equal(await eventually(() => shop.sh('cat /usr/share/hello')), 'installed');
+  assert.equal(await shop.sh('cat /usr/share/hello'), 'installed');
   assert.equal(await nestedFile(), 'nested');
   assert.equal(await secretSeenFromInside(), MASKED);
 });

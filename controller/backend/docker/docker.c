@@ -7,6 +7,7 @@
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_pins.h"
 #include "controller/backend/docker/docker_proxy.h"
+#include "controller/backend/docker/docker_save.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/backend/docker/engine_frames.h"
@@ -298,6 +299,8 @@ const struct backend docker_backend = {
     .fence = docker_fence_set,
     .pin_image = docker_pins_add,
     .unpin_images = docker_pins_keep_only,
+    .check_save = docker_save_check,
+    .save_system = docker_save_system,
     .erase_system = docker_storage_erase_system,
     .await_running = docker_outer_await,
     .start_server = docker_server_start,

@@ -40,9 +40,11 @@ int docker_pins_add(struct record *record, const struct rpc_progress *progress, 
         r = find_again(record, progress, &image, err);
     if (r == 0 && !image.pinned_here)
         r = tag(&image, err);
-    if (r == 0)
-        record_set(&record->image_id, image.id);
-    return r;
+    if (r < 0)
+        return r;
+    record->image_is_saved &= streq(record->image_id, image.id);
+    record_set(&record->image_id, image.id);
+    return 0;
 }
 
 static int remove_volume(const char *name, struct error *err)
@@ -53,19 +55,28 @@ static int remove_volume(const char *name, struct error *err)
 }
 
 /* The engine deletes an image with its last tag, unless a container has it. */
+static int untag(const char *name, struct error *err)
+{
+    AUTO_FREE char *ours = xasprintf(PIN_REPOSITORY ":%s-", database_instance());
+    AUTO_FREE char *path = xasprintf("/images/%s", name);
+
+    int r = skip_prefix(name, ours) ? engine_call("DELETE", path, NULL, NULL, err) : 0;
+    return r == -ENOENT || r == -EEXIST ? 0 : r;
+}
+
 static int unpin(const cJSON *entry, const char *usual_id, struct error *err)
 {
     struct docker_image image = docker_image_read(entry);
-    AUTO_FREE char *path = xasprintf("/images/" PIN_REPOSITORY ":%s-%s", database_instance(),
-                                     docker_image_digits(image.id));
+    const cJSON *name;
 
     if (!image.pinned_here)
         return 0;
     int r = image.pinned_elsewhere || streq(image.id, usual_id)
                 ? 0
                 : remove_volume(docker_volume_of_image(VOLUME_OWNERS, image.id).name, err);
-    r = r ?: engine_call("DELETE", path, NULL, NULL, err);
-    return r == -ENOENT || r == -EEXIST ? 0 : r;
+    cJSON_ArrayForEach(name, json_get(entry, "RepoTags"))
+        r = r ?: untag(json_as_string(name) ?: "", err);
+    return r;
 }
 
 static bool is_among(const char *const *ids, const char *id)

@@ -48,16 +48,13 @@ static int refusal(long status, struct slice body, struct error *err)
                      "the Docker engine says: %s", buf_string(&message) ?: "no");
 }
 
-static int send_request(const char *method, const char *url, const cJSON *body,
-                        struct http_response *response, struct error *err)
+static int send_bytes(const char *method, const char *url, const char *type, struct slice body,
+                      struct http_response *response, struct error *err)
 {
-    AUTO_BUF struct buf text = {0}, complaint = BUF_LIMITED(REPLY_MAX);
+    AUTO_BUF struct buf complaint = BUF_LIMITED(REPLY_MAX);
+    struct http_request request = {method, url,           (const char *[]){type, NULL},
+                                   body,   aim_at_engine, NULL};
 
-    if (body)
-        json_print(&text, body);
-    struct http_request request = {
-        method,           url,           (const char *[]){"Content-Type: application/json", NULL},
-        buf_slice(&text), aim_at_engine, NULL};
     int r = http_open(&request, response, err);
     if (r == -ECONNREFUSED || r == -ECONNRESET)
         return lose_engine(err);
@@ -68,6 +65,17 @@ static int send_request(const char *method, const char *url, const cJSON *body,
     r = http_read_body(response, &complaint, err);
     http_response_close(response);
     return r < 0 ? r : refusal(response->status, buf_slice(&complaint), err);
+}
+
+static int send_request(const char *method, const char *url, const cJSON *body,
+                        struct http_response *response, struct error *err)
+{
+    AUTO_BUF struct buf text = {0};
+
+    if (body)
+        json_print(&text, body);
+    return send_bytes(method, url, "Content-Type: application/json", buf_slice(&text), response,
+                      err);
 }
 
 static int read_reply(struct http_response *response, cJSON **reply, struct error *err)
@@ -184,6 +192,20 @@ int engine_call(const char *method, const char *path, const cJSON *body, cJSON *
     SCOPED_TIMEOUT(CALL_TIMEOUT_MS);
 
     return engine_open(method, path, body, &response, err) ?: read_reply(&response, reply, err);
+}
+
+int engine_upload(const char *path, struct slice tar, struct error *err)
+{
+    AUTO_RESPONSE struct http_response response = {0};
+    SCOPED_TIMEOUT(CALL_TIMEOUT_MS);
+
+    int r = ensure_known(err);
+    if (r < 0)
+        return r;
+
+    AUTO_FREE char *url = versioned_url(path);
+    return send_bytes("POST", url, "Content-Type: application/x-tar", tar, &response, err)
+               ?: read_reply(&response, NULL, err);
 }
 
 int engine_read_upgrade(struct stream *connection, struct error *err)

@@ -29,6 +29,9 @@ int engine_call(const char *method, const char *path, const cJSON *body, cJSON *
 int engine_open(const char *method, const char *path, const cJSON *body,
                 struct http_response *response, struct error *err);
 
+/* Posts a tar. The engine may still fail after it has said yes, so look for the outcome. */
+int engine_upload(const char *path, struct slice tar, struct error *err);
+
 /* Posts, and then hands out the connection itself, as exec and attach do. */
 int engine_hijack(const char *path, const cJSON *body, struct stream **stream, struct error *err);
 

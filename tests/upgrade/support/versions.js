@@ -12,6 +12,17 @@ export const OLD_PROGRAM = join(process.env.BERTH_TEST_OLD_BIN, 'berth');
 export const GIVE_CAPABILITY = `python3 -c 'import os, struct, sys
 for path in sys.argv[1:]: os.setxattr(path, "security.capability", struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0))'`;
 
+/** A script that installs a package with apt, from a repository in the home folder. It holds /usr/share/NAME. */
+export const installPackage = (name) => `set -e; mkdir -p ~/apt/${name}/{DEBIAN,usr/share}; cd ~/apt
+printf 'Package: ${name}\\nVersion: 1\\nArchitecture: all\\nMaintainer: none\\nDescription: none\\n' >${name}/DEBIAN/control
+echo installed >${name}/usr/share/${name}; dpkg-deb -Znone --build ${name} ${name}.deb
+{ cat ${name}/DEBIAN/control; echo 'Filename: ./${name}.deb'; echo "Size: $(stat -c %s ${name}.deb)"
+  echo "SHA256: $(sha256sum <${name}.deb | cut -c-64)"; echo; } >>Packages
+echo "deb [trusted=yes] file:$PWD ./" >sources.list
+echo "Dir::Etc::SourceList \\"$PWD/sources.list\\"; Dir::Etc::SourceParts \\"/absent\\";" >apt.conf
+echo "export APT_CONFIG=$PWD/apt.conf" >>~/.profile; . ~/.profile
+apt-get update; apt-get install -y ${name}`;
+
 export class Upgradable extends Gateway {
   /** It begins as the released version, with `host` for its git host if given, and is closed after the file's tests. */
   constructor(host) {

@@ -1,0 +1,45 @@
+#include "controller/workspace/move.h"
+
+#include "controller/workspace/runtime.h"
+
+static bool can_move(const struct workspace *workspace)
+{
+    return workspace->record.kind == KIND_WORKSPACE && workspace->backend->save_system;
+}
+
+bool move_is_due(const struct workspace *workspace, const struct runtime *runtime)
+{
+    const struct record *record = &workspace->record;
+
+    if (runtime->running || !can_move(workspace))
+        return false;
+
+    /* Every Berth that sets a fence also pins the image. */
+    if (record->profile == PROFILE_HARDENED)
+        return record->network != NETWORK_NONE && !record->image_id;
+    return record_has_outer(record) && runtime->boundary == BOUNDARY_NONE;
+}
+
+int move_save_system(struct workspace *workspace, struct record *next,
+                     const struct rpc_progress *progress, struct buf *notice, struct error *err)
+{
+    const struct backend *backend = workspace->backend;
+    const struct record *record = &workspace->record;
+    struct runtime runtime = {0};
+
+    if (!can_move(workspace) || next->system || record->profile == PROFILE_HARDENED)
+        return 0;
+    int r = backend->inspect(record, &runtime, err);
+    if (r < 0 || runtime.boundary == BOUNDARY_USER_NAMESPACE)
+        return r == -ENOENT ? 0 : r;
+
+    r = backend->check_save(next, err) ?: runtime_save_intent(workspace, record->state, err);
+    if (r < 0 || (r = runtime_stop(workspace, record, err)) < 0)
+        return r;
+    if (progress)
+        progress->report("Saving its system, which takes as long as a copy", progress->context);
+    if ((r = backend->save_system(record, next, notice, err)) < 0)
+        return error_wrap(err, r, "cannot save its system");
+    next->image_is_saved = true;
+    return 0;
+}
