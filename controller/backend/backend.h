@@ -12,12 +12,16 @@
 
 #define BUNDLE_DIR "/opt/berth"
 #define BUNDLE_INIT "/opt/berth/berth-init"
+#define BUNDLE_OUTER "/opt/berth/berth-outer"
 #define BUNDLE_AGENT "/opt/berth/berth-agent"
 
 #define LABEL_CONTROLLER "berth.controller"
 #define LABEL_WORKSPACE "berth.workspace"
 #define LABEL_GENERATION "berth.generation"
 #define LABEL_PROCESS "berth.process"
+
+/* How a start fails where berth-outer cannot build the boundary. */
+#define ENOBOUNDARY ENOSYS
 
 #define RUNTIME_STOP_SECONDS 60
 #define RUNTIME_TEXT_MAX 128
@@ -55,7 +59,7 @@ struct image_server {
 
 struct backend {
     const char *name;
-    bool stop_discards_system; /* a stopped workspace has its storage and nothing else */
+    bool stop_discards_system; /* unless that is a layer in its storage */
 
     /*
      * Checks that the engine answers, and is the one that record->engine_id names if that is set.
@@ -97,6 +101,12 @@ struct backend {
      */
     int (*pin_image)(struct record *record, const struct rpc_progress *progress, struct error *err);
     int (*unpin_images)(const char *const *ids_to_keep, struct error *err);
+
+    /*
+     * In place of those two, where only a runtime that has started shows what a name meant. Sets
+     * *id, for the caller to free. Until it is stored, `start` must begin the system afresh.
+     */
+    int (*read_image_id)(const struct record *record, char **id, struct error *err);
 
     /*
      * Optional, both or neither. The second makes a pinned image of the record's stopped runtime,

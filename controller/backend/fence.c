@@ -9,10 +9,6 @@
 #include <curl/curl.h>
 #include <netdb.h>
 
-/* Private, carrier-grade NAT, link-local, and multicast with broadcast. */
-#define LOCAL_RANGES                                                                               \
-    "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7,100.64.0.0/10,169.254.0.0/16,fe80::/10,"     \
-    "224.0.0.0/4,255.255.255.255,ff00::/8"
 #define EVERYWHERE "0.0.0.0/0,::/0"
 
 DEFINE_AUTO(CURLU *, curl_url_cleanup)
@@ -111,7 +107,7 @@ int fence_rules(const struct record *record, const struct fence_site *site, cJSO
         if (!is_repeated(site->proxies, entry))
             open_proxy(json_as_string(entry), site, words);
 
-    add_rule(words, FENCE_CLOSE, LOCAL_RANGES);
+    add_rule(words, FENCE_CLOSE, FENCE_LOCAL_RANGES);
     add_rule(words, FENCE_CLOSE, site->host);
     add_rule(words, FENCE_CLOSE, site->closed);
     json_append_string(words, FENCE_NEIGHBOURS);

@@ -3,6 +3,11 @@
 
 #include "controller/base/record.h"
 
+/* Private, carrier-grade NAT, link-local, and multicast with broadcast. */
+#define FENCE_LOCAL_RANGES                                                                         \
+    "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7,100.64.0.0/10,169.254.0.0/16,fe80::/10,"     \
+    "224.0.0.0/4,255.255.255.255,ff00::/8"
+
 /* What a back end knows of the place where the workstation runs. Any member may be NULL. */
 struct fence_site {
     const char *host;     /* a LIST: the addresses of the engine's host */

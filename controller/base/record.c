@@ -101,6 +101,11 @@ bool record_has_outer(const struct record *record)
            record_is_privileged(record);
 }
 
+bool record_has_layer(const struct record *record)
+{
+    return record_has_outer(record) && record->system;
+}
+
 bool record_has_systems(const struct record *record)
 {
     return record->system || record->old_systems;

@@ -107,6 +107,9 @@ bool record_is_privileged(const struct record *record);
 /* Whether berth-outer builds a boundary in that container. */
 bool record_has_outer(const struct record *record);
 
+/* And its system is a layer in its storage, which it is not while an older Berth's runtime runs. */
+bool record_has_layer(const struct record *record);
+
 /* Whether its storage must have the folder for system layers. An older workspace has none. */
 bool record_has_systems(const struct record *record);
 

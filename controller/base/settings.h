@@ -24,7 +24,8 @@ struct settings {
     int64_t max_active;         /* 0 for no limit */
     int64_t idle_stop_ms;       /* 0 for never */
 
-    char *kubeconfig, *kube_context, *kube_namespace, *kube_storage_class;
+    char *kubeconfig, *kube_context, *kube_namespace, *kube_storage_class, *kube_ranges;
+    bool kube_fence;
     int64_t kube_storage_size, kube_memory_request, kube_millicpus_request, kube_start_timeout_ms;
 
     int64_t session_idle_ms;

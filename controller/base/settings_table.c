@@ -104,6 +104,12 @@ static const struct setting core_settings[] = {
      "the CPUs that it sets aside", .min = 1},
     {"BERTH_KUBE_START_TIMEOUT", SETTING_DURATION, &settings.kube_start_timeout_ms, "5m",
      "give up on a pod that has not started after this long, not counting a pull", .min = 1},
+    {"BERTH_KUBE_RANGES", SETTING_LIST, &settings.kube_ranges,
+     .help = "addresses and ranges of nodes, pods and services that the fence closes besides those "
+             "that the cluster lists"},
+    {"BERTH_KUBE_FENCE", SETTING_BOOL, &settings.kube_fence, "true",
+     .help = "`false` accepts that hardened pods and tasks have no fence, in a namespace that "
+             "forbids NET_ADMIN"},
 
     {"BERTH_CA_FILE", SETTING_PATH, &settings.ca_file,
      .help = "the certificate authorities to trust, behind a proxy or with a private git host"},

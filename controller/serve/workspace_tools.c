@@ -188,7 +188,8 @@ static void describe_losses(const struct workspace *workspace, cJSON *result)
 {
     if (workspace->record.kind == KIND_SANDBOX)
         json_set_string(result, "notice", "A sandbox keeps nothing, so its files are gone.");
-    else if (workspace->backend->stop_discards_system && !record_has_outer(&workspace->record))
+    else if (workspace->backend->stop_discards_system &&
+             workspace->record.profile != PROFILE_HARDENED && !record_has_layer(&workspace->record))
         json_set_string(result, "notice",
                         "Files outside /workspace, the home folder and Docker's data are gone: "
                         "here each start has a fresh system.");

@@ -24,6 +24,8 @@ static struct runtime planned(const struct record *record)
                                               ? BOUNDARY_HARDENED
                                               : BOUNDARY_CONTAINER};
 
+    runtime.unfenced = record->profile == PROFILE_HARDENED &&
+                       streq(record->backend, kubernetes_backend.name) && !settings.kube_fence;
     slice_copy(slice_of(record->runtime), runtime.oci_runtime, sizeof(runtime.oci_runtime));
     return runtime;
 }
@@ -62,6 +64,8 @@ static char *describe(const struct record *record, const struct runtime *runtime
         buf_printf(&line, ", unless the runtime %s gives it a kernel of its own", name);
     else if (!is_usual)
         buf_printf(&line, ", and whatever the runtime %s adds", name);
+    if (runtime->boundary == BOUNDARY_HARDENED && runtime->unfenced)
+        buf_puts(&line, ". It has no fence, so Berth does not limit what it can connect to");
     if (runtime->boundary == BOUNDARY_NONE && record->profile != PROFILE_PRIVILEGED)
         buf_puts(&line, ". An older Berth started it; `berth workspace upgrade` moves it behind "
                         "the boundary");
@@ -71,6 +75,7 @@ static char *describe(const struct record *record, const struct runtime *runtime
 char *boundary_describe(const struct record *record, const struct runtime *runtime)
 {
     struct record usual = {.profile = record_choice(profile_names, settings.profile, 0),
+                           .backend = settings.backend,
                            .runtime = settings.runtime};
     struct runtime expected = planned(&usual);
 
@@ -92,8 +97,10 @@ int boundary_refuse(const struct workspace *workspace, const char *last_words, s
     const struct record *record = &workspace->record;
     struct slice reason = last_reason(last_words);
     bool is_new = workspace->stage != STAGE_ESTABLISHED;
-    bool is_its_disk = record->storage == STORAGE_BIND && slice_contains(reason, "file system") &&
-                       !slice_contains(reason, "folder " OUTER_OWNERS);
+    bool is_its_disk =
+        slice_contains(reason, "file system") &&
+        (record->storage == STORAGE_CLAIM ||
+         (record->storage == STORAGE_BIND && !slice_contains(reason, "folder " OUTER_OWNERS)));
 
     return error_set(
         err, ENOBOUNDARY,
@@ -102,7 +109,9 @@ int boundary_refuse(const struct workspace *workspace, const char *last_words, s
                           "can take over the host)",
         (int)reason.len, reason.data,
         !is_its_disk ? ""
-        : is_new     ? "set BERTH_STORAGE=volume, or "
-                     : "move its folders to ext4, XFS or btrfs, or ",
+        : is_new && record->storage == STORAGE_CLAIM
+            ? "name a class of ext4, XFS or btrfs volumes in BERTH_KUBE_STORAGE_CLASS, or "
+        : is_new ? "set BERTH_STORAGE=volume, or "
+                 : "move its folders to ext4, XFS or btrfs, or ",
         is_new ? "create" : "set", strchr(record->name, HIDDEN_MARK) ? "NAME" : record->name);
 }

@@ -3,9 +3,6 @@
 
 #include "controller/workspace/workspace.h"
 
-/* How a start fails where berth-outer cannot build the boundary. */
-#define ENOBOUNDARY ENOSYS
-
 /* What is in force, as the back end describes it; for one that is stopped, what will be. */
 struct runtime boundary_in_force(struct workspace *workspace);
 

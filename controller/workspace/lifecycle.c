@@ -137,7 +137,7 @@ int workspace_join(struct workspace *workspace, struct error *err)
     r = runtime_save_state(workspace, runtime.running ? WORKSPACE_RUNNING : WORKSPACE_STOPPED, err);
     if (r < 0 || !runtime.running)
         return r ?: error_set(err, ESRCH, "%s is not running", workspace->record.name);
-    return runtime_open_link(workspace, &workspace->record, err);
+    return runtime_open_link(workspace, NULL, err);
 }
 
 static void run_rejoin(void *argument)
@@ -299,7 +299,8 @@ static const char *put_back(struct workspace *workspace, const struct record *fa
         log_line("cannot put the old runtime of %s back: %s", record->name, err.message);
         return "keeps its old runtime, which may not be running (see workspace_status)";
     }
-    return was_stopped && workspace->backend->stop_discards_system && !record_has_outer(record)
+    return was_stopped && workspace->backend->stop_discards_system &&
+                   record->profile != PROFILE_HARDENED && !record_has_outer(record)
                ? "has a fresh system of its old image"
                : "keeps its old runtime";
 }

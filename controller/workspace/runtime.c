@@ -94,10 +94,24 @@ int runtime_start(const struct backend *backend, const struct record *record,
     return r == 0 && backend->await_running ? backend->await_running(record, progress, err) : r;
 }
 
-int runtime_open_link(struct workspace *workspace, const struct record *record, struct error *err)
+static int pin_running_image(struct workspace *workspace, struct record *next, struct error *err)
 {
-    int r = link_open(workspace, record, err);
+    const struct backend *backend = workspace->backend;
+    AUTO_RECORD struct record pinned = record_copy(next ?: &workspace->record);
 
+    if (!backend->read_image_id || !record_has_layer(&pinned) || pinned.image_id)
+        return 0;
+    int r = backend->read_image_id(&pinned, &pinned.image_id, err);
+    if (next)
+        record_set(&next->image_id, pinned.image_id);
+    return r < 0 || next ? r : workspace_update(workspace, &pinned, err);
+}
+
+int runtime_open_link(struct workspace *workspace, struct record *next, struct error *err)
+{
+    const struct record *record = next ?: &workspace->record;
+
+    int r = pin_running_image(workspace, next, err) ?: link_open(workspace, record, err);
     return r < 0 ? explain(workspace, record, r, err) : 0;
 }
 
@@ -220,11 +234,11 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
     if (!missing && move_is_due(workspace, &runtime))
         return error_set(err, EMUSTMOVE, "its runtime is from an older Berth");
 
-    bool had_system = record_has_outer(&workspace->record) && workspace->record.system;
+    bool had_system = record_has_layer(&workspace->record);
     r = runtime.running ? runtime_save_state(workspace, WORKSPACE_RUNNING, err)
                         : make_and_start(workspace, missing, progress, err);
     if (r == 0)
-        r = runtime_open_link(workspace, &workspace->record, err);
+        r = runtime_open_link(workspace, NULL, err);
     if (r == 0 && !runtime.running && workspace->record.kind != KIND_ATTACHED)
         note_start(workspace, describe_start(workspace, missing, had_system));
     return r;

@@ -22,7 +22,12 @@ int runtime_prepare(struct workspace *workspace, struct error *err);
 int runtime_inspect(struct workspace *workspace, struct runtime *runtime, struct error *err);
 int runtime_start(const struct backend *backend, const struct record *record,
                   const struct rpc_progress *progress, struct error *err);
-int runtime_open_link(struct workspace *workspace, const struct record *record, struct error *err);
+
+/*
+ * To its own runtime, or to that of `next` if that is not NULL. No call runs in a system whose
+ * image is not pinned, so this may set the record's image_id. `next` is the caller's to store.
+ */
+int runtime_open_link(struct workspace *workspace, struct record *next, struct error *err);
 
 /*
  * Whatever it takes for the link to be up: making the runtime, starting it, connecting. It starts

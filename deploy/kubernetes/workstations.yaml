@@ -5,7 +5,9 @@ kind: Namespace
 metadata:
   name: berth-workstations
   labels:
-    # With BERTH_PROFILE=hardened, make this "restricted", or "baseline" for MCP servers from images.
+    # The boundary is built by a privileged container, and a hardened pod's fence with NET_ADMIN.
+    # "restricted", or "baseline" for MCP servers from images, takes BERTH_PROFILE=hardened and
+    # BERTH_KUBE_FENCE=false.
     pod-security.kubernetes.io/enforce: privileged
 ---
 # Nothing reaches a workstation, and it reaches nothing. The controller needs no opening, since it
@@ -21,7 +23,22 @@ spec:
       app.kubernetes.io/managed-by: berth
   policyTypes: [Ingress, Egress]
 ---
-# What "network: bridge" opens: DNS and the internet, but not the cluster, the private network or a
+# A pod behind Berth's own fence is left to it. What is closed here stays closed, whatever
+# BERTH_ALLOW and `berth network allow` say. No such pod starts if this policy is missing.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: berth-fenced
+  namespace: berth-workstations
+spec:
+  podSelector:
+    matchLabels:
+      berth.fenced: "true"
+  policyTypes: [Egress]
+  egress:
+    - {}
+---
+# For the other pods with "network: bridge": DNS and the internet, but not the private network or a
 # cloud's metadata service. To open more, add a policy with the same selector.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -77,7 +94,7 @@ rules:
     verbs: [get]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    resourceNames: [berth-isolation]
+    resourceNames: [berth-isolation, berth-fenced]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -89,6 +106,33 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: berth
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth
+---
+# So that the fence closes the nodes, pods and services even at public addresses. Without this, name
+# them in BERTH_KUBE_RANGES.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-workstations
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [servicecidrs]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-workstations
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth-workstations
 subjects:
   - kind: ServiceAccount
     name: berth

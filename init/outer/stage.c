@@ -107,7 +107,13 @@ static int mount_kernel_folders(struct error *err)
     int r = tree < 0 ? tree : attach(tree, NEW_ROOT "/dev", err);
     r = r ?: mount_new("devpts", NEW_ROOT "/dev/pts", "ptmxmode=666", err);
     r = r ?: mount_new("proc", NEW_ROOT "/proc", NULL, err);
-    return r ?: mount_new("sysfs", NEW_ROOT "/sys", NULL, err);
+    r = r ?: mount_new("sysfs", NEW_ROOT "/sys", NULL, err);
+
+    /* A pod's sysfs is first mounted by its sandbox, read-only, which would hold for ours too. */
+    if (r == 0 &&
+        mount(NULL, NEW_ROOT "/sys", NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return error_errno(err, "cannot make /sys writable");
+    return r;
 }
 
 /* A copy, which the workstation may edit as it would on any engine. */

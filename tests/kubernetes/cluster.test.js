@@ -4,23 +4,9 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
-import { newBerth } from '../e2e/support/berth.js';
 import { output, until } from '../e2e/support/host.js';
 import { childrenOf } from '../e2e/support/processes.js';
-import { Namespace, apply, kubectl } from './support/cluster.js';
-
-async function start(t, settings = {}) {
-  const namespace = await Namespace.create();
-  const berth = newBerth({ ...namespace.settings, ...settings }, t);
-  t.after(() => namespace.remove());
-  return { namespace, berth, session: await berth.connect() };
-}
-
-/** A refused creation gives these words, and leaves neither a pod nor a claim. */
-async function assertRefused({ namespace, session }, args, words) {
-  assert.match(await session.refusal('workspace_create', { name: 'refused', ...args }), words);
-  await until(async () => !(await namespace.list('pods,persistentvolumeclaims')).length);
-}
+import { Namespace, apply, assertRefused, start } from './support/cluster.js';
 
 describe('a cluster', { concurrency: 2 }, () => {
   test('an evicted pod comes back on the next call', async (t) => {
@@ -36,10 +22,11 @@ describe('a cluster', { concurrency: 2 }, () => {
     assert.notEqual((await namespace.list('pods'))[0].metadata.uid, uid);
   });
 
-  test('a stop says what it loses, and a claim that was deleted is named and not made again', async (t) => {
+  test('a privileged pod\'s stop says what it loses, and a claim that was deleted is named and not made again', async (t) => {
     const { namespace, berth, session } = await start(t);
     const { tools } = await session.client.listTools();
     assert.doesNotMatch(tools.find(({ name }) => name === 'workspace_stop').description, /All files/);
+    await berth.output('workspace', 'create', 'default', '--profile', 'privileged');
     await session.sh('touch note /etc/note');
     assert.match((await session.finish('workspace_stop')).notice, /^Files outside \/workspace.* are gone/);
     const run = await session.exec('ls note /etc/note');
@@ -115,15 +102,15 @@ describe('a cluster', { concurrency: 2 }, () => {
       const names = await namespace.kubectl('get', 'pods', '--selector', selector, '--output', 'jsonpath={..hostname}');
       selected[policy.metadata.name] = names.split(' ').sort();
     }
-    assert.deepEqual(selected, { 'berth-isolation': ['offline', 'online'], 'berth-internet': ['online'] });
+    assert.deepEqual(selected, { 'berth-isolation': ['offline', 'online'], 'berth-fenced': ['online'], 'berth-internet': ['online'] });
   });
 
-  test('a restricted namespace admits the hardened profile, and says why not the other', async (t) => {
-    const it = await start(t);
-    await kubectl('label', '--overwrite', 'namespace', it.namespace.name, 'pod-security.kubernetes.io/enforce=restricted');
-    await assertRefused(it, {}, /does not admit this pod .*privileged.*use the profile "hardened"/);
-    await it.session.finish('workspace_create', { profile: 'hardened', image: process.env.BERTH_TEST_BASE_IMAGE });
-    assert.equal(await it.session.sh('echo hello >/output/note; id -u'), '1000');
+  test('BERTH_DISK limits what a workstation writes to its claim', async (t) => {
+    const { session } = await start(t, { BERTH_DISK: '64m' });
+    await session.finish('workspace_create');
+    const flood = 'for piece in $(seq 2000); do head -c 1M /dev/zero >>big || exit; done';
+    assert.equal((await session.finish('workspace_exec', { command: flood })).cause, 'disk_full');
+    await session.sh('rm big');
   });
 
   test('a pod that no node can take says so while it waits, and at the end', async (t) => {

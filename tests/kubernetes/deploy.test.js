@@ -18,7 +18,7 @@ fs.writeFileSync(
     .readFileSync(file, 'utf8')
     .replace(/newName: .*/, `newName: ${name}\n    newTag: ${tag}`)
     .replace(/BERTH_IMAGE=.*/, `BERTH_IMAGE=${process.env.BERTH_TEST_IMAGE}`)
-    .replace(/ALLOWED_HOSTS=/, '$&10.202.*,'),
+    .replace(/ALLOWED_HOSTS=/, '$&198.18.*,'),
 );
 await kubectl('apply', '--kustomize', folder);
 after(() => kubectl('delete', '--kustomize', folder));
@@ -49,7 +49,7 @@ test('it makes a workstation, reports it in /metrics, and is replaced without en
   await next.session.close();
 });
 
-test('its account may read no secret, and do nothing outside the workstations\' namespace', async () => {
+test('its account may read no secret, and outside the workstations\' namespace only list addresses', async () => {
   const may = async (words) => (await run('kubectl', ['auth', 'can-i', '--as', 'system:serviceaccount:berth:berth', ...words.split(' ')])).stdout.trim();
   assert.equal(await may('create pods --namespace berth-workstations'), 'yes');
   for (const words of [
@@ -58,7 +58,8 @@ test('its account may read no secret, and do nothing outside the workstations\' 
     'patch namespaces/berth-workstations --namespace berth-workstations',
     'create pods --namespace berth',
     'list pods --all-namespaces',
-    'get nodes',
+    'patch nodes',
+    'get nodes --subresource proxy',
   ]) {
     assert.equal(await may(words), 'no', words);
   }

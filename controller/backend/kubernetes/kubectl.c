@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#define ARGS_MAX 24
 #define CALL_TIMEOUT_MS (60 * 1000)
 #define CALLS_AT_ONCE 32 /* each is a process of some 15 MB */
 #define REPLY_MAX (64 * MIB)
@@ -15,6 +14,11 @@
 #define NAMESPACE_MAX 63
 #define POD_TOKEN_FILE "/var/run/secrets/kubernetes.io/serviceaccount/token"
 #define SERVER_ERROR "Error from server"
+
+/* From Pod Security, a webhook or an admission policy, OpenShift, and the API server's own flag. */
+static const char *const policy_refusals[] = {"violates PodSecurity", "denied the request",
+                                              "denied request", "security context constraint",
+                                              "disallowed by cluster policy"};
 
 struct kubectl {
     struct process process;
@@ -31,13 +35,16 @@ static void kubectl_end(struct kubectl *kubectl)
 #define AUTO_KUBECTL CLEANUP(kubectl_end)
 
 /* No --request-timeout: with that flag, kubectl no longer falls back on in-cluster credentials. */
-static void make_argv(const char *context, const char *const *args, const char *argv[ARGS_MAX])
+static const char **make_argv(const char *context, const char *const *args)
 {
     const char *const options[][2] = {{"--kubeconfig", settings.kubeconfig},
                                       {"--context", context},
                                       {"--namespace", settings.kube_namespace}};
-    size_t count = 0;
+    size_t count = 0, given = 0;
 
+    while (args[given])
+        given++;
+    const char **argv = xcalloc(1 + 2 * ARRAY_SIZE(options) + given + 1, sizeof(*argv));
     argv[count++] = "kubectl";
     for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
         if (options[i][1] && *options[i][1]) {
@@ -45,9 +52,8 @@ static void make_argv(const char *context, const char *const *args, const char *
             argv[count++] = options[i][1];
         }
     }
-    while (*args && count < ARGS_MAX - 1)
-        argv[count++] = *args++;
-    argv[count] = NULL;
+    memcpy(argv + count, args, given * sizeof(*argv));
+    return argv;
 }
 
 /* The owner's own, which credential plugins need, less the preferences that change commands. */
@@ -84,8 +90,8 @@ static int start(struct kubectl *kubectl, const char *context, const char *const
                  const cJSON *input, struct error *err)
 {
     AUTO_FREE const char **env = make_environment();
+    AUTO_FREE const char **argv = make_argv(context, args);
     AUTO_CLOSE int in = input_file(input);
-    const char *argv[ARGS_MAX];
     int ends[2];
 
     if (in < 0)
@@ -96,7 +102,6 @@ static int start(struct kubectl *kubectl, const char *context, const char *const
     AUTO_CLOSE int out = ends[1];
     kubectl->output = stream_from_fds(ends[0], -1);
 
-    make_argv(context, args, argv);
     struct process_spec spec = {argv, env, .fds = {in, out, kubectl->errors}};
     return explain_not_run(process_start(&spec, &kubectl->process, err), err);
 }
@@ -139,12 +144,9 @@ static int put_in_words(const char *said, struct error *err)
                          "Berth lacks a permission in the cluster (%s); the owner must grant it "
                          "the role in deploy/kubernetes/workstations.yaml",
                          message);
-    if (strstr(message, "violates PodSecurity"))
-        return error_set(
-            err, EACCES,
-            "the namespace does not admit this pod (%s); use the profile \"hardened\", "
-            "or ask the owner to admit privileged pods there",
-            message);
+    for (size_t i = 0; i < ARRAY_SIZE(policy_refusals); i++)
+        if (strstr(message, policy_refusals[i]))
+            return error_set(err, EPERM, "the namespace does not admit it (%s)", message);
     if (skip_prefix(said, SERVER_ERROR) || strstr(said, " is invalid"))
         return error_set(err, EINVAL, "the cluster refused: %s", message);
     return error_set(err, EHOSTDOWN,
@@ -285,12 +287,11 @@ int kubectl_connect(const char *const *args, struct stream **stream, struct erro
 {
     AUTO_FREE const char **env = make_environment();
     const struct cluster *cluster;
-    const char *argv[ARGS_MAX];
 
     int r = kubectl_cluster(&cluster, err);
     if (r < 0)
         return r;
-    make_argv(cluster->context, args, argv);
+    AUTO_FREE const char **argv = make_argv(cluster->context, args);
     int fd = process_start_connected(
         &(struct process_spec){argv, env, .fds = {[STDERR_FILENO] = STDERR_FILENO}}, err);
     if (fd < 0)

@@ -2,8 +2,8 @@
  * The Kubernetes API, by way of kubectl, so that a kubeconfig means here all that it means there:
  * contexts, credential plugins, proxies, and with none, the credentials of the pod that this is.
  *
- * The API's refusals become -ENOENT, -EEXIST, -EACCES, -EDQUOT or -EINVAL, and anything that keeps
- * it from answering -EHOSTDOWN.
+ * The API's refusals become -ENOENT, -EEXIST, -EACCES (the role), -EPERM (an admission policy),
+ * -EDQUOT or -EINVAL, and anything that keeps it from answering -EHOSTDOWN.
  */
 #pragma once
 

@@ -1,18 +1,16 @@
 /*
- * Workstations as pods, each with a claim for its three folders. A pod cannot be stopped and kept,
- * so a stopped workspace has only its claim, and each start makes a pod.
+ * Workstations as pods, each with a claim for its folders and systems. A pod cannot be stopped and
+ * kept, so a stopped workspace has only its claim, and each start makes a pod.
  */
 #include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/backend/kubernetes/kubectl.h"
+#include "controller/backend/kubernetes/kubernetes_fence.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
 #include "controller/backend/kubernetes/kubernetes_spec.h"
+#include "controller/backend/kubernetes/kubernetes_workstation.h"
 #include "controller/base/database.h"
 #include "controller/base/settings.h"
-
-#define TRIAL_ID_SIZE 14
-#define TRIAL_MEMORY (64 * (int64_t)MIB)
-#define END_REPORT_TIMEOUT_MS 8000
-#define LAST_WORDS_TIMEOUT_MS 15000
+#include "lib/protocol/outer.h"
 
 static int kubernetes_prepare(struct record *record, struct error *err)
 {
@@ -33,24 +31,12 @@ static int kubernetes_prepare(struct record *record, struct error *err)
     return 0;
 }
 
-/* The pod of the record's own generation. */
-static int get_own(const struct record *record, cJSON **pod, struct error *err)
-{
-    AUTO_JSON cJSON *found = NULL;
-
-    int r = pod_get(record->id, &found, err);
-    if (r == 0 && pod_describe(found).generation != record->generation)
-        return error_set(err, ENOENT, "%s has no pod", record->name);
-    *pod = TAKE_PTR(found);
-    return r;
-}
-
 static int kubernetes_inspect(const struct record *record, struct runtime *runtime,
                               struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
-    int r = get_own(record, &pod, err);
+    int r = pod_get_own(record, &pod, err);
     if (r == 0)
         *runtime = pod_describe(pod);
     return r;
@@ -60,24 +46,53 @@ static int kubernetes_stop(const struct record *record, struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
-    int r = get_own(record, &pod, err) ?: pod_end(pod, err);
+    int r = pod_get_own(record, &pod, err) ?: pod_end(pod, err);
     return r == -ENOENT ? 0 : r;
 }
 
-/* An error means only that nothing more is known. */
 static void kubernetes_await_end(const struct record *record)
 {
-    SCOPED_TIMEOUT(END_REPORT_TIMEOUT_MS);
-
     /* kubelet has the kernel kill a container as one, and this one cannot limit its jobs apart. */
     if (record->profile == PROFILE_HARDENED)
-        pod_await_over(record->id, &(struct error){""});
+        pod_await_report(record->id);
+}
+
+/* Adds the choices to what the cluster said. */
+static int explain_not_admitted(const struct record *record, struct error *err)
+{
+    if (record_has_outer(record))
+        return error_set(
+            err, ENOBOUNDARY,
+            OUTER_NO_BOUNDARY
+            ", which takes a privileged pod: %s; the owner can admit "
+            "privileged pods there, or choose the profile \"hardened\" (no root and no "
+            "Docker) and accept that it has no fence with BERTH_KUBE_FENCE=false",
+            err->message);
+    if (kubernetes_fence_needs_helper(record))
+        return error_set(err, EPERM,
+                         "cannot set its fence, which takes a short-lived container with "
+                         "NET_ADMIN: %s; the owner can admit that there, or accept having no fence "
+                         "with BERTH_KUBE_FENCE=false",
+                         err->message);
+    return error_set(err, EPERM, "%s; the owner must admit such pods there%s", err->message,
+                     record->profile == PROFILE_HARDENED ? ""
+                                                         : ", or choose the profile \"hardened\"");
+}
+
+static int make_pod(const struct record *record, struct error *err)
+{
+    AUTO_JSON cJSON *pod = kubernetes_workstation_pod(record);
+
+    int r = kubernetes_fence_add(record, pod, err);
+    if (r == 0 && (r = kubectl_call("create", "pods", pod, NULL, err)) == -EPERM)
+        return explain_not_admitted(record, err);
+    return r;
 }
 
 /* It looks before it asks, since a full quota refuses even a pod whose name is taken. */
 static int kubernetes_start(const struct record *record, struct error *err)
 {
-    AUTO_JSON cJSON *found = NULL, *pod = kubernetes_spec_workstation(record);
+    AUTO_JSON cJSON *found = NULL;
 
     int r = pod_get(record->id, &found, err);
     if (r == 0 && !pod_describe(found).is_over &&
@@ -85,7 +100,7 @@ static int kubernetes_start(const struct record *record, struct error *err)
         return 0;
     if (r == 0)
         r = pod_end(found, err);
-    return r < 0 && r != -ENOENT ? r : kubectl_call("create", "pods", pod, NULL, err);
+    return r < 0 && r != -ENOENT ? r : make_pod(record, err);
 }
 
 static int kubernetes_remove(const struct record *record, struct error *err)
@@ -99,21 +114,44 @@ static int kubernetes_await_running(const struct record *record,
 {
     int r = pod_await_running(record->id, progress, err);
 
+    if (r == 0 && record_has_outer(record) && !record->image_id)
+        r = kubernetes_await_prepared(record, progress, err);
     if (r < 0)
-        kubernetes_remove(record, &(struct error){""});
+        kubernetes_remove(record, IGNORE_ERROR);
     return r;
 }
 
-/* Returns 1 if so, 0 if not, or an error. */
+static int kubernetes_read_image_id(const struct record *record, char **id, struct error *err)
+{
+    AUTO_JSON cJSON *pod = NULL;
+
+    int r = pod_get_own(record, &pod, err);
+    if (r < 0)
+        return r;
+    if (!pod_image_id(pod))
+        return error_set(err, EPROTO,
+                         "the cluster does not say which image its pod runs, so its system cannot "
+                         "be kept; call again");
+    *id = xstrdup(pod_image_id(pod));
+    return 0;
+}
+
+static bool has_image(const cJSON *pod, const char *list, const char *name, const char *image)
+{
+    return streq(json_get_string(pod_container(pod, list, name), "image"), image);
+}
+
+/* Its own, or Berth's, from which the programs come. Returns 1 if so, 0 if not, or an error. */
 static int would_change_image(const struct record *next, struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
     int r = next->generation == 1 ? -ENOENT : pod_get(next->id, &pod, err);
-    if (r < 0)
+    if (r < 0 || !pod_describe(pod).running)
         return r == -ENOENT ? 0 : r;
-    const cJSON *container = cJSON_GetArrayItem(json_get(json_get(pod, "spec"), "containers"), 0);
-    return pod_describe(pod).running && !streq(json_get_string(container, "image"), next->image);
+    bool has_own = next->image_id ? streq(pod_image_id(pod), next->image_id)
+                                  : has_image(pod, "containers", POD_CONTAINER, next->image);
+    return !has_own || !has_image(pod, "initContainers", POD_PREPARATION, settings.image);
 }
 
 /*
@@ -124,15 +162,14 @@ static int try_image(const struct record *next, const struct rpc_progress *progr
                      struct error *err)
 {
     AUTO_RECORD struct record trial = record_copy(next);
-    char id[TRIAL_ID_SIZE];
+    char id[POD_ID_SIZE];
 
-    /* It belongs to no workspace, so if this controller dies, the next one removes it. */
     random_hex(id, sizeof(id));
     record_set(&trial.id, id);
     trial.profile = PROFILE_HARDENED;
     trial.kind = KIND_SANDBOX;
     trial.network = NETWORK_NONE;
-    trial.memory = TRIAL_MEMORY;
+    trial.memory = HELPER_MEMORY;
     int r = kubernetes_start(&trial, err) ?: pod_await_running(id, progress, err);
 
     SCOPED_SHIELD();
@@ -143,8 +180,9 @@ static int try_image(const struct record *next, const struct rpc_progress *progr
 static int kubernetes_create(const struct record *record, const struct rpc_progress *progress,
                              struct error *err)
 {
-    int r = kubernetes_check_isolation(err) ?: would_change_image(record, err);
+    int r = kubernetes_check_isolation(err) ?: kubernetes_fence_check_for(record, err);
 
+    r = r ?: would_change_image(record, err);
     return r > 0 ? try_image(record, progress, err) : r;
 }
 
@@ -180,37 +218,6 @@ static int kubernetes_list_images(cJSON *images, UNUSED struct error *err)
     return 0;
 }
 
-static int kubernetes_connect(const struct record *record, struct stream **stream,
-                              struct error *err)
-{
-    AUTO_FREE char *name = pod_name(record->id);
-
-    return kubectl_connect(KUBECTL_ARGS("exec", "--stdin", "--container", POD_CONTAINER, name, "--",
-                                        BUNDLE_AGENT, "relay"),
-                           stream, err);
-}
-
-/* The connection's own complaint has gone to the log, so a plainer exec is made to repeat it. */
-static void kubernetes_explain(const struct record *record, struct buf *out)
-{
-    AUTO_FREE char *name = pod_name(record->id);
-    AUTO_BUF struct buf log = {0};
-    SCOPED_TIMEOUT(LAST_WORDS_TIMEOUT_MS);
-    struct error err;
-
-    if (kubectl_run(KUBECTL_ARGS("exec", "--container", POD_CONTAINER, name, "--", BUNDLE_AGENT,
-                                 "--version"),
-                    NULL, NULL, &err) < 0)
-        buf_puts(out, err.message);
-    kubectl_run(
-        KUBECTL_ARGS("logs", "--tail=5", "--limit-bytes=1024", "--container", POD_CONTAINER, name),
-        NULL, &log, &err);
-    if (log.len) {
-        buf_puts(out, out->len ? "; its log ends: " : "its log ends: ");
-        buf_append(out, slice_trim(buf_slice(&log)));
-    }
-}
-
 const struct backend kubernetes_backend = {
     .name = "kubernetes",
     .stop_discards_system = true,
@@ -221,12 +228,15 @@ const struct backend kubernetes_backend = {
     .create = kubernetes_create,
     .start = kubernetes_start,
     .await_running = kubernetes_await_running,
+    .read_image_id = kubernetes_read_image_id,
     .await_end = kubernetes_await_end,
     .stop = kubernetes_stop,
     .remove = kubernetes_remove,
     .erase = kubernetes_storage_erase,
+    .erase_system = kubernetes_storage_erase_system,
     .inspect = kubernetes_inspect,
     .connect = kubernetes_connect,
+    .fence = kubernetes_set_fence,
     .start_server = kubernetes_server_start,
     .list = kubernetes_list,
     .list_images = kubernetes_list_images,

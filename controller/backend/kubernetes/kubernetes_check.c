@@ -1,13 +1,15 @@
 /* Whether the cluster has been set up for Berth. These need only the settings. */
 #include "controller/backend/kubernetes/kubectl.h"
 #include "controller/backend/kubernetes/kubernetes.h"
+#include "controller/backend/kubernetes/kubernetes_fence.h"
 #include "controller/backend/kubernetes/kubernetes_spec.h"
 #include "controller/base/settings.h"
 
 #define ISOLATION_POLICY "berth-isolation"
+#define OPENING_POLICY "berth-fenced"
 #define ACCESS_REVIEWS "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
-/* With the namespace and the policy, which are read outright, this is the role in the manifests. */
+/* With the namespace, policies and nodes, which are read outright, this is the manifests' role. */
 static const struct right {
     const char *verb, *resource, *subresource;
 } rights[] = {
@@ -39,14 +41,19 @@ static bool closes_all(const cJSON *spec)
            !cJSON_GetArraySize(json_get(spec, "egress"));
 }
 
+static int get_policy(const char *name, cJSON **policy, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("/apis/networking.k8s.io/v1/namespaces/%s/networkpolicies/%s",
+                                     settings.kube_namespace, name);
+
+    return kubectl_call("get", path, NULL, policy, err);
+}
+
 int kubernetes_check_isolation(struct error *err)
 {
-    AUTO_FREE char *path =
-        xasprintf("/apis/networking.k8s.io/v1/namespaces/%s/networkpolicies/" ISOLATION_POLICY,
-                  settings.kube_namespace);
     AUTO_JSON cJSON *policy = NULL;
 
-    int r = kubectl_call("get", path, NULL, &policy, err);
+    int r = get_policy(ISOLATION_POLICY, &policy, err);
     if (r == -ENOENT || (r == 0 && !closes_all(json_get(policy, "spec"))))
         return error_set(err, EPERM,
                          "the NetworkPolicy " ISOLATION_POLICY
@@ -54,6 +61,19 @@ int kubernetes_check_isolation(struct error *err)
                          "would keep workstations apart or offline; the owner must apply "
                          "deploy/kubernetes/workstations.yaml",
                          settings.kube_namespace, r < 0 ? "is missing" : "has been loosened");
+    return r;
+}
+
+int kubernetes_check_opening(struct error *err)
+{
+    int r = get_policy(OPENING_POLICY, NULL, err);
+
+    if (r == -ENOENT)
+        return error_set(err, EPERM,
+                         "the NetworkPolicy " OPENING_POLICY " in the namespace %s is missing, so "
+                         "the cluster would drop what the owner allows a workstation to reach; the "
+                         "owner must apply deploy/kubernetes/workstations.yaml",
+                         settings.kube_namespace);
     return r;
 }
 
@@ -80,6 +100,7 @@ int kubernetes_check(struct buf *where, struct error *err)
     const struct cluster *cluster;
 
     int r = kubectl_cluster(&cluster, err) ?: kubernetes_check_isolation(err);
+    r = r ?: kubernetes_check_opening(err) ?: kubernetes_fence_check(err);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(rights); i++)
         r = note_if_lacking(&rights[i], &lacking, err);
     if (r < 0)

@@ -2,6 +2,7 @@
 
 #include "controller/backend/kubernetes/kubectl.h"
 #include "controller/base/settings.h"
+#include "lib/protocol/outer.h"
 
 #include <ctype.h>
 
@@ -9,9 +10,11 @@
 #define ROUND_SECONDS 3
 #define ROUND_PAUSE_MS 100
 #define GONE_TIMEOUT_MS ((int64_t)(RUNTIME_STOP_SECONDS + 60) * 1000)
+#define END_REPORT_TIMEOUT_MS 8000
 #define WORDS_MAX 700
 #define UID_MAX 64
 #define EXIT_KILLED 137
+#define PULL_FAILURES "ErrImagePull,ImagePullBackOff,InvalidImageName"
 
 /* Zero would drop the pod from the API while its processes still have the claim. */
 #define SHORTEST_GRACE_SECONDS 1
@@ -38,6 +41,53 @@ int pod_get(const char *id, cJSON **pod, struct error *err)
     return kubectl_call("get", path, NULL, pod, err);
 }
 
+int pod_get_own(const struct record *record, cJSON **pod, struct error *err)
+{
+    AUTO_JSON cJSON *found = NULL;
+
+    int r = pod_get(record->id, &found, err);
+    if (r == 0 && pod_describe(found).generation != record->generation)
+        return error_set(err, ENOENT, "%s has no pod", record->name);
+    *pod = TAKE_PTR(found);
+    return r;
+}
+
+const cJSON *pod_container(const cJSON *pod, const char *list, const char *name)
+{
+    const cJSON *entries =
+        json_get(json_get(pod, "spec"), list) ?: json_get(json_get(pod, "status"), list);
+    const cJSON *entry;
+
+    cJSON_ArrayForEach(entry, entries)
+        if (streq(json_get_string(entry, "name"), name))
+            return entry;
+    return NULL;
+}
+
+const char *pod_outer_program(const cJSON *pod)
+{
+    const cJSON *command = json_get(pod_container(pod, "containers", POD_CONTAINER), "command");
+    const char *program = json_as_string(cJSON_GetArrayItem(command, 0));
+
+    return program && skip_prefix(program, OUTER_FOLDER_PREFIX) ? program : NULL;
+}
+
+/* Some runtimes put a scheme such as "docker-pullable://" in front. */
+const char *pod_image_id(const cJSON *pod)
+{
+    const char *id =
+        json_get_string(pod_container(pod, "containerStatuses", POD_CONTAINER), "imageID");
+    const char *scheme_end = id ? strstr(id, "://") : NULL;
+
+    return scheme_end ? scheme_end + strlen("://") : id && *id ? id : NULL;
+}
+
+static const cJSON *how_it_ended(const cJSON *pod)
+{
+    return json_get(json_get(pod_container(pod, "containerStatuses", POD_CONTAINER), "state"),
+                    "terminated");
+}
+
 static bool has_succeeded(const cJSON *pod)
 {
     return streq(status(pod, "phase"), "Succeeded");
@@ -52,11 +102,30 @@ static bool is_over(const cJSON *pod)
 /* The reason alone is also given if only one of its jobs was killed, however long ago. */
 static bool was_killed_for_memory(const cJSON *pod)
 {
-    const cJSON *containers = json_get(json_get(pod, "status"), "containerStatuses");
-    const cJSON *end = json_get(json_get(cJSON_GetArrayItem(containers, 0), "state"), "terminated");
+    const cJSON *end = how_it_ended(pod);
 
     return !meta(pod, "deletionTimestamp") && streq(json_get_string(end, "reason"), "OOMKilled") &&
            json_get_int(end, "exitCode", 0) == EXIT_KILLED;
+}
+
+static void describe_boundary(const cJSON *pod, struct runtime *runtime)
+{
+    const cJSON *spec = json_get(pod, "spec");
+    const cJSON *security =
+        json_get(pod_container(pod, "containers", POD_CONTAINER), "securityContext");
+    bool has_outer = pod_outer_program(pod);
+
+    runtime->boundary = has_outer                                      ? BOUNDARY_USER_NAMESPACE
+                        : json_get_bool(security, "privileged", false) ? BOUNDARY_NONE
+                        : json_get_bool(security, "readOnlyRootFilesystem", false)
+                            ? BOUNDARY_HARDENED
+                            : BOUNDARY_CONTAINER;
+    runtime->unfenced = !has_outer && !pod_container(pod, "initContainers", POD_FENCE) &&
+                        !pod_container(pod, "initContainers", POD_DISCONNECTION);
+    runtime->refused_boundary =
+        has_outer && json_get_int(how_it_ended(pod), "exitCode", 0) == OUTER_EXIT_NO_BOUNDARY;
+    slice_copy(slice_of(json_get_string(spec, "runtimeClassName")), runtime->oci_runtime,
+               sizeof(runtime->oci_runtime));
 }
 
 struct runtime pod_describe(const cJSON *pod)
@@ -67,7 +136,8 @@ struct runtime pod_describe(const cJSON *pod)
                            : status(pod, "reason") ?: status(pod, "phase") ?: "Unknown";
     struct runtime runtime = {.ran_out_of_memory = was_killed_for_memory(pod)};
 
-    runtime.is_over = is_over(pod) || runtime.ran_out_of_memory;
+    describe_boundary(pod, &runtime);
+    runtime.is_over = is_over(pod) || runtime.ran_out_of_memory || runtime.refused_boundary;
     runtime.running = !runtime.is_over && streq(status(pod, "phase"), "Running");
     slice_copy(slice_of(word), runtime.status, sizeof(runtime.status));
     runtime.status[0] = (char)tolower((unsigned char)runtime.status[0]);
@@ -167,7 +237,7 @@ static int judge_over(UNUSED struct vigil *vigil, const cJSON *pod, UNUSED struc
     return !pod || pod_describe(pod).is_over;
 }
 
-int pod_await_over(const char *id, struct error *err)
+static int await_over(const char *id, struct error *err)
 {
     AUTO_FREE char *name = pod_name(id);
     struct vigil vigil = {.name = name, .judge = judge_over};
@@ -178,26 +248,50 @@ int pod_await_over(const char *id, struct error *err)
     return MIN(r, 0);
 }
 
-static int judge_container(const cJSON *container, struct error *err)
+/* An error means only that nothing more is known. */
+void pod_await_report(const char *id)
+{
+    SCOPED_TIMEOUT(END_REPORT_TIMEOUT_MS);
+
+    await_over(id, IGNORE_ERROR);
+}
+
+static int judge_container(const cJSON *pod, const cJSON *container, struct error *err)
 {
     const cJSON *waiting = json_get(json_get(container, "state"), "waiting");
     const cJSON *ended = json_get(json_get(container, "state"), "terminated");
     const char *reason = json_get_string(waiting ?: ended, "reason") ?: "";
     const char *message = json_get_string(waiting ?: ended, "message") ?: reason;
     const char *image = json_get_string(container, "image") ?: "";
+    const char *name = json_get_string(container, "name");
+    const char *pinned =
+        json_get_string(json_get(json_get(pod, "metadata"), "annotations"), POD_PINNED);
 
+    if (pinned && streq(name, POD_CONTAINER) &&
+        settings_list_has("ErrImageNeverPull," PULL_FAILURES, reason))
+        return error_set(err, ENOPKG,
+                         "its system fits only the image that it was made on, which was then "
+                         "called %s, and the cluster cannot get %s (%.*s). Nothing is lost: the "
+                         "owner can put that image back, or workspace_recreate_runtime gives a "
+                         "fresh system and sets this one aside",
+                         pinned, image, WORDS_MAX, message);
     if (streq(reason, "ErrImageNeverPull"))
         return error_set(err, ENOPKG,
                          "the node has no image %s; the owner must push it to a registry, and "
                          "name that in BERTH_IMAGE",
                          image);
-    if (settings_list_has("ErrImagePull,ImagePullBackOff,InvalidImageName", reason))
+    if (settings_list_has(PULL_FAILURES, reason))
         return error_set(err, EREMOTE,
                          "cannot pull the image %s (%.*s); check its name, pick one from "
                          "image_list, or ask the owner for a pull secret",
                          image, WORDS_MAX, message);
     if (settings_list_has("CreateContainerError,RunContainerError", reason))
         return error_set(err, EREMOTE, "its container cannot start: %.*s", WORDS_MAX, message);
+    if (json_get_int(ended, "exitCode", 0) != 0 && streq(name, POD_FENCE))
+        return error_set(err, EREMOTE,
+                         "cannot set its fence (%.*s); the owner can choose a runtime with "
+                         "nftables, or accept having no fence with BERTH_KUBE_FENCE=false",
+                         WORDS_MAX, message);
     if (json_get_int(ended, "exitCode", 0) != 0)
         return error_set(err, EREMOTE, "its container ended at once, with status %lld: %.*s",
                          (long long)json_get_int(ended, "exitCode", 0), WORDS_MAX, message);
@@ -230,11 +324,12 @@ static int judge_start(struct vigil *vigil, const cJSON *pod, struct error *err)
 
     if (!pod || meta(pod, "deletionTimestamp"))
         return error_set(err, ECONNABORTED, "its pod was deleted while it started; call again");
-    if (pod_describe(pod).running || (vigil->may_finish && has_succeeded(pod)))
+    struct runtime runtime = pod_describe(pod);
+    if (runtime.running || runtime.refused_boundary || (vigil->may_finish && has_succeeded(pod)))
         return 1;
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         cJSON_ArrayForEach(container, json_get(json_get(pod, "status"), kinds[i]))
-            r = r ?: judge_container(container, err);
+            r = r ?: judge_container(pod, container, err);
     if (r == 0 && is_over(pod))
         return error_set(err, EREMOTE, "its pod ended at once: %.*s", WORDS_MAX,
                          status(pod, "message") ?: status(pod, "phase"));
@@ -311,10 +406,9 @@ int pod_await_success(const char *id, struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
-    int r = await_start(id, true, NULL, err) ?: pod_await_over(id, err) ?: pod_get(id, &pod, err);
+    int r = await_start(id, true, NULL, err) ?: await_over(id, err) ?: pod_get(id, &pod, err);
     if (r < 0 || has_succeeded(pod))
         return r;
-    const cJSON *containers = json_get(json_get(pod, "status"), "containerStatuses");
-    return judge_container(cJSON_GetArrayItem(containers, 0), err)
+    return judge_container(pod, pod_container(pod, "containerStatuses", POD_CONTAINER), err)
                ?: error_set(err, EREMOTE, "its pod was ended before it had finished");
 }

@@ -77,6 +77,9 @@ static int create(const struct record *record, const cJSON *args, const cJSON *e
                   false);
     pass_all(container, secret, args, env);
     int r = kubectl_call("create", "pods", pod, &made, err);
+    if (r == -EPERM)
+        return error_set(err, r, "%s; a server from an image needs the \"baseline\" pod policy",
+                         err->message);
     if (r < 0 || !json_get(secret, "stringData")->child)
         return r;
     make_owned(secret, made);

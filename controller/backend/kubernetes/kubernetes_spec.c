@@ -1,28 +1,17 @@
 #include "controller/backend/kubernetes/kubernetes_spec.h"
 
 #include "controller/backend/kubernetes/kubernetes_pod.h"
-#include "controller/base/disk.h"
 #include "controller/base/settings.h"
-#include "lib/protocol/disk.h"
+#include "lib/protocol/outer.h"
 
-#include <ctype.h>
-
-#define HARDENED_USER 1000
-#define HOSTNAME_MAX 63
-#define SHARED_MEMORY_SIZE "2Gi"
-#define FILES "files"
-#define BUNDLE "bundle"
+#define CHORE_MEMORY (256 * (int64_t)MIB)
 
 #define member cJSON_AddObjectToObject
 
-static cJSON *append_to(cJSON *object, const char *array)
+cJSON *spec_append_named(cJSON *object, const char *array, const char *name)
 {
-    return json_append_object(json_get(object, array) ?: cJSON_AddArrayToObject(object, array));
-}
-
-static cJSON *append_named(cJSON *object, const char *array, const char *name)
-{
-    cJSON *entry = append_to(object, array);
+    cJSON *entry =
+        json_append_object(json_get(object, array) ?: cJSON_AddArrayToObject(object, array));
 
     json_set_string(entry, "name", name);
     return entry;
@@ -68,16 +57,33 @@ static void set_amounts(cJSON *amounts, int64_t memory, int64_t millicpus)
 static cJSON *add_container(cJSON *spec, const char *kind, const char *name, const char *image,
                             const struct record *record)
 {
-    cJSON *container = append_named(spec, kind, name), *resources = member(container, "resources");
-
-    bool local = backend_image_is_local(image);
+    cJSON *container = spec_append_named(spec, kind, name);
+    cJSON *resources = member(container, "resources");
 
     json_set_string(container, "image", image);
-    json_set_string(container, "imagePullPolicy", local ? "Never" : "IfNotPresent");
+    json_set_string(container, "imagePullPolicy",
+                    backend_image_is_local(image) ? "Never" : "IfNotPresent");
     set_amounts(member(resources, "limits"), record->memory, record->millicpus);
     set_amounts(member(resources, "requests"), MIN(record->memory, settings.kube_memory_request),
                 MIN(record->millicpus, settings.kube_millicpus_request));
     return container;
+}
+
+cJSON *spec_add_helper(cJSON *spec, const char *kind, const char *name, const struct record *record)
+{
+    cJSON *container = add_container(spec, kind, name, settings.image, record);
+
+    json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
+    return container;
+}
+
+/* An image that came from no registry is known by a bare id, which only a node can have. */
+static void pin_image(cJSON *pod, cJSON *container, const struct record *record)
+{
+    json_set_string(json_get(json_get(pod, "metadata"), "annotations"), POD_PINNED, record->image);
+    json_set_string(container, "image", record->image_id);
+    if (!strchr(record->image_id, '@'))
+        json_set_string(container, "imagePullPolicy", "Never");
 }
 
 cJSON *kubernetes_spec_pod(const struct record *record, cJSON **container)
@@ -93,53 +99,22 @@ cJSON *kubernetes_spec_pod(const struct record *record, cJSON **container)
     if (record->runtime)
         json_set_string(spec, "runtimeClassName", record->runtime);
     *container = add_container(spec, "containers", POD_CONTAINER, record->image, record);
+    if (record->image_id)
+        pin_image(pod, *container, record);
     return pod;
 }
 
-/* A DNS label. A workspace's name begins with a letter or digit, but need not end with one. */
-static void set_hostname(cJSON *spec, const char *name)
+cJSON *spec_add_mount(cJSON *container, const char *volume, const char *target)
 {
-    char hostname[HOSTNAME_MAX + 1] = "";
-    size_t len = 0;
-
-    for (; name[len] && len < HOSTNAME_MAX; len++)
-        hostname[len] =
-            (char)(isalnum((unsigned char)name[len]) ? tolower((unsigned char)name[len]) : '-');
-    while (len && hostname[len - 1] == '-')
-        hostname[--len] = '\0';
-    json_set_string(spec, "hostname", hostname);
-}
-
-static void add_variable(cJSON *container, const char *name, const char *value)
-{
-    json_set_string(append_named(container, "env", name), "value", value);
-}
-
-static cJSON *add_mount(cJSON *container, const char *volume, const char *target)
-{
-    cJSON *mount = append_named(container, "volumeMounts", volume);
+    cJSON *mount = spec_append_named(container, "volumeMounts", volume);
 
     json_set_string(mount, "mountPath", target);
     return mount;
 }
 
-static void add_folder(cJSON *container, const char *folder, const char *target)
+void spec_add_files_volume(cJSON *spec, const struct record *record)
 {
-    json_set_string(add_mount(container, FILES, target), "subPath", folder);
-}
-
-static cJSON *add_tmpfs(cJSON *spec, cJSON *container, const char *name, const char *target)
-{
-    cJSON *source = member(append_named(spec, "volumes", name), "emptyDir");
-
-    json_set_string(source, "medium", "Memory");
-    add_mount(container, name, target);
-    return source;
-}
-
-static void add_files_volume(cJSON *spec, const struct record *record)
-{
-    cJSON *volume = append_named(spec, "volumes", FILES);
+    cJSON *volume = spec_append_named(spec, "volumes", VOLUME_FILES);
     AUTO_FREE char *claim = pod_name(record->id);
 
     if (record->kind == KIND_SANDBOX)
@@ -148,69 +123,34 @@ static void add_files_volume(cJSON *spec, const struct record *record)
         json_set_string(member(volume, "persistentVolumeClaim"), "claimName", claim);
 }
 
-static void add_files(cJSON *spec, cJSON *container, const struct record *record)
+void spec_set_script(cJSON *container, const char *script, const char *argument)
 {
-    add_files_volume(spec, record);
-    add_folder(container, "repo", "/workspace");
-    add_folder(container, "home", "/home/agent");
-    if (record->profile != PROFILE_HARDENED)
-        add_folder(container, "docker", "/var/lib/docker");
-}
+    const char *const words[] = {"sh", "-ec", script, "sh", argument ?: ""};
 
-static void restrict_container(cJSON *container)
-{
-    cJSON *security = member(container, "securityContext");
-
-    json_set_bool(security, "allowPrivilegeEscalation", false);
-    json_set_bool(security, "readOnlyRootFilesystem", true);
-    json_append_string(cJSON_AddArrayToObject(member(security, "capabilities"), "drop"), "ALL");
-}
-
-/* It meets the "restricted" Pod Security Standard. */
-static void make_hardened(cJSON *spec, cJSON *container, cJSON *security)
-{
-    json_set_bool(security, "runAsNonRoot", true);
-    json_set_int(security, "fsGroup", HARDENED_USER);
-    json_set_string(security, "fsGroupChangePolicy", "OnRootMismatch");
-    json_set_string(member(security, "seccompProfile"), "type", "RuntimeDefault");
-    restrict_container(container);
-    add_tmpfs(spec, container, "run", "/run");
-    add_tmpfs(spec, container, "tmp", "/tmp");
-    add_tmpfs(spec, container, "var-tmp", "/var/tmp");
-}
-
-/* Sysbox asks for a user namespace in place of the flag. */
-static void make_privileged(cJSON *spec, cJSON *container, const struct record *record)
-{
-    if (!record_is_privileged(record))
-        json_set_bool(spec, "hostUsers", false);
-    else
-        json_set_bool(member(container, "securityContext"), "privileged", true);
-}
-
-static void set_script(cJSON *container, const char *script)
-{
-    json_set(container, "command",
-             cJSON_CreateStringArray((const char *[]){"sh", "-c", script}, 3));
+    json_set(container, "command", cJSON_CreateStringArray(words, ARRAY_SIZE(words)));
     json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
-    add_mount(container, FILES, "/" FILES);
 }
 
-/*
- * Runs first, from Berth's own image. kubelet would make the folders as root, and a hardened
- * workstation's must be its own. Any other image also needs a copy of the bundle.
+/* Runs a script on the claim, from Berth's own image, as root with no more than the usual powers.
  */
-static void add_preparation(cJSON *spec, const struct record *record, bool own_image)
+static cJSON *make_chore(const struct record *record, const char *pod_id, const char *script,
+                         const char *argument)
 {
-    cJSON *container = add_container(spec, "initContainers", "prepare", settings.image, record);
-    AUTO_FREE char *script = xasprintf("mkdir -p /" FILES "/repo /" FILES "/home/output%s",
-                                       own_image ? "" : " && cp -R " BUNDLE_DIR "/* /" BUNDLE);
+    AUTO_RECORD struct record chore = record_copy(record);
+    cJSON *container;
 
-    set_script(container, script);
-    if (!own_image)
-        add_mount(container, BUNDLE, "/" BUNDLE);
-    if (record->profile == PROFILE_HARDENED)
-        restrict_container(container);
+    record_set(&chore.id, pod_id);
+    record_set(&chore.image, settings.image);
+    record_set(&chore.image_id, NULL);
+    chore.network = NETWORK_NONE;
+    chore.generation = 0;
+    chore.memory = MIN(chore.memory, CHORE_MEMORY);
+    cJSON *pod = kubernetes_spec_pod(&chore, &container), *spec = json_get(pod, "spec");
+    json_set_int(member(spec, "securityContext"), "runAsUser", 0);
+    spec_add_files_volume(spec, record);
+    spec_add_mount(container, VOLUME_FILES, "/" VOLUME_FILES);
+    spec_set_script(container, script, argument);
+    return pod;
 }
 
 /*
@@ -219,55 +159,21 @@ static void add_preparation(cJSON *spec, const struct record *record, bool own_i
  */
 cJSON *kubernetes_spec_chown(const struct record *record)
 {
-    AUTO_RECORD struct record chore = record_copy(record);
     AUTO_FREE char *script =
-        xasprintf("cd /" FILES " && mkdir -p repo home && user=%d && %s", HARDENED_USER,
+        xasprintf("cd /" VOLUME_FILES " && mkdir -p repo home && user=%d && %s", HARDENED_USER,
                   record->profile == PROFILE_HARDENED
                       ? "chown -RPh $user:$user repo home && chgrp $user . && chmod g+rwxs ."
                       : "chown -RPh --from $user 0:0 home");
-    cJSON *container;
 
-    record_set(&chore.image, settings.image);
-    chore.network = NETWORK_NONE;
-    chore.generation = 0;
-    cJSON *pod = kubernetes_spec_pod(&chore, &container), *spec = json_get(pod, "spec");
-    json_set_int(member(spec, "securityContext"), "runAsUser", 0);
-    add_files_volume(spec, record);
-    set_script(container, script);
-    return pod;
+    return make_chore(record, record->id, script, NULL);
 }
 
-cJSON *kubernetes_spec_workstation(const struct record *record)
+cJSON *kubernetes_spec_erase_system(const struct record *record, const char *system,
+                                    const char *pod_id, const char *node)
 {
-    cJSON *container, *pod = kubernetes_spec_pod(record, &container);
-    cJSON *spec = json_get(pod, "spec"), *security = member(spec, "securityContext");
-    bool own_image = !record->image_pinned || streq(record->image, settings.image);
-    bool hardened = record->profile == PROFILE_HARDENED;
+    cJSON *pod = make_chore(record, pod_id, ERASE_SYSTEM, system);
 
-    set_hostname(spec, record->name);
-    json_append_string(cJSON_AddArrayToObject(container, "command"), BUNDLE_INIT);
-    json_set_string(container, "workingDir", "/workspace");
-    json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
-    add_variable(container, "HOME", "/home/agent");
-    add_variable(container, "BERTH_PROFILE", profile_names[record->profile]);
-    add_variable(container, DISK_VARIABLE, disk_variable(record));
-    add_variable(container, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
-    json_set_int(security, "runAsUser", hardened ? HARDENED_USER : 0);
-    json_set_int(security, "runAsGroup", hardened ? HARDENED_USER : 0);
-
-    add_files(spec, container, record);
-    json_set_string(add_tmpfs(spec, container, "shm", "/dev/shm"), "sizeLimit", SHARED_MEMORY_SIZE);
-    if (hardened)
-        make_hardened(spec, container, security);
-    else
-        make_privileged(spec, container, record);
-    if (!own_image) {
-        member(append_named(spec, "volumes", BUNDLE), "emptyDir");
-        json_set_bool(add_mount(container, BUNDLE, BUNDLE_DIR), "readOnly", true);
-    }
-    if (hardened && !own_image) /* in ours it is a link to there */
-        add_folder(container, "home/output", "/output");
-    if (hardened || !own_image)
-        add_preparation(spec, record, own_image);
+    if (node)
+        json_set_string(json_get(pod, "spec"), "nodeName", node);
     return pod;
 }

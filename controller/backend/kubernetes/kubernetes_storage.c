@@ -1,4 +1,4 @@
-/* The claim that holds a workspace's three folders. These are as in struct backend. */
+/* The claim that holds a workspace's folders and systems. These are as in struct backend. */
 #include "controller/backend/kubernetes/kubectl.h"
 #include "controller/backend/kubernetes/kubernetes.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
@@ -50,12 +50,21 @@ int kubernetes_storage_make(const struct record *record, struct error *err)
     return r == -ENOENT ? kubectl_call("create", "persistentvolumeclaims", claim, NULL, err) : r;
 }
 
-static int end_any_pod(const struct record *record, struct error *err)
+static int end_any_pod(const char *id, struct error *err)
 {
     AUTO_JSON cJSON *pod = NULL;
 
-    int r = pod_get(record->id, &pod, err) ?: pod_end(pod, err);
+    int r = pod_get(id, &pod, err) ?: pod_end(pod, err);
     return r == -ENOENT ? 0 : r;
+}
+
+static int run_chore(const char *id, const cJSON *pod, struct error *err)
+{
+    int r = kubectl_call("create", "pods", pod, NULL, err) ?: pod_await_success(id, err);
+
+    SCOPED_SHIELD();
+    end_any_pod(id, IGNORE_ERROR); /* if that fails, the next start or controller tries again */
+    return r;
 }
 
 /* The pod has the workspace's own name, so no workstation can have the claim meanwhile. */
@@ -63,16 +72,29 @@ int kubernetes_storage_chown(const struct record *record, struct error *err)
 {
     AUTO_JSON cJSON *pod = kubernetes_spec_chown(record);
 
-    int r = end_any_pod(record, err) ?: kubectl_call("create", "pods", pod, NULL, err);
-    if (r == -EACCES && record->profile == PROFILE_HARDENED)
-        return 0; /* the namespace admits no root, which leaves the work to the pod's fsGroup */
-    if (r < 0)
-        return r;
-    r = pod_await_success(record->id, err);
+    int r = end_any_pod(record->id, err) ?: run_chore(record->id, pod, err);
 
-    SCOPED_SHIELD();
-    end_any_pod(record, &(struct error){""}); /* if that fails, the next start tries again */
-    return r;
+    /* A namespace that admits no root leaves the work to the pod's fsGroup. */
+    return r == -EPERM && record->profile == PROFILE_HARDENED ? 0 : r;
+}
+
+/* Only one node can have the claim, so this runs beside the workstation if there is one. */
+int kubernetes_storage_erase_system(const struct record *record, const char *name,
+                                    struct error *err)
+{
+    AUTO_JSON cJSON *workstation = NULL;
+    char id[POD_ID_SIZE];
+
+    int r = pod_get(record->id, &workstation, err);
+    if (r == 0 && pod_describe(workstation).is_over)
+        r = pod_end(workstation, err) ?: -ENOENT; /* it may still be writing to that system */
+    if (r < 0 && r != -ENOENT)
+        return r;
+
+    const char *node = r == 0 ? json_get_string(json_get(workstation, "spec"), "nodeName") : NULL;
+    random_hex(id, sizeof(id));
+    AUTO_JSON cJSON *pod = kubernetes_spec_erase_system(record, name, id, node);
+    return run_chore(id, pod, err);
 }
 
 int kubernetes_storage_erase(const struct record *record, struct error *err)

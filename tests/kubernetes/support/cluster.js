@@ -1,8 +1,10 @@
 // The test cluster, as its administrator, and the shipped manifests in a namespace of a test's own.
+import assert from 'node:assert/strict';
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { output } from '../../e2e/support/host.js';
+import { newBerth } from '../../e2e/support/berth.js';
+import { output, until } from '../../e2e/support/host.js';
 
 export const kubectl = (...args) => output('kubectl', args);
 export const apply = (manifest) =>
@@ -17,7 +19,7 @@ export class Namespace {
     const folder = mkdtempSync(join(tmpdir(), 'ns-'));
     const name = basename(folder).toLowerCase();
     const shipped = readFileSync('deploy/kubernetes/workstations.yaml', 'utf8');
-    await apply(shipped.replaceAll('berth-workstations', name).replace(/namespace: berth$/m, `namespace: ${name}`));
+    await apply(shipped.replaceAll('berth-workstations', name).replace(/namespace: berth$/gm, `namespace: ${name}`));
     const namespace = Object.assign(new Namespace(), { name });
     await namespace.kubectl('create', 'serviceaccount', 'berth');
 
@@ -57,7 +59,26 @@ export class Namespace {
     return JSON.parse(await this.kubectl('get', kind, '--output', 'json')).items;
   }
 
+  /** Sets the Pod Security Standard that it enforces. */
+  enforce(level) {
+    return kubectl('label', '--overwrite', 'namespace', this.name, `pod-security.kubernetes.io/enforce=${level}`);
+  }
+
   remove() {
     return kubectl('delete', 'namespace', this.name, '--wait=false');
   }
+}
+
+/** A namespace and a controller, until the test `t` ends. */
+export async function start(t, settings = {}) {
+  const namespace = await Namespace.create();
+  const berth = newBerth({ ...namespace.settings, ...settings }, t);
+  t.after(() => namespace.remove());
+  return { namespace, berth, session: await berth.connect() };
+}
+
+/** A refused creation gives these words, and leaves neither a pod nor a claim. */
+export async function assertRefused({ namespace, session }, args, words) {
+  assert.match(await session.refusal('workspace_create', { name: 'refused', ...args }), words);
+  await until(async () => !(await namespace.list('pods,persistentvolumeclaims')).length);
 }
