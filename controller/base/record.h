@@ -67,7 +67,8 @@ struct record {
     char *image;
     bool image_pinned; /* it was asked for by name, so it does not follow BERTH_IMAGE */
     char *image_id;    /* what that name meant when its system was fresh; NULL until it is known */
-    char *runtime;     /* BERTH_RUNTIME as it was when this generation was made */
+    bool image_is_saved; /* image_id was made of its container: see workspace/move.h */
+    char *runtime;       /* BERTH_RUNTIME as it was when this generation was made */
     enum profile profile;
     enum network network;
     int64_t memory, millicpus;
@@ -105,6 +106,9 @@ bool record_is_privileged(const struct record *record);
 
 /* Whether berth-outer builds a boundary in that container. */
 bool record_has_outer(const struct record *record);
+
+/* And its system is a layer in its storage, which it is not while an older Berth's runtime runs. */
+bool record_has_layer(const struct record *record);
 
 /* Whether its storage must have the folder for system layers. An older workspace has none. */
 bool record_has_systems(const struct record *record);
