@@ -301,6 +301,8 @@ export class Soak {
     await Promise.all(this.stations.map(async (station) => station.finish(await station.call('workspace_destroy'))));
     this.stations = [];
     await this.#rest();
-    await checkLeaks(this, this.baseline.filter((line) => /^\w+ (host|controller|stdio) /.test(line)), LEAK_PATIENCE_MS);
+    // The two volumes of BERTH_IMAGE are kept for the next workspace.
+    const stays = /^\w+ (host|controller|stdio) |^volume berth-(bundle|owners)-/;
+    await checkLeaks(this, this.baseline.filter((line) => stays.test(line)), LEAK_PATIENCE_MS);
   }
 }
