@@ -3,6 +3,7 @@
 #include "lib/base/fs.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #define QUERIES_MAX 128
@@ -10,15 +11,13 @@
 
 static struct sockaddr_in server;
 static char bytes[UINT16_MAX];
+static unsigned children;
 
 /* Returns, in a child that lasts for one query, a connection to the server. */
 static int fork_and_connect(int type)
 {
-    static unsigned children;
-
-    while (waitpid(-1, NULL, children < QUERIES_MAX ? WNOHANG : 0) > 0)
-        children--;
     pid_t pid = fork();
+
     children += pid > 0;
     if (pid != 0)
         return -1;
@@ -62,12 +61,24 @@ static void pass_stream(int listener)
     _exit(EXIT_SUCCESS);
 }
 
+static void end_wait(UNUSED int number)
+{
+}
+
 void dns_relay_run(int datagrams, int streams, const struct sockaddr_in *to)
 {
     struct pollfd listeners[] = {{datagrams, POLLIN, 0}, {streams, POLLIN, 0}};
+    sigset_t child_ends, waiting;
 
+    sigemptyset(&child_ends);
+    sigaddset(&child_ends, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_ends, &waiting);
+    signal(SIGCHLD, end_wait);
     for (server = *to;;) {
-        poll(listeners, ARRAY_SIZE(listeners), -1);
+        while (waitpid(-1, NULL, children < QUERIES_MAX ? WNOHANG : 0) > 0)
+            children--;
+        if (ppoll(listeners, ARRAY_SIZE(listeners), NULL, &waiting) < 0)
+            continue;
         if (listeners[0].revents)
             pass_datagram(datagrams);
         if (listeners[1].revents)

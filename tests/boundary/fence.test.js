@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import test, { after } from 'node:test';
 import { Berth, IMPORT_TINY_IMAGE } from '../e2e/support/berth.js';
 import { docker, output, until } from '../e2e/support/host.js';
+import { allProcesses, procFile } from '../e2e/support/processes.js';
 import { HOST, LOCAL, PUBLIC, RESOLVER, Site } from './support/site.js';
 
 const site = new Site();
@@ -163,6 +164,16 @@ test('no workstation reaches another container, or the outer half of its own', a
   assert.ok(own.every((address) => refused.includes(at(address))), refused);
   await berth.json('network', 'deny', 'workstation', 'all');
   await docker('rm', '--force', neighbour);
+});
+
+test('the relay of names has no privilege, and keeps no process for a query that is over', async () => {
+  await workstation.sh('for i in $(seq 40); do getent hosts name$i.example & done >/tmp/found; wait; test $(wc -l </tmp/found) = 40');
+  const outer = await docker('inspect', '--format={{.State.Pid}}', containers.workstation);
+  const children = (pid) => allProcesses().filter(({ parent }) => parent === Number(pid)).map((each) => each.pid);
+  const [relay] = children(outer).filter((pid) => /^Uid:\s+999999999\s/m.test(procFile(pid, 'status')));
+  assert.match(procFile(relay, 'status'), /^CapPrm:\s+0+$/m);
+  assert.deepEqual(fs.readdirSync(`/proc/${relay}/root`), []);
+  await until(() => children(relay).length === 0);
 });
 
 test("a hardened one cannot use its link's own addresses or multicast", async () => {
