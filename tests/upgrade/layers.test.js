@@ -77,6 +77,8 @@ async function killAtOpen(t, count, paths) {
   return { done: once(child, 'close') };
 }
 const setProfile = (profile) => berth.output('workspace', 'set', workspace.name, '--profile', profile);
+const configure = (options) => client.call('file_write', { path: '/home/agent/.config/docker/daemon.json', content: JSON.stringify(options) });
+const refusal = async () => (await client.exec('docker images', { wait_seconds: 280 })).stderr;
 
 test('a conversion that is killed outside, and then inside, is finished', async (t) => {
   assert.equal(marksBefore, 'trusted.overlay.opaque trusted.overlay.redirect trusted.overlay.metacopy trusted.overlay.redirect');
@@ -130,20 +132,29 @@ test('layers that were written on either side are right on the other', async () 
 });
 
 test('Docker refuses layers that cannot be made right, and says why and what to do', async () => {
-  const refusal = async () => (await client.exec('docker images', { wait_seconds: 280 })).stderr;
-  const configure = (root) => `mkdir -p ~/.config/docker; echo '{"data-root": "${root}"}' >~/.config/docker/daemon.json`;
-
   await setProfile('privileged');
   await client.sh(changeWithReferences('hopeless', 'mv devices moved'));
   await client.sh('mkdir -p elsewhere/overlay2/layer && touch elsewhere/overlay2/layer/lower');
   await setProfile('workstation');
   assert.match(await refusal(), /would show wrong files.*data\/moved.*not permitted.*--profile privileged/);
-  await client.sh(configure('/workspace/elsewhere'));
+  await configure({ 'data-root': '/workspace/elsewhere' });
   await eventually(async () => assert.match(await refusal(), /only those in \/var\/lib\/docker are converted, and data-root is \/workspace\/elsewhere/));
 
-  await client.sh(configure('/var/lib/docker'));
+  await configure({});
   await setProfile('privileged');
-  await client.sh('docker rm hopeless');
+  await client.sh('docker rm hopeless && docker save -o replaced.tar replaced');
+});
+
+test('the containerd image store is converted too, unless a layer of it refers to another', async () => {
+  const mark = (call) => client.sh(`python3 -c 'import os, sys; os.${call}' $(ls -d /var/lib/docker/containerd/daemon/*.overlayfs/snapshots/1/fs/data/b)`);
+  await configure({ features: { 'containerd-snapshotter': true }, 'storage-driver': 'overlayfs' });
+  await client.sh('docker rm -f running device; old=$(pidof dockerd); kill $old; tail --pid $old -s 0.1 -f /dev/null');
+  await eventually(() => client.sh('docker info | grep io.containerd.snapshotter'));
+  await client.sh('docker load -i replaced.tar');
+  await mark('setxattr(sys.argv[1], "trusted.overlay.redirect", b"c")');
+
   await setProfile('workstation');
-  assert.equal(await inImage('replaced', 'ls /data/a'), 'new');
+  assert.match(await refusal(), /snapshots\/1\/fs\/data\/b refers to a lower layer/);
+  await mark('removexattr(sys.argv[1], "user.overlay.redirect")');
+  assert.equal(await eventually(() => inImage('replaced', 'ls /data/a')), 'new');
 });

@@ -13,6 +13,7 @@ import { describe, kill, procFile } from '../e2e/support/processes.js';
 import { Tripwire } from '../soak/steps.js';
 import { Upgradable } from './support/versions.js';
 
+const SWEEP = 'GET containers/json'; // which a controller makes at any time
 const SMALL = `small:${randomUUID()}`;
 const small = await importBusybox(tmpdir(), SMALL);
 const socket = join(fs.mkdtempSync(join(tmpdir(), 'proxy-')), 'engine.sock');
@@ -46,7 +47,7 @@ class Released extends Upgradable {
   async moveUntil(isDue, moment) {
     const controller = describe(this.pid);
     await this.output('call', 'workspace_status', '{"workspace_id": "one"}');
-    const sprung = proxy.arm(isDue);
+    const sprung = proxy.arm((requests) => isDue(requests.filter((request) => request !== SWEEP)));
     const running = this.cli(['exec', 'one', 'true']);
     const send = await Promise.race([sprung, running.then(({ code, stderr }) => assert.equal(code, 0, stderr))]);
     delete proxy.isDue;
