@@ -2,6 +2,7 @@
 
 #include "controller/backend/fence_target.h"
 #include "controller/base/feature.h"
+#include "controller/base/settings.h"
 #include "lib/base/log.h"
 #include "lib/io/fiber.h"
 #include "lib/protocol/fence.h"
@@ -113,4 +114,15 @@ int fence_rules(const struct record *record, const struct fence_site *site, cJSO
     json_append_string(words, FENCE_NEIGHBOURS);
     add_rule(words, FENCE_OPEN, EVERYWHERE);
     return r;
+}
+
+int fence_do_without(const struct record *record, struct error *err)
+{
+    if (!settings.fence || record->network == NETWORK_NONE || record->profile == PROFILE_PRIVILEGED)
+        return 0;
+    return error_set(err, ENOTSUP,
+                     "under the runtime %s, nothing could keep it from the host and the local "
+                     "network; use network none, or the owner can accept that with "
+                     "BERTH_FENCE=false",
+                     record->runtime);
 }

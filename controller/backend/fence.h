@@ -18,3 +18,6 @@ struct fence_site {
 /* Appends today's rules to the array `words`. It may wait, to look a proxy's name up. */
 int fence_rules(const struct record *record, const struct fence_site *site, cJSON *words,
                 struct error *err);
+
+/* For a record whose BERTH_RUNTIME admits no fence: fails, unless the owner has accepted that. */
+int fence_do_without(const struct record *record, struct error *err);

@@ -19,13 +19,13 @@ struct settings {
 
     char *backend, *docker_host;
     char *image, *allowed_images, *profile, *network, *storage, *runtime, *storage_driver;
+    bool fence;
     int64_t memory, millicpus, pids;
     int64_t disk, disk_reserve; /* see disk.h */
     int64_t max_active;         /* 0 for no limit */
     int64_t idle_stop_ms;       /* 0 for never */
 
     char *kubeconfig, *kube_context, *kube_namespace, *kube_storage_class, *kube_ranges;
-    bool kube_fence;
     int64_t kube_storage_size, kube_memory_request, kube_millicpus_request, kube_start_timeout_ms;
 
     int64_t session_idle_ms;

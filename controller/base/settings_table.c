@@ -54,6 +54,9 @@ static const struct setting core_settings[] = {
     {"BERTH_NETWORK", SETTING_TEXT, &settings.network, "bridge",
      "whether workstations may have a network", .alias = "SANDBOX_NETWORK",
      .choices = network_names, .flags = SETTING_LIVE | SETTING_AT_CREATION},
+    {"BERTH_FENCE", SETTING_BOOL, &settings.fence, "true",
+     .help = "`false` accepts having no fence where none can be set: under some runtimes, and in "
+             "a namespace that forbids NET_ADMIN"},
     {"BERTH_STORAGE", SETTING_TEXT, &settings.storage,
      .help = "how new workspaces keep files; by default bind on a local Linux engine, else volume",
      .choices = CHOICES("bind", "volume")},
@@ -107,9 +110,6 @@ static const struct setting core_settings[] = {
     {"BERTH_KUBE_RANGES", SETTING_LIST, &settings.kube_ranges,
      .help = "addresses and ranges of nodes, pods and services that the fence closes besides those "
              "that the cluster lists"},
-    {"BERTH_KUBE_FENCE", SETTING_BOOL, &settings.kube_fence, "true",
-     .help = "`false` accepts that hardened pods and tasks have no fence, in a namespace that "
-             "forbids NET_ADMIN"},
 
     {"BERTH_CA_FILE", SETTING_PATH, &settings.ca_file,
      .help = "the certificate authorities to trust, behind a proxy or with a private git host"},

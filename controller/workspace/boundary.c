@@ -24,8 +24,9 @@ static struct runtime planned(const struct record *record)
                                               ? BOUNDARY_HARDENED
                                               : BOUNDARY_CONTAINER};
 
-    runtime.unfenced = record->profile == PROFILE_HARDENED &&
-                       streq(record->backend, kubernetes_backend.name) && !settings.kube_fence;
+    runtime.unfenced =
+        record->network != NETWORK_NONE && !settings.fence && !record_has_outer(record) &&
+        (runtime.boundary == BOUNDARY_CONTAINER || streq(record->backend, kubernetes_backend.name));
     slice_copy(slice_of(record->runtime), runtime.oci_runtime, sizeof(runtime.oci_runtime));
     return runtime;
 }
@@ -64,7 +65,7 @@ static char *describe(const struct record *record, const struct runtime *runtime
         buf_printf(&line, ", unless the runtime %s gives it a kernel of its own", name);
     else if (!is_usual)
         buf_printf(&line, ", and whatever the runtime %s adds", name);
-    if (runtime->boundary == BOUNDARY_HARDENED && runtime->unfenced)
+    if (runtime->boundary != BOUNDARY_NONE && runtime->unfenced)
         buf_puts(&line, ". It has no fence, so Berth does not limit what it can connect to");
     if (runtime->boundary == BOUNDARY_NONE && record->profile != PROFILE_PRIVILEGED)
         buf_puts(&line, ". An older Berth started it; `berth workspace upgrade` moves it behind "

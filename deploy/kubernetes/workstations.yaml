@@ -7,7 +7,7 @@ metadata:
   labels:
     # The boundary is built by a privileged container, and a hardened pod's fence with NET_ADMIN.
     # "restricted", or "baseline" for MCP servers from images, takes BERTH_PROFILE=hardened and
-    # BERTH_KUBE_FENCE=false.
+    # BERTH_FENCE=false.
     pod-security.kubernetes.io/enforce: privileged
 ---
 # Nothing reaches a workstation, and it reaches nothing. The controller needs no opening, since it

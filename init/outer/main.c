@@ -23,6 +23,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -100,10 +101,21 @@ static int announce(pid_t init, struct error *err)
     return MIN(r, 0);
 }
 
+/* Databases ask Docker for no limit, which root inside could not grant. The cgroup's still holds.
+ */
+static void raise_locked_memory(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_cur, RLIM_INFINITY});
+}
+
 static pid_t build(const char *folder, const char *system, bool online, struct error *err)
 {
     AUTO_CLOSE int link = -1;
 
+    raise_locked_memory();
     int r = stage_leave_image(folder, err) ?: cgroups_delegate(err) ?: disk_fork_watcher(err);
     pid_t init = r ?: fork_inside(&link, err);
     AUTO_CLOSE int user_namespace = init < 0 ? init : ids_map(init, err);

@@ -35,7 +35,7 @@ const NO_IMAGE = { BERTH_IMAGE: 'berth-never-built' };
 const WITHOUT_IMAGE = [/^failed image: the engine lacks berth-never-built => run `berth setup`/, /^skipped/];
 
 /** The runtime under which there is no berth-outer. runc plays it. */
-const SYSBOX = { BERTH_RUNTIME: 'sysbox-runc' };
+const SYSBOX = { BERTH_RUNTIME: 'sysbox-runc', BERTH_FENCE: 'false' };
 const WITH_SYSBOX = { Runtimes: { 'sysbox-runc': {} } };
 
 /** `info` is laid over the engine's own, and `create` may change or refuse a container. */

@@ -80,6 +80,9 @@ test('status describes the container that was made, whatever BERTH_RUNTIME is or
   await change('sysbox-runc');
   assert.equal((await session.call('workspace_status')).workspace.boundary, status.workspace.boundary);
   assert.match((await berth.json('status')).boundary, /root in an unprivileged container.*sysbox-runc/);
+  const refusal = /under the runtime sysbox-runc, nothing could keep it from the host.*BERTH_FENCE=false/;
+  for (const profile of ['workstation', 'hardened'])
+    assert.match(await session.refusal('workspace_create', { name: 'unfenced', profile }), refusal);
   await change('unheard-of');
   assert.match((await berth.json('status')).boundary, /a user namespace.*whatever the runtime unheard-of adds/);
   await session.finish('workspace_stop');

@@ -124,11 +124,11 @@ describe('the boundary in a pod', { concurrency: 2 }, () => {
     for (const level of ['baseline', 'restricted']) {
       await it.namespace.enforce(level);
       await assertRefused(it, {}, /cannot build the boundary, which takes a privileged pod: .*does not admit.*"hardened"/);
-      await assertRefused(it, { profile: 'hardened' }, /cannot set its fence.*NET_ADMIN.*BERTH_KUBE_FENCE=false/);
+      await assertRefused(it, { profile: 'hardened' }, /cannot set its fence.*NET_ADMIN.*BERTH_FENCE=false/);
     }
-    assert.match(await it.session.refusal('task_run', { command: 'true' }), /BERTH_KUBE_FENCE=false/);
+    assert.match(await it.session.refusal('task_run', { command: 'true' }), /BERTH_FENCE=false/);
 
-    const session = await newBerth({ ...it.namespace.settings, BERTH_KUBE_FENCE: 'false' }, t).connect();
+    const session = await newBerth({ ...it.namespace.settings, BERTH_FENCE: 'false' }, t).connect();
     const { workspace } = await session.finish('workspace_create', { profile: 'hardened', image: process.env.BERTH_TEST_BASE_IMAGE });
     assert.match(workspace.boundary, /no fence/);
     assert.equal(await session.sh('echo hello >/output/note; id -u'), '1000');

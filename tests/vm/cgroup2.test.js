@@ -23,9 +23,10 @@ after(() => guest?.stop());
 test('a workstation boots while execs arrive', async () => {
   assert.equal(await guest.sh('stat --file-system --format %T /sys/fs/cgroup'), 'cgroup2fs');
   const intruders = guest.sh(`
-    read -r id < <(docker events --since 0 --filter event=start --format '{{.Actor.ID}}')
+    read -r id < <(docker events --since 0 --filter event=start --filter label=berth.generation=1 --format '{{.Actor.ID}}')
     kill $!
-    seq ${EARLY_EXECS} | xargs -P 0 -I _ docker exec --detach $id sleep infinity`);
+    outer=$(docker inspect --format '{{.Path}}' $id)
+    seq ${EARLY_EXECS} | xargs -P 0 -I _ docker exec --detach $id $outer enter sleep infinity`);
   await call(guest, 'workspace_create', { name: 'default', memory: '1g' });
   const early = await Promise.all(Array.from({ length: EARLY_EXECS }, (_, n) => exec(`echo ${n}`)));
   await intruders;
@@ -45,7 +46,7 @@ test("a nested container's memory limit holds", async () => {
   const inside = `busybox cat /sys/fs/cgroup/memory.max; ${allocate('8M')}; ${allocate('64M')}`;
   const run = await exec(`
     tar -c -C / bin/busybox | docker import - nested >/dev/null
-    docker run --rm --memory 32m nested busybox sh -c ${quote(inside)}`);
+    docker run --rm --memory 32m --ulimit memlock=-1 nested busybox sh -c ${quote(inside)}`);
 
   assert.equal(run.stdout, `${MEMORY_LIMIT}\n0\n137\n`, run.stderr);
   assert.equal((await exec('echo alive')).stdout, 'alive\n');

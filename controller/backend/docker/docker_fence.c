@@ -44,7 +44,7 @@ int docker_fence_configure(const struct record *record, cJSON *config, struct er
                      (!record->runtime || settings_list_has(PLAIN_RUNTIMES, record->runtime));
 
     if (record->network == NETWORK_NONE || !(by_helper || record_has_outer(record)))
-        return 0;
+        return fence_do_without(record, err);
     if (by_helper)
         await_helper(config);
     return docker_host_name_it(json_get(config, "HostConfig"), err);

@@ -3,6 +3,7 @@
  * kept, so a stopped workspace has only its claim, and each start makes a pod.
  */
 #include "controller/backend/kubernetes/kubernetes.h"
+#include "controller/backend/fence.h"
 #include "controller/backend/kubernetes/kubectl.h"
 #include "controller/backend/kubernetes/kubernetes_fence.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
@@ -66,13 +67,13 @@ static int explain_not_admitted(const struct record *record, struct error *err)
             OUTER_NO_BOUNDARY
             ", which takes a privileged pod: %s; the owner can admit "
             "privileged pods there, or choose the profile \"hardened\" (no root and no "
-            "Docker) and accept that it has no fence with BERTH_KUBE_FENCE=false",
+            "Docker) and accept that it has no fence with BERTH_FENCE=false",
             err->message);
     if (kubernetes_fence_needs_helper(record))
         return error_set(err, EPERM,
                          "cannot set its fence, which takes a short-lived container with "
                          "NET_ADMIN: %s; the owner can admit that there, or accept having no fence "
-                         "with BERTH_KUBE_FENCE=false",
+                         "with BERTH_FENCE=false",
                          err->message);
     return error_set(err, EPERM, "%s; the owner must admit such pods there%s", err->message,
                      record->profile == PROFILE_HARDENED ? ""
@@ -182,6 +183,8 @@ static int kubernetes_create(const struct record *record, const struct rpc_progr
 {
     int r = kubernetes_check_isolation(err) ?: kubernetes_fence_check_for(record, err);
 
+    if (r == 0 && record->profile == PROFILE_WORKSTATION && !record_has_outer(record))
+        r = fence_do_without(record, err);
     r = r ?: would_change_image(record, err);
     return r > 0 ? try_image(record, progress, err) : r;
 }

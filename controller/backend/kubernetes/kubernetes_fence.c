@@ -107,7 +107,7 @@ int kubernetes_fence_check(struct error *err)
 
 bool kubernetes_fence_needs_helper(const struct record *record)
 {
-    return record->profile == PROFILE_HARDENED && settings.kube_fence;
+    return record->profile == PROFILE_HARDENED && settings.fence;
 }
 
 static bool has_rules(const struct record *record)

@@ -290,7 +290,7 @@ static int judge_container(const cJSON *pod, const cJSON *container, struct erro
     if (json_get_int(ended, "exitCode", 0) != 0 && streq(name, POD_FENCE))
         return error_set(err, EREMOTE,
                          "cannot set its fence (%.*s); the owner can choose a runtime with "
-                         "nftables, or accept having no fence with BERTH_KUBE_FENCE=false",
+                         "nftables, or accept having no fence with BERTH_FENCE=false",
                          WORDS_MAX, message);
     if (json_get_int(ended, "exitCode", 0) != 0)
         return error_set(err, EREMOTE, "its container ended at once, with status %lld: %.*s",
