@@ -1,5 +1,6 @@
 #include "init/outer/disk.h"
 
+#include "init/helpers/disk_child.h"
 #include "init/outer/environment.h"
 #include "init/outer/ids.h"
 #include "init/outer/quota.h"
@@ -8,14 +9,12 @@
 #include "lib/base/log.h"
 #include "lib/disk/alarm.h"
 #include "lib/disk/calls.h"
-#include "lib/disk/watcher.h"
 #include "lib/protocol/disk.h"
 #include "lib/protocol/outer.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -23,16 +22,6 @@
 #define STRIKES OUTER_SYSTEM "/disk-strikes"
 #define ERRAND_SIGNAL SIGIO
 #define QUOTA_ROOM_TO_DELETE ((int64_t)(32 * MIB))
-
-/* Each is answered with a number, but for the first. */
-enum errand {
-    READY,
-    SET_ALARM,
-    CLEAR_ALARM,
-    READ_QUOTA,
-    TIGHTEN_QUOTA,
-    LOOSEN_QUOTA,
-};
 
 struct handover {
     int init, listener;
@@ -44,37 +33,6 @@ static struct space_limits limits = {.reserve = DISK_RESERVE_BY_SIZE};
 static struct handover handover;
 static pid_t watcher;
 static int line = -1;
-
-/* From here to become_watcher, in the child. */
-
-static int64_t ask(enum errand errand)
-{
-    int64_t answer;
-
-    if (send(line, &(char){(char)errand}, 1, 0) < 0 || recv(line, &answer, sizeof(answer), 0) <= 0)
-        _exit(EXIT_FAILURE);
-    return answer;
-}
-
-static int set_alarm(void)
-{
-    return (int)ask(SET_ALARM);
-}
-
-static void clear_alarm(void)
-{
-    ask(CLEAR_ALARM);
-}
-
-static int64_t read_quota(void)
-{
-    return ask(READ_QUOTA);
-}
-
-static void set_quota(bool is_full)
-{
-    ask(is_full ? LOOSEN_QUOTA : TIGHTEN_QUOTA);
-}
 
 /* Of a folder in a project, statfs gives the project's figures, and of a file the disk's. */
 static void open_sources(struct watcher_setup *setup, bool has_quota)
@@ -89,16 +47,12 @@ static void open_sources(struct watcher_setup *setup, bool has_quota)
         return;
     sources->disk_count = 1;
     sources->disks[0] = setup->strikes < 0 ? sources->disks[0] : setup->strikes;
-    sources->quota_used = read_quota;
-    setup->set_quota = set_quota;
 }
 
+/* In the child. */
 static int become_watcher(bool has_quota, struct error *err)
 {
-    struct watcher_setup setup = {.sources.limits = limits,
-                                  .folder = WRITABLE,
-                                  .set_alarm = set_alarm,
-                                  .clear_alarm = clear_alarm};
+    struct watcher_setup setup = {.sources.limits = limits, .folder = WRITABLE};
 
     if (recv(line, &handover, sizeof(handover), 0) <= 0)
         return 0;
@@ -109,12 +63,7 @@ static int become_watcher(bool has_quota, struct error *err)
     if ((listener < 0 && handover.listener >= 0) || close(parent) < 0 ||
         setns((int)syscall(SYS_pidfd_open, handover.init, 0), CLONE_NEWUSER) < 0)
         return error_errno(err, "cannot join the user namespace");
-    prctl(PR_SET_NAME, "berth-disk");
-
-    int r = ids_become_root(err) ?: watcher_open(&setup, err);
-    if (r == 0 && send(line, &(char){READY}, 1, 0) > 0)
-        watcher_run(listener);
-    return r;
+    return ids_become_root(err) ?: disk_child_run(&setup, has_quota, line, listener, err);
 }
 
 int disk_fork_watcher(struct error *err)
@@ -143,21 +92,21 @@ int disk_fork_watcher(struct error *err)
 
 static int64_t do_errand(enum errand errand)
 {
-    if (errand == READ_QUOTA)
+    if (errand == ERRAND_READ_QUOTA)
         return quota_used();
-    if (errand == TIGHTEN_QUOTA)
+    if (errand == ERRAND_TIGHTEN_QUOTA)
         return quota_set(limits.limit);
-    if (errand == LOOSEN_QUOTA)
+    if (errand == ERRAND_LOOSEN_QUOTA)
         return quota_set(MAX(limits.limit, quota_used()) + QUOTA_ROOM_TO_DELETE);
     alarm_clear();
-    return errand == SET_ALARM ? alarm_set(watcher) : 0;
+    return errand == ERRAND_SET_ALARM ? alarm_set(watcher) : 0;
 }
 
-/* Returns true at READY, and false once there is no more to read. */
+/* Returns true at ERRAND_READY, and false once there is no more to read. */
 static bool do_errands(int flags)
 {
     for (char errand; recv(line, &errand, 1, flags) > 0;) {
-        if (errand == READY)
+        if (errand == ERRAND_READY)
             return true;
         send(line, &(int64_t){do_errand((enum errand)errand)}, sizeof(int64_t), MSG_NOSIGNAL);
     }

@@ -32,7 +32,7 @@ static bool adopt_entry(const FTSENT *entry)
     struct fsxattr attributes;
 
     if (entry->fts_info != FTS_F && entry->fts_info != FTS_DP)
-        return !entry->fts_errno;
+        return true;
     AUTO_CLOSE int fd = open(entry->fts_accpath, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
         return false;
@@ -55,9 +55,9 @@ static bool adopt(char *folder, dev_t device)
 
     AUTO(fts_close) FTS *walk = fts_open((char *[]){folder, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
     bool ok = walk;
-    for (FTSENT *entry; ok && (entry = fts_read(walk));)
-        ok = entry->fts_statp->st_dev != device || adopt_entry(entry);
-    return ok;
+    for (FTSENT *entry; ok && (errno = 0, entry = fts_read(walk));)
+        ok = !entry->fts_errno && (entry->fts_statp->st_dev != device || adopt_entry(entry));
+    return ok && !errno;
 }
 
 bool quota_prepare(bool wanted)

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { after, afterEach, before, describe, test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { Berth, IMPORT_TINY_IMAGE, newBerth } from '../e2e/support/berth.js';
-import { docker, output, until } from '../e2e/support/host.js';
+import { docker, eventually, output, until } from '../e2e/support/host.js';
 import { mountSmallDisk } from './support/small-disk.js';
 
 const MIB = 1 << 20;
@@ -70,14 +70,15 @@ describe('a workspace with a limit', () => {
   const suite = onSmallDisk({ BERTH_DISK: '48m' });
   let shop;
   before(async () => (shop = await suite.create('shop')));
-  afterEach(() => shop.sh('rm -rf /workspace/* ~/big /big'));
+  afterEach(() => shop.sh('rm -rf /workspace/* ~/big /big /var/lib/docker/big'));
 
   test('its status counts all four folders, and each file once', async () => {
-    const empty = await diskOf(shop);
     await shop.sh('for at in /workspace ~ /var/lib/docker ""; do head -c 4M /dev/zero >$at/big; done; ln big again');
-    const { usedBytes, freeBytes, ...rest } = await diskOf(shop);
-    await shop.sh('rm /var/lib/docker/big');
-    assert.equal(Math.round((usedBytes - empty.usedBytes) / MIB), 16);
+    const { usedBytes, freeBytes, ...rest } = await eventually(async () => {
+      const disk = await diskOf(shop);
+      assert.equal(Math.floor(disk.usedBytes / MIB), 16);
+      return disk;
+    });
     assert.equal(usedBytes + freeBytes, LIMIT);
     assert.deepEqual(rest, { totalBytes: LIMIT, limitBytes: LIMIT, limitedBy: 'watching' });
     assert.match(await suite.berth.output('status'), / 1\d(\.\d)? MiB of 48 MiB /);
@@ -105,12 +106,13 @@ describe('a workspace with a limit', () => {
 
   test('neither trying again, nor lifting the limit on a file, nor a new start lets it grow', async () => {
     assertRefused(await run(shop, `{ ${FLOOD}; } >big`), OVER_LIMIT);
-    const free = suite.disk.free();
+    const size = async () => Number.parseInt(await output('du', ['-sB1', shop.repo]), 10);
+    const earlier = await size();
     for (let round = 0; round < 6; round++) {
       if (round % 3 === 2) await shop.call('workspace_stop');
       assertRefused(await run(shop, `ulimit -f unlimited; head -c 20M /dev/zero >more${round}`), OVER_LIMIT);
     }
-    assert.ok(free - suite.disk.free() < MIB, `it took ${free - suite.disk.free()}`);
+    assert.ok(await size() - earlier < MIB / 8);
   });
 
   test('fallocate gets what fits, at once after a deletion, and no more', async () => {

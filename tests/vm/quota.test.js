@@ -28,9 +28,13 @@ test('the kernel holds the limit, for files from before it too, and root inside 
   assert.equal(limitedBy, 'quota');
   assert.equal(Math.floor(usedBytes / MIB), 8);
 
-  const filled = await exec('chattr -p 0 . old || echo kept; head -c 200M /dev/zero >old/big');
-  assert.equal(filled.stdout, 'kept\n');
-  assert.match(filled.stderr, /chattr: Invalid argument/);
+  // With the watcher stopped, only the kernel can be what refuses.
+  const watcher = await guest.sh(`
+    cp -L /usr/bin/chattr /usr/lib/*/libe2p.so.2 /usr/lib/*/libcom_err.so.2 ~/.local/share/berth/workspaces/*/repo
+    pid=$(pgrep -x berth-disk); kill -STOP $pid; echo $pid`);
+  const filled = await exec('LD_LIBRARY_PATH=. ./chattr -p 0 old; head -c 200M /dev/zero >old/big');
+  await guest.sh(`kill -CONT ${watcher}`);
+  assert.match(filled.stderr, /chattr: Invalid argument[^]*Disk quota exceeded/);
   assert.equal(filled.cause, 'disk_full', JSON.stringify(filled));
   const full = await disk();
   assert.ok(full.usedBytes > 22 * MIB && full.usedBytes <= 24 * MIB + 64 * 1024, JSON.stringify(full));

@@ -1,5 +1,7 @@
-// How far the fastest writer gets past BERTH_DISK on a file system that has no quota.
+// How far the fastest writer gets past BERTH_DISK on a file system that has no quota, and what
+// watching costs a command.
 import assert from 'node:assert/strict';
+import { compare } from './support/measure.js';
 
 const MIB = 1 << 20;
 const LIMIT_MIB = 256;
@@ -33,6 +35,10 @@ export default async function ({ newBerth, report }) {
     reference: LIMIT_MIB,
     unit: 'MiB',
   });
+
+  const unwatched = await newBerth({ BERTH_DISK_RESERVE: '0' }).connect();
+  const { ours, without } = await compare({ ours: () => session.sh('true'), without: () => unwatched.sh('true') }, { each: 20 });
+  report({ work: '`true`, with a limit', ours: ours.p50, beside: 'no limit and no reserve', reference: without.p50, unit: 'ms', atMost: 1.05 });
 
   for (const [name, command] of Object.entries(WRITERS)) await row(name, command);
   await session.sh(`mkdir tree && cd tree && seq ${FILES} | split --lines 1 --suffix-length 4`);
