@@ -186,7 +186,7 @@ async function loneAgent(t, setUp) {
   const script = `${setUp}; exec berth-agent stdio`;
   const agent = await Session.connect({
     command: 'docker',
-    args: ['exec', '-i', container, 'unshare', '--mount', 'sh', '-c', script],
+    args: ['exec', '-i', container, 'sh', '-c', 'exec unshare --mount sh -c "$0"', script],
     env: process.env,
   });
   t.after(() => agent.close());

@@ -114,7 +114,7 @@ test('a static workspace has no discovery, also after the last unload and a rest
   const container = await berth.container({ workspace });
   await until(async () =>
     /controller is not connected/.test(
-      await docker('exec', container, 'curl', '-s', 'http://127.0.0.1:18789/mcp'),
+      await docker('exec', container, 'sh', '-c', 'curl -s http://127.0.0.1:18789/mcp'),
     ),
   );
   await berth.restart();

@@ -159,7 +159,7 @@ test('the 1,025th call in one workstation is refused', async () => {
   const waits = await postMany(1100, (id) => toolCall(id, 'job_wait', { job_id: jobId, wait_seconds: 900 }));
   await until(() => waits.done.length >= 1100 - 1024);
   for (const { body } of waits.done) assert.match(body, /1024 calls and connections are already open/);
-  await docker('exec', container, 'pkill', 'sleep');
+  await docker('exec', container, 'sh', '-c', 'pkill sleep');
   assert.ok((await waits.all).filter(({ body }) => /SIGTERM/.test(body)).length > 1000);
 });
 

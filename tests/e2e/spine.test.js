@@ -51,7 +51,7 @@ async function healsItself(berth, session) {
   const container = await berth.container(await session.call('workspace_status'));
   const job = await session.exec('sleep 600', { wait_seconds: 0 });
   const waiting = session.call('job_wait', { job_id: job.jobId });
-  await docker('exec', container, 'pkill', '-KILL', '--parent', '1', '-f', 'berth-agent serve');
+  await docker('exec', container, 'sh', '-c', "pkill -KILL --parent 1 -f 'berth-agent serve'");
   const lost = await waiting;
   assert.deepEqual([lost.cause, lost.exitCode], ['lost', null]);
   assert.equal(await session.sh('echo again'), 'again');

@@ -73,8 +73,8 @@ async function measure({ berth, commands, qemu, report }) {
   const session = await berth.connect({ transport: 'stdio' });
   const container = await berth.container(await session.call('workspace_create'));
   await qemu.connect();
-  const { init, agent, relay } = await berthProcesses(container);
-  const inside = [init, agent, relay].filter(Boolean);
+  const { outer, init, agent, relay } = await berthProcesses(container);
+  const inside = [...outer, init, agent, relay].filter(Boolean);
   const bridge = session.client.transport.pid;
   const node = commands.client.transport.pid;
 
@@ -85,7 +85,7 @@ async function measure({ berth, commands, qemu, report }) {
     report({ work, ours: megabytes(field, ...pids), beside, reference: megabytes(field, pid), unit: 'MB', atMost });
   const subjects = [
     ['init', [init], catatonit, 1],
-    [relay ? 'init, agent and relay' : 'init and agent', inside, qemuGa, 1],
+    [relay ? 'both halves of init, agent and relay' : 'both halves of init and agent', inside, qemuGa, 1],
     ['the controller', [berth.pid], server, 0.2],
   ];
 

@@ -24,11 +24,12 @@ export async function engineExec(container, command) {
   assert.equal((await engine('GET', `/exec/${Id}/json`)).ExitCode, 0);
 }
 
-/** The host's ids of Berth's processes in a container: { init, agent, relay, shell }. */
+/** The host's ids of Berth's processes in a container. `outer` is a list: it has two helpers. */
 export async function berthProcesses(container) {
   const lines = (await docker('top', container, '-o', 'pid,args')).split('\n');
   const find = (pattern) => Number.parseInt(lines.find((line) => pattern.test(line)), 10);
   return {
+    outer: lines.filter((line) => /berth-outer /.test(line)).map((line) => Number.parseInt(line, 10)),
     init: find(/berth-init$/),
     agent: find(/berth-agent serve/),
     relay: find(/berth-agent relay/),
