@@ -5,12 +5,13 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { output, until } from '../e2e/support/host.js';
-import { childrenOf } from '../e2e/support/processes.js';
+import { childrenOf, procFile } from '../e2e/support/processes.js';
 import { Namespace, apply, assertRefused, start } from './support/cluster.js';
 
 describe('a cluster', { concurrency: 2 }, () => {
   test('an evicted pod comes back on the next call', async (t) => {
     const { namespace, session } = await start(t);
+    await session.finish('workspace_create');
     const { jobId } = await session.exec('echo kept >note; echo ready; sleep 600', { until_output: 'ready' });
     const [{ metadata: { name, uid } }] = await namespace.list('pods');
     const eviction = JSON.stringify({ apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } });
@@ -66,11 +67,15 @@ describe('a cluster', { concurrency: 2 }, () => {
 
   test('a hardened pod that the kernel ends for lack of memory says so in every reply', async (t) => {
     const limits = { BERTH_MEMORY: '256m', BERTH_KUBE_MEMORY_REQUEST: '256m', BERTH_CPUS: '0.5', BERTH_KUBE_CPU_REQUEST: '0.5' };
-    const { session } = await start(t, { BERTH_PROFILE: 'hardened', ...limits });
+    const { namespace, session } = await start(t, { BERTH_PROFILE: 'hardened', ...limits });
+    await session.finish('workspace_create');
     const { jobId } = await session.exec('echo kept >note; echo ready; sleep 600', { until_output: 'ready' });
 
     // On cgroup v2 the whole container is killed with the hog. On v1 that takes init as the victim.
-    const hog = 'echo 1000 >/proc/1/oom_score_adj; cat /dev/zero >/dev/shm/hog';
+    const [{ metadata: { uid } }] = await namespace.list('pods');
+    const inits = (await output('pgrep', ['--exact', 'berth-init'])).split('\n');
+    writeFileSync(`/proc/${inits.find((pid) => procFile(pid, 'cgroup').includes(uid))}/oom_score_adj`, '1000');
+    const hog = 'cat /dev/zero >/dev/shm/hog';
     const words = /ran out of memory, and the kernel ended all of it/;
     assert.match(await session.refusal('workspace_exec', { command: hog }), words);
     const lost = await session.call('job_wait', { job_id: jobId });
