@@ -19,7 +19,10 @@ export default async function ({ newBerth, report }) {
     { command: process.execPath, args: [PEER], stderr: 'ignore' },
     'legacy',
   );
-  const container = await berth.container(await overStdio.call('workspace_create'));
+  await overStdio.finish('workspace_create');
+  // An exec in a default workstation goes by way of berth-outer, which would flatter Berth.
+  const other = newBerth();
+  const container = await other.container(await other.json('workspace', 'create', 'plain', '--profile', 'privileged'));
   const execTrue = (session) => async () => assert.equal((await session.exec('true')).exitCode, 0);
   // Node is so large that forking it would cost more than the spawn that is to be measured.
   const spawner = spawn('sh', ['-c', 'while read -r _; do bash -c true; echo; done']);
