@@ -34,7 +34,7 @@ static const char usage[] =
     "       berth-init [--] COMMAND [ARG...]  run a command, and exit with its status\n"
     "\n"
     "It is meant to be PID 1 of a container or a virtual machine.\n"
-    "Example: docker run --rm -it --privileged berth-workstation bash\n";
+    "Example, with no boundary: docker run --rm -it --privileged berth-workstation bash\n";
 
 static const char *const *command;
 

@@ -1,5 +1,5 @@
 /*
- * Services as they are kept under the home folder, which outlives the container: NAME.conf holds a
+ * Services as they are kept under the home folder, which outlives the system: NAME.conf holds a
  * definition, and an empty NAME.stopped beside it keeps that service from starting at boot.
  */
 #pragma once

@@ -18,8 +18,8 @@ const struct mcp_server assistant_server = {
         "use execute_code: variables last between calls, in an offline scratch sandbox. For one "
         "command in a throwaway container of any image, use task_run. Both hand the user whatever "
         "is written to /output. For a project, or anything that needs root, packages, Docker or a "
-        "server, use a workstation (workspace_exec and the file tools): /workspace and the home "
-        "folder are still there in later chats, so begin with workspace_list and "
+        "server, use a workstation (workspace_exec and the file tools): its files and "
+        "packages are still there in later chats, so begin with workspace_list and "
         "workspace_status. A reply that is still running names a job: call job_wait rather than "
         "starting the work again.",
     .capabilities = CAPABILITIES,
