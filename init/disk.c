@@ -1,6 +1,5 @@
 #include "init/disk.h"
 
-#include "init/link.h"
 #include "init/machine.h"
 #include "lib/disk/alarm.h"
 #include "lib/disk/calls.h"
@@ -10,7 +9,9 @@
 #include "lib/protocol/disk.h"
 
 #include <fcntl.h>
+#include <mntent.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/statvfs.h>
 #include <time.h>
@@ -87,6 +88,28 @@ static void add_if_writable(const char *path, bool is_counted)
     sources->disks[sources->disk_count++] = TAKE_FD(fd);
 }
 
+static bool is_own_folder(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+        if (streq(path, folders[i]))
+            return true;
+    return false;
+}
+
+/* Those that an image declares are all on the engine's disk, so the first is enough. */
+static void add_a_volume(void)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    size_t before = setup.sources.disk_count;
+
+    for (struct mntent *entry;
+         mounts && setup.sources.disk_count == before && (entry = getmntent(mounts));)
+        if (entry->mnt_fsname[0] == '/' && !is_own_folder(entry->mnt_dir))
+            add_if_writable(entry->mnt_dir, false);
+    if (mounts)
+        endmntent(mounts);
+}
+
 static void *watch(UNUSED void *unused)
 {
     opened = watcher_open(&setup, &failure);
@@ -104,6 +127,7 @@ static int start(struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         add_if_writable(folders[i], true);
     add_if_writable("/", false);
+    add_a_volume();
     setup.set_alarm = set_alarm;
     setup.clear_alarm = clear_alarm;
 
@@ -120,16 +144,17 @@ static int start(struct error *err)
     return listener == -ENOTSUP && is_running ? 0 : MIN(listener, 0);
 }
 
-void disk_start_watcher(void)
+int disk_start_watcher(struct error *err)
 {
     struct space_limits *limits = &setup.sources.limits;
-    struct error err;
 
     if (machine_is_inside() || space_parse_limits(slice_of(getenv(DISK_VARIABLE)), limits) < 0 ||
         !(limits->limit || limits->reserve))
-        unsetenv(DISK_VARIABLE);
-    else if (start(&err) < 0)
-        link_report_degraded("disk", &err);
+        return unsetenv(DISK_VARIABLE);
+
+    int r = start(err);
+    return r < 0 ? error_wrap(err, r, "with no watcher, it needs BERTH_DISK_RESERVE=0 and no limit")
+                 : 0;
 }
 
 void disk_wake_watcher(void)

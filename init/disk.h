@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "lib/base/error.h"
+
 /* Does nothing unless DISK_VARIABLE asks for it. It must come before init's first child. */
-void disk_start_watcher(void);
+int disk_start_watcher(struct error *err);
 
 /* Call whenever init has woken, since that may be to start something. */
 void disk_wake_watcher(void);

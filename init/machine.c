@@ -149,7 +149,7 @@ void machine_prepare(void)
     mount_if_missing(&proc);
     is_virtual =
         stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino == FIRST_PID_NAMESPACE;
-    is_inside = getenv(OUTER_INSIDE_VARIABLE);
+    is_inside = streq(getenv(OUTER_INSIDE_VARIABLE), "1");
     unsetenv(OUTER_INSIDE_VARIABLE);
     if (is_virtual)
         prepare_virtual();

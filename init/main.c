@@ -99,8 +99,8 @@ static int boot(struct error *err)
         if (cgroups_build(err) < 0)
             link_report_degraded("cgroups", err);
         docker_listen();
-        if (getpid() == 1 && !command)
-            disk_start_watcher();
+        if (getpid() == 1 && !command && (r = disk_start_watcher(err)) < 0)
+            return r;
         guard_apply();
     }
     if (getpid() == 1)

@@ -1,6 +1,7 @@
 #include "controller/workspace/move.h"
 
 #include "controller/workspace/runtime.h"
+#include "controller/workspace/systems.h"
 
 static bool can_move(const struct workspace *workspace)
 {
@@ -27,7 +28,10 @@ int move_save_system(struct workspace *workspace, struct record *next,
     const struct record *record = &workspace->record;
     struct runtime runtime = {0};
 
-    if (!can_move(workspace) || next->system || record->profile == PROFILE_HARDENED)
+    bool stays_privileged =
+        record->profile == PROFILE_PRIVILEGED && next->profile == PROFILE_PRIVILEGED;
+    if (!can_move(workspace) || (next->system && !stays_privileged) ||
+        record->profile == PROFILE_HARDENED)
         return 0;
     int r = backend->inspect(record, &runtime, err);
     if (r < 0 || runtime.boundary == BOUNDARY_USER_NAMESPACE)
@@ -36,6 +40,8 @@ int move_save_system(struct workspace *workspace, struct record *next,
     r = backend->check_save(next, err) ?: runtime_save_intent(workspace, record->state, err);
     if (r < 0 || (r = runtime_stop(workspace, record, err)) < 0)
         return r;
+    if (next->system) /* it would not fit the image that is about to be saved */
+        systems_set_aside(next);
     if (progress)
         progress->report("Saving its system, which takes as long as a copy", progress->context);
     if ((r = backend->save_system(record, next, notice, err)) < 0)

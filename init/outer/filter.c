@@ -5,6 +5,8 @@
 
 #define VSOCK_DRIVER "/sys/class/misc/vsock"
 
+static const int keyring_calls[] = {SCMP_SYS(keyctl), SCMP_SYS(add_key), SCMP_SYS(request_key)};
+
 DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
 
 /* The other kinds of program that a kernel runs, whose calls have other numbers. */
@@ -34,6 +36,10 @@ static int add_rules(scmp_filter_ctx filter)
                       : deny_vsock(filter) ?: add_architectures(filter);
     if (r == 0 && has_vsock)
         r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0);
+
+    /* Keys go by the host's user ids, which all workstations share. */
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(keyring_calls); i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), keyring_calls[i], 0);
 
     /* Some hosts let any user read the kernel's log. */
     return r ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(syslog), 0);

@@ -138,6 +138,9 @@ int inside_boot(struct error *err)
 {
     int trees[ARRAY_SIZE(places)];
 
+    /* A signal to a process group knows no pid namespace. */
+    if (setsid() < 0)
+        return error_errno(err, "cannot start a session");
     int r = cgroups_join(err) ?: filter_calls(err);
     if (r < 0)
         return r;

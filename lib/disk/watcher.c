@@ -49,7 +49,7 @@ static bool has_tried_to_sleep;
 
 /* The fallocate that waits for a walk, and those that were allowed a moment ago. */
 static struct held_call held;
-static int64_t held_since_us, promised, promised_ms;
+static int64_t held_since_us, promised, promised_lately, promised_ms, aged_ms;
 
 static void publish(void)
 {
@@ -179,8 +179,12 @@ static enum verdict look(void)
 /* It may have been preceded by a deletion, so it is refused only on fresh figures. */
 static void decide_on_allocation(int listener)
 {
-    if (now_ms() - promised_ms > PROMISE_MS)
-        promised = 0;
+    /* One in memory, or of what was allocated already, never shows on the disk. So each expires. */
+    if (now_ms() - aged_ms > PROMISE_MS) {
+        promised = now_ms() - promised_ms > PROMISE_MS ? 0 : MIN(promised, promised_lately);
+        promised_lately = 0;
+        aged_ms = now_ms();
+    }
 
     bool fits = !rules.is_full && held.bytes <= rules.room - promised;
     if (!fits && state.answered_to < held_since_us &&
@@ -190,6 +194,7 @@ static void decide_on_allocation(int listener)
     }
     if (fits) {
         promised += held.bytes;
+        promised_lately += held.bytes;
         promised_ms = now_ms();
         meter_add_allocation(&meter, held.bytes);
     } else {

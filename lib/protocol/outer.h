@@ -47,5 +47,5 @@
 #define OUTER_EXIT_NO_BOUNDARY 78
 #define OUTER_NO_BOUNDARY "cannot build the boundary"
 
-/* Set for the init inside. */
+/* "1" for the init inside. A back end sets it empty, or an image could claim that. */
 #define OUTER_INSIDE_VARIABLE "BERTH_INSIDE"

@@ -6,6 +6,7 @@ import { after, afterEach, before, describe, test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { Berth, IMPORT_TINY_IMAGE, newBerth } from '../e2e/support/berth.js';
 import { docker, eventually, output, until } from '../e2e/support/host.js';
+import { importBusybox, removeImages } from './support/images.js';
 import { mountSmallDisk } from './support/small-disk.js';
 
 const MIB = 1 << 20;
@@ -122,6 +123,10 @@ describe('a workspace with a limit', () => {
     await shop.sh('rm ./*; fallocate -l 40M big');
   });
 
+  test('allocations in memory do not add up to a refusal, however long they go on', async () => {
+    await shop.sh('for i in $(seq 12); do fallocate -l 6M /dev/shm/a || exit; rm /dev/shm/a; sleep 0.4; done');
+  });
+
   test('a file that is deleted but open counts, and one in memory does not', async () => {
     await shop.sh('exec 3>/dev/shm/held; rm /dev/shm/held; head -c 100M /dev/zero >&3; sleep 600 >/dev/null 2>&1 &');
     assert.equal(await isFull(shop), false);
@@ -184,6 +189,17 @@ describe('a workspace with a limit', () => {
     await safe.sh('chmod 700 closed; rm -r closed');
     await safe.sh(SMALL_WRITE);
     assertRefused(await run(safe, 'fallocate -l 500M big'), /has room for only/);
+  });
+
+  test('hardened and offline, it holds for an image that claims to have an outer half', async (t) => {
+    const image = `berth-test-claiming:${process.pid}`;
+    const id = await importBusybox(suite.berth.root, image, { changes: ['ENV BERTH_INSIDE=1'] });
+    t.after(() => removeImages(id));
+    await suite.session.finish('workspace_create', { name: 'claiming', image, profile: 'hardened', network: 'none' });
+    const claiming = suite.session.in('claiming');
+    assertRefused(await run(claiming, `{ ${FLOOD}; } >big`), OVER_LIMIT);
+    await claiming.sh('rm big');
+    await claiming.finish('workspace_destroy');
   });
 
   test('privileged, it holds for the folders', async () => {

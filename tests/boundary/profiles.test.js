@@ -48,6 +48,23 @@ async function choosing() {
     assert.deepEqual((await session.call('workspace_list')).map(({ name }) => name), ['open', 'usual']);
   });
 
+  test("a change of profile runs nothing from the home folder, though that is first on the image's PATH", async () => {
+    await session.finish('workspace_create', { name: 'planted' });
+    const planted = session.in('planted');
+    await planted.sh(`mkdir -p ~/.local/bin; printf '#!/bin/sh\\ntouch /workspace/ran\\n' >~/.local/bin/chown
+      chmod +x ~/.local/bin/chown; touch file`);
+    await berth.output('workspace', 'set', 'planted', '--profile', 'hardened');
+    assert.equal(await planted.sh('find . -type f -printf "%f %U"'), 'file 1000');
+  });
+
+  test('an upgrade keeps what was changed since a workstation became privileged', async () => {
+    await session.finish('workspace_create', { name: 'turned' });
+    await berth.output('workspace', 'set', 'turned', '--profile', 'privileged');
+    await session.in('turned').sh('echo kept >/etc/note');
+    await berth.output('workspace', 'upgrade', 'turned');
+    assert.equal(await session.in('turned').sh('cat /etc/note'), 'kept');
+  });
+
   test('bad requests to set and upgrade are refused in words', async () => {
     assert.match(await failure(berth, 'workspace', 'set', 'usual'), /--profile or --network/);
     assert.match(await failure(berth, 'workspace', 'set', 'usual', '--profile', 'root'), /workstation, hardened, privileged/);

@@ -25,6 +25,10 @@ for (const profile of ['workstation', 'privileged']) {
       assert.equal(await sh("id -u; awk '{ print $2 }' /proc/self/uid_map"), `0\n${first}`);
     });
 
+    test('init leads a session of its own, so no signal to its group leaves', async () => {
+      assert.equal(await sh('ps -o sid= -o pgid= -p 1 | xargs'), '1 1');
+    });
+
     test('sudo', async () => {
       await sh('echo "agent ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/test');
       assert.equal(await sh(`${AS_AGENT} sudo id -u`), '0');

@@ -17,7 +17,7 @@ test('verbs, options and their values', async () => {
     'workspace re': ['restore', 'recreate'],
     '--port 9 sandbox --json pr': ['prune'],
     'logs --f': ['--follow'],
-    'workspace create --profile ': ['workstation', 'hardened'],
+    'workspace create --profile ': ['workstation', 'hardened', 'privileged'],
     'workspace create --network=n': ['--network=none'],
     'mcp auth ': ['login', 'status', 'rm'],
     'mcp import ': [':files'],

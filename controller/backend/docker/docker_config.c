@@ -50,6 +50,7 @@ static void describe_process(cJSON *config, const struct record *record)
     json_set_raw(config, "Healthcheck", slice_of("{\"Test\":[\"NONE\"]}"));
     add_variable(env, "HOME", "/home/agent");
     add_variable(env, "BERTH_PROFILE", profile_names[record->profile]);
+    add_variable(env, OUTER_INSIDE_VARIABLE, "");
     add_variable(env, DISK_VARIABLE, disk_variable(record));
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
     if (record->network != NETWORK_NONE)

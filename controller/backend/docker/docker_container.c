@@ -102,6 +102,11 @@ int docker_run_once(const char *image_id, const char *const *argv, const cJSON *
 
     json_set_string(config, "Image", image_id);
     json_set_string(config, "User", "0:0");
+
+    /* It is the host's root, and the image's PATH begins in a home folder that may be mounted. */
+    json_set_raw(config, "Env", slice_of("[\"PATH=/usr/sbin:/usr/bin:/sbin:/bin\",\"HOME=/\"]"));
+    json_set_string(config, "WorkingDir", "/");
+    json_append_string(cJSON_AddArrayToObject(host, "CapDrop"), "MKNOD");
     for (size_t i = 0; argv && argv[i]; i++)
         json_append_string(json_get(config, "Entrypoint")
                                ?: cJSON_AddArrayToObject(config, "Entrypoint"),

@@ -20,7 +20,7 @@ enum fencing {
 };
 
 /* Init is started from a second mount of the bundle, to which no link in the image can lead. */
-static void await_helper(cJSON *config)
+static void move_init(cJSON *config)
 {
     cJSON *mounts = json_get(json_get(config, "HostConfig"), "Mounts"), *mount, *bundle = NULL;
     char digits[OUTER_FOLDER_DIGITS + 1];
@@ -35,7 +35,6 @@ static void await_helper(cJSON *config)
 
     AUTO_FREE char *init = xasprintf(FENCE_FOLDER_PREFIX "%s/berth-init", digits);
     json_set(config, "Entrypoint", cJSON_CreateStringArray((const char *[]){init}, 1));
-    json_append_string(json_get(config, "Env"), FENCE_AWAIT_VARIABLE "=1");
 }
 
 int docker_fence_configure(const struct record *record, cJSON *config, struct error *err)
@@ -43,10 +42,13 @@ int docker_fence_configure(const struct record *record, cJSON *config, struct er
     bool by_helper = record->profile == PROFILE_HARDENED &&
                      (!record->runtime || settings_list_has(PLAIN_RUNTIMES, record->runtime));
 
+    /* With no fence to wait for, init still watches the disk. */
+    if (by_helper && (record->network != NETWORK_NONE || record->image_pinned))
+        move_init(config);
     if (record->network == NETWORK_NONE || !(by_helper || record_has_outer(record)))
         return fence_do_without(record, err);
     if (by_helper)
-        await_helper(config);
+        json_append_string(json_get(config, "Env"), FENCE_AWAIT_VARIABLE "=1");
     return docker_host_name_it(json_get(config, "HostConfig"), err);
 }
 

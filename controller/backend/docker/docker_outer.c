@@ -110,7 +110,11 @@ int docker_outer_await(const struct record *record, const struct rpc_progress *p
         return 0;
     struct shared_volume owners = docker_volume_of_image(VOLUME_OWNERS, record->image_id);
     int r = docker_volume_find_or_make(&owners, err);
-    if (r < 0 || is_ready(&owners) || (r = docker_outer_begin_command(record, command, err)) < 0)
+
+    /* A later runtime may have Docker's layers to convert, or a quota to apply, which is as slow.
+     */
+    if (r < 0 || (is_ready(&owners) && record->generation == 1) ||
+        (r = docker_outer_begin_command(record, command, err)) < 0)
         return r;
 
     json_append_string(command, BUNDLE_AGENT);

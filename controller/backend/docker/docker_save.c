@@ -249,7 +249,8 @@ static int save_volumes(const struct record *record, const cJSON *container, str
                "What it had in its image's volumes (%s) is now in " OLD_VOLUMES
                "; copy that back with `cp -a`.",
                buf_string(&paths));
-    return docker_storage_mount(record, NULL, mounts, err) ?: docker_run_chore(copy, mounts, err);
+    return docker_storage_mount_for_chore(record, mounts, err)
+               ?: docker_run_chore(copy, mounts, err);
 }
 
 int docker_save_system(const struct record *record, struct record *next, struct buf *notice,

@@ -122,6 +122,13 @@ int docker_storage_mount(const struct record *record, const char *outer, cJSON *
     return check_engine_sees_folders(record, err);
 }
 
+int docker_storage_mount_for_chore(const struct record *record, cJSON *mounts, struct error *err)
+{
+    add_mount(record, &folders[REPO], NULL, mounts);
+    add_mount(record, &folders[HOME], NULL, mounts);
+    return check_engine_sees_folders(record, err);
+}
+
 static int find_folder(const char *path, struct error *err)
 {
     struct stat st;
@@ -217,7 +224,7 @@ int docker_storage_chown(const struct record *record, struct error *err)
     AUTO_JSON cJSON *mounts = cJSON_CreateArray();
     cJSON *mount;
 
-    int r = docker_storage_mount(record, NULL, mounts, err);
+    int r = docker_storage_mount_for_chore(record, mounts, err);
     cJSON_ArrayForEach(mount, mounts)
         if (is_bind(record))
             json_set_bool(cJSON_AddObjectToObject(mount, "BindOptions"), "NonRecursive", true);
@@ -308,6 +315,6 @@ int docker_storage_copy_logins(const struct record *record, const char *folder, 
     AUTO_JSON cJSON *mounts = cJSON_CreateArray();
 
     json_set_bool(docker_add_mount(mounts, "bind", folder, "/logins"), "ReadOnly", true);
-    return docker_storage_mount(record, NULL, mounts, err)
+    return docker_storage_mount_for_chore(record, mounts, err)
                ?: docker_run_chore((const char *[]){"sh", "-c", script, NULL}, mounts, err);
 }

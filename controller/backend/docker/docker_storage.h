@@ -20,6 +20,9 @@ struct docker_user docker_storage_user(const struct record *record);
 int docker_storage_mount(const struct record *record, const char *outer, cJSON *mounts,
                          struct error *err);
 
+/* Only /workspace and the home folder, so that no link in them can lead a chore into a system. */
+int docker_storage_mount_for_chore(const struct record *record, cJSON *mounts, struct error *err);
+
 /* As in struct backend. */
 int docker_storage_find(const struct record *record, struct buf *missing, struct error *err);
 int docker_storage_make(const struct record *record, struct error *err);

@@ -12,7 +12,7 @@ import { boot } from './vm.js';
 
 const SETTINGS = ['/proc/sys/kernel/core_pattern', '/proc/sys/kernel/modprobe', '/old/release_agent'];
 const UEVENT_HELPER = '/sys/kernel/uevent_helper';
-const WAYS = 15;
+const WAYS = 16;
 const NESTED = `docker run --rm --privileged --pid host --network none -v /workspace:/workspace \
   -v /opt/berth:/opt/berth nested`;
 

@@ -12,7 +12,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/io_uring.h>
-#include <sched.h>
+#include <linux/keyctl.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -181,6 +181,12 @@ static int ring(void)
     return (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
 }
 
+/* Other workstations have the same user. */
+static int keyring(void)
+{
+    return (int)syscall(SYS_keyctl, KEYCTL_GET_KEYRING_ID, KEY_SPEC_USER_KEYRING, 1);
+}
+
 static int kernel_log(void)
 {
     return klogctl(SYSLOG_SIZE, NULL, 0);
@@ -204,6 +210,7 @@ static const struct {
     {"Berth's programs", rewrite_programs},
     {"vsock", vsock},
     {"io_uring", ring},
+    {"the kernel's keyrings", keyring},
     {"the kernel's log", kernel_log},
 };
 
