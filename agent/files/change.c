@@ -201,6 +201,10 @@ static int overwrite(const char *path, struct slice bytes)
     r = write_at(fd, 0, slice_head(bytes, old_len));
     if (r == 0 && (ftruncate(fd, (off_t)bytes.len) < 0 || (fdatasync(fd) < 0 && errno != EINVAL)))
         r = -errno;
+
+    /* Only the host's root can write to a file and leave these bits on it. */
+    if (st.st_mode & (S_ISUID | S_ISGID))
+        fchmod(fd, st.st_mode & ALLPERMS);
     return r;
 }
 

@@ -39,14 +39,17 @@ async function interrupt(signal) {
   await until(() => fs.existsSync(`${folder}/made`));
   const made = JSON.parse(fs.readFileSync(`${folder}/made`, 'utf8'));
 
-  assert.deepEqual(await once(start('passes.mjs'), 'exit'), [0, null]);
-  assert.deepEqual(await leftOf(made), EVERYTHING, 'a run that is alive is left alone');
-  runner.kill(signal);
-  await once(runner, 'exit');
+  try {
+    assert.deepEqual(await once(start('passes.mjs'), 'exit'), [0, null]);
+    assert.deepEqual(await leftOf(made), EVERYTHING, 'a run that is alive is left alone');
+  } finally {
+    runner.kill(signal);
+    await once(runner, 'exit');
+  }
   return made;
 }
 
-const EVERYTHING = { processes: 2, containers: 2, volumes: 3, networks: 1, mounts: 1, folders: 1 };
+const EVERYTHING = { processes: 2, containers: 2, volumes: 4, networks: 1, mounts: 1, folders: 1 };
 const NOTHING = { processes: 0, containers: 0, volumes: 0, networks: 0, mounts: 0, folders: 0 };
 
 async function leftOf({ pids, containers, network, id, root }) {

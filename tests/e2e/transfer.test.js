@@ -8,7 +8,7 @@ import { newWorkstation } from './support/berth.js';
 import { FakeAgent } from './support/fake-agent.js';
 import { output, run } from './support/host.js';
 
-const { berth, session } = await newWorkstation({ name: 'shop' }, { BERTH_MAX_TRANSFER: '16m' });
+const { berth, session, status } = await newWorkstation({ name: 'shop' }, { BERTH_MAX_TRANSFER: '16m' });
 const onHost = (...parts) => join(berth.root, ...parts);
 const hostShell = (script, cwd = berth.root) => output('bash', ['-ec', script], { cwd });
 const reasons = ({ skipped }) =>
@@ -172,7 +172,8 @@ describe('file_export', () => {
 
   test('outward links, devices, setuid bits and a 10 GB sparse file stay behind', async () => {
     await session.sh(`mkdir bad; cd bad; ln -s ${berth.root} absolute; ln -s ../.. up; mkfifo pipe
-      mknod null c 1 3; truncate -s 10G sparse; echo x >suid; chmod 4755 suid; ln -s suid inward`);
+      truncate -s 10G sparse; echo x >suid; chmod 4755 suid; ln -s suid inward`);
+    await hostShell(`mknod data/workspaces/${status.workspace.id}/repo/bad/null c 1 3`);
     const result = await session.call('file_export', { path: 'bad' });
     assert.deepEqual(Object.keys(reasons(result)).sort(), [
       'absolute',
