@@ -27,8 +27,8 @@ describe('the scratch sandbox', () => {
       [host.Privileged, host.ReadonlyRootfs, host.CapDrop, host.NetworkMode],
       [false, true, ['ALL'], 'none'],
     );
-    const mounts = Mounts.map(({ Destination, RW }) => [Destination, RW]).sort();
-    assert.deepEqual(mounts, [['/opt/berth', false], ['/run/berth-host', false]]);
+    const mounts = Mounts.map(({ Destination, RW }) => [Destination.replace(/-[0-9a-f]{16}$/, ''), RW]).sort();
+    assert.deepEqual(mounts, [['/.fence', false], ['/opt/berth', false], ['/run/berth-host', false]]);
     assert.deepEqual([host.Memory, host.NanoCpus], [512 * 2 ** 20, 0.5e9]);
     assert.notEqual(await scratch.sh('id -u'), '0');
     assert.deepEqual(await session.call('workspace_list'), []);
