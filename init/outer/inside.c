@@ -136,7 +136,7 @@ static int start_init(const int trees[], struct error *err)
 
 int inside_boot(struct error *err)
 {
-    int trees[ARRAY_SIZE(places)];
+    int trees[ARRAY_SIZE(places)] = {0};
 
     /* A signal to a process group knows no pid namespace. */
     if (setsid() < 0)

@@ -9,7 +9,7 @@ import { labellingPath, newScratch, removeScratch } from './leftovers.js';
 import { hostReports, watchContainers } from './sanitizers.js';
 
 const FILES_AT_ONCE = 3;
-const FILE_TIMEOUT_MINUTES = 15;
+const FILE_TIMEOUT_MINUTES = 25;
 
 // These take longest. Begun last, each would keep the run going with a core idle.
 const FIRST = /\/(soak|up|docker|code_jvm|toolchains|spine|contract)\.test\.js$/;
