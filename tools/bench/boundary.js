@@ -27,9 +27,9 @@ async function timeCreations(berth, session) {
 }
 
 /** Of every process in the container but the shell that waits. */
-async function memory(container) {
+async function memory(container, field) {
   const lines = (await docker('top', container, '-o', 'pid,comm')).split('\n').slice(1);
-  return megabytes('Pss', ...lines.filter((line) => !/ bash$/.test(line)).map((line) => Number.parseInt(line, 10)));
+  return megabytes(field, ...lines.filter((line) => !/ bash$/.test(line)).map((line) => Number.parseInt(line, 10)));
 }
 
 export default async function ({ newBerth, report }) {
@@ -49,7 +49,10 @@ export default async function ({ newBerth, report }) {
   row('Behind the boundary: exec of `true`', await compare(forBoth((name) => session.in(name).exec('true')), { rounds: 40, each: 50 }), 1.05);
   row('Unpacking and compiling a source tree', await compare(forBoth((name) => session.in(name).sh(BUILD)), { rounds: 7, each: 1 }), 1.1);
 
-  const [ours, reference] = [await memory(containers.workstation), await memory(containers.privileged)];
-  report({ work: 'Memory (PSS) of a workstation, to be under 1 MB more', ours, beside, reference, unit: 'MB', atMost: Number((1 + 1 / reference).toFixed(2)) });
+  for (const [work, field] of [['Memory (PSS) of a workstation', 'Pss'], ['Of that, what workstations do not share', 'Pss_Anon']]) {
+    const [ours, reference] = [await memory(containers.workstation, field), await memory(containers.privileged, field)];
+    const oneMore = Number((1 + 1 / reference).toFixed(2));
+    report({ work: `${work}, to be under 1 MB more`, ours, beside, reference, unit: 'MB', atMost: oneMore });
+  }
   row('Creation to first output', await timeCreations(berth, session), 1.2);
 }
