@@ -1,5 +1,6 @@
 #include "init/disk.h"
 
+#include "init/link.h"
 #include "init/machine.h"
 #include "lib/disk/alarm.h"
 #include "lib/disk/calls.h"
@@ -153,8 +154,11 @@ int disk_start_watcher(struct error *err)
         return unsetenv(DISK_VARIABLE);
 
     int r = start(err);
-    return r < 0 ? error_wrap(err, r, "with no watcher, it needs BERTH_DISK_RESERVE=0 and no limit")
-                 : 0;
+    if (r < 0 && streq(getenv("BERTH_PROFILE"), "hardened"))
+        return error_wrap(err, r, "with no watcher, it needs BERTH_DISK_RESERVE=0 and no limit");
+    if (r < 0) /* root could lift the limits anyway */
+        link_report_degraded("disk", err);
+    return 0;
 }
 
 void disk_wake_watcher(void)

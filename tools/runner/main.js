@@ -12,7 +12,7 @@ const FILES_AT_ONCE = 3;
 const FILE_TIMEOUT_MINUTES = 25;
 
 // These take longest. Begun last, each would keep the run going with a core idle.
-const FIRST = /\/(soak|up|docker|code_jvm|toolchains|spine|contract)\.test\.js$/;
+const FIRST = /\/(up|docker|toolchains|spine|contract)\.test\.js$/;
 
 const read = (file) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : '');
 

@@ -2,7 +2,7 @@
 import { after, test } from 'node:test';
 import { Soak, VICTIMS } from '../soak/soak.js';
 import { Steps } from '../soak/steps.js';
-import { Engine } from './support/own-engine.js';
+import { Engine } from '../e2e/support/own-engine.js';
 
 const engine = new Engine('short');
 await engine.open(process.env.BERTH_TEST_IMAGE);

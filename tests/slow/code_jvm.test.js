@@ -1,9 +1,9 @@
 // The JVM languages, one after another in a scratch sandbox of the default size.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { newBerth } from './support/berth.js';
-import { execute, outputOf, saveAll, validate } from './support/code.js';
-import { testLanguage } from './support/languages.js';
+import { newBerth } from '../e2e/support/berth.js';
+import { execute, outputOf, saveAll, validate } from '../e2e/support/code.js';
+import { testLanguage } from '../e2e/support/languages.js';
 
 const berth = newBerth({ BERTH_SCRATCH_IMAGE: process.env.BERTH_TEST_SANDBOX_IMAGE });
 const session = await berth.connect();
