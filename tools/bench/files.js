@@ -104,8 +104,9 @@ async function copying({ berth, session, container, report }, what, make) {
       times[name].in.push(await milliseconds(() => cp(source, inside)));
       times[name].out.push(await milliseconds(() => cp(inside, back)));
       fs.rmSync(back, { recursive: true });
-      await session.sh('rm -r copy');
     }
+    await session.sh('rm -r copy');
+    await docker('exec', container, 'rm', '-r', '/workspace/copy');
   }
   fs.rmSync(source, { recursive: true });
 
@@ -125,7 +126,10 @@ async function copying({ berth, session, container, report }, what, make) {
 export default async function ({ newBerth, report }) {
   const berth = newBerth();
   const session = await berth.connect({ transport: 'stdio', era: 'legacy' });
-  const container = await berth.container(await session.finish('workspace_create'));
+  await session.finish('workspace_create');
+  // `docker cp` does not reach behind the boundary.
+  const other = newBerth();
+  const container = await other.container(await other.json('workspace', 'create', 'plain', '--profile', 'privileged'));
   const bench = { berth, session, container, report };
 
   await reading(bench);

@@ -6,9 +6,9 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { docker } from '../../tests/e2e/support/host.js';
 import { Session } from '../../tests/e2e/support/session.js';
 import { createUpstream, UPSTREAM } from '../../tests/e2e/support/upstream.js';
+import { berthProcesses } from './support/engine.js';
 import { compare } from './support/measure.js';
 
 const SELF = fileURLToPath(import.meta.url);
@@ -48,7 +48,7 @@ export default async function ({ newBerth, report }) {
     'modern',
   );
   const status = await berth.json('workspace', 'create', '--static-mcp', 'counter');
-  const pid = await docker('inspect', '--format', '{{.State.Pid}}', await berth.container(status));
+  const { init: pid } = await berthProcesses(await berth.container(status));
   const { stdout } = await promisify(execFile)('nsenter', [
     '--target',
     pid,
