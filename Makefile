@@ -56,7 +56,7 @@ PROGRAMS := $(OUT)/berth-outer $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth
 	$(if $(wildcard controller/main.c),$(OUT)/berth)
 
 .PHONY: all bundle image up down test test-core test-boundary test-upgrade test-vm test-kubernetes \
-	test-slow test-clients test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
+	test-features test-slow test-clients test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
 all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
 
@@ -185,6 +185,9 @@ test-core: ## Build the controller with no features, and run the core's tests on
 
 test-boundary: ## Test the profiles, the fence, the disk's limits and the lasting system
 	@tools/test tests/boundary
+
+test-features: ## Run the tests of undo, forks, allow-lists and secrets
+	@tools/test tests/features
 
 test-slow: ## Run the JVM languages, and a short soak
 	@tools/test tests/slow

@@ -116,7 +116,7 @@ struct feature {
     void (*call_ended)(const char *tool, bool failed, int64_t began_us);
 };
 
-#define FEATURES_MAX 16
+#define FEATURES_MAX 24
 extern const struct feature *const features[];
 
 #define FOR_EACH_FEATURE(each)                                                                     \

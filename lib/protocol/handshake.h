@@ -4,13 +4,14 @@
  *
  *   1  Berth 0.1
  *   2  charset; git_commit's paths and staged; git_diff's base; berth/pictures; berth/unpack's keep
+ *   3  checkpoints
  */
 #pragma once
 
 #include "lib/json/json.h"
 
 /* Raise the first with each new method, tool or argument, and mark that with `since`. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 #define PROTOCOL_VERSION_OLDEST 1
 
 enum handshake_peer {
