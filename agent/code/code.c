@@ -15,7 +15,7 @@
 #define PARAM_CODE_WORKSPACE                                                                       \
     {                                                                                              \
         .name = "workspace_id", .type = PARAM_STRING, .routing = true,                             \
-        .description = "To use a workspace instead of scratch."                                    \
+        .description = "Default: scratch."                                                         \
     }
 #define PARAMS_OF_CODE                                                                             \
     {"language", PARAM_STRING, .required = true, .choices = CHOICES(LANGUAGE_NAMES)},              \
@@ -124,11 +124,10 @@ static int execute_code(struct call *call, struct error *err)
 const struct tool execute_code_tool = {
     .name = "execute_code",
     .group = "code",
-    .description =
-        "Run a snippet or a whole program in a live interpreter. Variables, functions and imports "
-        "persist per language and session_id. A last expression's value and Matplotlib figures are "
-        "shown. By default it runs in an offline scratch sandbox with pandas, Matplotlib, openpyxl "
-        "and python-docx, where the user gets every file written to /output.",
+    .description = "Run code in a live interpreter. Variables and imports persist per language and "
+                   "session_id. Shows a last expression's value and Matplotlib figures. By default "
+                   "in an offline scratch sandbox with pandas, openpyxl and python-docx, where the "
+                   "user gets every file written to /output.",
     .hints = TOOL_DESTRUCTIVE | TOOL_OPEN_WORLD,
     .params = PARAMS(PARAMS_OF_CODE, {"reset_session", PARAM_BOOL, .description = "Start afresh."},
                      {"timeout_seconds", PARAM_NUMBER, .description = "Default 30.", .min = 0.01,

@@ -39,11 +39,11 @@
     }
 #define PARAM_UNTIL_OUTPUT                                                                         \
     {                                                                                              \
-        "until_output", PARAM_STRING, .description = "Return once new output matches this regex."  \
+        "until_output", PARAM_STRING, .description = "Regex to wait for."                          \
     }
 #define PARAM_UNTIL_PORT                                                                           \
     {                                                                                              \
-        "until_port", PARAM_INT, .description = "Return once this TCP port listens.", .min = 1,    \
+        "until_port", PARAM_INT, .description = "TCP port to wait for.", .min = 1,                 \
                                  .max = UINT16_MAX                                                 \
     }
 #define PARAM_MAX_OUTPUT_BYTES                                                                     \
@@ -191,28 +191,26 @@ const struct tool workspace_exec_tool = {
     .name = "workspace_exec",
     .group = "commands",
     .description =
-        "Run a bash command or script in the workstation. Each call is a new shell: cd and export "
-        "do not carry over, but ~/.profile and ~/.bashrc apply. A command that outlasts "
-        "wait_seconds is not killed: it returns running=true and a jobId for job_wait. Long output "
-        "keeps its head and tail. For a REPL, an editor or a prompt, set tty and use job_input. "
-        "For a server, use service_start. To see a web page, run `screenshot URL FILE.png`, then "
-        "file_read it.",
+        "Run a bash command or script. Each call is a new shell: cd and export do not carry over; "
+        "~/.profile and ~/.bashrc apply. One that outlasts wait_seconds goes on, and returns a "
+        "jobId for job_wait. For a REPL or prompt, set tty and use job_input. For a server, use "
+        "service_start. To see a web page, run `screenshot URL FILE.png`, then file_read it.",
     .hints = TOOL_DESTRUCTIVE | TOOL_OPEN_WORLD,
-    .params = PARAMS(
-        PARAM_WORKSPACE_ID,
-        {"command", PARAM_STRING, .description = "Bash source, of any length.", .required = true},
-        {"cwd", PARAM_STRING, .description = "Default /workspace."},
-        {"env", PARAM_STRING_MAP, .description = "Extra variables."},
-        {"stdin", PARAM_BYTES, .description = "Standard input. Default: none."},
-        {"open_stdin", PARAM_BOOL, .description = "Keep standard input open for job_input."},
-        {"tty", PARAM_BOOL, .description = "Run in a terminal, and return its screen."},
-        PARAM_WAIT_SECONDS("Default 45. 0 starts it in the background."), PARAM_UNTIL_OUTPUT,
-        PARAM_UNTIL_PORT,
-        {"timeout_seconds", PARAM_NUMBER, .description = "Kill it after this long.",
-         .max = TIMEOUT_SECONDS_MAX},
-        PARAM_MAX_OUTPUT_BYTES,
-        {"request_key", PARAM_STRING,
-         .description = "A retry with the same key joins the first run."}),
+    .params =
+        PARAMS(PARAM_WORKSPACE_ID,
+               {"command", PARAM_STRING, .description = "Of any length.", .required = true},
+               {"cwd", PARAM_STRING, .description = "Default /workspace."},
+               {"env", PARAM_STRING_MAP, .description = "Extra variables."},
+               {"stdin", PARAM_BYTES, .description = "Standard input. Default: none."},
+               {"open_stdin", PARAM_BOOL, .description = "Keep standard input open for job_input."},
+               {"tty", PARAM_BOOL, .description = "Run in a terminal, and return its screen."},
+               PARAM_WAIT_SECONDS("Default 45. 0 starts it in the background."), PARAM_UNTIL_OUTPUT,
+               PARAM_UNTIL_PORT,
+               {"timeout_seconds", PARAM_NUMBER, .description = "Kill it after this long.",
+                .max = TIMEOUT_SECONDS_MAX},
+               PARAM_MAX_OUTPUT_BYTES,
+               {"request_key", PARAM_STRING,
+                .description = "A retry with the same key joins the first run."}),
     .run = run_exec,
 };
 
@@ -287,9 +285,9 @@ static int run_wait(struct call *call, struct error *err)
 const struct tool job_wait_tool = {
     .name = "job_wait",
     .group = "commands",
-    .description = "Wait for a job to end, print a pattern or open a port. Returns the output not "
-                   "yet returned (while it runs, only a short tail). With stream and offset, reads "
-                   "the log's exact bytes again, such as those cut from a reply.",
+    .description = "Wait for a job to end, print a pattern or open a port. Returns new output "
+                   "(while it runs, a short tail). stream and offset reread the log's exact bytes, "
+                   "such as those cut from a reply.",
     .hints = TOOL_READ_ONLY,
     .params = PARAMS(PARAM_JOB_ID, PARAM_WAIT_SECONDS("Default 45."), PARAM_UNTIL_OUTPUT,
                      PARAM_UNTIL_PORT,
@@ -375,8 +373,8 @@ static int run_input(struct call *call, struct error *err)
 const struct tool job_input_tool = {
     .name = "job_input",
     .group = "commands",
-    .description = "Type into a job that was started with tty or open_stdin. Returns when it waits "
-                   "for input again, with its new output and a terminal's screen.",
+    .description = "Type into a job started with tty or open_stdin. Returns its new output or "
+                   "screen once it waits for input again.",
     .hints = TOOL_DESTRUCTIVE | TOOL_OPEN_WORLD,
     .params = PARAMS(PARAM_JOB_ID,
                      {"text", PARAM_BYTES, .description = "Sent as is; end a line with \\n."},
@@ -430,8 +428,7 @@ const struct tool job_stop_tool = {
     .name = "job_stop",
     .group = "commands",
     .description =
-        "Stop a job and every process that it started, even after the command itself has "
-        "ended: SIGTERM, then SIGKILL.",
+        "Stop a job and all that it started, even after it has ended: SIGTERM, then SIGKILL.",
     .hints = TOOL_DESTRUCTIVE,
     .params = PARAMS(
         PARAM_JOB_ID,

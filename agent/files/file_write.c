@@ -129,8 +129,8 @@ static int run(struct call *call, struct error *err)
 const struct tool file_write_tool = {
     .name = "file_write",
     .group = "files",
-    .description = "Create or replace a file atomically, making any missing folders. To change "
-                   "part of a file, use file_edit.",
+    .description =
+        "Create or replace a file atomically, making missing folders. file_edit changes a part.",
     .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .params = PARAMS(
         PARAM_WORKSPACE_ID, PARAM_FILE_PATH, {"content", .type = PARAM_BYTES, .required = true},

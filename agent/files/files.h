@@ -7,7 +7,7 @@
 #define PARAM_FILE_PATH                                                                            \
     {                                                                                              \
         .name = "path", .type = PARAM_STRING, .required = true,                                    \
-        .description = "Relative to /workspace, or absolute."                                      \
+        .description = "From /workspace, or absolute."                                             \
     }
 #define PARAM_EXPECTED_SHA256                                                                      \
     {                                                                                              \

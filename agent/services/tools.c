@@ -199,11 +199,9 @@ static int run_start(struct call *call, struct error *err)
 const struct tool service_start_tool = {
     .name = "service_start",
     .group = "services",
-    .description =
-        "Run a server or watcher under supervision: it is restarted if it fails, and comes "
-        "back whenever the workspace starts. Give only `name` to start a stored "
-        "service. Waits for ready_port, then returns the state, the first log lines and "
-        "a jobId whose log job_wait reads. port_expose lets the user reach it.",
+    .description = "Run a server or watcher that restarts on failure and whenever the workspace "
+                   "starts. name alone starts a stored one. Returns its state, first log lines and "
+                   "a jobId for job_wait. port_expose lets the user reach it.",
     .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
     .params = PARAMS(
         PARAM_WORKSPACE_ID, {"name", PARAM_STRING, "Such as \"web\".", .required = true},
@@ -212,8 +210,7 @@ const struct tool service_start_tool = {
         {"env", PARAM_STRING_MAP, .description = "Extra variables."},
         {"restart", PARAM_STRING, "Default on-failure.",
          .choices = CHOICES("always", "on-failure", "never")},
-        {"ready_port", PARAM_INT, "It is ready once this TCP port listens.", .min = 1,
-         .max = UINT16_MAX},
+        {"ready_port", PARAM_INT, "TCP port to wait for.", .min = 1, .max = UINT16_MAX},
         {"after", PARAM_STRINGS, .description = "Services to start and wait for first."}),
     .run = run_start,
 };
@@ -253,8 +250,7 @@ static int run_stop(struct call *call, struct error *err)
 const struct tool service_stop_tool = {
     .name = "service_stop",
     .group = "services",
-    .description = "Stop a service and all of its processes (SIGTERM, then SIGKILL after 10 s). It "
-                   "stays stopped until service_start.",
+    .description = "Stop a service and its processes, until service_start.",
     .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .params = PARAMS(
         PARAM_WORKSPACE_ID, {.name = "name", .type = PARAM_STRING, .required = true},

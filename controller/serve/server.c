@@ -20,7 +20,8 @@ const struct mcp_server assistant_server = {
         "is written to /output. For a project, or anything that needs root, packages, Docker or a "
         "server, use a workstation (workspace_exec and the file tools): its files and "
         "packages are still there in later chats, so begin with workspace_list and "
-        "workspace_status. A reply that is still running names a job: call job_wait rather than "
+        "workspace_status. workspace_id is a workspace's name or id, and is needed only if there "
+        "are several. A reply that is still running names a job: call job_wait rather than "
         "starting the work again.",
     .capabilities = CAPABILITIES,
     .budgeted = true,

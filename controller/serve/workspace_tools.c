@@ -98,10 +98,9 @@ static struct param create_params[CREATE_PARAMS_MAX] = {
 static const struct tool workspace_create_tool = {
     .name = "workspace_create",
     .group = "workspaces",
-    .description = "Create a persistent Linux workstation with root, apt and its own Docker; by "
-                   "default also Node, Python, Java, gcc and Chromium. "
-                   "Its files and packages outlive restarts and chats. The same name again "
-                   "returns the same workspace, so this is safe to retry.",
+    .description = "Create a persistent Linux workstation with root, apt and Docker; by default "
+                   "also Node, Python, Java, gcc and Chromium. Files and packages outlive restarts "
+                   "and chats. The same name returns the same workspace.",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
     .params = create_params,
     .run = run_create,
@@ -173,10 +172,8 @@ static int run_recreate(struct call *call, struct error *err)
 static const struct tool workspace_recreate_runtime_tool = {
     .name = "workspace_recreate_runtime",
     .group = "workspaces",
-    .description =
-        "Replace the workstation's system with a fresh one, to repair it or change its "
-        "image. /workspace, the home folder and Docker's data are kept; the old system is "
-        "set aside.",
+    .description = "Give the workstation a fresh system, to repair it or change its image. Keeps "
+                   "/workspace, home and Docker's data; sets the old system aside.",
     .hints = TOOL_DESTRUCTIVE | TOOL_OPEN_WORLD,
     .params = PARAMS(PARAM_WORKSPACE_ID, {.name = "image", .type = PARAM_STRING},
                      {"force", PARAM_BOOL, .description = "Go ahead although jobs are running."}),
@@ -213,9 +210,7 @@ static int run_stop(struct call *call, struct error *err)
 static const struct tool workspace_stop_tool = {
     .name = "workspace_stop",
     .group = "workspaces",
-    .description =
-        "Shut a workstation down, ending its jobs. /workspace and the home folder are kept. "
-        "The next call starts it.",
+    .description = "Shut a workstation down, ending its jobs. Files stay. The next call starts it.",
     .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .params = PARAMS(PARAM_WORKSPACE_ID),
     .run = run_stop,
@@ -238,8 +233,8 @@ static int run_destroy(struct call *call, struct error *err)
 static const struct tool workspace_destroy_tool = {
     .name = "workspace_destroy",
     .group = "workspaces",
-    .description = "Remove a workspace. Only when the user asks. For a while, its owner can still "
-                   "restore the files.",
+    .description =
+        "Remove a workspace, only when the user asks. Its owner can restore it for a while.",
     .hints = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .params = PARAMS({"workspace_id", PARAM_STRING, "Workspace id or name.", .required = true}),
     .enabled_by = "ENABLE_WORKSPACE_DESTROY",
@@ -273,8 +268,7 @@ static int run_image_list(struct call *call, struct error *err)
 static const struct tool image_list_tool = {
     .name = "image_list",
     .group = "workspaces",
-    .description =
-        "List the images that are already here and may be used for a workspace or a task.",
+    .description = "List the local images that a workspace or task may use.",
     .hints = TOOL_READ_ONLY | TOOL_IDEMPOTENT,
     .run = run_image_list,
 };

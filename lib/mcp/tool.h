@@ -55,10 +55,10 @@ struct param {
 #define PARAMS(...) ((const struct param[]){__VA_ARGS__, {0}})
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* Nearly every tool has it, so the server's instructions describe it once. */
 #define PARAM_WORKSPACE_ID                                                                         \
     {                                                                                              \
-        .name = "workspace_id", .type = PARAM_STRING, .routing = true,                             \
-        .description = "Name or id, if there are several."                                         \
+        .name = "workspace_id", .type = PARAM_STRING, .routing = true                              \
     }
 
 /* MCP's annotations. Clients skip confirmation for a read-only tool, so these must be true. */

@@ -123,8 +123,8 @@ static int run_history(struct call *call, struct error *err)
 static const struct tool workspace_history_tool = {
     .name = "workspace_history",
     .group = "workspaces",
-    .description = "What was done in a workspace, by any chat: recent calls with their exit codes "
-                   "and the ends of their output, oldest first.",
+    .description =
+        "Recent calls by any chat, with exit codes and the ends of their output, oldest first.",
     .hints = TOOL_READ_ONLY | TOOL_IDEMPOTENT,
     .params = PARAMS(PARAM_WORKSPACE_ID,
                      {"limit", PARAM_INT, "Default 20.", .min = 1, .max = HISTORY_MAX},

@@ -47,8 +47,8 @@ static int run_expose(struct call *call, struct error *err)
 static const struct tool port_expose_tool = {
     .name = "port_expose",
     .group = "ports",
-    .description = "Make a TCP port reachable from the user's machine: a dev server (even on "
-                   "127.0.0.1), a database, a container's published port. Lasts until port_close.",
+    .description = "Let the user's machine reach a TCP port, even one on 127.0.0.1 or published by "
+                   "a container, until port_close.",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
     .params = PARAMS(PARAM_WORKSPACE_ID, {"port", PORT_NUMBER, .required = true}, PARAMS_PLACE),
     .run = run_expose,

@@ -245,9 +245,8 @@ static int run_task(struct call *call, struct error *err)
 static const struct tool task_run_tool = {
     .name = "task_run",
     .group = "tasks",
-    .description = "Run one shell command in a fresh container that is then removed (not root, "
-                   "read-only system). Whatever it writes to /output goes to the user's output "
-                   "folder; tell them the paths in files. For one-off conversions and reports.",
+    .description = "Run one shell command in a throw-away container (not root, read-only system). "
+                   "The user gets what it writes to /output; tell them the paths in files.",
     .hints = TOOL_OPEN_WORLD,
     .params = PARAMS(
         {"command", .type = PARAM_STRING, .required = true},
@@ -256,8 +255,7 @@ static const struct tool task_run_tool = {
          .fields = PARAMS({"path", .type = PARAM_STRING, .required = true},
                           {"content", .type = PARAM_BYTES, .required = true},
                           {"encoding", PARAM_STRING, .choices = CHOICES("utf8", "base64")})},
-        {"inputs", PARAM_STRINGS,
-         .description = "Paths under the user's input folder, copied under /workspace."},
+        {"inputs", PARAM_STRINGS, .description = "Copied from the user's input folder."},
         {"network", PARAM_STRING, "Default none.", .choices = CHOICES("none", "bridge")},
         {"timeout_seconds", PARAM_NUMBER, "Default 600.", .max = TIMEOUT_MAX_SECONDS}),
     .run = run_task,
