@@ -1,6 +1,6 @@
 #include "controller/backend/docker/docker_bundle.h"
 
-#include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_helper.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_volume.h"
 
@@ -22,13 +22,17 @@ static struct {
 static int check_and_fill(const struct docker_image *own, const struct shared_volume *volume,
                           struct error *err)
 {
-    const char *const argv[] = {"flock", "/bundle", "sh", "-c", fill_script, NULL};
+    const char *const argv[] = {"flock", "/bundle", "sh", "-c", fill_script};
+    AUTO_JSON cJSON *command = cJSON_CreateStringArray(argv, ARRAY_SIZE(argv));
     AUTO_JSON cJSON *mounts = cJSON_CreateArray();
 
     if (streq(checked.volume.name, volume->name) && streq(checked.volume.mark, volume->mark))
         return 0;
     docker_volume_mount(mounts, volume->name, "/bundle");
-    int status = docker_run_once(own->id, argv, mounts, err);
+
+    AUTO_JSON cJSON *host = docker_chore_host(mounts);
+    const struct docker_helper helper = {.image_id = own->id, .command = command, .host = host};
+    int status = docker_run_once(&helper, err);
     if (status < 0)
         return status;
     if (status != 0 && status != EXIT_NO_OUTER)

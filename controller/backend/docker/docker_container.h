@@ -3,6 +3,8 @@
 
 #include "controller/backend/backend.h"
 
+#define NAMED_ID_DIGITS 13 /* the first two groups of a UUID */
+
 /* The name of a workspace's runtime, for the caller to free. */
 char *docker_container_name(const char *workspace_id, int64_t generation);
 
@@ -16,22 +18,19 @@ int docker_container_call(const char *method, const char *workspace_id, int64_t 
 
 int docker_container_remove(const char *workspace_id, int64_t generation, struct error *err);
 
-/* Starts `command` in the record's runtime, and returns its standard input and output. */
+/*
+ * Starts `command` in the record's runtime, and returns the engine's frames of its output. `path`,
+ * unless NULL, becomes where to ask the engine how it ended, for the caller to free.
+ */
+int docker_container_start_exec(const struct record *record, const cJSON *command, bool with_input,
+                                char **path, struct stream **framed, struct error *err);
+
+/* The same, for its standard input and output. */
 int docker_container_exec(const struct record *record, const cJSON *command, struct stream **stream,
                           struct error *err);
 
 /* Appends to a HostConfig's Mounts, and returns the new entry. */
 cJSON *docker_add_mount(cJSON *mounts, const char *type, const char *source, const char *target);
-
-/*
- * Runs a command as root in a short-lived, unprivileged container of Berth's own image, with no
- * network: for files that the controller's user cannot touch. With no command, it is only created.
- */
-int docker_run_chore(const char *const *argv, const cJSON *mounts, struct error *err);
-
-/* The same in that image, which must be Berth's own. Returns the command's exit status. */
-int docker_run_once(const char *image_id, const char *const *argv, const cJSON *mounts,
-                    struct error *err);
 
 int docker_server_start(const struct image_server *server, struct stream **stream,
                         struct error *err);

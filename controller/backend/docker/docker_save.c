@@ -2,6 +2,7 @@
 
 #include "controller/backend/docker/docker_bundle.h"
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_helper.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_storage.h"
 #include "controller/backend/docker/engine.h"

@@ -1,6 +1,7 @@
 #include "controller/backend/docker/docker_storage.h"
 
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_helper.h"
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_volume.h"
 #include "controller/backend/docker/engine.h"
