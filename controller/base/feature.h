@@ -102,6 +102,14 @@ struct feature {
     int (*allowed)(const struct record *record, cJSON *targets, struct error *err);
     void (*host_changed)(void);
 
+    /*
+     * Appends each NAME:PORT or *.NAME:PORT whose TLS connections are to come to the controller
+     * (lib/protocol/carry.h). After a change of those, FEATURES_ASK(apply_fence, ...) puts it in
+     * force for one workspace, or for all with NULL. That waits, and needs no lock.
+     */
+    int (*carried)(const struct record *record, cJSON *hosts, struct error *err);
+    int (*apply_fence)(struct workspace *workspace, struct error *err);
+
     /* Runs in a fiber for as long as the workspace's agent is connected. */
     void (*watch)(void *workspace);
 
