@@ -5,6 +5,7 @@
 #include "controller/base/data_dir.h"
 #include "controller/base/database.h"
 #include "controller/base/environment.h"
+#include "controller/base/secrets.h"
 #include "controller/base/settings.h"
 #include "controller/serve/host_job.h"
 #include "controller/serve/http_server.h"
@@ -38,7 +39,7 @@ static int start(struct error *err)
     int r = tools_check_settings(err) ?: database_open(err) ?: journal_open(err);
 
     /* The port is taken before the features start, and served only after. */
-    http_socket = r ?: workspaces_load(err) ?: http_server_open(err);
+    http_socket = r ?: secrets_load(err) ?: workspaces_load(err) ?: http_server_open(err);
     if (http_socket < 0)
         return http_socket;
     private_socket = FEATURES_ASK(start, err) ?: data_dir_listen(err);
@@ -62,6 +63,7 @@ static void stop(void)
     background_stop(); /* what the links started meanwhile */
     host_jobs_forget();
     FEATURES_TELL(stop);
+    secrets_unload();
     journal_close();
     database_close();
     engine_close();

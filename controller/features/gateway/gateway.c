@@ -9,14 +9,13 @@ struct gateway_settings gateway_settings;
 
 static int start(struct error *err)
 {
-    return mode_load(err) ?: secrets_load(err) ?: registry_load(err) ?: attachments_load(err);
+    return mode_load(err) ?: registry_load(err) ?: attachments_load(err);
 }
 
 static void stop(void)
 {
     attachments_unload();
     registry_unload();
-    secrets_unload();
 }
 
 static void stop_servers(struct workspace *workspace)
@@ -31,7 +30,7 @@ static const struct setting gateway_table[] = {
      .flags = SETTING_LIVE},
     {"BERTH_MCP_PREFIX_NAMES", SETTING_BOOL, &gateway_settings.prefix_names, "false",
      .help = "whether every attached tool is named SERVER__TOOL, and not only those that collide"},
-    {"BERTH_SECRET_STORE", SETTING_TEXT, &gateway_settings.secret_store, "auto",
+    {"BERTH_SECRET_STORE", SETTING_TEXT, &secrets_store, "auto",
      "where new secrets go; auto is the keyring if there is one",
      .choices = CHOICES("auto", "keyring", "file"), .flags = SETTING_LIVE},
     {0},

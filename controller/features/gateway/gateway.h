@@ -7,7 +7,7 @@
 #include "controller/base/feature.h"
 
 extern struct gateway_settings {
-    char *static_mcp, *secret_store;
+    char *static_mcp;
     bool prefix_names;
 } gateway_settings;
 
@@ -38,6 +38,9 @@ extern const struct tool *const gateway_tools[];
 /* Fills `entry` with what `berth mcp inspect` shows. */
 struct registration;
 void gateway_describe_server(const struct registration *registration, cJSON *entry);
+
+/* As secrets_list, fit to be shown. */
+cJSON *gateway_list_secrets(const char *prefix);
 
 /* berth/register, berth/secret and berth/authorize: not tools, whose arguments are recorded. */
 int gateway_handle_credentials(struct mcp_request *request, struct error *err);

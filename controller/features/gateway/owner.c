@@ -134,7 +134,7 @@ static int run_remove(struct call *call, struct error *err)
     secrets_remove_plain(prefix);
     r = oauth_forget(registration, err);
     json_set_bool(call->result, "remote", json_get(registration->spec, "url"));
-    json_set(call->result, "secrets", secrets_list(prefix));
+    json_set(call->result, "secrets", gateway_list_secrets(prefix));
     return r == -ENOKEY ? 0 : r;
 }
 
@@ -153,7 +153,7 @@ static int run_deauthorize(struct call *call, struct error *err)
 
 static int run_secrets(struct call *call, UNUSED struct error *err)
 {
-    call_set_result(call, secrets_list("mcp:"));
+    call_set_result(call, gateway_list_secrets("mcp:"));
     return 0;
 }
 

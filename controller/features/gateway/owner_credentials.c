@@ -3,6 +3,7 @@
 #include "controller/auth/principal.h"
 #include "controller/base/mask.h"
 #include "controller/features/gateway/attachment.h"
+#include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/rewrite.h"
@@ -21,6 +22,27 @@ static int record_change(const struct mcp_request *request, const char *action, 
                                        .arguments = buf_slice(&arguments),
                                        .error = outcome < 0 ? err->message : NULL});
     return outcome;
+}
+
+/* A secret may be bound to a command line that has a credential written in it. */
+static cJSON *mask_endpoint(const char *endpoint)
+{
+    AUTO_FREE char *text = xstrdup(endpoint);
+    struct credential found = {0};
+
+    while (credential_next(slice_of(endpoint), &found))
+        if (!slice_starts_with(found.value, "${"))
+            memset(text + (found.value.data - endpoint), '*', found.value.len);
+    return json_string(text);
+}
+
+cJSON *gateway_list_secrets(const char *prefix)
+{
+    cJSON *list = secrets_list(prefix), *entry;
+
+    cJSON_ArrayForEach(entry, list)
+        json_set(entry, "endpoint", mask_endpoint(json_get_string(entry, "endpoint")));
+    return list;
 }
 
 /* {name, value} */
@@ -42,7 +64,7 @@ static int set_secret(struct mcp_request *request, const cJSON *params, struct e
     if (registration)
         attachments_review(registration, true);
 
-    AUTO_JSON cJSON *list = secrets_list(name);
+    AUTO_JSON cJSON *list = gateway_list_secrets(name);
     cJSON_ArrayForEach(entry, list)
         if (streq(json_get_string(entry, "name"), name))
             json_print(&request->result, entry);

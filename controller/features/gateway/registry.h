@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controller/features/gateway/secrets.h"
+#include "controller/base/secrets.h"
 #include "controller/features/gateway/spec.h"
 
 /*

@@ -64,6 +64,3 @@ int mcp_read_manifest(const char *source, bool any_address, const struct mcp_dra
 
 /* Settles the questions whose placeholders are still in use. */
 int mcp_ask_questions(const struct cli *cli, const struct mcp_draft *draft, struct error *err);
-
-/* Asks on the terminal, or with no terminal reads all of standard input. */
-int secret_read(const char *prompt, bool hidden, struct buf *answer, struct error *err);

@@ -1,11 +1,12 @@
 /* server.json, the MCP registry's description of how to run a server. */
 #include "controller/backend/backend.h"
+#include "controller/base/secrets.h"
 #include "controller/base/settings.h"
+#include "controller/client/prompt.h"
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/jsonc.h"
-#include "controller/features/gateway/secrets.h"
 #include "controller/features/gateway/spec.h"
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
@@ -254,7 +255,7 @@ static int ask(const cJSON *input, cJSON *values, struct error *err)
 
     if (description)
         log_line("%s: %.*s", input->string, SLICE_ARG(slice_of(description)));
-    int r = secret_read(prompt, secret, &typed, err);
+    int r = prompt_read(prompt, secret, &typed, err);
     struct slice answer = slice_trim(buf_slice(&typed));
     if (r == 0 && !utf8_is_text(answer))
         return error_set(err, EINVAL, "%s must be UTF-8 text", input->string);

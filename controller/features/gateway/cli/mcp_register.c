@@ -1,4 +1,5 @@
 /* What `berth mcp add` and `import` share: from a draft of a server to its registration. */
+#include "controller/client/prompt.h"
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/features/gateway/spec.h"
 #include "lib/base/log.h"
@@ -100,7 +101,7 @@ static bool agrees(const char *question)
 {
     AUTO_BUF struct buf answer = BUF_LIMITED(ANSWER_MAX);
 
-    return secret_read(question, false, &answer, IGNORE_ERROR) == 0 &&
+    return prompt_read(question, false, &answer, IGNORE_ERROR) == 0 &&
            slice_is_any_case(slice_head(buf_slice(&answer), 1), "y");
 }
 

@@ -1,10 +1,8 @@
-#include "controller/features/gateway/secrets.h"
+#include "controller/base/secrets.h"
 
 #include "controller/base/database.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
-#include "controller/features/gateway/credential.h"
-#include "controller/features/gateway/gateway.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
 #include "lib/io/stream.h"
@@ -16,6 +14,8 @@
 #define KEYRING_TIMEOUT_MS (40 * 1000)  /* it may be asking the owner for a password */
 #define RETRY_MS_MIN 500
 #define RETRY_MS_MAX (10 * 1000)
+
+char *secrets_store;
 
 static cJSON *entries; /* by name: {endpoint, plain, value}, with no value if the keyring has it */
 static cJSON *unsaved; /* by name: {endpoint, value, why}, which come before `entries` */
@@ -175,9 +175,9 @@ static void clear_from_keyring(const char *name)
 static int store(const char *name, const char *endpoint, const char *value, bool plain,
                  struct error *err)
 {
-    bool insist = streq(gateway_settings.secret_store, "keyring");
+    bool insist = streq(secrets_store, "keyring");
     bool has_bus = getenv("DBUS_SESSION_BUS_ADDRESS"); /* on which a keyring could be */
-    bool wanted = insist || (streq(gateway_settings.secret_store, "auto") && has_bus);
+    bool wanted = insist || (streq(secrets_store, "auto") && has_bus);
     bool was_in_keyring = is_in_keyring(json_get(entries, name));
 
     bool in_keyring = wanted && ask_keyring("store", name, value, err) == 0;
@@ -302,18 +302,6 @@ void secrets_remove_plain(const char *prefix)
             secrets_remove(entry->string, IGNORE_ERROR);
 }
 
-/* A secret may be bound to a command line that has a credential written in it. */
-static cJSON *mask_endpoint(const char *endpoint)
-{
-    AUTO_FREE char *text = xstrdup(endpoint);
-    struct credential found = {0};
-
-    while (credential_next(slice_of(endpoint), &found))
-        if (!slice_starts_with(found.value, "${"))
-            memset(text + (found.value.data - endpoint), '*', found.value.len);
-    return json_string(text);
-}
-
 cJSON *secrets_list(const char *prefix)
 {
     cJSON *list = cJSON_CreateArray();
@@ -323,7 +311,7 @@ cJSON *secrets_list(const char *prefix)
         if (skip_prefix(entry->string, prefix))
             JSON_SET(json_append_object(list), {"name", json_string(entry->string)},
                      {"store", json_string(is_in_keyring(entry) ? "keyring" : "file")},
-                     {"endpoint", mask_endpoint(json_get_string(entry, "endpoint"))});
+                     {"endpoint", json_string(json_get_string(entry, "endpoint"))});
     }
     return list;
 }

@@ -3,7 +3,8 @@
  * keyring where there is one, and otherwise in that file.
  *
  * Each is bound to an endpoint and is given out for that endpoint alone, so registering another
- * server under an old name does not hand it the old one's key.
+ * server under an old name does not hand it the old one's key. Each feature's names have a prefix
+ * of their own.
  */
 #pragma once
 
@@ -17,6 +18,8 @@
     SCOPED_SHIELD();                                                                               \
     fiber_lock(lock);                                                                              \
     AUTO(fiber_unlock) UNUSED struct fiber_lock *held_ = lock
+
+extern char *secrets_store; /* BERTH_SECRET_STORE */
 
 int secrets_load(struct error *err);
 void secrets_unload(void);
