@@ -1,10 +1,10 @@
 /* The smaller parsers of what a peer sends. The first byte chooses one. */
 #include "controller/auth/access.h"
 #include "controller/base/mask.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/process/events.h"
 #include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/repair.h"
-#include "controller/features/gateway/url.h"
 #include "controller/features/gateway/wire.h"
 #include "controller/features/git/url.h"
 #include "lib/base/utf8.h"

@@ -1,9 +1,9 @@
 #include "controller/features/gateway/child.h"
 
 #include "controller/backend/backend.h"
+#include "controller/base/fetch.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
-#include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/oauth.h"
 #include "lib/base/log.h"
 

@@ -2,8 +2,8 @@
 
 #include "controller/base/http_client.h"
 #include "controller/base/record.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/child.h"
-#include "controller/features/gateway/url.h"
 #include "lib/base/digest.h"
 #include "lib/base/units.h"
 

@@ -2,9 +2,9 @@
  * The authorization code flow, with PKCE. The daemon keeps the verifier and gets the tokens; the
  * command line only takes the owner to the provider and brings back the address of the redirect.
  */
+#include "controller/base/url.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/session.h"
-#include "controller/features/gateway/url.h"
 #include "lib/base/digest.h"
 
 #define PROBE_TIMEOUT_MS (30 * 1000)

@@ -2,12 +2,12 @@
 #include "controller/audit/audit.h"
 #include "controller/auth/principal.h"
 #include "controller/base/mask.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/rewrite.h"
-#include "controller/features/gateway/url.h"
 
 #define VALUES_MAX 256
 

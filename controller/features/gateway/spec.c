@@ -1,9 +1,9 @@
 #include "controller/features/gateway/spec.h"
 
+#include "controller/base/fetch.h"
 #include "controller/base/settings.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/credential.h"
-#include "controller/features/gateway/fetch.h"
-#include "controller/features/gateway/url.h"
 
 #define PROTOCOL_HEADERS "host,accept,connection,content-*,transfer-encoding,last-event-id,mcp-*"
 

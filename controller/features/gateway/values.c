@@ -1,7 +1,7 @@
 #include "controller/base/settings.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/spec.h"
-#include "controller/features/gateway/url.h"
 
 #define KEY_NUMBER_ROOM 12
 #define PUNCTUATION " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"

@@ -1,9 +1,9 @@
-#include "controller/features/gateway/address.h"
+#include "controller/base/address.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/jsonc.h"
 #include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/repair.h"
-#include "controller/features/gateway/url.h"
 #include "tests/unit/check.h"
 
 /* These are only classified. Nothing is sent to any of them. */

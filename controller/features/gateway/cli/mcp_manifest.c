@@ -1,11 +1,11 @@
 /* server.json, the MCP registry's description of how to run a server. */
 #include "controller/backend/backend.h"
+#include "controller/base/fetch.h"
 #include "controller/base/secrets.h"
 #include "controller/base/settings.h"
 #include "controller/client/prompt.h"
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/features/gateway/credential.h"
-#include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/jsonc.h"
 #include "controller/features/gateway/spec.h"
 #include "lib/base/log.h"

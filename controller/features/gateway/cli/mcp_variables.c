@@ -1,10 +1,10 @@
 /* The variables in a client's file. */
 #include "controller/base/settings.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/cli/mcp_entry.h"
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/spec.h"
 #include "controller/features/gateway/template.h"
-#include "controller/features/gateway/url.h"
 #include "lib/base/utf8.h"
 
 #include <ctype.h>

@@ -1,5 +1,5 @@
 /* The headers in which the modern protocol repeats parts of a request, for proxies to read. */
-#include "controller/features/gateway/fetch.h"
+#include "controller/base/fetch.h"
 #include "controller/features/gateway/process/transport.h"
 #include "lib/base/digest.h"
 

@@ -1,7 +1,7 @@
 /* What is said to an OAuth provider. The controller keeps the grants: see ../oauth.h. */
 #pragma once
 
-#include "controller/features/gateway/fetch.h"
+#include "controller/base/fetch.h"
 
 /*
  * Finds the provider and a client for {name, spec, url, challenge, old, redirectUri, scope}, where

@@ -1,8 +1,8 @@
 /* Berth as a provider's client: registering, asking for a grant, and getting its tokens. */
 #include "controller/base/mask.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/oauth.h"
 #include "controller/features/gateway/process/oauth.h"
-#include "controller/features/gateway/url.h"
 #include "lib/base/digest.h"
 
 #define RANDOM_TEXT_SIZE 65

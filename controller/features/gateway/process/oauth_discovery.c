@@ -1,6 +1,6 @@
 /* Finds out who authorizes access to a server (RFC 9728), and how (RFC 8414, OpenID Connect). */
+#include "controller/base/url.h"
 #include "controller/features/gateway/process/oauth.h"
-#include "controller/features/gateway/url.h"
 
 #define RESOURCE_METADATA "/.well-known/oauth-protected-resource"
 #define OAUTH_METADATA "/.well-known/oauth-authorization-server"

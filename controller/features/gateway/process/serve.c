@@ -3,11 +3,11 @@
  * OAuth providers send. It has no settings, database or engine, and asks the controller for the
  * credentials of each request (see child.h).
  */
-#include "controller/features/gateway/address.h"
+#include "controller/base/address.h"
+#include "controller/base/url.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/process/upstream.h"
-#include "controller/features/gateway/url.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

@@ -5,8 +5,8 @@
  * A post stays with the session that it was made in. When the server has forgotten that, another is
  * begun beside it, and each post still learns from its own response whether it has run.
  */
+#include "controller/base/fetch.h"
 #include "controller/base/settings.h"
-#include "controller/features/gateway/fetch.h"
 #include "controller/features/gateway/process/events.h"
 #include "controller/features/gateway/process/oauth.h"
 #include "controller/features/gateway/process/transport.h"

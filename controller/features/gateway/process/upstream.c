@@ -1,5 +1,5 @@
 /* An upstream's life, and its calls. */
-#include "controller/features/gateway/fetch.h"
+#include "controller/base/fetch.h"
 #include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/rewrite.h"
 #include "lib/base/log.h"

@@ -1,9 +1,9 @@
-#include "controller/features/gateway/fetch.h"
+#include "controller/base/fetch.h"
 
+#include "controller/base/address.h"
 #include "controller/base/environment.h"
 #include "controller/base/settings.h"
-#include "controller/features/gateway/address.h"
-#include "controller/features/gateway/url.h"
+#include "controller/base/url.h"
 #include "lib/base/version.h"
 
 #include <ctype.h>
@@ -55,6 +55,7 @@ void fetch_take_variables(const cJSON *variables)
 }
 
 struct route {
+    const struct fetch *fetch;
     const char *proxy;   /* "" for none */
     const char *refused; /* the kind of an address that was */
     bool checked;
@@ -102,6 +103,8 @@ static void configure(CURL *curl, void *argument)
         curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, check_connection);
         curl_easy_setopt(curl, CURLOPT_PREREQDATA, route);
     }
+    if (route->fetch->configure)
+        route->fetch->configure(curl, route->fetch->context);
 }
 
 /* Chosen here and not by libcurl, since it decides which of the two checks applies. */
@@ -136,7 +139,7 @@ static const char **list_headers(char *lines)
 static int open_once(const struct fetch *fetch, const char *address, const struct url *url,
                      struct http_response *response, struct error *err)
 {
-    struct route route = {.proxy = choose_proxy(url)};
+    struct route route = {fetch, .proxy = choose_proxy(url)};
     AUTO_FREE char *lines = xstrdup(fetch->headers ?: "");
     AUTO_FREE const char **headers = list_headers(lines);
 
@@ -190,7 +193,7 @@ int fetch_open(const struct fetch *fetch, struct http_response *response, struct
         if (r < 0)
             return r;
         struct slice location = http_header(&answer, "Location");
-        if (answer.status / 100 != 3 || !location.len) {
+        if (answer.status / 100 != 3 || !location.len || fetch->unfollowed) {
             *response = TAKE_VALUE(answer, (struct http_response){0});
             return 0;
         }

@@ -1,6 +1,7 @@
 /*
- * Every HTTP request of the gateway. The address is checked as the socket is made, after the name
- * has been resolved, so a name that changes its answer gains nothing.
+ * HTTP requests to addresses that strangers choose, through the owner's proxy. The address is
+ * checked as the socket is made, after the name has been resolved, so a name that changes its
+ * answer gains nothing.
  *
  * Headers and a body follow a redirect only within one origin: they may hold credentials.
  */
@@ -17,6 +18,10 @@ struct fetch {
     struct slice body;
     bool any_address; /* the owner has waived the check */
     bool https_only;  /* except on loopback */
+    bool unfollowed;  /* a redirect is an answer like any other */
+
+    void (*configure)(CURL *curl, void *context); /* optional, for further options */
+    void *context;
 };
 
 /* Fails if the value holds a control character. */

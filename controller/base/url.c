@@ -1,8 +1,8 @@
-#include "controller/features/gateway/url.h"
+#include "controller/base/url.h"
 
+#include "controller/base/address.h"
 #include "controller/base/http_client.h"
 #include "controller/base/mask.h"
-#include "controller/features/gateway/address.h"
 
 #include <ctype.h>
 #include <microhttpd.h>

@@ -1,4 +1,4 @@
-#include "controller/features/gateway/address.h"
+#include "controller/base/address.h"
 
 #include "lib/io/fiber.h"
 
