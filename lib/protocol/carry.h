@@ -14,3 +14,10 @@
 /* Has the agent listen for the filter. */
 #define CARRY_LISTEN_METHOD "berth/carry/listen"
 #define CARRY_SINCE 3
+
+/*
+ * The agent's method {host, port} for the other half: it takes its stream over, and joins it to
+ * that host as if nothing were carried. So the fence and the owner's proxy apply. The first bytes
+ * must be a ClientHello that names the host. A failure is in words.
+ */
+#define CARRY_DIAL_METHOD "berth/carry/dial"
