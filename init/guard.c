@@ -4,21 +4,19 @@
 #include "init/machine.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/linux/call_filter.h"
 
 #include <fnmatch.h>
 #include <ftw.h>
 #include <mntent.h>
-#include <seccomp.h>
 #include <stdio.h>
 #include <sys/capability.h>
-#include <sys/socket.h>
 
 #define SPARE_FOLDER CONTROL_RUN_FOLDER "/guard"
 
 #define OPEN_FOLDERS_MAX 8
 
 DEFINE_AUTO(cap_t, cap_free)
-DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
 
 static const cap_value_t dropped_capabilities[] = {CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_SYS_BOOT,
                                                    CAP_SYS_TIME};
@@ -30,15 +28,6 @@ static const int denied_calls[] = {
     SCMP_SYS(kexec_file_load), SCMP_SYS(iopl),          SCMP_SYS(ioperm),
     SCMP_SYS(settimeofday),    SCMP_SYS(clock_settime), SCMP_SYS(clock_settime64),
     SCMP_SYS(stime),
-};
-
-/* The other kinds of program that a kernel runs, whose calls have other numbers. */
-static const struct {
-    uint32_t native, other;
-} architectures[] = {
-    {SCMP_ARCH_X86_64, SCMP_ARCH_X86},
-    {SCMP_ARCH_X86_64, SCMP_ARCH_X32},
-    {SCMP_ARCH_AARCH64, SCMP_ARCH_ARM},
 };
 
 static const char *const read_only_paths[] = {
@@ -72,18 +61,10 @@ static int drop_capabilities(struct error *err)
 
 static int add_rules(scmp_filter_ctx filter)
 {
-    int r = 0;
+    /* A container's vsock is its host's. */
+    int r = machine_is_virtual() ? 0 : call_filter_deny_vsock(filter);
 
-    /*
-     * A container's vsock is its host's. This rule comes before the other architectures do, since
-     * for 32-bit x86 libseccomp would turn it into one against every socket.
-     */
-    if (!machine_is_virtual())
-        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
-                             SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_VSOCK));
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(architectures); i++)
-        if (architectures[i].native == seccomp_arch_native())
-            r = seccomp_arch_add(filter, architectures[i].other);
+    r = r ?: call_filter_add_architectures(filter);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(denied_calls); i++)
         r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), denied_calls[i], 0);
     return r;
@@ -91,15 +72,12 @@ static int add_rules(scmp_filter_ctx filter)
 
 static int filter_calls(struct error *err)
 {
-    AUTO(seccomp_release) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    AUTO(seccomp_release) scmp_filter_ctx filter = call_filter_new();
     if (!filter)
         return error_set(err, ENOTSUP, "the kernel has no seccomp filters");
 
-    /* By default sudo would break, foreign programs be killed, and interpreters be slowed. */
-    seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, 0);
+    /* By default a foreign program would be killed. */
     seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
-    seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
-    seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
 
     int r = add_rules(filter);
     if (r < 0 || (r = seccomp_load(filter)) < 0)

@@ -1,5 +1,8 @@
 #include "init/helpers/disk_child.h"
 
+#include "init/helpers/shrink.h"
+
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -38,6 +41,7 @@ int disk_child_run(struct watcher_setup *setup, bool has_quota, int parent, int 
                    struct error *err)
 {
     line = parent;
+    mallopt(M_ARENA_MAX, 1);
     prctl(PR_SET_NAME, "berth-disk");
     setup->set_alarm = set_alarm;
     setup->clear_alarm = clear_alarm;
@@ -45,6 +49,7 @@ int disk_child_run(struct watcher_setup *setup, bool has_quota, int parent, int 
     setup->set_quota = has_quota ? set_quota : NULL;
 
     int r = watcher_open(setup, err);
+    shrink_process();
     if (r == 0 && send(line, &(char){ERRAND_READY}, 1, 0) > 0)
         watcher_run(listener);
     return r;

@@ -1,5 +1,6 @@
 #include "init/helpers/dns_relay.h"
 
+#include "init/helpers/shrink.h"
 #include "lib/base/fs.h"
 
 #include <poll.h>
@@ -74,6 +75,7 @@ void dns_relay_run(int datagrams, int streams, const struct sockaddr_in *to)
     sigaddset(&child_ends, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_ends, &waiting);
     signal(SIGCHLD, end_wait);
+    shrink_process();
     for (server = *to;;) {
         while (waitpid(-1, NULL, children < QUERIES_MAX ? WNOHANG : 0) > 0)
             children--;

@@ -6,6 +6,7 @@
  * before anything of theirs has started. lib/protocol/outer.h says how it is called.
  */
 #include "init/helpers/fence_self.h"
+#include "init/helpers/shrink.h"
 #include "init/outer/cgroups.h"
 #include "init/outer/disk.h"
 #include "init/outer/environment.h"
@@ -101,8 +102,7 @@ static int announce(pid_t init, struct error *err)
     return MIN(r, 0);
 }
 
-/* Databases ask Docker for no limit, which root inside could not grant. The cgroup's still holds.
- */
+/* Databases ask Docker for no limit, which root inside cannot grant. The cgroup's still holds. */
 static void raise_locked_memory(void)
 {
     struct rlimit limit;
@@ -167,8 +167,8 @@ static int run_workstation(const char *folder, const char *system, bool online)
 
     pid_t init = environment_save(&err) ?: build(folder, system, online, &err);
     if (init > 0) {
+        shrink_process();
         int status = supervise(init);
-
         return status == OUTER_EXIT_NO_BOUNDARY ? EXIT_FAILURE : status;
     }
     log_line("%s: %s", init == -STAGE_EIMAGE ? "cannot use the image" : OUTER_NO_BOUNDARY,

@@ -1,7 +1,7 @@
 #include "init/outer/stage.h"
 
 #include "init/outer/ids.h"
-#include "lib/base/fs.h"
+#include "lib/base/tree.h"
 #include "lib/protocol/outer.h"
 
 #include <fcntl.h>
@@ -24,8 +24,8 @@ static const char *const exec_names[] = {"/bin/sh", "/bin/bash", "/bin/berth-age
 
 /* The basics, file systems in user space, VPNs, virtual machines and GPUs. */
 static const char *const devices[] = {
-    "null", "zero",    "full", "random",       "urandom", "tty", "fuse",
-    "kvm",  "net/tun", "kfd",  "dri/renderD*", "nvidia*", "dxg",
+    "/dev/null", "/dev/zero",    "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+    "/dev/fuse", "/dev/net/tun", "/dev/kvm",  "/dev/kfd",    "/dev/dxg",
 };
 
 /* Opens what the engine has mounted at `path`, and never what the image has there. */
@@ -197,18 +197,28 @@ static int copy_device(const char *path, struct error *err)
     return r;
 }
 
+/* glob would bring the C library's name services, and its loader of them, into this program. */
+static int copy_numbered_devices(const char *folder, const char *prefix, struct error *err)
+{
+    AUTO(closedir) DIR *entries = tree_open(AT_FDCWD, folder);
+    int r = 0;
+
+    for (const char *name; r == 0 && entries && (name = tree_next_name(entries));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+
+        r = skip_prefix(name, prefix) ? copy_device(path, err) : 0;
+    }
+    return r;
+}
+
 static int make_devices(struct error *err)
 {
     int r = mount_memory(STAGE "/dev", IDS_FIRST, err);
 
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(devices); i++) {
-        CLEANUP(globfree) glob_t found = {0};
-
-        fs_glob("/dev", devices[i], GLOB_NOSORT, &found);
-        for (size_t j = 0; r == 0 && j < found.gl_pathc; j++)
-            r = copy_device(found.gl_pathv[j], err);
-    }
-    return r;
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(devices); i++)
+        r = copy_device(devices[i], err);
+    r = r ?: copy_numbered_devices("/dev/dri", "renderD", err);
+    return r ?: copy_numbered_devices("/dev", "nvidia", err);
 }
 
 /* On the disk, owners stay as they are inside. A privileged workstation may have left devices. */

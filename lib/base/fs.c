@@ -72,16 +72,6 @@ int fs_read_optional(const char *path, struct buf *out, struct error *err)
     return fs_read(path, out, err);
 }
 
-int fs_glob(const char *folder, const char *pattern, int flags, glob_t *found)
-{
-    AUTO_BUF struct buf whole = {0};
-
-    for (const char *c = folder; *c; c++)
-        buf_printf(&whole, *c == '/' ? "%c" : "\\%c", *c);
-    buf_printf(&whole, "/%s", pattern);
-    return glob(buf_string(&whole), flags, NULL, found);
-}
-
 char *fs_own_folder(void)
 {
     char *path = realpath("/proc/self/exe", NULL);

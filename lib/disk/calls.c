@@ -1,8 +1,9 @@
 #include "lib/disk/calls.h"
 
+#include "lib/linux/call_filter.h"
+
 #include <linux/falloc.h>
 #include <linux/seccomp.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -13,15 +14,6 @@
 /* The older ways to allocate, by type and number: XFS_IOC_ALLOCSP, FS_IOC_RESVSP and their kin. */
 #define IOCTL_NAME_MASK 0xffffU
 static const unsigned allocating_ioctls[] = {0x580a, 0x5824, 0x5828, 0x582a, 0x5839};
-
-DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
-
-static int add_architectures(scmp_filter_ctx filter)
-{
-    if (seccomp_arch_native() == SCMP_ARCH_X86_64)
-        return seccomp_arch_add(filter, SCMP_ARCH_X86) ?: seccomp_arch_add(filter, SCMP_ARCH_X32);
-    return seccomp_arch_native() == SCMP_ARCH_AARCH64 ? seccomp_arch_add(filter, SCMP_ARCH_ARM) : 0;
-}
 
 static int add_allocation_rules(scmp_filter_ctx filter, uint32_t action)
 {
@@ -46,18 +38,13 @@ static int add_limit_rules(scmp_filter_ctx filter)
 /* Returns the listener, or 0 for an action that has none. */
 static int load(uint32_t action)
 {
-    AUTO(seccomp_release) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    AUTO(seccomp_release) scmp_filter_ctx filter = call_filter_new();
     bool forwards = action == SCMP_ACT_NOTIFY;
 
     if (!filter)
         return -ENOTSUP;
 
-    /* By default sudo would break, and interpreters be slowed. */
-    seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, 0);
-    seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
-    seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
-
-    int r = add_architectures(filter) ?: add_allocation_rules(filter, action);
+    int r = call_filter_add_architectures(filter) ?: add_allocation_rules(filter, action);
     r = r ?: forwards ? add_limit_rules(filter) : 0;
     return r ?: seccomp_load(filter) ?: forwards ? seccomp_notify_fd(filter) : 0;
 }
