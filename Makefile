@@ -30,7 +30,7 @@ endif
 INIT_PACKAGES := libcap libseccomp libnl-route-3.0
 AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8 zlib
 PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
-CONTROLLER_PACKAGES := libcjson nettle libevent_core libmicrohttpd libcurl sqlite3 libarchive
+CONTROLLER_PACKAGES := libcjson nettle libevent_core libmicrohttpd libcurl sqlite3 libarchive libzstd
 TEST_PACKAGES := cmocka
 PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(PICTURE_PACKAGES) $(CONTROLLER_PACKAGES) \
 	$(TEST_PACKAGES)
