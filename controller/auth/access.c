@@ -1,6 +1,7 @@
 #include "controller/auth/access.h"
 
 #include "controller/base/settings.h"
+#include "controller/base/url.h"
 #include "lib/base/digest.h"
 #include "lib/base/fs.h"
 
@@ -68,24 +69,57 @@ bool access_has_token(struct slice path, struct slice authorization)
     return access_bears(authorization, token);
 }
 
+static const struct url *public_url(void)
+{
+    static const char *parsed; /* a setting's text is never freed */
+    static struct url url;
+
+    if (TAKE_VALUE(parsed, settings.public_url) != settings.public_url) {
+        url_free(&url);
+        url_parse(settings.public_url, &url, IGNORE_ERROR);
+    }
+    return &url;
+}
+
+const char *access_public_origin(void)
+{
+    return public_url()->origin;
+}
+
+/* Takes the port and any brackets off. */
+static bool name_of_host(struct slice host, char name[HOST_MAX])
+{
+    struct slice bare = SLICE_NONE;
+    int64_t port;
+
+    if (slice_eat(&host, "[")) {
+        slice_split(&host, ']', &bare);
+        slice_eat(&host, ":");
+    } else {
+        slice_split(&host, ':', &bare);
+    }
+    return (!host.len || slice_to_int(host, 0, UINT16_MAX, &port) == 0) &&
+           slice_copy(bare, name, HOST_MAX);
+}
+
+bool access_is_own_host(struct slice host)
+{
+    char name[HOST_MAX];
+
+    return name_of_host(host, name) &&
+           (settings_list_has("localhost,127.0.0.1,::1", name) || streq(name, settings.host) ||
+            streq(name, settings.published_on));
+}
+
 bool access_allows_host(struct slice host)
 {
     char whole[HOST_MAX], name[HOST_MAX];
-    struct slice rest = host, bare = SLICE_NONE;
-    int64_t port;
 
-    if (slice_eat(&rest, "[")) {
-        slice_split(&rest, ']', &bare);
-        slice_eat(&rest, ":");
-    } else {
-        slice_split(&rest, ':', &bare);
-    }
-    if ((rest.len && slice_to_int(rest, 0, UINT16_MAX, &port) < 0) ||
-        !slice_copy(host, whole, sizeof(whole)) || !slice_copy(bare, name, sizeof(name)))
+    if (!name_of_host(host, name) || !slice_copy(host, whole, sizeof(whole)))
         return false;
-    return settings_list_has("localhost,127.0.0.1,::1", name) || streq(name, settings.host) ||
-           streq(name, settings.published_on) || settings_list_has(settings.allowed_hosts, name) ||
-           settings_list_has(settings.allowed_hosts, whole);
+    return access_is_own_host(host) || settings_list_has(settings.allowed_hosts, name) ||
+           settings_list_has(settings.allowed_hosts, whole) ||
+           (public_url()->host && strcasecmp(name, public_url()->host) == 0);
 }
 
 bool access_allows_origin(struct slice origin)

@@ -17,3 +17,9 @@ bool access_bears(struct slice authorization, const char *secret);
 /* Each takes a header's value. A browser on another site's page fails both. */
 bool access_allows_host(struct slice host);
 bool access_allows_origin(struct slice origin);
+
+/* Whether it is a loopback name, or the address that the controller listens on. */
+bool access_is_own_host(struct slice host);
+
+/* BERTH_PUBLIC_URL with no path, or NULL. It is valid until the next wait. */
+const char *access_public_origin(void);

@@ -11,17 +11,9 @@
 
 struct principal;
 struct record;
+struct route;
 struct setting;
 struct workspace;
-
-/*
- * A page beside /mcp, for any Host. It gets the Authorization header, which no browser adds, and
- * fails if that does not open it. It must not wait.
- */
-struct route {
-    const char *path, *content_type;
-    int (*answer)(struct slice authorization, struct buf *body, struct error *err);
-};
 
 /* A sandbox that is made on first use, and is called by its name like a workspace. */
 struct named_sandbox {
@@ -44,7 +36,7 @@ struct feature {
     const struct tool *const *tools;
     const struct cli_verb *const *verbs, *const *workspace_verbs;
     const struct setting *settings;
-    const struct route *routes;
+    const struct route *routes; /* see serve/route.h */
     const struct named_sandbox *sandbox;
     const struct mcp_method *owner_methods;   /* for its verbs, where a tool would be audited */
     const struct mcp_method *outward_methods; /* for a workstation; the context is its workspace */

@@ -13,7 +13,7 @@
 /* Text is NULL when unset. Lists are separated by commas: see settings_list_has. */
 struct settings {
     char *data_dir, *host_data_dir, *output_dir, *input_dir;
-    char *host, *token, *allowed_hosts, *tools;
+    char *host, *token, *allowed_hosts, *public_url, *tools;
     int64_t port, max_transfer;
     char *published_on, *ca_file, *host_output_dir, *host_input_dir, *compose_project;
 

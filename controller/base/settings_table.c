@@ -2,6 +2,20 @@
 #include "controller/base/feature.h"
 #include "controller/base/record.h"
 #include "controller/base/settings.h"
+#include "controller/base/url.h"
+
+static int check_public_url(const char *text, struct error *err)
+{
+    AUTO_URL struct url url = {0};
+
+    int r = url_parse(text, &url, err);
+    if (r == 0 && url.in_the_clear)
+        return error_set(err, EINVAL, "it must begin with https://, since tokens are sent to it");
+    if (r == 0 && (url.query || (*url.path && !streq(url.path, "/mcp"))))
+        return error_set(err, EINVAL, "Berth needs a host name to itself; write only %s",
+                         url.origin);
+    return r;
+}
 
 /* clang-format off */
 static const struct setting core_settings[] = {
@@ -30,6 +44,9 @@ static const struct setting core_settings[] = {
      .alias = "MCP_PATH_SECRET", .flags = SETTING_SECRET},
     {"ALLOWED_HOSTS", SETTING_LIST, &settings.allowed_hosts,
      .help = "names accepted in Host and Origin, besides the loopback ones", .flags = SETTING_LIVE},
+    {"BERTH_PUBLIC_URL", SETTING_TEXT, &settings.public_url,
+     .help = "the address of your tunnel or proxy, such as https://berth.example.com",
+     .check = check_public_url, .flags = SETTING_LIVE},
     {"BERTH_TOOLS", SETTING_LIST, &settings.tools, "all", .help = "the groups of tools to offer",
      .flags = SETTING_LIVE},
     {"BERTH_PUBLISHED_ON", SETTING_TEXT, &settings.published_on,

@@ -4,12 +4,9 @@
 #include "lib/io/message_budget.h"
 #include "lib/io/net.h"
 
-#include <assert.h>
-
 #define HEADERS_MAX (16 * KIB)
 #define STRANGER_BODY_MAX (16 * KIB)
 #define QUOTA_FREE_MAX (128 * KIB) /* a message that is no larger takes nothing of a quota */
-#define ANSWER_HEADERS_MAX 8
 #define SEND_SIZE (128 * KIB)
 
 #define IDLE_SECONDS 120
@@ -38,18 +35,18 @@ struct request {
     /* Copies, since a handler may outlast the connection. */
     char *target, *method;
     struct buf headers; /* each name and value ends with a NUL */
-    size_t body_max, announced;
+    size_t announced;
     struct budget_share body_share, body_quotas[HTTP_QUOTAS];
 
     struct fiber_group handler;
     bool *cancelled; /* set while a hang-up is to cancel the handler */
 
     unsigned status;
-    const char *answer_headers[ANSWER_HEADERS_MAX][2];
-    size_t answer_header_count;
-    struct buf events, reply;
+    struct buf answer_headers; /* as `headers` */
+    struct buf events, reply;  /* what is streamed, and what follows once it is handled */
+    uint64_t length;           /* of an answer that is streamed */
     struct budget_share reply_share, reply_quotas[HTTP_QUOTAS];
-    bool streaming, handled;
+    bool streaming, sends_events, handled;
 };
 
 static struct request *whole(struct http_incoming *request)
@@ -57,11 +54,16 @@ static struct request *whole(struct http_incoming *request)
     return CONTAINER_OF(request, struct request, public);
 }
 
+static bool next_header(struct slice *rest, struct slice *name, struct slice *value)
+{
+    return slice_split(rest, '\0', name) && slice_split(rest, '\0', value);
+}
+
 struct slice http_get_header(struct http_incoming *request, const char *name)
 {
     struct slice rest = buf_slice(&whole(request)->headers), key, value;
 
-    while (slice_split(&rest, '\0', &key) && slice_split(&rest, '\0', &value))
+    while (next_header(&rest, &key, &value))
         if (slice_is_any_case(key, name))
             return value;
     return SLICE_NONE;
@@ -76,11 +78,8 @@ void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled)
 
 void http_add_header(struct http_incoming *request, const char *name, const char *value)
 {
-    struct request *self = whole(request);
-
-    assert(self->answer_header_count < ANSWER_HEADERS_MAX);
-    self->answer_headers[self->answer_header_count][0] = name;
-    self->answer_headers[self->answer_header_count++][1] = value;
+    if (!strpbrk(value, "\r\n"))
+        buf_printf(&whole(request)->answer_headers, "%s%c%s%c", name, '\0', value, '\0');
 }
 
 static void count_unread(struct request *self)
@@ -122,17 +121,52 @@ void http_reply(struct http_incoming *request, unsigned status, const char *type
     http_reply_with(request, status, type, &copy, &(struct budget_share){0});
 }
 
+void http_begin_body(struct http_incoming *request, unsigned status, const char *type,
+                     uint64_t length)
+{
+    struct request *self = whole(request);
+
+    self->streaming = true;
+    self->status = status;
+    self->length = length;
+    http_add_header(request, "Content-Type", type);
+    http_add_header(request, "X-Accel-Buffering", "no");
+    http_connection_resume(self->connection);
+}
+
+int http_write(struct http_incoming *request, struct slice bytes)
+{
+    struct request *self = whole(request);
+    int r = 0;
+
+    while (r == 0 && self->events.len >= SEND_SIZE && !self->connection->dropped)
+        r = fiber_wait(&self->connection->changed);
+    if (r < 0 || self->connection->dropped)
+        return r ?: -ECONNRESET;
+    r = buf_append(&self->events, bytes);
+    http_connection_resume(self->connection);
+    return r;
+}
+
+void http_trust(struct http_incoming *request)
+{
+    http_connection_set_stranger(whole(request)->connection, false);
+}
+
+void http_abort(struct http_incoming *request)
+{
+    http_connection_drop(whole(request)->connection);
+}
+
 void http_send_event(struct http_incoming *request, struct slice data)
 {
     struct request *self = whole(request);
 
     if (self->connection->dropped)
         return;
-    if (!TAKE_VALUE(self->streaming, true)) {
-        self->status = MHD_HTTP_OK;
-        http_add_header(request, "Content-Type", "text/event-stream");
+    if (!TAKE_VALUE(self->sends_events, true)) {
         http_add_header(request, "Cache-Control", "no-cache");
-        http_add_header(request, "X-Accel-Buffering", "no");
+        http_begin_body(request, MHD_HTTP_OK, "text/event-stream", MHD_SIZE_UNKNOWN);
     }
     buf_puts(&self->events, data.len ? "data: " : ":");
     buf_append(&self->events, data);
@@ -152,6 +186,8 @@ static ssize_t on_writable(void *argument, UNUSED uint64_t position, char *space
     struct buf *source = self->events.len || !self->handled ? &self->events : &self->reply;
     struct slice bytes = slice_head(buf_slice(source), size);
 
+    if (self->connection->dropped && !self->sends_events)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!bytes.len && (self->handled || self->connection->dropped))
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (!bytes.len) {
@@ -173,16 +209,17 @@ static enum MHD_Result queue_answer(struct request *self)
         !self->streaming && self->reply.len <= MESSAGE_SMALL_MAX
             ? MHD_create_response_from_buffer(self->reply.len, self->reply.data,
                                               MHD_RESPMEM_PERSISTENT)
-            : MHD_create_response_from_callback(
-                  self->streaming ? MHD_SIZE_UNKNOWN : self->reply.len,
-                  self->streaming ? KIB : SEND_SIZE, on_writable, self, NULL);
+            : MHD_create_response_from_callback(self->streaming ? self->length : self->reply.len,
+                                                self->sends_events ? KIB : SEND_SIZE, on_writable,
+                                                self, NULL);
 
     if (!response)
         return MHD_NO;
     if (self->connection->stranger)
         MHD_add_response_header(response, "Connection", "close");
-    for (size_t i = 0; i < self->answer_header_count; i++)
-        MHD_add_response_header(response, self->answer_headers[i][0], self->answer_headers[i][1]);
+    for (struct slice rest = buf_slice(&self->answer_headers), name, value;
+         next_header(&rest, &name, &value);)
+        MHD_add_response_header(response, name.data, value.data);
     enum MHD_Result queued = MHD_queue_response(self->connection->mhd, self->status, response);
     MHD_destroy_response(response);
     return queued;
@@ -234,12 +271,14 @@ static enum MHD_Result on_headers(struct request *self, const char *method)
     self->stage = READING_BODY;
     self->public.method = self->method = xstrdup(method);
     MHD_get_connection_values(mhd, MHD_HEADER_KIND, copy_header, &self->headers);
+    self->public.body_max = group->body_max;
     bool trusted = !group->is_trusted || group->is_trusted(&self->public);
     http_connection_set_stranger(self->connection, !trusted);
-    self->body_max = trusted ? group->body_max : MIN(group->body_max, STRANGER_BODY_MAX);
+    if (!trusted)
+        self->public.body_max = MIN(self->public.body_max, STRANGER_BODY_MAX);
     self->announced =
         strtoul(http_get_header(&self->public, "Content-Length").data ?: "", NULL, 10);
-    if (self->announced > self->body_max)
+    if (self->announced > self->public.body_max)
         stop_reading_too_large(self);
     return MHD_YES;
 }
@@ -255,7 +294,7 @@ static bool needs_share(const struct request *self)
 static void on_body(struct request *self, struct slice bytes)
 {
     self->moved += bytes.len;
-    if (self->public.too_large || bytes.len > self->body_max - self->public.body.len ||
+    if (self->public.too_large || bytes.len > self->public.body_max - self->public.body.len ||
         buf_append(&self->public.body, bytes) < 0)
         stop_reading_too_large(self);
     else if (needs_share(self))
@@ -358,9 +397,12 @@ static int reserve_body(struct request *self)
 {
     struct http_quota **quotas = self->public.group->quotas;
 
-    int r = quotas[0] ? 0 : message_reserve(&message_requests, self->body_max, &self->body_share);
+    int r = quotas[0]
+                ? 0
+                : message_reserve(&message_requests, self->public.body_max, &self->body_share);
     for (size_t i = 0; r == 0 && i < HTTP_QUOTAS && quotas[i]; i++)
-        r = budget_take(&quotas[i]->bodies, self->body_max, &self->body_quotas[i], IGNORE_ERROR);
+        r = budget_take(&quotas[i]->bodies, self->public.body_max, &self->body_quotas[i],
+                        IGNORE_ERROR);
     return r;
 }
 
@@ -392,8 +434,9 @@ static int refuse(struct request *self)
     self->public.group->handle(&self->public);
     buf_printf(&answer, "HTTP/1.1 %u %s\r\nConnection: close\r\n", self->status,
                MHD_get_reason_phrase_for(self->status));
-    for (size_t i = 0; i < self->answer_header_count; i++)
-        buf_printf(&answer, "%s: %s\r\n", self->answer_headers[i][0], self->answer_headers[i][1]);
+    for (struct slice rest = buf_slice(&self->answer_headers), name, value;
+         next_header(&rest, &name, &value);)
+        buf_printf(&answer, "%s: %s\r\n", name.data, value.data);
     buf_printf(&answer, "Content-Length: %zu\r\n\r\n", self->reply.len);
     buf_append(&answer, buf_slice(&self->reply));
     http_connection_refuse(self->connection, buf_slice(&answer));
@@ -426,7 +469,7 @@ static int answer(struct request *self)
             continue;
         }
         r = http_connection_wait(self->connection,
-                                 self->streaming ? KEEP_ALIVE_SECONDS * 1000 : -1);
+                                 self->sends_events ? KEEP_ALIVE_SECONDS * 1000 : -1);
         if (r == -ETIMEDOUT && (r = fiber_status()) == 0 && !self->handled)
             http_send_event(&self->public, slice_of(""));
     }
@@ -447,6 +490,7 @@ static void finish_request(struct request *self)
     count_unread(self);
     budget_release(&self->reply_share);
     buf_free(&self->headers);
+    buf_free(&self->answer_headers);
     free(self->target);
     free(self->method);
     free(self);

@@ -14,7 +14,8 @@ struct http_incoming {
     void *context;                     /* its connection's */
     const char *method, *path, *query; /* as they were sent; `query` may be NULL */
     struct buf body;
-    bool too_large; /* so the body is missing, and the answer ends the connection */
+    size_t body_max; /* the group's, which `is_trusted` may lower */
+    bool too_large;  /* so the body is missing, and the answer ends the connection */
 };
 
 /*
@@ -62,7 +63,7 @@ struct slice http_get_header(struct http_incoming *request, const char *name);
 /* If the client hangs up while the handler runs, sets *cancelled and cancels the handler. */
 void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled);
 
-/* A header of the answer. The strings, like each `type` below, must be constants. */
+/* A header of the answer, before that begins. It is left out if the value has a line break. */
 void http_add_header(struct http_incoming *request, const char *name, const char *value);
 
 /* The answer leaves when the handler returns. `type` is NULL if there is no body. */
@@ -78,3 +79,16 @@ void http_send_event(struct http_incoming *request, struct slice data);
 
 /* The bytes of events that have not left yet. */
 size_t http_backlog(struct http_incoming *request);
+
+/*
+ * An answer in pieces, of `length` bytes or MHD_SIZE_UNKNOWN. A write waits for the client, and
+ * fails once that has gone. The body ends when the handler returns; after http_abort the client
+ * sees that it was cut short.
+ */
+void http_begin_body(struct http_incoming *request, unsigned status, const char *type,
+                     uint64_t length);
+int http_write(struct http_incoming *request, struct slice bytes);
+void http_abort(struct http_incoming *request);
+
+/* Ends a stranger's limits, for a handler that had to wait to learn who is asking. */
+void http_trust(struct http_incoming *request);

@@ -1,12 +1,11 @@
 #include "controller/serve/http_server.h"
 
-#include "controller/audit/audit.h"
 #include "controller/auth/access.h"
 #include "controller/auth/principal.h"
-#include "controller/base/feature.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "controller/serve/mcp_http.h"
+#include "controller/serve/route.h"
 #include "controller/serve/server.h"
 #include "lib/io/net.h"
 
@@ -18,56 +17,39 @@ static uint16_t port;
 static struct principal principal = {ROLE_ASSISTANT, .via = "http"};
 static struct mcp_endpoint endpoint = {.server = &assistant_server, .context = &principal};
 
-static void turn_away(struct http_incoming *request, unsigned status, const char *reason)
-{
-    if (status == MHD_HTTP_UNAUTHORIZED)
-        http_add_header(request, "WWW-Authenticate", "Bearer");
-    audit_record_stranger(reason);
-    mcp_http_refuse(request, status, reason);
-}
-
-static const struct route *find_route(const char *path)
-{
-    FOR_EACH_FEATURE(feature)
-        for (const struct route *route = feature->routes; route && route->path; route++)
-            if (streq(route->path, path))
-                return route;
-    return NULL;
-}
-
-static void answer_route(struct http_incoming *request, const struct route *route)
-{
-    AUTO_BUF struct buf body = {0};
-    struct error err;
-
-    if (route->answer(http_get_header(request, "Authorization"), &body, &err) < 0)
-        turn_away(request, MHD_HTTP_UNAUTHORIZED, err.message);
-    else
-        http_reply(request, MHD_HTTP_OK, route->content_type, buf_slice(&body));
-}
-
 static bool has_token(struct http_incoming *request)
 {
     return access_has_token(slice_of(request->path), http_get_header(request, "Authorization"));
+}
+
+static bool is_trusted(struct http_incoming *request)
+{
+    const struct route *route = route_find(request);
+
+    if (!route)
+        return has_token(request);
+    request->body_max = route->body_max;
+    return route->is_trusted && route->is_trusted(request);
 }
 
 static void on_request(struct http_incoming *request)
 {
     const char *path = request->path;
     struct slice origin = http_get_header(request, "Origin");
+    const struct route *route = route_find(request);
 
     if (streq(path, "/healthz")) {
         http_reply(request, MHD_HTTP_OK, "application/json", slice_of("{\"ok\":true}\n"));
-    } else if (find_route(path)) {
-        answer_route(request, find_route(path));
+    } else if (route) {
+        route_serve(route, request);
     } else if (!access_allows_host(http_get_header(request, "Host")) ||
                (origin.data && !access_allows_origin(origin))) {
-        turn_away(request, MHD_HTTP_FORBIDDEN,
-                  "this Host or Origin is not allowed; the owner can add it to ALLOWED_HOSTS");
+        route_turn_away(request, MHD_HTTP_FORBIDDEN, ROUTE_FOREIGN_MESSAGE);
     } else if (!streq(path, "/mcp") && !skip_prefix(path, "/mcp/")) {
         mcp_http_refuse(request, MHD_HTTP_NOT_FOUND, "MCP is served at /mcp");
     } else if (!has_token(request)) {
-        turn_away(request, MHD_HTTP_UNAUTHORIZED, NO_TOKEN_MESSAGE);
+        http_add_header(request, "WWW-Authenticate", "Bearer");
+        route_turn_away(request, MHD_HTTP_UNAUTHORIZED, NO_TOKEN_MESSAGE);
     } else {
         mcp_http_serve(&endpoint, request);
     }
@@ -103,7 +85,7 @@ int http_server_open(struct error *err)
 
 void http_server_serve(void *fd)
 {
-    struct http_group clients = {on_request, MCP_MESSAGE_MAX, .is_trusted = has_token};
+    struct http_group clients = {on_request, MCP_MESSAGE_MAX, .is_trusted = is_trusted};
 
     http_listen(&(struct http_listener){&clients, *(int *)fd, NULL});
 }

@@ -1,4 +1,5 @@
-/* The controller's HTTP listener: /healthz, and MCP at /mcp or /mcp/<token>. */
+/* The controller's HTTP listener: /healthz, the features' routes, and MCP at /mcp or /mcp/<token>.
+ */
 #pragma once
 
 #include "lib/base/error.h"

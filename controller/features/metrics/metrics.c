@@ -3,6 +3,7 @@
 #include "controller/base/feature.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
+#include "controller/serve/route.h"
 #include "controller/workspace/workspace.h"
 #include "lib/base/version.h"
 
@@ -92,20 +93,24 @@ static void write_workstations(struct buf *out)
     buf_printf(out, "berth_sandboxes %zu\n", sandboxes);
 }
 
-static int answer(struct slice authorization, struct buf *out, struct error *err)
+static void answer(struct http_incoming *request)
 {
-    if (!access_bears(authorization, access_token()) &&
-        !(metrics_token && access_bears(authorization, metrics_token)))
-        return error_set(
-            err, EACCES,
-            "send BERTH_METRICS_TOKEN or the token as \"Authorization: Bearer TOKEN\"");
+    struct slice authorization = http_get_header(request, "Authorization");
+    AUTO_BUF struct buf out = {0};
 
-    announce(out, "berth_build_info", "gauge", "The controller's version.");
-    buf_puts(out, "berth_build_info{version=\"" BERTH_VERSION "\"} 1\n");
-    write_calls(out);
-    write_durations(out);
-    write_workstations(out);
-    return 0;
+    if (!access_bears(authorization, access_token()) &&
+        !(metrics_token && access_bears(authorization, metrics_token))) {
+        http_add_header(request, "WWW-Authenticate", "Bearer");
+        route_turn_away(request, MHD_HTTP_UNAUTHORIZED,
+                        "send BERTH_METRICS_TOKEN or the token as \"Authorization: Bearer TOKEN\"");
+        return;
+    }
+    announce(&out, "berth_build_info", "gauge", "The controller's version.");
+    buf_puts(&out, "berth_build_info{version=\"" BERTH_VERSION "\"} 1\n");
+    write_calls(&out);
+    write_durations(&out);
+    write_workstations(&out);
+    http_reply(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", buf_slice(&out));
 }
 
 static int check_token(struct error *err)
@@ -128,9 +133,7 @@ static const struct setting metrics_table[] = {
 const struct feature metrics_feature = {
     .name = "metrics",
     .settings = metrics_table,
-    .routes =
-        (const struct route[]){{"/metrics", "text/plain; version=0.0.4; charset=utf-8", answer},
-                               {0}},
+    .routes = ROUTES({"/metrics", "GET, HEAD", answer, .reach = ROUTE_ANY_HOST}),
     .start = check_token,
     .call_ended = count_call,
 };
