@@ -16,11 +16,12 @@ function serveUdp(port, address, answer) {
   servers.push(socket.bind(port, address));
 }
 
-/** Every name has the one IPv4 address `named`. */
+/** Every name has the one IPv4 address `named`, but for local.*, which has the first of `own`. */
 function resolve(query) {
   const question = query.subarray(12, query.indexOf(0, 12) + 5);
   const isA = question.at(-3) === 1;
-  const record = isA ? [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4, ...named.split('.').map(Number)] : [];
+  const address = question.toString('latin1').startsWith('\x05local') ? own[0] : named;
+  const record = isA ? [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4, ...(address ?? named).split('.').map(Number)] : [];
   return Buffer.from([query[0], query[1], 0x81, 0x80, 0, 1, 0, Number(isA), 0, 0, 0, 0, ...question, ...record]);
 }
 

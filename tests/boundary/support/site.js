@@ -18,12 +18,16 @@ export const HOST = ['198.51.100.1', '2001:db8:9::1', '198.18.5.1', '2001:db8:5:
 export const RESOLVER = '10.0.2.3';
 
 export class Site {
-  engine = new Engine('fence');
   #children = [];
+
+  /** Sites with different names can be open at once. */
+  constructor(name = 'fence') {
+    this.engine = new Engine(name);
+  }
 
   async open(image) {
     await this.engine.open(image);
-    this.onHost = ['--net=/run/netns/berth-engine-fence'];
+    this.onHost = [`--net=/run/netns/${this.engine.group}`];
     const holder = await this.start('unshare', '--net', 'sh', '-c', 'echo ready; exec cat');
     this.onOthers = ['--net', `--target=${holder.pid}`];
 
