@@ -10,10 +10,12 @@
 #include "lib/protocol/disk.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <mntent.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <time.h>
 
@@ -76,39 +78,67 @@ static int set_alarm(void)
     return alarm_set(gettid()) == 0 ? 0 : set_alarm_on_agent();
 }
 
-static void add_if_writable(const char *path, bool is_counted)
+/* Returns a descriptor of it if it is a folder that can be filled, or else -1. */
+static int open_writable(const char *path, bool even_in_memory)
 {
-    struct meter_sources *sources = &setup.sources;
     AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct statvfs fs;
+    struct statfs fs;
 
-    if (fd < 0 || fstatvfs(fd, &fs) < 0 || (fs.f_flag & ST_RDONLY))
-        return;
-    if (is_counted)
-        sources->folders.fds[sources->folders.count++] = fd;
-    sources->disks[sources->disk_count++] = TAKE_FD(fd);
+    if (fd < 0 || fstatfs(fd, &fs) < 0 || (fs.f_flags & ST_RDONLY) || fs.f_blocks == 0)
+        return -1;
+    return fs.f_type != TMPFS_MAGIC || even_in_memory ? TAKE_FD(fd) : -1;
 }
 
-static bool is_own_folder(const char *path)
+static bool is_counted(int fd)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
-        if (streq(path, folders[i]))
+    const struct usage_folders *counted = &setup.sources.folders;
+    struct stat st, other;
+
+    for (size_t i = 0; i < counted->count; i++)
+        if (fstat(fd, &st) == 0 && fstat(counted->fds[i], &other) == 0 &&
+            st.st_dev == other.st_dev && st.st_ino == other.st_ino)
             return true;
     return false;
 }
 
-/* Those that an image declares are all on the engine's disk, so the first is enough. */
-static void add_a_volume(void)
+static int add_folder(const char *path, bool even_in_memory, struct error *err)
+{
+    struct meter_sources *sources = &setup.sources;
+    AUTO_CLOSE int fd = open_writable(path, even_in_memory);
+
+    if (fd < 0 || is_counted(fd))
+        return 0;
+    if (sources->folders.count == USAGE_FOLDERS_MAX)
+        return error_set(err, E2BIG, "it has more than %d volumes to watch", USAGE_FOLDERS_MAX);
+    sources->folders.fds[sources->folders.count++] = fd;
+    sources->disks[sources->disk_count++] = TAKE_FD(fd);
+    return 0;
+}
+
+/* Those that its image declares. Where /output is a mount, it is a part of the home folder. */
+static int add_volumes(struct error *err)
 {
     FILE *mounts = setmntent("/proc/self/mounts", "re");
-    size_t before = setup.sources.disk_count;
+    int r = 0;
 
-    for (struct mntent *entry;
-         mounts && setup.sources.disk_count == before && (entry = getmntent(mounts));)
-        if (entry->mnt_fsname[0] == '/' && !is_own_folder(entry->mnt_dir))
-            add_if_writable(entry->mnt_dir, false);
-    if (mounts)
-        endmntent(mounts);
+    if (!mounts)
+        return error_errno(err, "cannot list its volumes");
+    for (struct mntent *entry; r == 0 && (entry = getmntent(mounts));)
+        if (!streq(entry->mnt_dir, "/") && !streq(entry->mnt_dir, "/output"))
+            r = add_folder(entry->mnt_dir, false, err);
+    endmntent(mounts);
+    return r;
+}
+
+static int find_sources(bool is_hardened, struct error *err)
+{
+    int r = 0, root = is_hardened ? -1 : open_writable("/", false);
+
+    if (root >= 0)
+        setup.sources.disks[setup.sources.disk_count++] = root;
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++)
+        r = add_folder(folders[i], setup.sources.limits.limit > 0, err);
+    return r ?: add_volumes(err);
 }
 
 static void *watch(UNUSED void *unused)
@@ -123,12 +153,9 @@ static void *watch(UNUSED void *unused)
 }
 
 /* The filter comes after the thread, which could not answer its own calls. */
-static int start(struct error *err)
+static int start(bool is_hardened, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
-        add_if_writable(folders[i], true);
-    add_if_writable("/", false);
-    add_a_volume();
+    setup.is_forgetful = is_hardened;
     setup.set_alarm = set_alarm;
     setup.clear_alarm = clear_alarm;
 
@@ -140,7 +167,8 @@ static int start(struct error *err)
     pthread_barrier_wait(&meeting);
     is_running = opened == 0;
     *err = failure;
-    listener = is_running ? calls_forward(err) : opened;
+    listener =
+        is_running ? calls_forward(is_hardened ? RINGS_REFUSED : RINGS_ALLOWED, err) : opened;
     pthread_barrier_wait(&meeting);
     return listener == -ENOTSUP && is_running ? 0 : MIN(listener, 0);
 }
@@ -153,8 +181,11 @@ int disk_start_watcher(struct error *err)
         !(limits->limit || limits->reserve))
         return unsetenv(DISK_VARIABLE);
 
-    int r = start(err);
-    if (r < 0 && streq(getenv("BERTH_PROFILE"), "hardened"))
+    bool is_hardened = streq(getenv("BERTH_PROFILE"), "hardened");
+    int r = find_sources(is_hardened, err);
+    if (r == 0 && setup.sources.disk_count == 0) /* as for most tasks */
+        return unsetenv(DISK_VARIABLE);
+    if ((r = r ?: start(is_hardened, err)) < 0 && is_hardened)
         return error_wrap(err, r, "with no watcher, it needs BERTH_DISK_RESERVE=0 and no limit");
     if (r < 0) /* root could lift the limits anyway */
         link_report_degraded("disk", err);

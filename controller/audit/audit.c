@@ -1,6 +1,7 @@
 #include "controller/audit/audit.h"
 
 #include "controller/audit/journal.h"
+#include "controller/audit/room.h"
 #include "controller/auth/principal.h"
 #include "controller/base/mask.h"
 #include "lib/base/units.h"
@@ -124,6 +125,21 @@ void audit_record_stranger(const char *reason)
         JSON_OF({"refusedSinceLastEntry", json_int(TAKE_VALUE(passed_over, 0))});
     audit_record(&(struct audit_event){
         .who = "http", .action = "connect", .detail = detail, .error = reason, .refused = true});
+}
+
+int audit_admit(const struct mcp_request *request, struct error *err)
+{
+    static bool has_said_so;
+
+    if (principal_is_owner(request))
+        return 0;
+    int r = audit_room_check(err);
+    if (!TAKE_VALUE(has_said_so, r < 0) && r < 0)
+        audit_record(&(struct audit_event){.who = principal_of(request)->via,
+                                           .action = "tools/call",
+                                           .error = err->message,
+                                           .refused = true});
+    return r;
 }
 
 void audit_record_job_end(const struct record *workspace, struct slice event)

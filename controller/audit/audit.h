@@ -29,6 +29,12 @@ void audit_record(const struct audit_event *event);
 /* For those who are not let in. At most one a second is recorded, with a count of the rest. */
 void audit_record_stranger(const char *reason);
 
+/*
+ * Before any call: fails while the trail has no room (room.h), for all but the owner. Only the
+ * first such refusal is recorded.
+ */
+int audit_admit(const struct mcp_request *request, struct error *err);
+
 /* What an agent says of a job's end. Saying it twice records it once. */
 void audit_record_job_end(const struct record *workspace, struct slice event);
 

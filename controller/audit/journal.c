@@ -1,5 +1,6 @@
 #include "controller/audit/journal.h"
 
+#include "controller/audit/room.h"
 #include "controller/base/data_dir.h"
 #include "controller/base/settings.h"
 #include "controller/base/store.h"
@@ -115,6 +116,7 @@ static int fold(struct error *err)
     if (r < 0)
         return r;
 
+    audit_room_measure();
     buf_consume(&journal.pending, len);
     if (journal.pending.len == 0)
         buf_free(&journal.pending);
@@ -254,6 +256,8 @@ int journal_wait_for_room(void)
 
     while (r == 0 && journal.pending.len >= PENDING_PAUSE)
         r = fiber_wait(&journal.folded);
+    while (r == 0 && audit_room_check(IGNORE_ERROR) < 0)
+        r = fiber_sleep(RETRY_DELAY_MS);
     return r;
 }
 

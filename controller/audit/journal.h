@@ -19,7 +19,7 @@ int journal_sync(struct error *err);
 
 /*
  * Call before acting on a workstation's word. What is not yet folded has a limit, past which
- * entries are lost, so a workstation must never be able to reach it.
+ * entries are lost, so a workstation must never be able to reach it. See also room.h.
  */
 int journal_wait_for_room(void);
 

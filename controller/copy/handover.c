@@ -1,5 +1,6 @@
 #include "controller/copy/handover.h"
 
+#include "controller/base/disk.h"
 #include "controller/base/settings.h"
 #include "controller/copy/owner_path.h"
 #include "controller/copy/repack.h"
@@ -95,8 +96,13 @@ static int export(struct workspace *workspace, const char *path, enum transfer_c
     AUTO_FREE char *where = xasprintf("%s/%s/", settings.output_dir, workspace->record.name);
     AUTO_FREE char *name = name_of_export(path);
     AUTO_JSON cJSON *params = JSON_OF({"path", json_string(path)});
-    struct transfer_target target = {where, name, on_conflict, .max_bytes = settings.max_transfer,
-                                     .progress = {report_progress, &handover}};
+    struct disk_guard guard = disk_guard_of(where);
+    struct transfer_target target = {where,
+                                     name,
+                                     on_conflict,
+                                     .max_bytes = settings.max_transfer,
+                                     .progress = {report_progress, &handover},
+                                     .room = {disk_guard_take, &guard}};
     bool existed = access(where, F_OK) == 0;
     int listed = cJSON_GetArraySize(report->files);
 

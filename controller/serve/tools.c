@@ -63,6 +63,10 @@ int tools_call(struct mcp_request *request, struct error *err)
     int64_t began = now_us();
 
     settings_refresh();
+    if (audit_admit(request, err) < 0) {
+        tool_refuse(request, err->message);
+        return 0;
+    }
     offered_tools(principal_of(request), table);
     int r = tool_find(table, request, &tool, err);
     if (r < 0) {

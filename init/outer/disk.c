@@ -86,7 +86,7 @@ int disk_fork_watcher(struct error *err)
             log_line("%s", err->message);
         _exit(EXIT_FAILURE);
     }
-    handover.listener = calls_forward(err);
+    handover.listener = calls_forward(RINGS_REFUSED, err);
     return handover.listener == -ENOTSUP ? 0 : MIN(handover.listener, 0);
 }
 
@@ -133,7 +133,7 @@ int disk_start_watching(pid_t init, struct error *err)
 int disk_admit_command(struct error *err)
 {
     kill(1, DISK_WORK_SIGNAL);
-    return access(WRITABLE, F_OK) == 0 ? calls_refuse(err) : 0;
+    return access(WRITABLE, F_OK) == 0 ? calls_refuse(RINGS_REFUSED, err) : 0;
 }
 
 bool disk_handle_signal(int number)

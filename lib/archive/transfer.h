@@ -84,6 +84,12 @@ struct transfer_target {
 
     /* Optional: more on why writing failed with this errno, from malloc; or NULL. */
     char *(*explain)(int error);
+
+    /* Optional: asked on another thread, before so much more is stored. A failure ends the copy. */
+    struct {
+        int (*take)(void *context, int64_t bytes, struct error *err);
+        void *context;
+    } room;
 };
 
 /* Both add to `report`, also when they fail. The other side's failure gives -EREMOTE. */

@@ -12,6 +12,7 @@
 /* Libarchive keeps in memory whatever a header lists, so a header's length must be bounded. */
 #define HEADER_BYTES_MAX ((int64_t)(2 * MIB))
 #define HOLE_SIZE_MIN (32 * KIB)
+#define DISK_BLOCK ((int64_t)4096) /* what a name, or the smallest write, can take */
 
 struct unpacker {
     const struct transfer_target *target;
@@ -20,6 +21,7 @@ struct unpacker {
     struct destination destination;
     char *item; /* its name in the destination's root, or NULL if it is merged into that */
     int64_t bytes, entries;
+    struct error lack_of_room;
 
     struct thread_pipe *pipe;
     bool holds_block, ended;
@@ -103,6 +105,13 @@ static bool is_zeros(struct slice bytes)
     return !bytes.data[0] && memcmp(bytes.data, bytes.data + 1, bytes.len - 1) == 0;
 }
 
+static int take_room(struct unpacker *u, int64_t bytes)
+{
+    const typeof(u->target->room) *room = &u->target->room;
+
+    return room->take && room->take(room->context, bytes, &u->lack_of_room) < 0 ? -ENOSPC : 0;
+}
+
 /* Fails with -EPROTO if the archive does, and otherwise with the file system's errno. */
 static int copy_content(struct unpacker *u, int fd, int64_t size)
 {
@@ -119,7 +128,7 @@ static int copy_content(struct unpacker *u, int fd, int64_t size)
             continue;
         if (offset != position && lseek(fd, offset, SEEK_SET) < 0)
             return -errno;
-        int r = fd_write_all(fd, SLICE(data, len));
+        int r = take_room(u, (int64_t)len + DISK_BLOCK) ?: fd_write_all(fd, SLICE(data, len));
         if (r < 0)
             return r;
         position = offset + (int64_t)len;
@@ -213,6 +222,8 @@ static const char *obstacle(int r)
 
 static int fail_to_write(struct unpacker *u, int r, struct error *err)
 {
+    if (*u->lack_of_room.message)
+        return error_set(err, r, "there is no room for the copy: %s", u->lack_of_room.message);
     return error_sys(err, r, "cannot write %s", buf_string(&u->destination.path));
 }
 
@@ -228,7 +239,11 @@ static int unpack_entry(struct unpacker *u, struct archive_entry *entry, struct 
     const char *refusal = plan_route(u, name, &route);
     bool is_item = !refusal && !route.inner;
     refusal = refusal ?: screen(u, entry, &route, &linked);
-    r = refusal ? 0 : make(u, entry, &route, &linked);
+
+    /* A file must fit in full, since not every file system has holes. */
+    if (!refusal)
+        r = take_room(u, archive_entry_size(entry) + (int64_t)route.count * DISK_BLOCK)
+                ?: make(u, entry, &route, &linked);
     if (r < 0 && !u->destination.lost_folder)
         refusal = obstacle(r);
 

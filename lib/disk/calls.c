@@ -1,11 +1,15 @@
 #include "lib/disk/calls.h"
 
+#include "lib/base/fs.h"
 #include "lib/linux/call_filter.h"
 
 #include <linux/falloc.h>
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #define FREEING_MODES (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE)
 #define X32_CALL_BIT 0x40000000
@@ -35,8 +39,31 @@ static int add_limit_rules(scmp_filter_ctx filter)
                                    SCMP_A2(SCMP_CMP_NE, 0));
 }
 
+/*
+ * libseccomp 2.5 lacks the flag by which a signal no longer interrupts a call that the watcher has
+ * in hand, and so does Linux before 5.19. Without the other flag, interpreters would be slowed.
+ */
+static int load_with_listener(scmp_filter_ctx filter)
+{
+    const unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
+    AUTO_BUF struct buf code = {0};
+
+    int r = file < 0 ? -errno : seccomp_export_bpf(filter, file);
+    if (r < 0 || (r = lseek(file, 0, SEEK_SET) < 0 ? -errno : fd_read_all(file, &code)) < 0)
+        return r;
+
+    struct sock_fprog program = {(unsigned short)(code.len / sizeof(struct sock_filter)),
+                                 (void *)code.data};
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                            flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
+    if (listener < 0 && errno == EINVAL)
+        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    return listener < 0 ? -errno : (int)listener;
+}
+
 /* Returns the listener, or 0 for an action that has none. */
-static int load(uint32_t action)
+static int load(uint32_t action, enum rings rings)
 {
     AUTO(seccomp_release) scmp_filter_ctx filter = call_filter_new();
     bool forwards = action == SCMP_ACT_NOTIFY;
@@ -45,23 +72,26 @@ static int load(uint32_t action)
         return -ENOTSUP;
 
     int r = call_filter_add_architectures(filter) ?: add_allocation_rules(filter, action);
-    r = r ?: forwards ? add_limit_rules(filter) : 0;
-    return r ?: seccomp_load(filter) ?: forwards ? seccomp_notify_fd(filter) : 0;
+    if (r == 0 && rings == RINGS_REFUSED)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0);
+    if (r < 0 || !forwards)
+        return r ?: seccomp_load(filter);
+    return add_limit_rules(filter) ?: load_with_listener(filter);
 }
 
-int calls_refuse(struct error *err)
+int calls_refuse(enum rings rings, struct error *err)
 {
-    int r = load(SCMP_ACT_ERRNO(EOPNOTSUPP));
+    int r = load(SCMP_ACT_ERRNO(EOPNOTSUPP), rings);
 
     return r < 0 ? error_set(err, EPERM, "cannot filter fallocate: %s", strerror(-r)) : 0;
 }
 
 /* A process has one listener at most, and the engine's runtime may be using it. */
-int calls_forward(struct error *err)
+int calls_forward(enum rings rings, struct error *err)
 {
-    int listener = load(SCMP_ACT_NOTIFY);
+    int listener = load(SCMP_ACT_NOTIFY, rings);
 
-    return listener >= 0 ? listener : calls_refuse(err) ?: -ENOTSUP;
+    return listener >= 0 ? listener : calls_refuse(rings, err) ?: -ENOTSUP;
 }
 
 static bool is_call(const struct seccomp_data *data, const char *name)

@@ -7,14 +7,20 @@
 
 #include "lib/base/error.h"
 
+/* io_uring can allocate too, and no filter sees that. */
+enum rings {
+    RINGS_REFUSED,
+    RINGS_ALLOWED,
+};
+
 /*
  * From now on they wait for an answer, in this thread and all that it starts. Returns the
  * descriptor on which they arrive, or -ENOTSUP if it had to do as calls_refuse does.
  */
-int calls_forward(struct error *err);
+int calls_forward(enum rings rings, struct error *err);
 
 /* Makes fallocate unsupported instead, so that programs write their zeros. */
-int calls_refuse(struct error *err);
+int calls_refuse(enum rings rings, struct error *err);
 
 struct held_call {
     uint64_t id;

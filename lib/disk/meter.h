@@ -12,7 +12,7 @@
 #include "lib/disk/usage.h"
 #include "lib/disk/worker.h"
 
-#define METER_DISKS_MAX (USAGE_FOLDERS_MAX + 2) /* and the root, and an image's volume */
+#define METER_DISKS_MAX (USAGE_FOLDERS_MAX + 1) /* and the root */
 
 struct meter_sources {
     struct space_limits limits;

@@ -1,7 +1,5 @@
 #include "lib/disk/rules.h"
 
-#define ALLOWANCE_SHARE 16 /* of the reserve */
-
 /* So that a workspace at the very edge is not full and has room by turns. */
 #define ROOM_TO_REOPEN ((int64_t)MIB / 4)
 
@@ -12,9 +10,13 @@
 #define STRIKES_TO_END 12
 #define DOCKER_PAUSE_MS 2000
 
+/* A note is 0; or 1 and the strikes, if full; or this and the parts of its allowance spent. */
+#define NOTE_OF_SPENDING 128
+#define ALLOWANCE_PARTS 1024
+
 static int64_t allowance(const struct space *space)
 {
-    return space->reserve / ALLOWANCE_SHARE;
+    return space->reserve / SPACE_ALLOWANCE_SHARE;
 }
 
 static struct baseline baseline_at(int64_t used)
@@ -22,23 +24,52 @@ static struct baseline baseline_at(int64_t used)
     return (struct baseline){used, now_us()};
 }
 
-static bool is_near_reserve(const struct space *space)
+bool rules_near_reserve(const struct space *space)
 {
     return space->reserve && space->free < space->reserve + allowance(space);
 }
 
-void rules_resume(struct rules *rules, int64_t strikes, int64_t used, const struct space *space)
+static int64_t allowance_part(const struct space *space)
 {
-    rules->is_full = true;
-    rules->strikes = MIN(strikes, RULES_STRIKES_MAX);
-    rules->at_strike = baseline_at(used);
-    rules->is_near_reserve = is_near_reserve(space);
-    rules->at_reserve = baseline_at(used - allowance(space) / space->weight);
+    return MAX(allowance(space) / space->weight / ALLOWANCE_PARTS, 1);
+}
+
+void rules_spend(struct rules *rules, int64_t spent, int64_t used, const struct space *space)
+{
+    rules->is_near_reserve = rules_near_reserve(space);
+    rules->at_reserve = baseline_at(used - MIN(spent, allowance(space) / space->weight));
+}
+
+int64_t rules_note(const struct rules *rules, int64_t used, const struct space *space)
+{
+    int64_t parts = (used - rules->at_reserve.used) / allowance_part(space);
+
+    if (rules->is_full)
+        return 1 + rules->strikes;
+    return rules->is_near_reserve && parts > 0 ? NOTE_OF_SPENDING + MIN(parts, ALLOWANCE_PARTS) : 0;
+}
+
+bool rules_note_says_full(int64_t note)
+{
+    return note > 0 && note < NOTE_OF_SPENDING;
+}
+
+void rules_resume(struct rules *rules, int64_t note, int64_t used, const struct space *space)
+{
+    if (rules_note_says_full(note)) {
+        rules->is_full = true;
+        rules->strikes = MIN(note - 1, RULES_STRIKES_MAX);
+        rules->at_strike = baseline_at(used);
+        rules_spend(rules, INT64_MAX, used, space);
+    } else if (note > 0) {
+        rules_spend(rules, MIN(note - NOTE_OF_SPENDING, ALLOWANCE_PARTS) * allowance_part(space),
+                    used, space);
+    }
 }
 
 static int64_t room_on_host(struct rules *rules, int64_t used, const struct space *space)
 {
-    bool was_near = TAKE_VALUE(rules->is_near_reserve, is_near_reserve(space));
+    bool was_near = TAKE_VALUE(rules->is_near_reserve, rules_near_reserve(space));
 
     if (!rules->is_near_reserve)
         return space->reserve ? space->free - space->reserve : MAX(space->free, ROOM_TO_REOPEN);

@@ -41,8 +41,17 @@ enum verdict {
     VERDICT_END, /* of the workstation */
 };
 
-/* For a workspace that was full when it last ran, and so has had its allowance. */
-void rules_resume(struct rules *rules, int64_t strikes, int64_t used, const struct space *space);
+/* Whether only an allowance is left to each workspace. */
+bool rules_near_reserve(const struct space *space);
+
+/* What must outlast a stop, as a small number: its strikes, or how much of its allowance is gone.
+ */
+int64_t rules_note(const struct rules *rules, int64_t used, const struct space *space);
+bool rules_note_says_full(int64_t note);
+
+/* At a start: goes on from a note, or else from the most that it can have spent. */
+void rules_resume(struct rules *rules, int64_t note, int64_t used, const struct space *space);
+void rules_spend(struct rules *rules, int64_t spent, int64_t used, const struct space *space);
 
 enum verdict rules_judge(struct rules *rules, int64_t used, const struct space *space);
 

@@ -2,8 +2,6 @@
 
 #include "lib/protocol/disk.h"
 
-#include <sys/statfs.h>
-
 #define DEFAULT_RESERVE_SHARE 10
 #define DEFAULT_RESERVE_MAX ((int64_t)(5 * GIB))
 
@@ -38,24 +36,29 @@ static void count_inodes(const struct statfs *fs, struct space *space)
     space->weight = MAX((int64_t)share / SPACE_OF_INODE, 1);
 }
 
+struct space space_of(const struct statfs *fs, int64_t reserve)
+{
+    struct space space = {.size = bytes_of(fs->f_blocks, (double)fs->f_frsize), .weight = 1};
+
+    space.reserve = reserve == DISK_RESERVE_BY_SIZE
+                        ? MIN(space.size / DEFAULT_RESERVE_SHARE, DEFAULT_RESERVE_MAX)
+                        : reserve;
+    space.free = space.level = bytes_of(fs->f_bavail, (double)fs->f_frsize);
+
+    /* Some file systems have no fixed number of inodes, and some no size. */
+    if (fs->f_files > 0 && fs->f_files >= fs->f_ffree)
+        count_inodes(fs, &space);
+    if (space.size == 0)
+        space.free = BYTES_MAX;
+    return space;
+}
+
 int space_read(int fd, int64_t reserve, struct space *space)
 {
     struct statfs fs;
 
     if (fstatfs(fd, &fs) < 0)
         return -errno;
-    space->size = bytes_of(fs.f_blocks, (double)fs.f_frsize);
-    space->reserve = reserve == DISK_RESERVE_BY_SIZE
-                         ? MIN(space->size / DEFAULT_RESERVE_SHARE, DEFAULT_RESERVE_MAX)
-                         : reserve;
-    space->free = space->level = bytes_of(fs.f_bavail, (double)fs.f_frsize);
-
-    space->weight = 1;
-
-    /* Some file systems have no fixed number of inodes, and some no size. */
-    if (fs.f_files > 0 && fs.f_files >= fs.f_ffree)
-        count_inodes(&fs, space);
-    if (space->size == 0)
-        space->free = BYTES_MAX;
+    *space = space_of(&fs, reserve);
     return 0;
 }

@@ -3,8 +3,13 @@
 
 #include "lib/base/slice.h"
 
+#include <sys/statfs.h>
+
 /* The least that a file or folder counts for, so that empty ones are not free. */
 #define SPACE_OF_INODE ((int64_t)4096)
+
+/* What is left to whoever did not fill the disk is this share of the reserve. */
+#define SPACE_ALLOWANCE_SHARE 16
 
 struct space_limits {
     int64_t limit, reserve; /* as in DISK_VARIABLE */
@@ -19,6 +24,8 @@ struct space {
 
 /* Reads the value of DISK_VARIABLE. Returns 0 or a negative errno. */
 int space_parse_limits(struct slice text, struct space_limits *limits);
+
+struct space space_of(const struct statfs *fs, int64_t reserve);
 
 /* Of the file system that holds `fd`. Returns 0 or a negative errno. */
 int space_read(int fd, int64_t reserve, struct space *space);

@@ -4,7 +4,7 @@
 
 #include "lib/base/util.h"
 
-#define USAGE_FOLDERS_MAX 4
+#define USAGE_FOLDERS_MAX 32
 
 struct usage_folders {
     int fds[USAGE_FOLDERS_MAX];

@@ -41,6 +41,7 @@ static struct rules rules;
 static struct disk_state state;
 static DIR *proc;
 static int state_file, asks, alarms;
+static int64_t note; /* the size of setup.strikes */
 
 static struct census census;
 static struct buf samples; /* from the last verdict */
@@ -72,10 +73,12 @@ static void publish_refusal(void)
     publish();
 }
 
-static void remember_strikes(void)
+static void keep_note(void)
 {
-    if (setup.strikes >= 0 && ftruncate(setup.strikes, rules.is_full ? rules.strikes + 1 : 0) < 0)
-        log_line("cannot note that the workspace is full: %s", strerror(errno));
+    int64_t next = rules_note(&rules, meter.used, &meter.space);
+
+    if (setup.strikes >= 0 && TAKE_VALUE(note, next) != next && ftruncate(setup.strikes, next) < 0)
+        log_line("cannot note how full the workspace is: %s", strerror(errno));
 }
 
 static void carry_out(enum verdict verdict)
@@ -89,7 +92,6 @@ static void carry_out(enum verdict verdict)
         processes_sample(proc, &samples);
     if (setup.set_quota && verdict != VERDICT_STRIKE)
         setup.set_quota(rules.is_full);
-    remember_strikes();
 }
 
 /* Returns whether it is time to ask the processes anything. */
@@ -172,6 +174,7 @@ static enum verdict look(void)
     if (rules_need_walk())
         meter_begin_walk(&meter);
     serve_askers();
+    keep_note();
     publish();
     return verdict;
 }
@@ -180,7 +183,7 @@ static enum verdict look(void)
 static void decide_on_allocation(int listener)
 {
     /* One in memory, or of what was allocated already, never shows on the disk. So each expires. */
-    if (now_ms() - aged_ms > PROMISE_MS) {
+    if (now_ms() - MIN(aged_ms, promised_ms) > PROMISE_MS) {
         promised = now_ms() - promised_ms > PROMISE_MS ? 0 : MIN(promised, promised_lately);
         promised_lately = 0;
         aged_ms = now_ms();
@@ -192,6 +195,8 @@ static void decide_on_allocation(int listener)
         asked_us = MAX(asked_us, held_since_us);
         return;
     }
+    if (!fits && !rules.is_full && held.bytes <= rules.room)
+        return; /* until those promises are kept, or expire */
     if (fits) {
         promised += held.bytes;
         promised_lately += held.bytes;
@@ -287,10 +292,29 @@ static int open_files(struct error *err)
     return 0;
 }
 
+/* Otherwise each start would be a chance to write. */
+static void resume(void)
+{
+    bool counts_all = setup.is_forgetful && rules_near_reserve(&meter.space);
+    struct stat file = {0};
+
+    if (rules.limit || counts_all) {
+        meter_begin_walk(&meter);
+        end_walk(FIRST_WALK_WAIT_MS);
+    }
+    meter_read(&meter, false);
+    fstat(setup.strikes, &file);
+    note = file.st_size;
+    if (rules_note_says_full(note))
+        meter_assume(&meter, rules.limit);
+    if (counts_all)
+        rules_spend(&rules, meter.is_measured ? meter.used : INT64_MAX, meter.used, &meter.space);
+    else
+        rules_resume(&rules, note, meter.used, &meter.space);
+}
+
 int watcher_open(const struct watcher_setup *given, struct error *err)
 {
-    struct stat strikes = {0};
-
     setup = *given;
     state.limit = setup.sources.limits.limit;
     state.has_quota = setup.set_quota != NULL;
@@ -302,17 +326,7 @@ int watcher_open(const struct watcher_setup *given, struct error *err)
     if ((r = meter_open(&meter, &setup.sources)) < 0)
         return error_sys(err, r, "cannot watch the disk");
 
-    /* Otherwise each start would be a chance to write. */
-    if (rules.limit) {
-        meter_begin_walk(&meter);
-        end_walk(FIRST_WALK_WAIT_MS);
-    }
-    meter_read(&meter, false);
-    fstat(setup.strikes, &strikes);
-    if (strikes.st_size > 0) {
-        meter_assume(&meter, rules.limit);
-        rules_resume(&rules, strikes.st_size - 1, meter.used, &meter.space);
-    }
+    resume();
     if (look() == VERDICT_NO_CHANGE)
         carry_out(VERDICT_NO_CHANGE);
     return 0;

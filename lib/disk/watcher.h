@@ -14,8 +14,11 @@ struct watcher_setup {
     struct meter_sources sources;
     const char *folder; /* where to make DISK_STATE and DISK_ASK */
 
-    /* A file whose size carries the strikes over to the next start, or -1. */
+    /* A file whose size carries rules_note over to the next start, or -1. */
     int strikes;
+
+    /* It can have no such file, so at a start all that it stores counts against its allowance. */
+    bool is_forgetful;
 
     /* As alarm_set, for the calling thread, and alarm_clear. */
     int (*set_alarm)(void);

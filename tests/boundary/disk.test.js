@@ -20,6 +20,7 @@ const LONGER_THAN_ANY_PAUSE_MS = 2500;
 const FLOOD = 'for i in $(seq 400); do head -c 1048576 /dev/zero || exit; sleep 0.01; done';
 const LITTER = 'for i in $(seq 2000); do mkdir $i; touch $i/{1..20}; sleep 0.01; done';
 const SMALL_WRITE = 'head -c 2M /dev/zero >small && rm small';
+const WITH_VOLUMES = { script: 'mkdir -m 777 one two', changes: ['VOLUME /one /two'] };
 
 const run = (shop, command) => shop.finish('workspace_exec', { command });
 const diskOf = async (shop) => (await shop.call('workspace_status')).disk;
@@ -125,6 +126,7 @@ describe('a workspace with a limit', () => {
 
   test('allocations in memory do not add up to a refusal, however long they go on', async () => {
     await shop.sh('for i in $(seq 12); do fallocate -l 6M /dev/shm/a || exit; rm /dev/shm/a; sleep 0.4; done');
+    await shop.sh('for i in 1 2; do fallocate -l 30M /dev/shm/a || exit; rm /dev/shm/a; done');
   });
 
   test('a file that is deleted but open counts, and one in memory does not', async () => {
@@ -202,6 +204,23 @@ describe('a workspace with a limit', () => {
     await claiming.finish('workspace_destroy');
   });
 
+  test("hardened, its image's volumes count", async (t) => {
+    const image = `berth-test-volumes:${process.pid}`;
+    const id = await importBusybox(suite.berth.root, image, WITH_VOLUMES);
+    t.after(() => removeImages(id));
+    await suite.session.finish('workspace_create', { name: 'volumes', image, profile: 'hardened', network: 'none' });
+    const volumes = suite.session.in('volumes');
+    await volumes.sh('head -c 20000000 /dev/zero >/one/big');
+    assertRefused(await run(volumes, 'head -c 20000000 /dev/zero >/two/big; for i in $(seq 400); do head -c 500000 /dev/zero >/two/$i || exit; sleep 0.01; done'), OVER_LIMIT);
+    await volumes.finish('workspace_destroy');
+  });
+
+  test('io_uring, whose allocations no filter sees, is missing', async () => {
+    const SET_UP_A_RING = `python3 -c 'import ctypes, errno; c = ctypes.CDLL(None, use_errno=True)
+c.syscall(425, 1, None); print(errno.errorcode[ctypes.get_errno()])'`;
+    for (const where of [shop, suite.session.in('safe')]) assert.equal(await where.sh(SET_UP_A_RING), 'ENOSYS');
+  });
+
   test('privileged, it holds for the folders', async () => {
     const open = await suite.create('open', 'privileged');
     assertRefused(await run(open, `{ ${FLOOD}; } >~/big`), OVER_LIMIT);
@@ -264,6 +283,20 @@ describe('the reserve', () => {
     await suite.berth.output('workspace', 'destroy', 'late');
   });
 
+  for (const profile of ['workstation', 'hardened']) {
+    test(`${profile}: a new start gives no new share of it`, async () => {
+      const again = await suite.create(`again-${profile}`, profile);
+      await suite.disk.leave(RESERVE * 7 / 8);
+      await again.call('workspace_stop');
+      await again.sh('head -c 10M /dev/zero >first');
+      await until(async () => (await diskOf(again)).freeBytes < 7 * MIB);
+      await again.call('workspace_stop');
+      assertRefused(await run(again, 'fallocate -l 10M second'), /room for only [56](\.\d)? MiB/);
+      await again.sh('rm first; fallocate -l 10M second; rm second');
+      await again.finish('workspace_destroy');
+    });
+  }
+
   test('keeps its second half from everyone, who can still start, read and delete', async () => {
     await shop.sh('echo kept >note');
     await shop.call('workspace_stop');
@@ -281,6 +314,43 @@ describe('the reserve', () => {
     suite.disk.leaveInodes(4500);
     assertRefused(await run(shop, LITTER), INTO_RESERVE);
     assert.ok(suite.disk.freeInodes() > 0);
+  });
+});
+
+describe('what the controller stores', () => {
+  const suite = onSmallDisk({ BERTH_DISK_RESERVE: '64m', BERTH_STORAGE: 'volume', BERTH_MAX_TRANSFER: '100g' }, { inodes: 4096 });
+  const KEPT = 64 * MIB;
+  const NO_ROOM = /no room.*Berth keeps 64 MiB free.*BERTH_DISK_RESERVE/;
+  let shop, exported;
+  before(async () => {
+    exported = join(suite.berth.dataDir, 'exported');
+    fs.mkdirSync(exported);
+    fs.symlinkSync(exported, suite.berth.env.BERTH_OUTPUT_DIR);
+    shop = await suite.create('shop', 'hardened');
+  });
+  afterEach(() => suite.disk.release());
+
+  test('an export stops at the reserve, by size, by holes or by count, and leaves nothing', async () => {
+    await shop.sh('mkdir parts many; for i in $(seq 30); do head -c 1M /dev/urandom >parts/$i; done; truncate -s 1G holes; touch many/{1..4000}');
+    assert.match(await shop.refusal('file_export', { path: 'many' }), NO_ROOM);
+    await suite.disk.leave(KEPT + 16 * MIB);
+    for (const path of ['parts', 'holes']) assert.match(await shop.refusal('file_export', { path }), NO_ROOM);
+    assert.deepEqual(fs.readdirSync(exported), []);
+    assert.equal((await shop.call('file_export', { path: 'parts/1' })).fileCount, 1);
+  });
+
+  test('the audit trail gets a share, and then calls are refused and no entry is lost', async () => {
+    await shop.sh('echo earliest');
+    await suite.disk.leave(KEPT - MIB);
+    const call = () => shop.raw('job_stop', { job_id: 'none', ...Object.fromEntries([...'abcdefgh'].map((key) => [key, key.repeat(2000)])) });
+    for (let calls = 0; !NO_ROOM.test((await call()).content[0].text); calls++) assert.ok(calls < 2000);
+    assert.ok(suite.disk.free() > KEPT / 2);
+    assert.match(await shop.refusal('workspace_exec', { command: 'touch unrecorded' }), NO_ROOM);
+    assert.match(await suite.berth.output('audit', '--tool', 'workspace_exec'), /echo earliest/);
+    assert.equal((await suite.berth.output('audit', '--json', '--tool', 'tools/call')).match(/has no room/g).length, 1);
+
+    suite.disk.release();
+    await shop.sh('test ! -e unrecorded');
   });
 });
 

@@ -143,12 +143,18 @@ describe('a system', { concurrency: 2 }, () => {
     await docker('volume', 'create', owners);
 
     // As another workstation does while it prepares that image.
-    const other = spawn('flock', [await mountPointOf(owners), 'sh', '-c', 'echo locked; cat']);
-    t.after(() => other.stdin.end());
-    await once(other.stdout, 'data');
-    const onprogress = ({ message }) => message === `Preparing the image ${tag} for its first use` && other.stdin.end();
-    await session.finish('workspace_create', { name: 'patient', image: tag }, { onprogress });
-    assert.ok(other.stdin.writableEnded);
+    async function waitsOut(tool, args) {
+      const other = spawn('flock', [await mountPointOf(owners), 'sh', '-c', 'echo locked; cat']);
+      t.after(() => other.stdin.end());
+      await once(other.stdout, 'data');
+      const onprogress = ({ message }) => message === `Preparing the image ${tag} for its first use` && other.stdin.end();
+      await session.finish(tool, args, { onprogress });
+      assert.ok(other.stdin.writableEnded);
+    }
+    await waitsOut('workspace_create', { name: 'patient', image: tag });
+
+    // With the image prepared, a later runtime can be as slow, over its first walk of the folders.
+    await waitsOut('workspace_recreate_runtime', { workspace_id: 'patient' });
 
     const copy = await docker('commit', await berth.container(status));
     const error = await session.refusal('workspace_create', { name: 'copy', image: copy }).finally(() => removeImages(copy));

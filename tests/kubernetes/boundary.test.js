@@ -79,6 +79,15 @@ describe('the boundary in a pod', { concurrency: 2 }, () => {
     });
   });
 
+  test("a hardened pod starts Berth's init by a path that its image cannot know, and so has its watcher", async (t) => {
+    const { namespace, session } = await start(t, { BERTH_DISK: '64m' });
+    const image = `berth-odd:${namespace.name}`;
+    await makeOddImage(t, image);
+    const { disk } = await session.finish('workspace_create', { image, profile: 'hardened' });
+    assert.match((await namespace.list('pods'))[0].spec.containers[0].command[0], /^\/\.fence-[0-9a-f]{16}\/berth-init$/);
+    assert.equal(disk.limitedBy, 'watching');
+  });
+
   test('a pod that the release started works on as privileged, and moves at its next start', async (t) => {
     const namespace = await Namespace.create();
     const berth = newBerth({ ...namespace.settings, BERTH_IMAGE: process.env.BERTH_TEST_OLD_IMAGE }, t);

@@ -5,6 +5,7 @@
 #include "controller/base/disk.h"
 #include "controller/base/settings.h"
 #include "lib/protocol/disk.h"
+#include "lib/protocol/fence.h"
 #include "lib/protocol/outer.h"
 
 #include <ctype.h>
@@ -86,6 +87,18 @@ static void run_init(cJSON *spec, cJSON *container)
     json_set_string(add_tmpfs(spec, container, "shm", "/dev/shm"), "sizeLimit", SHARED_MEMORY_SIZE);
 }
 
+/* Init watches the disk. So it starts from a second mount, to which no link in the image leads. */
+static void move_init(cJSON *container)
+{
+    char digits[OUTER_FOLDER_DIGITS + 1];
+
+    random_hex(digits, sizeof(digits));
+    AUTO_FREE char *folder = xasprintf(FENCE_FOLDER_PREFIX "%s", digits);
+    json_set_bool(spec_add_mount(container, VOLUME_BUNDLE, folder), "readOnly", true);
+    cJSON_ReplaceItemInArray(json_get(container, "command"), 0,
+                             json_format("%s/berth-init", folder));
+}
+
 cJSON *kubernetes_workstation_restrict(cJSON *container)
 {
     cJSON *security = member(container, "securityContext");
@@ -122,8 +135,10 @@ static void make_hardened(cJSON *spec, cJSON *container, const struct record *re
     add_tmpfs(spec, container, "run", "/run");
     add_tmpfs(spec, container, "tmp", "/tmp");
     add_tmpfs(spec, container, "var-tmp", "/var/tmp");
-    if (!has_bundle)
+    if (!has_bundle) {
         add_bundle(spec, container, BUNDLE_DIR);
+        move_init(container);
+    }
     if (mounts_output)
         add_folder(container, "home/output", "/output"); /* in ours it is a link to there */
 }
