@@ -212,7 +212,7 @@ static const struct cli_verb program = {
         CLI_OPTIONS({"socket", "PATH", "the agent's socket, if not " CONTROL_AGENT_SOCKET, 0}),
     .verbs = CLI_VERBS(&serve_verb, &stdio_verb, &client_relay_verb, &client_call_verb,
                        &client_exec_verb, &client_status_verb, &tools_verb, &keeper_verb,
-                       &addresses_verb),
+                       &git_lfs_verb, &addresses_verb),
 };
 
 int main(int argc, char **argv)

@@ -40,11 +40,15 @@ int dial_handle(struct mcp_request *request, struct error *err);
 /* berth/listening {port}: answers {listening}, without making a connection. */
 int dial_handle_listening(struct mcp_request *request, struct error *err);
 
-/* berth/git/step {step, url, origin, host, branch, commit}: answers with a RUN at its end. */
+/* berth/git/step {step, url, origin, host, branch, commit, format, cwd, remote, oids}: answers with
+ * a RUN at its end. */
 int git_steps_handle(struct mcp_request *request, struct error *err);
 
-/* berth/git/upload-pack: the controller fetches from the workspace's repository. */
+/* berth/git/upload-pack {cwd}: the controller fetches from a repository here. */
 int git_streams_upload_pack(struct mcp_request *request, struct error *err);
 
-/* berth/git/remote: the remote helper's request, passed on to the controller as it is. */
+/* berth/git/routes {origins, starts}: which addresses git is to bring to the controller. */
+int git_routes_handle(struct mcp_request *request, struct error *err);
+
+/* berth/git/remote and berth/git/lfs: a helper's request, passed on to the controller as it is. */
 int git_streams_remote(struct mcp_request *request, struct error *err);

@@ -78,6 +78,8 @@ static const struct mcp_method methods[] = {
     {"berth/listening", dial_handle_listening, 0},
     {"berth/git/step", git_steps_handle, 0},
     {"berth/git/upload-pack", git_streams_upload_pack, MCP_TAKES_STREAM},
+    {"berth/git/routes", git_routes_handle, 0},
+    {"berth/git/lfs", git_streams_remote, MCP_TAKES_STREAM},
     {"berth/git/remote", git_streams_remote, MCP_TAKES_STREAM},
     {0},
 };

@@ -1,6 +1,6 @@
 /*
- * git-remote-berth, which is this program under another name: see gitremote-helpers(7). It lets
- * plain git fetch from the workspace's repository through the controller, and never pushes.
+ * The programs through which git and git-lfs reach the controller. Neither sees a token, and the
+ * controller trusts neither.
  */
 #pragma once
 
@@ -8,7 +8,11 @@
 
 #define GIT_HELPER_NAME "git-remote-berth"
 
+/* This program under that name: see gitremote-helpers(7). */
 extern const struct cli_verb git_helper_program;
 
-/* Adds the folder that this program lies in to its PATH, so that jobs' git finds the helper. */
+/* A standalone transfer agent: see git-lfs's custom-transfers.md. */
+extern const struct cli_verb git_lfs_verb;
+
+/* Adds the folder that this program lies in to its PATH, so that jobs' git finds both. */
 void git_helper_offer(void);

@@ -10,7 +10,8 @@
 #define OUTPUT_MAX (16 * KIB)
 
 /* The scripts get their parameters as variables, so no name is ever read as shell. */
-static const char *const parameters[] = {"url", "origin", "host", "branch", "commit", "format"};
+static const char *const parameters[] = {"url",    "origin", "host",   "branch",
+                                         "commit", "format", "remote", "oids"};
 
 #define NEEDS_GIT                                                                                  \
     "set -e\n"                                                                                     \
@@ -19,6 +20,7 @@ static const char *const parameters[] = {"url", "origin", "host", "branch", "com
 
 #define NEEDS_REPOSITORY                                                                           \
     NEEDS_GIT                                                                                      \
+    "remote=${remote:-origin}\n"                                                                   \
     "[ -e .git ] || { echo \"$PWD holds no repository; run git init there\" >&2; exit 1; }\n"
 
 /*
@@ -36,7 +38,7 @@ static const char *const parameters[] = {"url", "origin", "host", "branch", "com
     "git config remote.origin.vcs berth\n"                                                         \
     "git config user.name >/dev/null || git config user.name \"$name\"\n"                          \
     "git config user.email >/dev/null || git config user.email \"$email\"\n"                       \
-    "git lfs install --local --skip-smudge --skip-repo >/dev/null 2>&1 || :\n"                     \
+    "git lfs install --local --skip-repo >/dev/null 2>&1 || :\n"                                   \
     "dir=$(git rev-parse --absolute-git-dir)\n"                                                    \
     "{\n"                                                                                          \
     "    printf '[protocol \"berth\"]\\n\\tallow = always\\n'\n"                                   \
@@ -58,11 +60,15 @@ static const char clone_script[] = NEEDS_GIT
     "git config \"branch.$branch.remote\" origin\n"
     "git config \"branch.$branch.merge\" \"refs/heads/$branch\"\n"
     "git remote set-head origin --auto >/dev/null 2>&1 || :\n"
-    "if git grep -q filter=lfs -- ':(glob)**/.gitattributes'; then\n"
-    "    echo 'Files in Git LFS are only pointers.'\n"
-    "fi\n"
     "if [ -f .gitmodules ] && ! why=$(git submodule --quiet update --init --recursive 2>&1); then\n"
     "    echo 'Some submodules are missing; `git submodule update --init` tries again.'\n"
+    "    printf '%s\\n' \"$why\"\n"
+    "fi\n"
+    "unset GIT_LFS_SKIP_SMUDGE\n"
+    "pull='! git grep -q filter=lfs -- \":(glob)**/.gitattributes\" || git lfs pull'\n"
+    "if ! why=$({ sh -c \"$pull\" && { [ ! -f .gitmodules ] ||\n"
+    "    git submodule --quiet foreach --recursive \"$pull\"; }; } 2>&1); then\n"
+    "    echo 'Some files in Git LFS are only pointers; `git lfs pull` tries again.'\n"
     "    printf '%s\\n' \"$why\"\n"
     "fi\n";
 
@@ -75,9 +81,15 @@ static const char set_remote_script[] =
               "        'nothing was changed. Make a new workspace from that address' >&2; exit 3\n"
               "fi\n" CONNECT_ORIGIN "git fetch --quiet origin\n";
 
+static const char locate_script[] =
+    NEEDS_GIT "top=$(git rev-parse --show-toplevel)\n"
+              "url=$(git config \"remote.$remote.url\") ||\n"
+              "    { printf '%s has no remote %s\\n' \"$top\" \"$remote\" >&2; exit 1; }\n"
+              "printf '%s\\n' \"${url#berth::}\" \"$top\"\n";
+
 /* By address, so that it works whatever has become of the repository's configuration. */
 static const char fetch_script[] = NEEDS_REPOSITORY
-    "git fetch \"berth::$url\" \"+refs/heads/${branch:-*}:refs/remotes/origin/${branch:-*}\"\n";
+    "git fetch \"berth::$url\" \"+refs/heads/${branch:-*}:refs/remotes/$remote/${branch:-*}\"\n";
 
 static const char before_push_script[] = NEEDS_REPOSITORY
     "if [ -z \"$branch\" ]; then\n"
@@ -98,10 +110,17 @@ static const char before_push_script[] = NEEDS_REPOSITORY
     "        \"else can check it out. git_push does not push submodules.\"' ||\n"
     "    echo 'Whether the submodules have unpushed commits could not be checked.'\n";
 
+static const char upload_lfs_script[] = NEEDS_REPOSITORY
+    "git lfs version >/dev/null 2>&1 ||\n"
+    "    { echo 'this image has no git-lfs to upload it with; install that' >&2; exit 1; }\n"
+    "git -c lfs.customtransfer.berth.path=berth-agent -c lfs.customtransfer.berth.args=git-lfs \\\n"
+    "    -c lfs.standalonetransferagent=berth -c lfs.locksverify=false \\\n"
+    "    lfs push --object-id \"$url\" $oids >&2\n";
+
 static const char after_push_script[] =
-    NEEDS_REPOSITORY "git update-ref -m git_push \"refs/remotes/origin/$branch\" \"$commit\"\n"
+    NEEDS_REPOSITORY "git update-ref -m git_push \"refs/remotes/$remote/$branch\" \"$commit\"\n"
                      "git config \"branch.$branch.remote\" >/dev/null && exit\n"
-                     "git config \"branch.$branch.remote\" origin\n"
+                     "git config \"branch.$branch.remote\" \"$remote\"\n"
                      "git config \"branch.$branch.merge\" \"refs/heads/$branch\"\n";
 
 static const char *script_named(const char *name)
@@ -109,7 +128,8 @@ static const char *script_named(const char *name)
     static const char *const steps[][2] = {
         {"clone", clone_script},           {"set-remote", set_remote_script},
         {"fetch", fetch_script},           {"before-push", before_push_script},
-        {"after-push", after_push_script},
+        {"after-push", after_push_script}, {"locate", locate_script},
+        {"upload-lfs", upload_lfs_script},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
@@ -133,7 +153,8 @@ static int start_step(struct mcp_request *request, struct job **job, struct erro
         json_set_string(env, parameters[i], json_get_string(params, parameters[i]) ?: "");
     json_set_string(env, "name", settings.git_author_name);
     json_set_string(env, "email", settings.git_author_email);
-    return process_start(&(struct process_spec){JOB_PRIVATE, .script = script, .env = env,
+    return process_start(&(struct process_spec){JOB_PRIVATE, .script = script,
+                                                .cwd = json_get_string(params, "cwd"), .env = env,
                                                 .timeout_ms = STEP_TIMEOUT_MS},
                          job, err);
 }

@@ -18,7 +18,9 @@ int git_streams_upload_pack(struct mcp_request *request, struct error *err)
 {
     AUTO(job_abandon) struct job *job = NULL;
     AUTO_STREAM struct stream *git = NULL;
-    struct process_spec spec = {JOB_PRIVATE, .open_stdin = true,
+    char cwd[PATH_MAX];
+    bool has_cwd = json_copy_string(json_member(request->params, "cwd"), cwd, sizeof(cwd));
+    struct process_spec spec = {JOB_PRIVATE, .cwd = has_cwd ? cwd : NULL, .open_stdin = true,
                                 .argv = (const char *const[]){"git", "upload-pack", ".", NULL}};
 
     return process_open(spec, &job, &git, err) ?: take_over(request, git, err);

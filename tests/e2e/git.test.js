@@ -47,10 +47,10 @@ const modules = (urls) =>
   Object.entries(urls)
     .map(([path, url]) => `[submodule "${path}"]\npath = ${path}\nurl = ${url}\n`)
     .join('');
-const names = ['shop', 'lib', 'deep', 'late', 'diary', 'payroll', 'empty'];
+const names = ['shop', 'lib', 'deep', 'late', 'payroll', 'empty'];
 await Promise.all(names.map((name) => host.create(`acme/${name}`)));
 const [deep, late] = await Promise.all(
-  ['deep', 'late', 'diary', 'payroll'].map((name) => host.commit(`acme/${name}`, { name })),
+  ['deep', 'late', 'payroll'].map((name) => host.commit(`acme/${name}`, { name })),
 );
 const lib = await host.commit('acme/lib', {
   '.gitmodules': modules({ deep: host.url('acme/deep') }),
@@ -133,7 +133,7 @@ describe('fetching', () => {
 
     const absent = await shop.finish('git_fetch', { branch: 'nope' });
     assert.match(absent.stderr, /couldn't find remote ref/);
-    assert.match(await shop.refusal('git_fetch', { remote: 'upstream' }), /must be origin/);
+    assert.match(await shop.refusal('git_fetch', { remote: 'upstream' }), /has no remote upstream/);
   });
 
   test('plain git pulls, and clones a submodule that is new upstream', async () => {
@@ -145,8 +145,8 @@ describe('fetching', () => {
     assert.equal(await shop.sh('git rev-parse HEAD; cat late/name'), `${news}\nlate`);
   });
 
-  test('the token does not open other repositories to the workstation', async () => {
-    const url = host.url('acme/diary');
+  test('the token does not open unlisted repositories to the workstation', async () => {
+    const url = await host.create('boss/diary');
     await shop.sh(`git config -f .gitmodules submodule.diary.url ${url}`);
     assert.notEqual((await shop.exec(`git ls-remote berth::${url}`)).exitCode, 0);
     await shop.sh('git checkout .gitmodules');
@@ -195,12 +195,8 @@ describe('fetching', () => {
 });
 
 describe('pushing', () => {
-  test('sends the current branch, with progress; plain git push points to it', async () => {
-    const old = await tip('main');
+  test('sends the current branch, with progress', async () => {
     const head = await commit('head -c 1M /dev/urandom >noise');
-    assert.match((await shop.exec('git push')).stderr, /use git_push/);
-    assert.equal(await tip('main'), old);
-
     const progress = [];
     const onprogress = ({ message }) => progress.push(message);
     const pushed = await shop.finish('git_push', {}, { onprogress });
@@ -289,12 +285,12 @@ describe('pushing', () => {
     await shop.sh('git branch -D malformed');
   });
 
-  test('refuses a file in Git LFS, even one that a later commit removed', async () => {
+  test('without git-lfs, refuses a file in Git LFS, even one that a later commit removed', async () => {
     await startBranch('lfs');
     await shop.call('file_write', { path: 'art/big film.mov', content: pointer('a') });
     await commit('touch empty');
     await commit('rm -r art');
-    assert.match(await shop.refusal('git_push'), /art\/big film.mov is in Git LFS/);
+    assert.match(await shop.refusal('git_push'), /art\/big film.mov is in Git LFS.*no git-lfs/);
     assert.equal(await tip('lfs'), '');
   });
 
@@ -448,9 +444,10 @@ test("HTTPS is verified, with the owner's authority; pushing is off by default",
   assert.equal(workspace.branch, 'trunk');
   assert.equal(await trusting.sh('git branch --show-current'), 'trunk');
   assert.match(await trusting.refusal('git_push'), /ENABLE_GIT_PUSH=true/);
+  assert.match((await trusting.exec('git push origin :trunk')).stderr, /ENABLE_GIT_PUSH=true/);
 });
 
-test('a clone warns of LFS pointers and missing submodules; the advice on LFS works', async () => {
+test('a clone warns of missing submodules and of LFS pointers', async () => {
   const repository_url = await host.create('acme/art');
   await host.commit('acme/art', {
     '.gitattributes': '*.mov filter=lfs -text\n',
@@ -458,19 +455,8 @@ test('a clone warns of LFS pointers and missing submodules; the advice on LFS wo
     '.gitmodules': modules({ payroll: '../payroll.git' }),
     payroll: { commit: deep },
   });
-  const image = process.env.BERTH_TEST_FULL_IMAGE;
-  const { warning } = await client.finish('workspace_create', { repository_url, image });
-  assert.match(warning, /only pointers[^]*submodules are missing[^]*BERTH_GIT_REPOS/);
-  const art = client.in('art');
-  await host.commit('acme/art', { 'b.mov': pointer('b') });
-  assert.equal(await art.sh('git pull -q && git status -s && cat b.mov'), pointer('b').trim());
-
-  await art.sh('echo film >c.mov && git add c.mov && git commit -qm Film');
-  assert.match(await art.refusal('git_push'), /c.mov is in Git LFS.*-filter.*--renormalize/);
-  await art.sh(`echo 'c.mov -filter' >>.gitattributes && git add --renormalize .gitattributes c.mov &&
-    git commit -q --amend --no-edit`);
-  assert.equal((await art.finish('git_push')).exitCode, 0);
-  assert.equal(await host.git('acme/art', 'show', 'main:c.mov'), 'film');
+  const { warning } = await client.finish('workspace_create', { repository_url });
+  assert.match(warning, /submodules are missing[^]*BERTH_GIT_REPOS[^]*only pointers/);
 });
 
 test('a slow clone becomes a job, which can be waited for or ended', async () => {

@@ -5,6 +5,9 @@
 #include "controller/base/settings.h"
 #include "controller/features/git/clone.h"
 #include "controller/features/git/mirror.h"
+#include "controller/features/git/routes.h"
+#include "controller/features/git/serve.h"
+#include "controller/features/git/token.h"
 #include "controller/serve/host_job.h"
 #include "lib/base/log.h"
 #include "lib/protocol/job_result.h"
@@ -29,6 +32,7 @@ static void free_repository(void *part)
 
     free(repository->url);
     free(repository->branch);
+    cJSON_Delete(repository->submodules);
 }
 
 int repository_record(struct workspace *workspace, const char *url, const char *branch,
@@ -61,6 +65,13 @@ static int load(struct error *err)
     }
     mirrors_sweep();
     return r;
+}
+
+static int started(struct workspace *workspace, const struct rpc_progress *progress,
+                   struct error *err)
+{
+    routes_started(workspace);
+    return clone_check_out(workspace, progress, err);
 }
 
 static void forget(struct workspace *workspace)
@@ -109,27 +120,40 @@ void git_reply(struct call *call, int64_t exit_code, struct slice output, struct
 /* clang-format off */
 static const struct setting git_table[] = {
     {"ENABLE_GIT_PUSH", SETTING_BOOL, &git_settings.enable_push, "false",
-     .help = "whether git_push works", .flags = SETTING_LIVE},
+     .help = "whether git_push and plain git push work", .flags = SETTING_LIVE},
     {"GITHUB_TOKEN", SETTING_TEXT,
      .help = "for private repositories and pushes, on any git host; read from the env file at each use",
      .flags = SETTING_SECRET | SETTING_RELOADED},
+    {"BERTH_GIT_TOKENS", SETTING_TEXT,
+     .help = "a token for each git host, as HOST=TOKEN or HOST=USER:TOKEN with commas between; read at each use",
+     .flags = SETTING_SECRET | SETTING_RELOADED, .check = git_logins_check},
     {"BERTH_GIT_USER", SETTING_TEXT,
-     .help = "the user name that goes with the token, if its kind does not tell; read at each use",
+     .help = "the user name that goes with GITHUB_TOKEN, if its kind does not tell; read at each use",
      .flags = SETTING_RELOADED},
     {"ALLOWED_GIT_HOSTS", SETTING_LIST, &git_settings.hosts, "github.com",
      .help = "the hosts that repositories may come from, each with a port if not the usual one",
-     .flags = SETTING_LIVE},
+     .flags = SETTING_LIVE, .changed = routes_changed},
     {"BERTH_GIT_TOKEN_HOST", SETTING_TEXT, &git_settings.token_host,
-     .help = "the host that gets the token; github.com if that is allowed, else the first allowed",
+     .help = "the host that gets GITHUB_TOKEN; github.com if that is allowed, else the first allowed",
      .flags = SETTING_LIVE},
-    {"BERTH_GIT_REPOS", SETTING_LIST, &git_settings.repos, "*",
-     .help = "patterns for the repositories that get the token and pushes; !PATTERN excludes",
-     .flags = SETTING_LIVE},
+    {"BERTH_GIT_REPOS", SETTING_LIST, &git_settings.repos,
+     .help = "patterns for the repositories that get the token and pushes, from any workspace; !PATTERN excludes. "
+             "If unset, any can be a workspace's own, and each workspace has only that",
+     .flags = SETTING_LIVE, .changed = routes_changed},
     {"BERTH_GIT_BRANCHES", SETTING_LIST, &git_settings.branches, "*",
      .help = "patterns for the branches that may be pushed; !PATTERN excludes",
      .flags = SETTING_LIVE},
+    {"BERTH_GIT_TAGS", SETTING_LIST, &git_settings.tags,
+     .help = "patterns for the tags that may be pushed, if not those of BERTH_GIT_BRANCHES",
+     .flags = SETTING_LIVE},
+    {"BERTH_GIT_FORCE", SETTING_LIST, &git_settings.force,
+     .help = "patterns for the branches that may be rewritten or deleted; refs/tags/PATTERN is for tags",
+     .flags = SETTING_LIVE},
+    {"BERTH_GIT_PUSH_OPTIONS", SETTING_LIST, &git_settings.push_options,
+     "ci.skip,merge_request.create,merge_request.draft,merge_request.target=*,merge_request.title=*",
+     .help = "patterns for what git push -o may tell the remote", .flags = SETTING_LIVE},
     {"BERTH_GIT_MAX_PUSH", SETTING_SIZE, &git_settings.max_push, "2g",
-     "the most that one push may take from a workstation", .min = 1, .flags = SETTING_LIVE},
+     "the most that one push, or one file in Git LFS, may take from a workstation", .min = 1, .flags = SETTING_LIVE},
     {0},
 };
 /* clang-format on */
@@ -139,7 +163,8 @@ const struct feature git_feature = {
     .tools = TOOLS(&git_fetch_tool, &git_push_tool, &admin_set_remote_tool),
     .workspace_verbs = CLI_VERBS(&set_remote_verb),
     .settings = git_table,
-    .outward_methods = METHODS({"berth/git/remote", git_serve_remote, MCP_TAKES_STREAM}),
+    .outward_methods = METHODS({"berth/git/remote", serve_remote, MCP_TAKES_STREAM},
+                               {"berth/git/lfs", serve_lfs, MCP_TAKES_STREAM}),
     .migrations = MIGRATIONS(
         "CREATE TABLE git_repositories (workspace_id TEXT PRIMARY KEY, url TEXT, branch TEXT);"
         "INSERT INTO git_repositories SELECT id, repository_url, branch FROM workspaces"
@@ -160,7 +185,8 @@ const struct feature git_feature = {
     .plan = clone_plan,
     .created = clone_record,
     .starting = clone_download,
-    .started = clone_check_out,
+    .started = started,
+    .watch = routes_connected,
     .pruned = forget,
     .describe = describe,
 };

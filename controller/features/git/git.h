@@ -6,8 +6,11 @@
 
 #define GIT_WARNING_MAX 1024
 
+/* The version of the agent that has plain pushes, Git LFS and other repositories. */
+#define GIT_PLAIN_SINCE 3
+
 extern struct git_settings {
-    char *hosts, *token_host, *repos, *branches;
+    char *hosts, *token_host, *repos, *branches, *tags, *force, *push_options;
     int64_t max_push;
     bool enable_push;
 } git_settings;
@@ -17,9 +20,14 @@ struct repository {
     char *url, *branch;        /* as recorded; NULL if it has none */
     struct fiber_lock mirrors; /* held while one of its mirrors changes, and during a push */
     unsigned just_fetched;     /* while not 0, a fetch from inside need not ask the remote again */
-    struct budget serving;     /* turns for fetches from inside */
+    struct budget serving;     /* turns for fetches and pushes from inside */
     int64_t next_turn;         /* when the next of them may begin */
     char warning[GIT_WARNING_MAX]; /* from its clone */
+    cJSON *submodules;             /* those that have been found in the remote's history */
+
+    struct budget lfs_transfers;
+    struct git_url lfs_source; /* downloads from it are in the audit trail until the time below */
+    int64_t lfs_recorded_until;
 };
 
 struct repository *repository_of(const struct workspace *workspace);
@@ -31,17 +39,6 @@ int repository_record(struct workspace *workspace, const char *url, const char *
 /* Sets a tool's result to that of a command. */
 void git_reply(struct call *call, int64_t exit_code, struct slice output, struct slice errors,
                int64_t started_at);
-
-/* Gives a job's result. So does a push that the remote rejects, with a note. */
-int push_branch(struct call *call, struct workspace *workspace, const struct git_url *url,
-                struct error *err);
-
-/*
- * berth/git/remote {url}, from an agent. The answer is {brokered: false} for anything but the
- * recorded repository and its submodules. Otherwise the stream is taken over: it waits for a line,
- * which says that git means to fetch, and then carries the protocol of git-upload-pack.
- */
-int git_serve_remote(struct mcp_request *request, struct error *err);
 
 extern const struct tool git_fetch_tool, git_push_tool, admin_set_remote_tool;
 extern const struct cli_verb set_remote_verb;

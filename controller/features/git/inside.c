@@ -22,7 +22,8 @@ int inside_run(struct workspace *workspace, struct inside_step *step, struct err
         JSON_OF({"step", json_string(step->name)}, {"url", json_string(step->url->text)},
                 {"origin", json_string(step->url->origin)}, {"host", json_string(step->url->host)},
                 {"branch", json_string(step->branch)}, {"commit", json_string(step->commit)},
-                {"format", json_string(step->object_format)},
+                {"format", json_string(step->object_format)}, {"cwd", json_string(step->cwd)},
+                {"remote", json_string(step->remote)}, {"oids", json_string(step->oids)},
                 {"_meta", JSON_OF({"progressToken", json_int(1)})});
     AUTO_JSON cJSON *run = NULL;
     SCOPED_TIMEOUT(STEP_TIMEOUT_MS);

@@ -12,6 +12,8 @@ struct inside_step {
     const char *name;
     const struct git_url *url;
     const char *branch, *commit, *object_format;
+    const char *cwd, *remote; /* if not /workspace and origin */
+    const char *oids;         /* of objects in Git LFS */
     const struct rpc_progress *progress;
     bool just_fetched; /* the mirror is up to date, so a fetch need not ask the remote again */
 

@@ -39,7 +39,8 @@ int mirror_recorded_url(const struct workspace *workspace, struct git_url *url, 
 
     if (!repository_of(workspace)->url)
         return error_set(err, ENOENT,
-                         "%s was made without repository_url, so it has no remote; the owner can "
+                         "%s was made without repository_url, so it has no remote. Give cwd "
+                         "for a repository that was cloned inside, or the owner can "
                          "run `berth workspace set-remote %s URL`",
                          record->name, record->name);
     return git_url_parse(repository_of(workspace)->url, url, err);
@@ -96,13 +97,25 @@ int mirror_object_format(const char *path, const char **format, struct error *er
     return r;
 }
 
+int mirror_list_refs(const char *path, struct buf *refs, struct error *err)
+{
+    AUTO_RUN struct git_run run = {
+        GIT_ARGS("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"),
+        .repository = path};
+
+    int r = git_run_checked(&run, err);
+    if (r == 0)
+        *refs = TAKE_VALUE(run.output, (struct buf){0});
+    return r;
+}
+
 static int clone_into(const char *path, const struct git_remote *remote, const char *object_format,
                       const struct rpc_progress *progress, struct error *err)
 {
     AUTO_RUN struct git_run run = {GIT_ARGS("clone", "--bare", "--quiet", "--progress",
                                             "--template=", "--", remote->url.text, path),
                                    .remote = remote, .progress = progress,
-                                   .object_format = object_format};
+                                   .object_format = object_format, .stores = true};
 
     return mirror_remove(path, err) ?: fs_mkdirs(path, 0700, err) ?: git_run_checked(&run, err);
 }
@@ -134,16 +147,28 @@ static int clone_afresh(struct mirror *mirror, const struct rpc_progress *progre
     return r;
 }
 
+/* What a fetch, or the repacking after it, leaves when it is stopped or fails. */
+static void remove_partial_packs(const struct mirror *mirror)
+{
+    CLEANUP(globfree) glob_t found = {0};
+
+    if (fs_glob(mirror->path, "objects/pack/{tmp_,.tmp-}*", GLOB_BRACE, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            mirror_remove(found.gl_pathv[i], IGNORE_ERROR);
+}
+
 static int fetch(struct mirror *mirror, const struct rpc_progress *progress, struct error *err)
 {
     AUTO_RUN struct git_run run = {
         GIT_ARGS("fetch", "--progress", "--prune", "--no-write-fetch-head", "--",
                  mirror->remote.url.text, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"),
-        mirror->path, &mirror->remote, .progress = progress};
+        mirror->path, &mirror->remote, .progress = progress, .stores = true};
 
     if (access(mirror->path, F_OK) < 0)
         return clone_afresh(mirror, progress, err);
     int r = git_run_checked(&run, err);
+    if (r < 0)
+        remove_partial_packs(mirror);
 
     /* What a power cut leaves behind; or the remote was made anew, with the other kind of ids. */
     const char *complaint = buf_string(&run.errors);

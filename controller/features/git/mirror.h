@@ -1,5 +1,5 @@
 /*
- * The controller's own bare copies of a workspace's repository and submodules, in
+ * The controller's own bare copies of the repositories that a workspace uses, in
  * <data>/git/<workspace id>/, which no workstation mounts. They hold only what a remote has sent,
  * and any of them can be fetched again.
  */
@@ -33,6 +33,10 @@ int mirror_default_branch(const struct mirror *mirror, char **branch, struct err
 
 /* "sha1" or "sha256", for the repository at `path`. */
 int mirror_object_format(const char *path, const char **format, struct error *err);
+
+/* Fills the empty `refs` with a line "ID REF" for each branch and tag of the repository at `path`.
+ */
+int mirror_list_refs(const char *path, struct buf *refs, struct error *err);
 
 int mirror_remove(const char *path, struct error *err);
 

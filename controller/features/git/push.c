@@ -1,123 +1,199 @@
-/* A push: of one branch, under its own name, to the recorded remote. It never forces or deletes. */
+#include "controller/features/git/push.h"
+
 #include "controller/audit/audit.h"
 #include "controller/audit/journal.h"
-#include "controller/features/git/inside.h"
-#include "controller/features/git/staging.h"
+#include "controller/features/git/rules.h"
 
-#define QUERY_TIMEOUT_MS (120 * 1000)
-
-struct push {
-    struct call *call;
-    struct workspace *workspace;
-    const struct git_url *url;
-    struct rpc_progress progress;
-    int64_t started_at;
-    char branch[GIT_BRANCH_MAX + 1];
-    char warning[GIT_WARNING_MAX];
-};
-
-/* The workstation names the branch on a first line, and adds what it is uneasy about. */
-static int choose_branch(struct push *push, struct error *err)
+void push_free(struct push *push)
 {
-    const char *asked = arg_string(push->call, "branch");
-    AUTO_STEP struct inside_step step = {"before-push", push->url, .branch = asked};
-    struct slice name = slice_of("");
-    SCOPED_TIMEOUT(QUERY_TIMEOUT_MS);
-
-    int r = asked ? git_check_branch(asked, err) : 0;
-    if (r < 0 || (r = inside_run_checked(push->workspace, &step, err)) < 0)
-        return r;
-    struct slice rest = slice_of(step.output);
-    slice_split(&rest, '\n', &name);
-    inside_copy_warning(rest, push->warning);
-    slice_copy(asked ? slice_of(asked) : name, push->branch, sizeof(push->branch));
-    return git_check_branch(push->branch, err);
+    push_request_free(&push->request);
+    mirror_close(&push->mirror);
+    buf_free(&push->explanation);
+    git_run_free(&push->sending);
 }
 
-static int check_not_moved(const struct push *push, const struct mirror *mirror, struct error *err)
+int push_prepare(struct push *push, struct error *err)
 {
-    const char *now = mirror->remote.url.text;
+    const struct git_url *now = &push->mirror.remote.url;
 
-    if (git_url_same(push->url, &mirror->remote.url))
-        return 0;
+    int r = mirror_update(push->workspace, push->url, push->progress, &push->mirror, err);
+    if (r < 0 || git_url_same(push->url, now))
+        return r;
+    if (!streq(push->url->text, repository_of(push->workspace)->url))
+        return error_set(err, EPERM,
+                         "%s has moved, and a push follows no redirect; use `git remote set-url` "
+                         "with %s",
+                         push->url->text, now->text);
     return error_set(err, EPERM,
                      "%s has moved, and a push goes only to the recorded remote; the owner can run "
                      "`berth workspace set-remote %s %s`",
-                     push->url->text, push->workspace->record.name, now);
+                     push->url->text, push->workspace->record.name, now->text);
 }
 
-static const char *explain_rejection(struct git_run *run)
+static void refuse(struct push *push, struct ref_update *update, const char *reason,
+                   const struct error *why)
 {
-    const char *report = git_run_line(run);
-
-    if (strstr(report, "\t[rejected]"))
-        return "The remote branch has commits that this one lacks, and git_push never forces. Run "
-               "`git pull --rebase` and push again; or, if history was rewritten on purpose, push "
-               "it as a new branch.";
-    if (strstr(report, "\t[remote rejected]"))
-        return "The remote declined the push; stderr has its reason. If the branch is protected, "
-               "use `git switch -c NAME` and push that.";
-    return git_remote_advice(run->remote, buf_string(&run->errors))
-               ?: "The push failed, perhaps after it had arrived. Pushing again is safe.";
+    ref_update_refuse(update, slice_of(reason));
+    push->explanation.max = PUSH_EXPLANATION_MAX;
+    buf_printf(&push->explanation, "%s\n", why->message);
 }
 
-/* The push has happened whatever becomes of this, and the next fetch would do as much. */
-static void tell_workstation(const struct push *push, const char *commit)
+/* Whether anything is still to be sent. Of an atomic push, that is all or nothing. */
+static bool goes_on(struct push *push)
 {
-    AUTO_STEP struct inside_step step = {"after-push", push->url, push->branch, .commit = commit};
-    SCOPED_TIMEOUT(QUERY_TIMEOUT_MS);
+    size_t standing = 0;
 
-    inside_run(push->workspace, &step, IGNORE_ERROR);
+    FOR_EACH_STANDING(update, &push->request)
+        standing++;
+    if (!push->request.is_atomic || standing == push->request.count)
+        return standing > 0;
+    FOR_EACH_STANDING(update, &push->request)
+        ref_update_refuse(update, slice_of("atomic push failure"));
+    return false;
 }
 
-static int record_intent(const struct push *push, const struct staging *staging, struct error *err)
+static int judge_names(struct push *push, struct error *err)
 {
-    AUTO_JSON cJSON *detail = JSON_OF({"remote", json_string(push->url->text)},
-                                      {"ref", json_format("refs/heads/%s", push->branch)},
-                                      {"old", json_string(staging->old_commit)},
-                                      {"new", json_string(staging->new_commit)});
+    const cJSON *option;
+    struct error why;
 
-    audit_record(&(struct audit_event){principal_of(push->call->request)->via, "push",
-                                       &push->workspace->record, .detail = detail});
+    cJSON_ArrayForEach(option, push->request.options)
+        if (rules_check_push_option(option->valuestring, err) < 0)
+            return -EPERM;
+    FOR_EACH_UPDATE(update, &push->request)
+        if (rules_check_ref(update->ref, &why) < 0)
+            refuse(push, update, "not allowed", &why);
+    return 0;
+}
+
+/* Returns 1 if the update would lose what the remote has, or 0. */
+static int loses_history(const struct staging *staging, const struct ref_update *update,
+                         struct error *err)
+{
+    AUTO_RUN struct git_run run = {
+        GIT_ARGS("merge-base", "--is-ancestor", update->old_id, update->new_id),
+        .repository = staging->path};
+
+    if (!*update->new_id)
+        return 1;
+    if (!*update->old_id || streq(update->old_id, update->new_id))
+        return 0;
+    if (skip_prefix(update->ref, TAGS))
+        return 1;
+    return git_run(&run, err) ?: run.exit_code != 0;
+}
+
+static int judge_history(struct push *push, const struct staging *staging, struct error *err)
+{
+    struct error why;
+
+    FOR_EACH_STANDING(update, &push->request) {
+        int r = fiber_share() ?: loses_history(staging, update, err);
+
+        if (r < 0)
+            return error_sys(err, r, "cannot compare %s with the remote's", update->ref);
+        if (!slice_is(staging_remote_id(staging, update->ref), update->old_id))
+            ref_update_refuse(update, slice_of("it changed meanwhile; fetch first"));
+        else if (r && rules_check_force(update->ref, &why) < 0)
+            refuse(push, update, *update->new_id ? "forcing not allowed" : "deleting not allowed",
+                   &why);
+        else
+            update->is_forced = r;
+    }
+    return 0;
+}
+
+/* The new ids of the standing updates, one a line. */
+static void list_tips(const struct push *push, struct buf *tips)
+{
+    buf_clear(tips);
+    FOR_EACH_STANDING(update, &push->request)
+        if (*update->new_id)
+            buf_printf(tips, "%s\n", update->new_id);
+}
+
+static int check_objects(struct push *push, const struct staging *staging, struct error *err)
+{
+    AUTO_BUF struct buf tips = {0};
+
+    list_tips(push, &tips);
+    int r = staging_check_whole(staging, buf_slice(&tips), err);
+    if (r == 0 && push->means_to_force)
+        r = judge_history(push, staging, err);
+    if (r < 0 || !goes_on(push))
+        return r;
+    list_tips(push, &tips);
+    return lfs_check(staging, buf_slice(&tips), &push->mirror.remote, push->lfs_supplier, err);
+}
+
+static int record_intent(const struct push *push, struct error *err)
+{
+    FOR_EACH_STANDING(update, &push->request) {
+        AUTO_JSON cJSON *detail =
+            JSON_OF({"remote", json_string(push->url->text)}, {"ref", json_string(update->ref)},
+                    {"old", json_string(*update->old_id ? update->old_id : NULL)},
+                    {"new", json_string(*update->new_id ? update->new_id : NULL)},
+                    {"forced", update->is_forced ? json_bool(true) : NULL},
+                    {"options", cJSON_Duplicate(push->request.options, true)});
+
+        audit_record(
+            &(struct audit_event){push->who, "push", &push->workspace->record, .detail = detail});
+    }
     int r = journal_sync(err);
     return r < 0 ? error_wrap(err, r, "nothing was pushed, since it could not be recorded") : 0;
 }
 
-static int send_staged(const struct push *push, const struct git_remote *remote,
-                       const struct staging *staging, struct error *err)
+/*
+ * No refspec has a plus, so git itself refuses to lose anything. The lease makes an exception only
+ * for the id that was judged and recorded.
+ */
+static char **command_line(const struct push *push)
 {
-    AUTO_FREE char *refspec = xasprintf("%s:refs/heads/%s", staging->new_commit, push->branch);
-    AUTO_RUN struct git_run run = {
-        GIT_ARGS("push", "--porcelain", "--progress", "--", remote->url.text, refspec),
-        staging->path, remote, .progress = &push->progress};
+    AUTO_BUF struct buf words = {0};
+    const cJSON *option;
 
+    buf_printf(&words, "git%cpush%c--porcelain%c", '\0', '\0', '\0');
+    if (push->progress)
+        buf_add_string(&words, slice_of("--progress"));
+    if (push->request.is_atomic)
+        buf_add_string(&words, slice_of("--atomic"));
+    cJSON_ArrayForEach(option, push->request.options)
+        buf_printf(&words, "--push-option=%s%c", option->valuestring, '\0');
+    FOR_EACH_STANDING(update, &push->request)
+        if (update->is_forced)
+            buf_printf(&words, "--force-with-lease=%s:%s%c", update->ref, update->old_id, '\0');
+    buf_printf(&words, "--%c%s%c", '\0', push->url->text, '\0');
+    FOR_EACH_STANDING(update, &push->request)
+        buf_printf(&words, "%s:%s%c", update->new_id, update->ref, '\0');
+    return buf_to_vector(&words);
+}
+
+static int send_staged(struct push *push, const struct staging *staging, struct error *err)
+{
+    AUTO_FREE char **argv = command_line(push);
+    AUTO_RUN struct git_run run = {(const char *const *)argv, staging->path, &push->mirror.remote,
+                                   .progress = push->progress, .messages = push->messages};
+
+    push->was_sent = true;
     int r = git_run(&run, err);
     if (r < 0)
-        return error_wrap(err, r, "the push may or may not have arrived; git_fetch will show");
-    git_reply(push->call, run.exit_code, buf_slice(&run.output), buf_slice(&run.errors),
-              push->started_at);
-    JSON_SET(push->call->result, {"branch", json_string(push->branch)},
-             {"commit", json_string(staging->new_commit)},
-             {"warning", *push->warning ? json_string(push->warning) : NULL},
-             {"note", run.exit_code ? json_string(explain_rejection(&run)) : NULL});
-    if (run.exit_code == 0)
-        tell_workstation(push, staging->new_commit);
+        return error_wrap(err, r, "the push may or may not have arrived; a fetch will show");
+    push_wire_read_porcelain(buf_slice(&run.output), &push->request);
+    push->sending = TAKE_VALUE(run, (struct git_run){0});
     return 0;
 }
 
-int push_branch(struct call *call, struct workspace *workspace, const struct git_url *url,
-                struct error *err)
+int push_carry_out(struct push *push, struct error *err)
 {
-    struct push push = {
-        call, workspace, url, {mcp_relay_progress, call->request}, .started_at = now_ms()};
-    AUTO_MIRROR struct mirror mirror = {0};
     AUTO(fiber_unlock) struct fiber_lock *held = NULL;
     AUTO_STAGING struct staging staging = {0};
 
-    int r = choose_branch(&push, err) ?: git_remote_check_push(url, push.branch, err);
-    r = r ?: mirror_update(workspace, url, &push.progress, &mirror, err);
-    r = r ?: check_not_moved(&push, &mirror, err) ?: mirror_lock(workspace, &held, err);
-    r = r ?: staging_fill(workspace, &mirror, push.branch, &push.progress, &staging, err);
-    r = r ?: lfs_check(&staging, err) ?: record_intent(&push, &staging, err);
-    return r ?: send_staged(&push, &mirror.remote, &staging, err);
+    int r = judge_names(push, err);
+    if (r < 0 || !goes_on(push))
+        return r;
+    r = mirror_lock(push->workspace, &held, err) ?: staging_open(&push->mirror, &staging, err);
+    r = r ?: push->take_objects(push, &staging, err) ?: check_objects(push, &staging, err);
+    if (r < 0 || !goes_on(push))
+        return r;
+    return record_intent(push, err) ?: send_staged(push, &staging, err);
 }

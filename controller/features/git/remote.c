@@ -5,6 +5,7 @@
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "controller/features/git/git.h"
+#include "controller/features/git/rules.h"
 #include "controller/features/git/token.h"
 #include "lib/base/fs.h"
 
@@ -13,41 +14,6 @@
 #define CAPABILITY_LINE_MAX KIB
 #define SHA256_CAPABILITY "object-format=sha256"
 #define ADVERTISEMENT "/info/refs?service=git-upload-pack"
-
-static bool host_is_in(const char *list, const struct git_url *url)
-{
-    AUTO_FREE char *with_port = xasprintf("%s:%d", url->host, url->is_plain ? 80 : 443);
-
-    return settings_list_has(list, url->host) ||
-           (!strchr(url->host, ':') && settings_list_has(list, with_port));
-}
-
-/* A pattern that begins with ! excludes. With none that includes, all else is included. */
-static bool patterns_allow(const char *list, const char *name, const char *other_name)
-{
-    bool has_including = false, included = false;
-    struct slice entry;
-
-    for (struct slice rest = slice_of(list); slice_split(&rest, ',', &entry);) {
-        entry = slice_trim(entry);
-        bool excludes = slice_eat(&entry, "!");
-        AUTO_FREE char *pattern = slice_to_string(entry);
-        bool matches = settings_list_has(pattern, name) || settings_list_has(pattern, other_name);
-
-        if (excludes && matches)
-            return false;
-        has_including |= !excludes && entry.len;
-        included |= matches;
-    }
-    return included || !has_including;
-}
-
-static bool repository_is_listed(const struct git_url *url)
-{
-    AUTO_FREE char *with_host = xasprintf("%s/%s", url->host, url->repository);
-
-    return patterns_allow(git_settings.repos, url->repository, with_host);
-}
 
 /* Gives the first of the allowed hosts other than GitHub, and returns how many there are. */
 static size_t other_hosts(char **first)
@@ -72,27 +38,28 @@ static size_t other_hosts(char **first)
 static bool token_belongs_to(const char *token, const struct git_url *url)
 {
     enum git_provider provider = git_token_provider(token);
-    bool github_allowed = host_is_in(git_settings.hosts, &(struct git_url){.host = GITHUB});
+    bool github_allowed = rules_host_is_in(git_settings.hosts, &(struct git_url){.host = GITHUB});
     AUTO_FREE char *own_host = NULL;
     size_t others = other_hosts(&own_host);
 
     if (git_settings.token_host)
-        return host_is_in(git_settings.token_host, url);
+        return rules_host_is_in(git_settings.token_host, url);
     if (github_allowed && (provider == GIT_PROVIDER_GITHUB || provider == GIT_PROVIDER_UNKNOWN))
         return streq(url->host, GITHUB);
     if (!own_host || strchr(own_host, '*') || (github_allowed && others > 1))
         return false;
-    return host_is_in(own_host, url) && (url->is_loopback || provider != GIT_PROVIDER_GITHUB);
+    return rules_host_is_in(own_host, url) && (url->is_loopback || provider != GIT_PROVIDER_GITHUB);
 }
 
-static const char *why_withheld(const char *token, const struct git_url *url)
+static const char *why_withheld(const char *token, bool is_of_host, const struct git_url *url)
 {
     if (!token)
-        return "If it is private, the owner must set GITHUB_TOKEN in berth.env.";
-    if (!token_belongs_to(token, url))
-        return "The owner's token was not sent: it belongs to another host "
-               "(BERTH_GIT_TOKEN_HOST).";
-    if (!repository_is_listed(url))
+        return "If it is private, the owner must set GITHUB_TOKEN or BERTH_GIT_TOKENS in "
+               "berth.env.";
+    if (!is_of_host && !token_belongs_to(token, url))
+        return "The owner's token was not sent: it belongs to another host (BERTH_GIT_TOKEN_HOST). "
+               "BERTH_GIT_TOKENS can give this one its own.";
+    if (!rules_allow_repository(url))
         return "The owner's token was not sent: this repository is not in BERTH_GIT_REPOS.";
     return NULL;
 }
@@ -123,6 +90,27 @@ static int read_login(const cJSON *file, const char *name, const char *forbidden
     return 0;
 }
 
+/* Leaves both NULL unless BERTH_GIT_TOKENS has an entry for the host. */
+static int read_host_login(const cJSON *file, const struct git_url *url, char **token, char **user,
+                           struct error *err)
+{
+    const char *list = NULL;
+    struct git_login login;
+
+    int r = read_login(file, "BERTH_GIT_TOKENS", "", &list, err);
+    for (struct slice rest = slice_of(list);
+         r >= 0 && (r = git_logins_next(&rest, &login, err)) > 0;) {
+        AUTO_FREE char *host = slice_to_string(login.host), *each = slice_to_string(login.token);
+
+        mask_add_secret(each);
+        if (*token || !rules_host_is_in(host, url))
+            continue;
+        *token = TAKE_PTR(each);
+        *user = login.user.len ? slice_to_string(login.user) : NULL;
+    }
+    return r < 0 ? error_wrap(err, r, "the owner must correct BERTH_GIT_TOKENS") : 0;
+}
+
 /* The header's value, less its scheme. */
 static const char *credentials_of(const struct git_remote *remote)
 {
@@ -132,20 +120,27 @@ static const char *credentials_of(const struct git_remote *remote)
 int git_remote_open(const struct git_url *url, struct git_remote *remote, struct error *err)
 {
     AUTO_JSON cJSON *file = NULL;
+    AUTO_FREE char *host_token = NULL, *host_user = NULL;
     const char *token = NULL, *user = NULL;
 
-    if (!host_is_in(git_settings.hosts, url))
+    if (!rules_host_is_in(git_settings.hosts, url))
         return error_set(err, EPERM,
                          "%s is not an allowed git host (%s); the owner can add it to "
                          "ALLOWED_GIT_HOSTS",
                          url->host, git_settings.hosts);
     int r = read_env_file(&file, err) ?: read_login(file, "GITHUB_TOKEN", "\r\n", &token, err);
     r = r ?: read_login(file, "BERTH_GIT_USER", "\r\n:", &user, err);
+    r = r ?: read_host_login(file, url, &host_token, &host_user, err);
     if (r < 0)
         return r;
 
     mask_add_secret(token);
-    *remote = (struct git_remote){.url = *url, .withheld = why_withheld(token, url)};
+    if (host_token) {
+        token = host_token;
+        user = host_user;
+    }
+    *remote = (struct git_remote){
+        .url = *url, .is_of_host = host_token, .withheld = why_withheld(token, host_token, url)};
     if (remote->withheld)
         return 0;
     remote->authorization = git_token_authorization(token, user, url);
@@ -160,32 +155,30 @@ void git_remote_close(struct git_remote *remote)
     free(TAKE_PTR(remote->authorization));
 }
 
-int git_remote_check_push(const struct git_url *url, const char *branch, struct error *err)
-{
-    if (!repository_is_listed(url))
-        return error_set(err, EPERM, "the owner allows pushes only to %s (BERTH_GIT_REPOS), not %s",
-                         git_settings.repos, url->repository);
-    if (!patterns_allow(git_settings.branches, branch, branch))
-        return error_set(err, EPERM,
-                         "the owner does not allow a push to %s (BERTH_GIT_BRANCHES is %s); use "
-                         "`git switch -c NAME` with a name that is allowed, and push that",
-                         branch, git_settings.branches);
-    return 0;
-}
-
 void git_remote_mask(const struct git_remote *remote, struct buf *text)
 {
     mask_overwrite(text, credentials_of(remote));
     mask_overwrite(text, remote->token);
 }
 
+bool git_remote_shows_token(const struct git_remote *remote, const char *text)
+{
+    return remote->token && (strstr(text, remote->token) || strstr(text, credentials_of(remote)));
+}
+
+static const char *advice_on_token(const struct git_remote *remote)
+{
+    if (remote->is_of_host)
+        return "The host refused the owner's token. The owner can replace its entry of "
+               "BERTH_GIT_TOKENS in berth.env; no restart is needed.";
+    return "The host refused the owner's token. The owner can replace GITHUB_TOKEN in berth.env, "
+           "or set BERTH_GIT_USER if it needs a user name; no restart is needed.";
+}
+
 const char *git_remote_advice(const struct git_remote *remote, const char *complaint)
 {
     if (strstr(complaint, "could not read Username") || strstr(complaint, "error: 401"))
-        return remote->withheld
-                   ?: "The host refused the owner's token. The owner can replace GITHUB_TOKEN in "
-                      "berth.env, or set BERTH_GIT_USER if it needs a user name; no restart is "
-                      "needed.";
+        return remote->withheld ?: advice_on_token(remote);
     if (strstr(complaint, "error: 403"))
         return remote->withheld ?: "The owner's token lacks the permission for this.";
     if (strstr(complaint, "' not found"))

@@ -1,4 +1,4 @@
-/* The owner's policy on a repository: whether it may be reached, with the token, and pushed to. */
+/* The owner's policy on a repository: whether it may be reached, and with which token. */
 #pragma once
 
 #include "controller/features/git/url.h"
@@ -8,6 +8,7 @@ struct git_remote {
     struct git_url url;
     char *token;          /* NULL unless it is meant for this repository */
     char *authorization;  /* the token as that header has it */
+    bool is_of_host;      /* it is from BERTH_GIT_TOKENS */
     const char *withheld; /* otherwise why not, and what the owner can do */
 };
 
@@ -16,10 +17,9 @@ int git_remote_open(const struct git_url *url, struct git_remote *remote, struct
 void git_remote_close(struct git_remote *remote);
 #define AUTO_REMOTE CLEANUP(git_remote_close)
 
-int git_remote_check_push(const struct git_url *url, const char *branch, struct error *err);
-
 /* Overwrites the token in what a server has said. */
 void git_remote_mask(const struct git_remote *remote, struct buf *text);
+bool git_remote_shows_token(const struct git_remote *remote, const char *text);
 
 /* What to do about git's complaint, or NULL if it is none that we know. */
 const char *git_remote_advice(const struct git_remote *remote, const char *complaint);

@@ -1,5 +1,6 @@
 #include "controller/features/git/run.h"
 
+#include "controller/base/disk.h"
 #include "controller/base/environment.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
@@ -18,6 +19,10 @@
 #define ERROR_LINE_MAX 1000
 #define COMPLAINT_MAX 1200
 #define VARIABLES_MAX 64
+
+/* The margin is more than git writes between two looks at the disk. */
+#define ROOM_INTERVAL_MS 20
+#define ROOM_MARGIN ((int64_t)(16 * MIB))
 
 static const char *const fixed_variables[] = {
     "LC_ALL=C",
@@ -116,7 +121,12 @@ static void hear_line(struct listener *listener, struct buf *line, bool is_redra
     if (!text.len)
         return;
 
-    if (!is_redrawn && !slice_ends_with(text, ", done.") && !strstr(buf_string(line), "Total ")) {
+    if (run->messages && !is_redrawn && slice_eat(&text, "remote:")) {
+        slice_eat(&text, " ");
+        AUTO_FREE char *message = slice_to_string(text);
+        run->messages->report(message, run->messages->context);
+    } else if (!is_redrawn && !slice_ends_with(text, ", done.") &&
+               !strstr(buf_string(line), "Total ")) {
         buf_printf(&run->errors, "%.*s\n", (int)text.len, text.data);
         buf_consume(&run->errors, run->errors.len - MIN(run->errors.len, ERRORS_MAX));
     } else if (run->progress && now_ms() - listener->reported_at >= PROGRESS_INTERVAL_MS) {
@@ -188,15 +198,21 @@ static int converse(struct git_run *run, struct stream *git, struct error *err)
     return r < 0 ? error_sys(err, r, "git %s did not finish", run->argv[1]) : 0;
 }
 
-int git_run(struct git_run *run, struct error *err)
+int git_check_room(int64_t bytes, struct error *err)
+{
+    AUTO_FREE char *folder = settings_data_path("git");
+
+    return disk_check_room(folder, bytes + ROOM_MARGIN, err);
+}
+
+static int run_to_end(struct git_run *run, struct process *process, struct error *err)
 {
     AUTO_STREAM struct stream *git = NULL, *errors = NULL;
-    CLEANUP(stop) struct process process = {0};
     struct listener listener = {.run = run};
     AUTO_GROUP struct fiber_group listening = {0};
     SCOPED_TIMEOUT(RUN_TIMEOUT_MS);
 
-    int r = start(run, &process, &git, &errors, err);
+    int r = start(run, process, &git, &errors, err);
     if (r < 0)
         return r;
     listener.errors = errors;
@@ -205,11 +221,45 @@ int git_run(struct git_run *run, struct error *err)
         return r;
 
     stream_close(TAKE_PTR(git));
-    r = fiber_group_wait(&listening, 0) ?: process_wait(&process);
+    r = fiber_group_wait(&listening, 0) ?: process_wait(process);
     if (r < 0)
         return error_sys(err, r, "git %s did not finish", run->argv[1]);
     run->exit_code = r;
     return 0;
+}
+
+struct room_watch {
+    const struct process *git;
+    int result;
+    struct error why;
+};
+
+/* Nobody knows beforehand how much git will write, and it tells nobody as it does. */
+static void watch_room(void *argument)
+{
+    struct room_watch *watch = argument;
+
+    while (watch->result == 0 && fiber_sleep(ROOM_INTERVAL_MS) == 0)
+        watch->result = git_check_room(0, &watch->why);
+    if (watch->result < 0 && watch->git->pid)
+        kill(-watch->git->pid, SIGTERM);
+}
+
+int git_run(struct git_run *run, struct error *err)
+{
+    CLEANUP(stop) struct process process = {0};
+    struct room_watch watch = {.git = &process};
+    AUTO_GROUP struct fiber_group watching = {0};
+
+    int r = run->stores ? git_check_room(0, err) : 0;
+    if (r < 0)
+        return r;
+    if (run->stores)
+        fiber_start(&watching, watch_room, &watch);
+    r = run_to_end(run, &process, err);
+    if (run->stores && run->exit_code && watch.result == 0)
+        watch.result = git_check_room(0, &watch.why);
+    return watch.result < 0 ? error_set(err, watch.result, "%s", watch.why.message) : r;
 }
 
 int git_run_checked(struct git_run *run, struct error *err)

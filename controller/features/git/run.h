@@ -17,7 +17,9 @@ struct git_run {
     const char *repository; /* NULL only to make one */
     const struct git_remote *remote;
     const struct rpc_progress *progress;
+    const struct rpc_progress *messages; /* gets the remote's own lines, in place of `errors` */
     struct slice input;
+    bool stores; /* it is stopped, with -ENOSPC, before it takes from the disk's reserve */
     const char *object_format; /* for a clone of an empty repository */
 
     /* Converses with git on its standard input and output, in place of `output` being filled. */
@@ -37,6 +39,9 @@ int git_run(struct git_run *run, struct error *err);
 
 /* Here it is: -EIO, with git's complaint and any advice. */
 int git_run_checked(struct git_run *run, struct error *err);
+
+/* Fails if that much more in <data>/git would come close to the disk's reserve. */
+int git_check_room(int64_t bytes, struct error *err);
 
 /* The output without its last newline, valid as long as the run is. */
 const char *git_run_line(struct git_run *run);

@@ -1,55 +1,41 @@
 /* A workstation's plain `git fetch`, answered from a mirror that is first brought up to date. */
+#include "controller/features/git/serve.h"
+
 #include "controller/audit/audit.h"
+#include "controller/base/settings.h"
 #include "controller/features/git/mirror.h"
+#include "controller/features/git/push_wire.h"
 
 /* Each holds up to a few processes on the host. More wait their turn. */
 #define SERVING_MAX 4
-/* A workstation in a loop must neither hammer the remote nor flood the audit trail. */
-#define BURST 256
-#define INTERVAL_MS 2000
 
 #define OPENING_TIMEOUT_MS (60 * 1000)
 #define OPENING_LINE_MAX 64
 #define SILENCE_TIMEOUT "--timeout=600"
 
-static int take_turn(struct repository *repository, struct budget_share *turn, struct error *err)
+int serve_take_turn(const struct workspace *workspace, struct budget_share *turn, struct error *err)
 {
-    int64_t now = now_ms();
+    struct budget *serving = &repository_of(workspace)->serving;
 
-    repository->next_turn = MAX(repository->next_turn, now - BURST * INTERVAL_MS);
-    if (repository->next_turn > now)
-        return error_set(err, EAGAIN, "this workstation fetches too often; wait a few seconds");
-    repository->next_turn += INTERVAL_MS;
-    repository->serving.name = "turns to fetch";
-    repository->serving.limit = SERVING_MAX;
-    return budget_take(&repository->serving, 1, turn, err);
+    serving->name = "turns to fetch or push";
+    serving->limit = SERVING_MAX;
+    return budget_take(serving, 1, turn, err);
 }
 
-/* Returns 1 with the address to fetch from, or 0 if the broker has nothing to do with it. */
-static int admit(const struct workspace *workspace, const char *asked, struct git_url *url,
-                 bool *is_recorded, struct error *err)
+void serve_refuse(struct stream *client, const char *why)
 {
-    struct git_url recorded;
+    AUTO_BUF struct buf packet = {0};
 
-    if (mirror_recorded_url(workspace, &recorded, err) < 0 || git_url_parse(asked, url, err) < 0)
-        return 0;
-    *is_recorded = git_url_same(url, &recorded);
-    if (*is_recorded) {
-        *url = recorded;
-        return 1;
-    }
-
-    /* Only an address that was admitted before has a mirror. */
-    AUTO_FREE char *path = mirror_path(workspace, url);
-    return access(path, F_OK) == 0 ? 1 : submodules_include(workspace, &recorded, url, err);
+    push_wire_refuse(&packet, why);
+    if (stream_write(client, buf_slice(&packet)) == 0)
+        stream_finish(client);
 }
 
-static bool means_to_fetch(struct stream *client)
+static bool read_purpose(struct stream *client, struct buf *line)
 {
-    AUTO_BUF struct buf line = BUF_LIMITED(OPENING_LINE_MAX);
     SCOPED_TIMEOUT(OPENING_TIMEOUT_MS);
 
-    return stream_read_line(client, &line) > 0;
+    return stream_read_line(client, line) > 0;
 }
 
 static int relay(struct stream *git, void *client, struct error *err)
@@ -74,45 +60,48 @@ static int update_on_record(struct workspace *workspace, const struct git_url *u
     return r;
 }
 
-static void serve(struct workspace *workspace, const struct git_url *url, bool is_fresh,
-                  struct stream *client)
+static void serve_fetch(struct workspace *workspace, const struct git_url *url,
+                        enum admission admission, struct stream *client)
 {
+    bool is_fresh = admission == ADMIT_RECORDED && repository_of(workspace)->just_fetched;
     AUTO_FREE char *path = mirror_path(workspace, url);
     AUTO_RUN struct git_run run = {GIT_ARGS("upload-pack", "--strict", SILENCE_TIMEOUT, path),
                                    .talk = relay, .context = client};
     struct error err;
 
-    if (is_fresh || update_on_record(workspace, url, &err) == 0) {
+    if (is_fresh || update_on_record(workspace, url, &err) == 0)
         git_run(&run, &err);
-        return;
-    }
-
-    /* Git shows such a packet as the remote's error. */
-    AUTO_FREE char *packet =
-        xasprintf("%04zxERR %s", strlen("0000ERR ") + strlen(err.message), err.message);
-    if (stream_write(client, slice_of(packet)) == 0)
-        stream_finish(client);
+    else
+        serve_refuse(client, err.message);
 }
 
-int git_serve_remote(struct mcp_request *request, struct error *err)
+int serve_remote(struct mcp_request *request, struct error *err)
 {
     struct workspace *workspace = request->exchange->context;
+    AUTO_BUF struct buf purpose = BUF_LIMITED(OPENING_LINE_MAX);
     AUTO_SHARE struct budget_share turn = {0};
     struct git_url url;
     char asked[sizeof(url.text)];
-    bool is_recorded = false;
     struct stream *client;
 
     if (!json_copy_string(json_member(request->params, "url"), asked, sizeof(asked)))
         return mcp_fail(request, MCP_INVALID_PARAMS, err, "url must be a short string");
-    int r = take_turn(repository_of(workspace), &turn, err)
-                ?: admit(workspace, asked, &url, &is_recorded, err);
-    if (r < 0)
+    settings_refresh();
+    int r = admit_count_request(workspace, err) ?: serve_take_turn(workspace, &turn, err);
+    if (r < 0 || (r = admit_repository(workspace, asked, &url, err)) < 0)
         return r;
-    buf_printf(&request->result, "{\"brokered\":%s}", r ? "true" : "false");
-    if (r == 0 || (r = mcp_accept(request, &client, err)) < 0)
+
+    enum admission admission = (enum admission)r;
+    AUTO_JSON cJSON *answer = JSON_OF({"brokered", json_bool(admission != ADMIT_NOT)},
+                                      {"address", r ? json_string(url.text) : NULL});
+    json_print(&request->result, answer);
+    if (admission == ADMIT_NOT || (r = mcp_accept(request, &client, err)) < 0)
         return r;
-    if (means_to_fetch(client))
-        serve(workspace, &url, is_recorded && repository_of(workspace)->just_fetched, client);
+    if (!read_purpose(client, &purpose))
+        return 0;
+    if (slice_is(buf_slice(&purpose), "push"))
+        serve_push(workspace, &url, admission, &turn, client);
+    else
+        serve_fetch(workspace, &url, admission, client);
     return 0;
 }

@@ -1,25 +1,31 @@
 /*
- * The commits of one push, taken from a workstation by git's own protocol. They go into a
- * repository that borrows the mirror's objects and is deleted afterwards, so nothing that a
- * workstation sends stays on the host.
+ * The objects of one push, taken from a workstation and checked by git. They go into a repository
+ * that borrows the mirror's objects and is deleted afterwards, so nothing that a workstation sends
+ * stays on the host.
  */
 #pragma once
 
 #include "controller/features/git/mirror.h"
-
-#define STAGED_REF "refs/berth/staged"
+#include "controller/features/git/push_wire.h"
 
 struct staging {
     char *path;
-    char *old_commit; /* of the branch on the remote; NULL if it is new there */
-    char *new_commit;
+    struct buf refs; /* the remote's, as mirror_list_refs gives them */
 };
 
 /* Call with the workspace's mirrors locked, and keep them so until it is closed. */
-int staging_fill(struct workspace *workspace, const struct mirror *mirror, const char *branch,
-                 const struct rpc_progress *progress, struct staging *staging, struct error *err);
+int staging_open(const struct mirror *mirror, struct staging *staging, struct error *err);
 void staging_close(struct staging *staging);
 #define AUTO_STAGING CLEANUP(staging_close)
 
-/* Fails, naming a file, if the staged commits bring a pointer that the remote does not have. */
-int lfs_check(const struct staging *staging, struct error *err);
+/* Empty if the remote has no such ref. */
+struct slice staging_remote_id(const struct staging *staging, const char *ref);
+
+/* The two ways in. The first asks a git-upload-pack for the update's ref, and sets its new id. */
+int staging_fetch(const struct staging *staging, struct stream *workstation,
+                  struct ref_update *update, const struct rpc_progress *progress,
+                  struct error *err);
+int staging_take_pack(const struct staging *staging, struct stream *workstation, struct error *err);
+
+/* Fails unless it has all that `tips`, an id on each line, refer to. */
+int staging_check_whole(const struct staging *staging, struct slice tips, struct error *err);

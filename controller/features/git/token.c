@@ -65,3 +65,44 @@ char *git_token_authorization(const char *token, const char *user, const struct 
     base64_append(&encoded, slice_of(login));
     return xasprintf("Basic %s", buf_string(&encoded));
 }
+
+static bool is_one_word(struct slice text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (text.data[i] <= ' ' || text.data[i] > '~')
+            return false;
+    return text.len > 0;
+}
+
+int git_logins_next(struct slice *list, struct git_login *login, struct error *err)
+{
+    struct git_login next = {0};
+
+    while (!next.token.len) {
+        if (!slice_split(list, ',', &next.token))
+            return 0;
+        next.token = slice_trim(next.token);
+    }
+    bool is_plain = is_one_word(next.token);
+    slice_split(&next.token, '=', &next.host);
+    if (slice_contains(next.token, ":"))
+        slice_split(&next.token, ':', &next.user);
+    if (!is_plain || !next.token.len || !next.host.len ||
+        slice_span(next.host, LETTERS_AND_DIGITS ".-_:") != next.host.len)
+        return error_set(err, EINVAL,
+                         "write each entry as HOST=TOKEN or HOST=USER:TOKEN, with commas between, "
+                         "and a host's name with no scheme or wildcard");
+    *login = next;
+    return 1;
+}
+
+int git_logins_check(const char *list, struct error *err)
+{
+    struct slice rest = slice_of(list);
+    struct git_login login;
+    int r;
+
+    while ((r = git_logins_next(&rest, &login, err)) > 0)
+        continue;
+    return r;
+}

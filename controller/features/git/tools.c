@@ -1,43 +1,29 @@
 #include "controller/features/git/git.h"
 
 #include "controller/client/report.h"
-#include "controller/features/git/inside.h"
 #include "controller/features/git/mirror.h"
+#include "controller/features/git/target.h"
 #include "controller/serve/tools.h"
 #include "controller/workspace/lifecycle.h"
-
-#define PARAM_REMOTE                                                                               \
-    {                                                                                              \
-        "remote", PARAM_STRING, .description = "Only origin."                                      \
-    }
-
-static int find_remote(struct call *call, struct workspace **workspace, struct git_url *url,
-                       struct error *err)
-{
-    AUTO_WORKSPACE struct workspace *found = NULL;
-
-    if (!streq(arg_string(call, "remote") ?: "origin", "origin"))
-        return error_set(err, EPERM,
-                         "remote must be origin, the repository that the workspace was made from");
-    return workspace_of_call(call, WORKSPACE_MUST_EXIST, &found, err)
-               ?: mirror_recorded_url(found, url, err)
-                      ?: workspace_wake_for_call(call, workspace, err);
-}
 
 static int run_fetch(struct call *call, struct error *err)
 {
     struct rpc_progress progress = {mcp_relay_progress, call->request};
-    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    const char *branch = arg_string(call, "branch");
+    AUTO_TARGET struct target target = {0};
     AUTO_MIRROR struct mirror mirror = {0};
     int64_t started_at = now_ms();
-    struct git_url url;
-    AUTO_STEP struct inside_step step = {"fetch", &url, arg_string(call, "branch"),
-                                         .progress = &progress, .just_fetched = true};
 
-    int r = step.branch ? git_check_branch(step.branch, err) : 0;
-    r = r ?: find_remote(call, &workspace, &url, err);
-    r = r ?: mirror_update(workspace, &url, &progress, &mirror, err);
-    if (r == 0 && (r = inside_run(workspace, &step, err)) == 0)
+    int r = (branch ? git_check_branch(branch, err) : 0) ?: target_of_call(call, &target, err);
+    if (r < 0)
+        return r;
+
+    AUTO_STEP struct inside_step step = target_step(&target, "fetch", branch);
+    step.progress = &progress;
+    step.just_fetched = target.admission == ADMIT_RECORDED;
+    r = mirror_update(target.workspace, &target.url, &progress, &mirror, err)
+            ?: inside_run(target.workspace, &step, err);
+    if (r == 0)
         git_reply(call, step.exit_code, slice_of(step.output), slice_of(step.errors), started_at);
     return r;
 }
@@ -45,38 +31,15 @@ static int run_fetch(struct call *call, struct error *err)
 const struct tool git_fetch_tool = {
     .name = "git_fetch",
     .group = "git",
-    .description = "Fetch from the workspace's repository, even a private one, without merging. "
+    .description = "Fetch, even from a private repository, without merging. "
                    "Plain git fetch and git pull work too.",
     .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
-    .params = PARAMS(PARAM_WORKSPACE_ID, PARAM_REMOTE,
+    .params = PARAMS(PARAM_WORKSPACE_ID, PARAMS_TARGET,
                      {"branch", PARAM_STRING, .description = "Default: all."}),
     .run = run_fetch,
 };
 
-static int run_push(struct call *call, struct error *err)
-{
-    AUTO_WORKSPACE struct workspace *workspace = NULL;
-    struct git_url url;
-
-    if (!git_settings.enable_push)
-        return error_set(err, EPERM,
-                         "pushing is off; the owner can set ENABLE_GIT_PUSH=true. The commits stay "
-                         "in the workspace");
-    return find_remote(call, &workspace, &url, err) ?: push_branch(call, workspace, &url, err);
-}
-
-const struct tool git_push_tool = {
-    .name = "git_push",
-    .group = "git",
-    .description = "Push a branch's commits to the workspace's repository with the owner's "
-                   "credentials, which plain git push lacks. Never forces.",
-    .hints = TOOL_IDEMPOTENT | TOOL_OPEN_WORLD,
-    .params = PARAMS(PARAM_WORKSPACE_ID, PARAM_REMOTE,
-                     {"branch", PARAM_STRING, .description = "Default: the current one."}),
-    .run = run_push,
-};
-
-/* The old mirrors go, since having one is what lets a workstation ask for a repository. */
+/* The old mirrors go, since a search for submodules reads them. */
 static int record_remote(struct workspace *workspace, const struct mirror *mirror,
                          const struct inside_step *step, struct error *err)
 {

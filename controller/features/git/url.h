@@ -9,6 +9,8 @@
 #define GIT_HOST_MAX 256
 #define GIT_PATH_MAX 512
 #define GIT_BRANCH_MAX 250
+#define GIT_SHA1_DIGITS 40
+#define GIT_SHA256_DIGITS 64
 
 struct git_url {
     bool is_plain; /* http, which only loopback may use */

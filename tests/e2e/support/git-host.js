@@ -1,4 +1,4 @@
-// A git host on loopback: the real git http-backend, behind a check of the token.
+// A git host on loopback: the real git http-backend, and an LFS server, behind a check of the token.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
@@ -6,6 +6,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { buffer, json } from 'node:stream/consumers';
 import { after } from 'node:test';
 import { output } from './host.js';
 
@@ -39,6 +40,9 @@ export class GitHost {
       authorization: undefined, // the one header that it accepts, if not GitHub's form of the token
       requests: [],
       moved: {}, // a repository's name, and the URL that it redirects to
+      lfs: new Map(), // the content of each object, by its id
+      verified: [], // the ids that clients have confirmed after an upload
+      link: undefined, // (oid) => ({ href, header }), for objects that are kept elsewhere
       before: async () => {}, // awaited before each request is answered
     });
   }
@@ -96,9 +100,34 @@ export class GitHost {
       response.writeHead(401, { 'WWW-Authenticate': 'Basic' }).end();
     } else if (this.moved[name]) {
       response.writeHead(301, { Location: this.moved[name] + rest }).end();
+    } else if (rest.startsWith('/info/lfs/')) {
+      await this.#serveLfs(name, rest.split('/').at(-1), request, response);
     } else {
       this.#runBackend(request, response);
     }
+  }
+
+  async #serveLfs(name, last, request, response) {
+    if (last === 'batch') {
+      const { operation, objects } = await json(request);
+      const answers = objects.map((object) => ({ ...object, ...this.#directions(name, operation, object.oid) }));
+      response.writeHead(200, { 'Content-Type': 'application/vnd.git-lfs+json' });
+      response.write(JSON.stringify({ objects: answers }));
+    } else if (last === 'verify') {
+      this.verified.push((await json(request)).oid);
+    } else if (request.method === 'PUT') {
+      this.lfs.set(last, await buffer(request));
+    } else {
+      response.write(this.lfs.get(last));
+    }
+    response.end();
+  }
+
+  #directions(name, operation, oid) {
+    const own = (last) => ({ href: `${this.url(name)}/info/lfs/objects/${last}` });
+    const link = this.link?.(oid) ?? own(oid);
+    if (operation === 'upload') return this.lfs.has(oid) ? {} : { actions: { upload: link, verify: own('verify') } };
+    return this.lfs.has(oid) ? { actions: { download: link } } : { error: { code: 404, message: 'No such object' } };
   }
 
   #runBackend(request, response) {

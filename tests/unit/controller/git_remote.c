@@ -1,6 +1,8 @@
 #include "controller/base/settings.h"
 #include "controller/features/git/git.h"
 #include "controller/features/git/remote.h"
+#include "controller/features/git/routes.h"
+#include "controller/features/git/rules.h"
 #include "controller/features/git/token.h"
 #include "tests/unit/check.h"
 
@@ -98,8 +100,98 @@ TEST(patterns_include_and_exclude)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         git_settings.repos = cases[i].repos;
         git_settings.branches = cases[i].branches;
-        assert_int_equal(git_remote_check_push(&url, cases[i].branch, &err), cases[i].result);
+        AUTO_FREE char *ref = xasprintf(HEADS "%s", cases[i].branch);
+        assert_int_equal(rules_check_push_to(&url, &err) ?: rules_check_ref(ref, &err),
+                         cases[i].result);
     }
+}
+
+TEST(each_host_has_its_own_token)
+{
+    static const char *const cases[][2] = {
+        {"github.com/o/r", "Basic eC1hY2Nlc3MtdG9rZW46Z2hwXzE="}, /* x-access-token:ghp_1 */
+        {"a.example/o/r", "Basic eC1hY2Nlc3MtdG9rZW46YT0="},      /* x-access-token:a= */
+        {"b.example:8443/o/r", "Basic bWU6Yg=="},                 /* me:b */
+        {"b.example/o/r", NULL},
+        {"a.example.other.example/o/r", NULL},
+        {"a.example/secret/r", NULL},
+    };
+    struct git_url url;
+    struct error err;
+
+    settings.env_file = "";
+    git_settings = (struct git_settings){.hosts = "*", .repos = "o/*"};
+    setenv("GITHUB_TOKEN", "ghp_1", true);
+    setenv("BERTH_GIT_TOKENS", "A.example=a=, b.example:8443=me:b", true);
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_REMOTE struct git_remote remote = {0};
+
+        assert_int_equal(
+            git_url_parse(cases[i][0], &url, &err) ?: git_remote_open(&url, &remote, &err), 0);
+        if (!streq(remote.authorization, cases[i][1]))
+            fail_msg("%s got %s", cases[i][0], remote.authorization ?: "none");
+    }
+    unsetenv("BERTH_GIT_TOKENS");
+    assert_int_equal(git_logins_check("*.example=hush", &err), -EINVAL);
+    assert_int_equal(git_logins_check("hush", &err), -EINVAL);
+    assert_null(strstr(err.message, "hush"));
+}
+
+TEST(only_a_pattern_of_its_kind_lets_a_ref_be_forced)
+{
+    static const struct {
+        char *force, *ref;
+        int result;
+    } cases[] = {
+        {NULL, HEADS "main", -EPERM},
+        {"!main", HEADS "next", -EPERM},
+        {"*,!main", HEADS "next", 0},
+        {"*,!refs/heads/main", HEADS "main", -EPERM},
+        {"*", TAGS "v1", -EPERM},
+        {"refs/tags/*", HEADS "v1", -EPERM},
+        {"refs/tags/nightly*", TAGS "nightly-2", 0},
+    };
+    struct error err;
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        git_settings.force = cases[i].force;
+        if (rules_check_force(cases[i].ref, &err) != cases[i].result)
+            fail_msg("case %zu", i);
+    }
+}
+
+TEST(a_workstation_may_ask_only_for_what_the_owner_has_spelt_out)
+{
+    static const struct {
+        char *hosts, *repos;
+        bool is_listed;
+    } cases[] = {
+        {"git.example", NULL, false},     {"git.example", "*", true},
+        {"git.example:443", "o/*", true}, {"*", "*", false},
+        {"*.example", "o/r", false},      {"git.example", "!o/r", false},
+    };
+    struct git_url url;
+    struct error err;
+
+    assert_int_equal(git_url_parse("git.example/o/r", &url, &err), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        git_settings = (struct git_settings){.hosts = cases[i].hosts, .repos = cases[i].repos};
+        if (rules_list_repository(&url) != cases[i].is_listed)
+            fail_msg("case %zu", i);
+    }
+}
+
+TEST(routes_cover_the_patterns_and_little_else)
+{
+    git_settings = (struct git_settings){.hosts = "git.example, *.other.example",
+                                         .repos = "Acme/*, git.example/me/app, !acme/payroll"};
+    AUTO_JSON cJSON *routes = routes_describe();
+    const cJSON *starts = json_get(routes, "starts");
+
+    assert_true(json_array_has(starts, "https://git.example/Acme/"));
+    assert_true(json_array_has(starts, "git@git.example:acme/"));
+    assert_true(json_array_has(starts, "ssh://git@git.example/me/ap"));
+    assert_int_equal(cJSON_GetArraySize(starts), 9);
 }
 
 int main(void)
@@ -108,6 +200,10 @@ int main(void)
         cmocka_unit_test(the_token_goes_only_to_its_host),
         cmocka_unit_test(a_token_with_no_prefix_is_presented_as_its_address_suggests),
         cmocka_unit_test(patterns_include_and_exclude),
+        cmocka_unit_test(each_host_has_its_own_token),
+        cmocka_unit_test(only_a_pattern_of_its_kind_lets_a_ref_be_forced),
+        cmocka_unit_test(a_workstation_may_ask_only_for_what_the_owner_has_spelt_out),
+        cmocka_unit_test(routes_cover_the_patterns_and_little_else),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
