@@ -23,7 +23,7 @@ OUT := $(if $(UBSAN),build/ubsan,build)
 MODE_FLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	$(if $(UBSAN),-fsanitize=undefined -fno-sanitize-recover=all)
 # libnl has helpers that need NSS, which a static program lacks. Init calls none of them.
-NEEDS_NSS := getaddrinfo freeaddrinfo gai_strerror getprotobyname getprotobynumber
+NEEDS_NSS := getaddrinfo freeaddrinfo gai_strerror getprotobyname getprotobynumber getservbyname
 INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
 endif
 
@@ -42,6 +42,7 @@ libs = $(shell pkg-config --libs $(1))
 # The agent needs only libarchive's tar code. The shared library would bring libxml2 and ICU along.
 # zlib is for binary patches alone, and a shared library takes memory even while it is unused.
 AGENT_LIBS = $(patsubst -lz,-l:libz.a,$(patsubst -larchive,-l:libarchive.a,$(call libs,$(AGENT_PACKAGES))))
+FILTER_LIBS = $(call libs,libevent_core) -lresolv
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(if $(CI)$(WERROR),-Werror)
@@ -53,7 +54,7 @@ LINK = $(CC) $(MODE_FLAGS) $(MODE_LIBS) -Wl,--gc-sections,--as-needed,-z,relro,-
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
 PROGRAMS := $(OUT)/berth-outer $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
-	$(if $(wildcard controller/main.c),$(OUT)/berth)
+	$(OUT)/berth-filter $(if $(wildcard controller/main.c),$(OUT)/berth)
 
 .PHONY: all bundle image up down test test-core test-boundary test-upgrade test-vm test-kubernetes \
 	test-features test-slow test-clients test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
@@ -67,8 +68,9 @@ $(OUT)/obj/%.o: %.c
 
 # Each folder is an archive, so that a program or a unit test links only what it uses.
 $(OUT)/lib.a: $(call objects,lib) | $(filter %.o,$(MODE_LIBS))
-$(OUT)/static.a: $(call objects,lib/base lib/disk lib/linux lib/protocol/control.c)
-$(OUT)/init.a: $(call objects,init)
+$(OUT)/static.a: $(call objects,lib/base lib/disk lib/linux lib/protocol/control.c lib/protocol/fence.c)
+$(OUT)/filter.a: $(call objects,init/filter lib/dns lib/io)
+$(OUT)/init.a: $(filter-out $(OUT)/obj/init/filter/%,$(call objects,init))
 $(OUT)/agent.a: $(call objects,agent)
 $(OUT)/controller.a: $(call objects,controller)
 $(OUT)/%.a:
@@ -79,12 +81,19 @@ $(OUT)/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 	@echo "  LINK  $@"
 	@$(LINK) $(INIT_LINKAGE) -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
 
-# It must be static, which ASan cannot be, so the tests have it with UBSan alone.
+# These must be static, which ASan cannot be, so the tests have them with UBSan alone.
 ifdef INIT_LINKAGE
 $(OUT)/berth-outer: $(call objects,init/outer init/helpers) $(OUT)/static.a
 	@echo "  LINK  $@"
 	@$(LINK) $(INIT_LINKAGE) -Wl,--wrap=__libc_start_main -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+$(OUT)/berth-filter: $(OUT)/obj/init/filter/main.o $(OUT)/filter.a $(OUT)/static.a
+	@echo "  LINK  $@"
+	@$(LINK) $(INIT_LINKAGE) -o $@ $^ $(FILTER_LIBS)
 else
+$(OUT)/berth-filter: $(shell find init/filter lib/base lib/dns lib/io lib/linux lib/protocol -type f) \
+		| $(OUT)/berth-outer
+	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-filter
+	@cp build/ubsan/berth-filter $@
 $(OUT)/berth-outer: $(shell find init/outer init/helpers lib/base lib/disk lib/linux lib/protocol -type f)
 	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-outer
 	@cp build/ubsan/berth-outer $@
@@ -132,7 +141,7 @@ $(OUT)/bundled/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
 	@mkdir -p $(@D)
 	@$(LINK) $(or $(INIT_LINKAGE),$(BUNDLED)) -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
 
-$(OUT)/bundled/berth-outer: $(OUT)/berth-outer
+$(OUT)/bundled/berth-outer $(OUT)/bundled/berth-filter: $(OUT)/bundled/%: $(OUT)/%
 	@install -D $< $@
 
 $(OUT)/bundled/berth-agent: $(OUT)/obj/agent/main.o $(OUT)/agent.a $(OUT)/lib.a
@@ -153,7 +162,7 @@ $(OUT)/tests/unit/%: $(OUT)/obj/tests/unit/%.o $(OUT)/$$(*D).a $(OUT)/lib.a
 # A fuzz target is linked to libFuzzer, or else to a program that replays its seeds.
 FUZZ_SUPPORT := $(patsubst %,$(OUT)/obj/tests/fuzz/support/%.o,fuzz $(FUZZ_DRIVER))
 $(OUT)/tests/fuzz/%: $(OUT)/obj/tests/fuzz/%.o $(FUZZ_SUPPORT) $(OUT)/controller.a $(OUT)/agent.a \
-		$(OUT)/lib.a
+		$(OUT)/filter.a $(OUT)/lib.a
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) $(if $(LIBFUZZER),-fsanitize=fuzzer) -pie -o $@ $^ $(call libs,$(PACKAGES))

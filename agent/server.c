@@ -11,6 +11,7 @@
 #include "lib/channel/channel.h"
 #include "lib/io/net.h"
 #include "lib/protocol/call_back.h"
+#include "lib/protocol/carry.h"
 #include "lib/protocol/handshake.h"
 
 #define TOKEN_LINE_MAX 1024
@@ -76,6 +77,8 @@ static const struct mcp_method methods[] = {
     {"berth/unpack", copy_handle_unpack, MCP_TAKES_STREAM},
     {"berth/dial", dial_handle, MCP_TAKES_STREAM},
     {"berth/listening", dial_handle_listening, 0},
+    {CARRY_LISTEN_METHOD, carry_handle_listen, 0},
+    {CARRY_DIAL_METHOD, carry_handle_dial, MCP_TAKES_STREAM},
     {"berth/git/step", git_steps_handle, 0},
     {"berth/git/upload-pack", git_streams_upload_pack, MCP_TAKES_STREAM},
     {"berth/git/routes", git_routes_handle, 0},

@@ -1,11 +1,13 @@
 #include "agent/exec/refusals.h"
 
+#include "agent/network/filter_port.h"
 #include "agent/settings.h"
+#include "lib/linux/refusal_packet.h"
 #include "lib/protocol/fence.h"
 
 #include <fcntl.h>
 
-#define MESSAGE_MAX 512
+#define MESSAGE_MAX 1024
 
 /* More than the socket holds. A flood must not keep the agent here. */
 #define READS_MAX 1024
@@ -13,7 +15,8 @@
 /* Programs try these unasked, and no rule of the owner's would lead anywhere. */
 #define NOT_WORTH_TELLING "224.0.0.0/4,255.255.255.255,ff00::/8," FENCE_GATEWAY "," FENCE_GATEWAY6
 
-static int source = -1, source_family;
+static int source = -1, source_family, filter = -1;
+static bool has_allowlist;
 static LIST_HEAD(, refusals) watchers;
 
 void refusals_start(void)
@@ -26,39 +29,92 @@ void refusals_start(void)
         fcntl((int)fd, F_SETFD, FD_CLOEXEC) == 0)
         source = (int)fd;
     unsetenv(FENCE_REFUSALS_VARIABLE);
+    has_allowlist = streq(getenv(FENCE_NETWORK_VARIABLE), FENCE_ALLOWLIST);
+    if (has_allowlist)
+        refusals_hear_filter();
 }
 
-static void add(struct refusals *refusals, const struct refusal *refusal)
+void refusals_hear_filter(void)
+{
+    if (filter < 0)
+        filter = filter_port_bind(SOCK_DGRAM);
+}
+
+static void add(struct refusals *refusals, struct slice target)
 {
     for (size_t i = 0; i < refusals->count; i++)
-        if (refusals->first[i].port == refusal->port &&
-            ip_range_holds(&refusals->first[i].address, &refusal->address))
+        if (slice_is(target, refusals->first[i]))
             return;
-    if (refusals->count < REFUSALS_SHOWN_MAX)
-        refusals->first[refusals->count++] = *refusal;
-    else
+    if (refusals->count == REFUSALS_SHOWN_MAX)
         refusals->has_more = true;
+    else if (slice_copy(target, refusals->first[refusals->count], REFUSAL_TARGET_SIZE))
+        refusals->count++;
+}
+
+static void tell_watchers(struct slice target, struct slice note)
+{
+    struct refusals *watcher;
+
+    LIST_FOREACH(watcher, &watchers, link) {
+        if (target.len && slice_span(target, LOWER_CASE_AND_DIGITS "._-:[]") == target.len)
+            add(watcher, target);
+        if (!*watcher->note)
+            slice_copy(slice_head(note, FILTER_NOTE_MAX), watcher->note, sizeof(watcher->note));
+    }
+}
+
+void refusals_note(const char *note)
+{
+    tell_watchers(SLICE_NONE, slice_of(note));
+}
+
+static void take_from_kernel(struct slice message)
+{
+    char address[IP_RANGE_TEXT_SIZE];
+    struct refusal refusal;
+
+    if (!(source_family == AF_PACKET ? refusal_from_answer(message, &refusal)
+                                     : refusal_from_log(message, &refusal)) ||
+        ip_range_is_in(&refusal.address, NOT_WORTH_TELLING))
+        return;
+    if (ip_range_is_in(&refusal.address, FILTER_STAND_INS)) {
+        if (!refusal.is_tcp)
+            refusals_note("Berth refused UDP or ICMP to a name: it passes only TCP by name.");
+        return;
+    }
+    ip_range_format(&refusal.address, address);
+    AUTO_FREE char *target = !refusal.port ? xstrdup(address)
+                             : refusal.address.family == AF_INET
+                                 ? xasprintf("%s:%u", address, refusal.port)
+                                 : xasprintf("[%s]:%u", address, refusal.port);
+    tell_watchers(slice_of(target), SLICE_NONE);
+}
+
+static void take_from_filter(struct slice message)
+{
+    struct slice target = SLICE_NONE;
+
+    slice_split(&message, '\n', &target);
+    tell_watchers(target, message);
 }
 
 /* A socket fails once after its queue has overflowed, or its link has been down. */
-static void read_queue(void)
+static void read_socket(int fd, void (*take)(struct slice message))
 {
     char bytes[MESSAGE_MAX];
-    struct refusals *watcher;
-    struct refusal refusal;
 
-    for (int i = 0; source >= 0 && i < READS_MAX; i++) {
-        ssize_t len = recv(source, bytes, sizeof(bytes), MSG_DONTWAIT);
+    for (int i = 0; fd >= 0 && i < READS_MAX; i++) {
+        ssize_t len = recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT);
         if (len < 0 && errno != ENOBUFS && errno != ENETDOWN)
             return;
-
-        struct slice message = SLICE(bytes, (size_t)MAX(len, 0));
-        if ((source_family == AF_PACKET ? refusal_from_answer(message, &refusal)
-                                        : refusal_from_log(message, &refusal)) &&
-            !ip_range_is_in(&refusal.address, NOT_WORTH_TELLING))
-            LIST_FOREACH(watcher, &watchers, link)
-                add(watcher, &refusal);
+        take(SLICE(bytes, (size_t)MAX(len, 0)));
     }
+}
+
+static void read_queue(void)
+{
+    read_socket(filter, take_from_filter);
+    read_socket(source, take_from_kernel);
 }
 
 void refusals_watch(struct refusals *refusals)
@@ -81,18 +137,26 @@ static void list(const struct refusals *refusals, const char *separator, const c
                  struct buf *out)
 {
     for (size_t i = 0; i < refusals->count; i++) {
-        const struct refusal *refusal = &refusals->first[i];
-        char address[IP_RANGE_TEXT_SIZE];
+        const char *around = *refusals->first[i] == '[' ? quote : "";
 
-        ip_range_format(&refusal->address, address);
-        buf_puts(out, i ? separator : "");
-        if (!refusal->port)
-            buf_puts(out, address);
-        else if (refusal->address.family == AF_INET)
-            buf_printf(out, "%s:%u", address, refusal->port);
-        else
-            buf_printf(out, "%s[%s]:%u%s", quote, address, refusal->port, quote);
+        buf_printf(out, "%s%s%s%s", i ? separator : "", around, refusals->first[i], around);
     }
+}
+
+static void describe_targets(const struct refusals *refusals, struct buf *text)
+{
+    buf_puts(text, "Berth refused ");
+    list(refusals, ", ", "", text);
+    buf_printf(text, "%s: %s, ", refusals->has_more ? " and more" : "",
+               has_allowlist
+                   ? "only what is on the allow-list is open. Only the owner can add to it"
+                   : "the host and local networks are closed. Only the owner can open them");
+    if (*settings.workspace_name)
+        buf_printf(text, "with `berth network allow %s ", settings.workspace_name);
+    else
+        buf_puts(text, "by adding to the setting BERTH_ALLOW `");
+    list(refusals, *settings.workspace_name ? " " : ",", *settings.workspace_name ? "'" : "", text);
+    buf_puts(text, "`.");
 }
 
 char *refusals_take(struct refusals *refusals)
@@ -101,20 +165,12 @@ char *refusals_take(struct refusals *refusals)
 
     if (refusals->link.le_prev)
         read_queue();
-    if (!refusals->count)
-        return NULL;
-    buf_puts(&text, "Berth refused ");
-    list(refusals, ", ", "", &text);
-    buf_printf(&text, "%s: the host and local networks are closed. Only the owner can open them, ",
-               refusals->has_more ? " and more" : "");
-    if (*settings.workspace_name)
-        buf_printf(&text, "with `berth network allow %s ", settings.workspace_name);
-    else
-        buf_puts(&text, "by adding to the setting BERTH_ALLOW `");
-    list(refusals, *settings.workspace_name ? " " : ",", *settings.workspace_name ? "'" : "",
-         &text);
-    buf_puts(&text, "`.");
+    if (refusals->count)
+        describe_targets(refusals, &text);
+    if (*refusals->note)
+        buf_printf(&text, "%s%s", text.len ? " " : "", refusals->note);
     refusals->count = 0;
     refusals->has_more = false;
-    return xstrdup(buf_string(&text));
+    refusals->note[0] = '\0';
+    return text.len ? xstrdup(buf_string(&text)) : NULL;
 }

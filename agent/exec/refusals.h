@@ -5,19 +5,28 @@
  */
 #pragma once
 
-#include "agent/exec/refusal_packet.h"
+#include "lib/dns/name.h"
+#include "lib/protocol/name_filter.h"
 
 #define REFUSALS_SHOWN_MAX 3
+#define REFUSAL_TARGET_SIZE (DNS_NAME_SIZE + sizeof(":65535"))
 
 struct refusals {
-    struct refusal first[REFUSALS_SHOWN_MAX];
+    char first[REFUSALS_SHOWN_MAX][REFUSAL_TARGET_SIZE]; /* as the owner would allow them */
     size_t count;
     bool has_more;
+    char note[FILTER_NOTE_MAX + 1]; /* the first that came */
     LIST_ENTRY(refusals) link;
 };
 
 /* Takes the socket that init passed, if it did. */
 void refusals_start(void);
+
+/* From now on, also takes what the name filter tells. It may be repeated. */
+void refusals_hear_filter(void);
+
+/* Adds a sentence for each job that is running. */
+void refusals_note(const char *note);
 
 /* Between these two, `refusals` collects. The second may be repeated. */
 void refusals_watch(struct refusals *refusals);

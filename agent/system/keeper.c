@@ -5,14 +5,15 @@
  */
 #include "agent/system/system.h"
 
-#include "agent/system/dns_relay.h"
 #include "agent/system/docker_config.h"
 #include "agent/system/docker_layers.h"
 #include "agent/system/docker_resume.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
+#include "lib/dns/relay.h"
 #include "lib/io/stream.h"
+#include "lib/linux/resolver.h"
 #include "lib/protocol/control.h"
 
 #include <arpa/inet.h>
@@ -114,6 +115,7 @@ static void complete_config(cJSON *config, char *const facts[])
     docker_config_complete(config, &known);
 }
 
+/* For one on loopback, dockerd would give containers public servers, which know no private name. */
 static void lend_resolver(cJSON *config, struct fiber_group *helpers)
 {
     struct in_addr bridge;
@@ -124,7 +126,7 @@ static void lend_resolver(cJSON *config, struct fiber_group *helpers)
         return;
 
     /* If the port is taken, it is by a resolver of the user's, which will do as well. */
-    if (dns_relay_start(helpers, bridge, &err) < 0)
+    if (dns_relay_start(helpers, bridge, RESOLVER_PORT, NULL, &err) < 0)
         log_line("%s", err.message);
     json_append_string(cJSON_AddArrayToObject(config, "dns"), inet_ntoa(bridge));
 }

@@ -13,6 +13,7 @@
 #define BUNDLE_DIR "/opt/berth"
 #define BUNDLE_INIT "/opt/berth/berth-init"
 #define BUNDLE_OUTER "/opt/berth/berth-outer"
+#define BUNDLE_FILTER "/opt/berth/berth-filter"
 #define BUNDLE_AGENT "/opt/berth/berth-agent"
 
 #define LABEL_CONTROLLER "berth.controller"
@@ -125,6 +126,9 @@ struct backend {
      * -ENOTSUP, and says why, if it has none; or with -EAGAIN if that takes a restart.
      */
     int (*fence)(const struct record *record, struct error *err);
+
+    /* With that: appends the report of a running runtime's name filter, which then starts anew. */
+    int (*take_network_log)(const struct record *record, struct buf *report, struct error *err);
 
     /* Optional. For a back end whose start only asks: waits, and says what for. */
     int (*await_running)(const struct record *record, const struct rpc_progress *progress,

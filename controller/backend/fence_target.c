@@ -4,8 +4,9 @@
 
 #define DIGITS "0123456789"
 #define SEPARATORS ", \t\r\n"
-#define TYPED_MAX 256
-#define FORMS "write 192.168.1.5, 192.168.1.5:80, 10.0.0.0/8, [fd00::1]:80 or host:5432"
+#define TYPED_MAX 512
+#define FORMS                                                                                      \
+    "write api.example.com, *.example.com, 192.168.1.5:80, 10.0.0.0/8, [fd00::1]:80 or host:5432"
 
 static bool is_made_of(const char *text, const char *characters)
 {
@@ -83,6 +84,8 @@ static int parse_place(const char *text, struct fence_target *target, struct err
         target->kind = TARGET_HOST;
     else if (!strcasecmp(text, "all") || streq(text, "*"))
         target->kind = TARGET_ALL;
+    else if (!strcasecmp(text, FENCE_PACKAGES))
+        target->kind = TARGET_PACKAGES;
     else if (is_range ? ip_range_is_in(&target->range, "127.0.0.0/8,::1,0.0.0.0,::")
                       : !strcasecmp(text, "localhost"))
         return error_set(err, EINVAL,
@@ -94,12 +97,12 @@ static int parse_place(const char *text, struct fence_target *target, struct err
         target->kind = TARGET_RANGE;
     else if (is_made_of(text, DIGITS))
         return error_set(err, EINVAL, "for that port of the engine's host, write host:%s", text);
-    else if (is_made_of(text, LETTERS_AND_DIGITS "-_.*") && !is_made_of(text, DIGITS "-.*"))
-        return error_set(err, EINVAL,
-                         "the fence knows no names; write the address that `getent hosts NAME` "
-                         "prints, or host:PORT for the engine's host");
+    else if (dns_pattern_parse(slice_of(text), target->name))
+        target->kind = TARGET_NAME;
+    else if (is_made_of(text, LETTERS_AND_DIGITS "-_"))
+        return error_set(err, EINVAL, "write the full name, such as %s.example.com", text);
     else
-        return error_set(err, EINVAL, "it is no address or range; " FORMS);
+        return error_set(err, EINVAL, "it is no name, address or range; " FORMS);
     return 0;
 }
 
@@ -114,6 +117,8 @@ int fence_target_parse(struct slice text, struct fence_target *target, struct er
     int r = parse_place(split_port(strip_url(typed, &port), &port), &parsed, err);
     if (r == 0 && port && !parse_ports(port, &parsed))
         r = error_set(err, EINVAL, "it needs a port from 1 to 65535, or a range such as 8000-8100");
+    if (r == 0 && parsed.kind == TARGET_PACKAGES && parsed.first_port)
+        r = error_set(err, EINVAL, "that set takes no port");
     if (r < 0)
         return error_wrap(err, r, "cannot use \"%.*s\"", SLICE_ARG(text));
     *target = parsed;
@@ -124,9 +129,11 @@ const char *fence_target_format(const struct fence_target *target,
                                 char text[FENCE_TARGET_TEXT_SIZE])
 {
     char range[IP_RANGE_TEXT_SIZE];
-    const char *place = target->kind == TARGET_HOST  ? "host"
-                        : target->kind == TARGET_ALL ? "all"
-                                                     : ip_range_format(&target->range, range);
+    const char *place = target->kind == TARGET_HOST       ? "host"
+                        : target->kind == TARGET_ALL      ? "all"
+                        : target->kind == TARGET_PACKAGES ? FENCE_PACKAGES
+                        : target->kind == TARGET_NAME     ? target->name
+                                                          : ip_range_format(&target->range, range);
     bool brackets = target->first_port && strchr(place, ':');
 
     char *end = stpcpy(stpcpy(stpcpy(text, brackets ? "[" : ""), place), brackets ? "]" : "");
@@ -156,5 +163,7 @@ bool fence_target_covers(const struct fence_target *outer, const struct fence_ta
         return false;
     if (outer->kind == TARGET_RANGE && inner->kind == TARGET_RANGE)
         return ip_range_holds(&outer->range, &inner->range);
+    if (outer->kind == TARGET_NAME && inner->kind == TARGET_NAME)
+        return dns_name_matches(slice_of(outer->name), inner->name);
     return outer->kind == TARGET_ALL || outer->kind == inner->kind;
 }

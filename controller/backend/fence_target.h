@@ -2,20 +2,26 @@
 #pragma once
 
 #include "lib/base/error.h"
+#include "lib/dns/name.h"
 #include "lib/linux/ip_range.h"
 
 /* By this name a fenced workstation finds the engine's host. */
 #define FENCE_HOST_NAME "host.docker.internal"
 
-#define FENCE_TARGET_TEXT_SIZE (IP_RANGE_TEXT_SIZE + sizeof("[]:65535-65535"))
+#define FENCE_PACKAGES "packages"
+
+#define FENCE_TARGET_TEXT_SIZE (DNS_NAME_SIZE + sizeof("[]:65535-65535"))
 
 struct fence_target {
     enum {
         TARGET_RANGE,
         TARGET_HOST,
         TARGET_ALL,
+        TARGET_NAME,
+        TARGET_PACKAGES, /* a feature replaces it with the names that it has learnt */
     } kind;
     struct ip_range range;
+    char name[DNS_NAME_SIZE];       /* a pattern */
     uint16_t first_port, last_port; /* 0 for every port and protocol */
 };
 

@@ -83,6 +83,7 @@ struct feature {
                     struct error *err);
     int (*started)(struct workspace *workspace, const struct rpc_progress *progress,
                    struct error *err);
+    void (*will_stop)(const struct record *record); /* any runtime that was connected */
     void (*stopped)(struct workspace *workspace);
     int (*destroyed)(struct workspace *workspace, struct error *err);
     void (*pruned)(struct workspace *workspace);

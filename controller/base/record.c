@@ -5,7 +5,7 @@
 const char *const workspace_state_names[] = {"stopped", "running", "destroyed", NULL};
 const char *const profile_names[] = {"workstation", "hardened", "privileged", NULL};
 const char *const bounded_profile_names[] = {"workstation", "hardened", NULL};
-const char *const network_names[] = {"bridge", "none", NULL};
+const char *const network_names[] = {"bridge", "none", "allowlist", NULL};
 const char *const storage_names[] = {"none", "bind", "volume", "claim", NULL};
 
 /* A column has the name of its field. */

@@ -33,6 +33,7 @@ enum profile {
 enum network {
     NETWORK_BRIDGE,
     NETWORK_NONE,
+    NETWORK_ALLOWLIST,
 };
 
 enum storage {

@@ -69,7 +69,7 @@ static const struct setting core_settings[] = {
      .otherwise = "privileged is for one workspace at a time: `berth workspace set NAME --profile "
                   "privileged`"},
     {"BERTH_NETWORK", SETTING_TEXT, &settings.network, "bridge",
-     "whether workstations may have a network", .alias = "SANDBOX_NETWORK",
+     "the network of new workstations, and the widest that may be asked for", .alias = "SANDBOX_NETWORK",
      .choices = network_names, .flags = SETTING_LIVE | SETTING_AT_CREATION},
     {"BERTH_FENCE", SETTING_BOOL, &settings.fence, "true",
      .help = "`false` accepts having no fence where none can be set: under some runtimes, and in "

@@ -41,8 +41,19 @@ static int check_choice(const char *wanted, const char *strictest, const char *v
     return 0;
 }
 
+enum network limits_narrower_network(enum network network, const char *limit)
+{
+    enum network other = record_choice(network_names, limit, NETWORK_NONE);
+
+    return network == NETWORK_BRIDGE || other == NETWORK_NONE ? other : network;
+}
+
 int limits_check_choices(const char *profile, const char *network, struct error *err)
 {
+    if (streq(network, "bridge") && streq(settings.network, "allowlist"))
+        return error_set(
+            err, EPERM,
+            "the owner allows only \"allowlist\" or \"none\" (BERTH_NETWORK), not \"bridge\"");
     return check_choice(profile, "hardened", settings.profile, "BERTH_PROFILE", err)
                ?: check_choice(network, "none", settings.network, "BERTH_NETWORK", err);
 }
@@ -97,8 +108,7 @@ int limits_apply(struct record *record, const cJSON *args, struct error *err)
 
 void limits_renew(struct record *record)
 {
-    if (streq(settings.network, "none"))
-        record->network = NETWORK_NONE;
+    record->network = limits_narrower_network(record->network, settings.network);
     if (streq(settings.profile, "hardened"))
         record->profile = PROFILE_HARDENED;
     record_set(&record->runtime, settings.runtime);

@@ -246,7 +246,8 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
 
 int runtime_stop(struct workspace *workspace, const struct record *record, struct error *err)
 {
-    workspace->link.up = false;
+    if (TAKE_VALUE(workspace->link.up, false))
+        FEATURES_TELL(will_stop, record);
     int r = workspace->backend->stop(record, err);
     link_close(workspace);
     return r;

@@ -74,6 +74,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec, pods/attach]
     verbs: [create, get]
+  # To change the fence of a hardened pod that runs, and to start its name filter.
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [update]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create, get, delete]

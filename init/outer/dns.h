@@ -6,5 +6,8 @@
 
 #include "lib/base/error.h"
 
-/* Does nothing unless `resolver_file` names a server on loopback. */
+/* In a child: gives up all privilege, and all files but those in `root`. */
+bool dns_confine(const char *root, uid_t user);
+
+/* Does nothing under an allow-list, or unless `resolver_file` names a server on loopback. */
 int dns_start_relay(const char *resolver_file, struct error *err);

@@ -1,8 +1,12 @@
 #include "init/outer/fence.h"
 
+#include "init/outer/divert.h"
+#include "init/outer/environment.h"
 #include "init/outer/nft.h"
+#include "lib/base/fs.h"
 #include "lib/linux/resolver.h"
 #include "lib/protocol/fence.h"
+#include "lib/protocol/name_filter.h"
 
 #include <ifaddrs.h>
 #include <linux/netfilter/nf_conntrack_common.h>
@@ -13,12 +17,24 @@
 
 static const uint8_t with_ports[] = {IPPROTO_TCP, IPPROTO_UDP};
 
-static struct ip_range known(const char *text)
-{
-    struct ip_range range = {0};
+static bool is_for_filter; /* the rules that are being added hold for its connections alone */
 
-    ip_range_parse(slice_of(text), &range);
+const struct ip_range *fence_range(const char *text, struct ip_range *range)
+{
+    ip_range_parse(slice_of(text), range);
     return range;
+}
+
+bool fence_has_allowlist(void)
+{
+    return slice_is(environment_find(FENCE_NETWORK_VARIABLE), FENCE_ALLOWLIST);
+}
+
+static void begin_rule(const char *chain)
+{
+    nft_rule(chain);
+    if (is_for_filter)
+        nft_if_user(NFT_CMP_EQ, FILTER_USER);
 }
 
 void fence_accept_link(const char *chain, unsigned key, unsigned relation, unsigned link)
@@ -49,7 +65,7 @@ void fence_accept_answers(const char *chain)
 static void accept_dns(const char *chain, const struct ip_range *server)
 {
     for (size_t i = 0; i < ARRAY_SIZE(with_ports); i++) {
-        nft_rule(chain);
+        begin_rule(chain);
         nft_if_protocol(with_ports[i]);
         nft_if_ports(RESOLVER_PORT, RESOLVER_PORT);
         nft_if_destination(server);
@@ -61,18 +77,18 @@ static void accept_dns(const char *chain, const struct ip_range *server)
  * The chain "out" judges every packet, and not only the first of a connection, so a change holds
  * for open ones too. What it does not judge falls to its caller's policy, which is to drop it.
  */
-void fence_begin(const char *resolver_file, bool logs)
+void fence_begin(const char *resolver_file, bool logs, bool has_allowlist)
 {
     struct ip_range servers[RESOLVER_SERVERS_MAX];
 
     nft_begin();
     nft_empty_table();
     nft_chain("refuse");
-    if (logs) {
-        nft_rule("refuse");
-        nft_then_log(FENCE_LOG_GROUP);
-    }
     nft_rule("refuse");
+    if (logs)
+        nft_then_log(FENCE_LOG_GROUP);
+    if (has_allowlist)
+        nft_then_log(FILTER_LOG_GROUP);
     nft_if_protocol(IPPROTO_TCP);
     nft_then_reject(NFT_REJECT_TCP_RST);
     nft_rule("refuse");
@@ -81,8 +97,10 @@ void fence_begin(const char *resolver_file, bool logs)
     nft_chain("ports");
     nft_chain("ranges");
     nft_chain("out");
+    is_for_filter = has_allowlist;
     for (size_t i = resolver_file ? resolver_read(resolver_file, servers) : 0; i > 0; i--)
         accept_dns("out", &servers[i - 1]);
+    is_for_filter = false;
     for (size_t i = 0; i < ARRAY_SIZE(with_ports); i++) {
         nft_rule("out");
         nft_if_protocol(with_ports[i]);
@@ -94,7 +112,7 @@ void fence_begin(const char *resolver_file, bool logs)
 
 static void add_range(const struct ip_range *range, bool opens)
 {
-    nft_rule("ranges");
+    begin_rule("ranges");
     nft_if_destination(range);
     nft_then(opens ? NF_ACCEPT : NFT_GOTO, opens ? NULL : "refuse");
 }
@@ -113,42 +131,42 @@ static bool close_neighbours(void)
     return true;
 }
 
-static bool add_rule(struct slice list)
+static bool add_rule(const char *word)
 {
-    struct slice kind = SLICE_NONE, entry, low;
-    int64_t first = 0, last = 0;
+    struct fence_rule rule;
     struct ip_range range;
+    struct slice entry;
 
-    if (slice_is(list, FENCE_NEIGHBOURS))
-        return close_neighbours();
-    slice_split(&list, '=', &kind);
-    bool opens = slice_is(kind, FENCE_OPEN), has_ports = !opens && !slice_is(kind, FENCE_CLOSE);
-    if (has_ports && (!slice_split(&kind, '-', &low) || slice_to_int(low, 1, UINT16_MAX, &first) ||
-                      slice_to_int(kind, first, UINT16_MAX, &last)))
+    if (!fence_rule_parse(slice_of(word), &rule))
         return false;
+    is_for_filter |= rule.kind == RULE_ALLOWLIST;
+    if (rule.kind >= RULE_NEIGHBOURS)
+        return rule.kind != RULE_NEIGHBOURS || close_neighbours();
 
-    while (slice_split(&list, ',', &entry)) {
+    while (slice_split(&rule.value, ',', &entry)) {
         if (!entry.len)
             continue;
         if (!ip_range_parse(entry, &range))
             return false;
-        if (!has_ports) {
-            add_range(&range, opens);
-            continue;
+        if (rule.kind == RULE_DIVERT) {
+            divert_connections(&range, rule.first_port, rule.last_port);
+        } else if (rule.kind == RULE_PORTS) {
+            begin_rule("ports");
+            nft_if_ports(rule.first_port, rule.last_port);
+            nft_if_destination(&range);
+            nft_then(NF_ACCEPT, NULL);
+        } else {
+            add_range(&range, rule.kind == RULE_OPEN);
         }
-        nft_rule("ports");
-        nft_if_ports((uint16_t)first, (uint16_t)last);
-        nft_if_destination(&range);
-        nft_then(NF_ACCEPT, NULL);
     }
     return true;
 }
 
 int fence_commit(char *const rules[], struct error *err)
 {
-    for (; *rules && !streq(*rules, "--"); rules++)
-        if (!add_rule(slice_of(*rules)))
-            return error_set(err, EINVAL, "the fence cannot use the rule %s", *rules);
+    for (char *const *word = rules; *word && !streq(*word, "--"); word++)
+        if (!add_rule(*word))
+            return error_set(err, EINVAL, "the fence cannot use the rule %s", *word);
     nft_rule("ranges");
     nft_then(NFT_GOTO, "refuse");
     return nft_commit(err);
@@ -156,17 +174,26 @@ int fence_commit(char *const rules[], struct error *err)
 
 int fence_set(char *const rules[], struct error *err)
 {
+    if (fence_rules_have(rules, FENCE_REPORT))
+        return divert_tell_filter(rules, false, err);
+
+    /* Nothing is diverted to a filter before it has its rules, or once it may have ended. */
+    bool has_filter = fence_rules_have(rules, FENCE_FILTER);
+    int r = has_filter ? divert_tell_filter(rules, true, err) : 0;
     nft_begin();
     nft_empty_chain("ports");
     nft_empty_chain("ranges");
-    return fence_commit(rules, err);
+    nft_empty_chain("divert");
+    if (has_filter)
+        divert_queries(DIVERT_ROOT RESOLVER_FILE);
+    return fence_commit(rules, err) ?: has_filter ? r : divert_tell_filter(rules, false, err);
 }
 
 /* A refusal goes to a packet's source, and an IPv4 option could name another destination. */
 static void check_sources(unsigned link)
 {
-    const struct ip_range sources[] = {known(FENCE_INSIDE), known(FENCE_INSIDE6),
-                                       known("fe80::/10")};
+    const struct ip_range sources[] = {*FENCE_RANGE(FENCE_INSIDE), *FENCE_RANGE(FENCE_INSIDE6),
+                                       *FENCE_RANGE("fe80::/10")};
 
     nft_hook("sources", "filter", NF_INET_PRE_ROUTING, NF_DROP);
     fence_accept_link("sources", NFT_META_IIF, NFT_CMP_NEQ, link);
@@ -179,17 +206,43 @@ static void check_sources(unsigned link)
     }
 }
 
+/* The filter's ports, and its own connections. Without a filter, nothing comes of either. */
+static void admit_filter(unsigned link)
+{
+    nft_hook("divert", "nat", NF_INET_PRE_ROUTING, NF_ACCEPT);
+    fence_accept_answers("input");
+    nft_rule("input");
+    nft_if_ports(FILTER_DNS_PORT, FILTER_PORT);
+    nft_if_destination(FENCE_RANGE(FENCE_GATEWAY));
+    nft_then(NF_ACCEPT, NULL);
+
+    nft_hook("output", "filter", NF_INET_LOCAL_OUT, NF_ACCEPT);
+    fence_accept_link("output", NFT_META_OIF, NFT_CMP_EQ, link);
+    fence_accept_link("output", NFT_META_OIF, NFT_CMP_EQ, FENCE_LOOPBACK);
+    nft_rule("output");
+    nft_if_user(NFT_CMP_EQ, FILTER_USER);
+    nft_then(NFT_GOTO, "out");
+}
+
+static int copy_resolver_file(const char *path, struct error *err)
+{
+    AUTO_BUF struct buf text = BUF_LIMITED(MIB);
+
+    int r = fs_read(path, &text, err) ?: fs_mkdirs(DIVERT_ROOT "/etc", 0755, err);
+    return r ?: fs_replace(DIVERT_ROOT RESOLVER_FILE, buf_slice(&text), 0644, err);
+}
+
 int fence_build(unsigned link, const char *resolver_file, struct error *err)
 {
-    const struct ip_range gateway = known(FENCE_GATEWAY);
-
-    fence_begin(resolver_file, false);
+    fence_begin(resolver_file, false, fence_has_allowlist());
     check_sources(link);
 
     nft_hook("input", "filter", NF_INET_LOCAL_IN, NF_DROP);
     fence_accept_link("input", NFT_META_IIF, NFT_CMP_NEQ, link);
     fence_accept_discovery("input");
-    accept_dns("input", &gateway);
+    if (!fence_has_allowlist())
+        accept_dns("input", FENCE_RANGE(FENCE_GATEWAY));
+    admit_filter(link);
     nft_rule("input");
     nft_then(NFT_GOTO, "refuse");
 
@@ -205,5 +258,5 @@ int fence_build(unsigned link, const char *resolver_file, struct error *err)
     nft_rule("translate");
     nft_if_link(NFT_META_IIF, NFT_CMP_EQ, link);
     nft_then_masquerade();
-    return nft_commit(err);
+    return nft_commit(err) ?: copy_resolver_file(resolver_file, err);
 }

@@ -3,12 +3,15 @@
 #include "init/outer/netlink.h"
 
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_log.h>
 #include <linux/netlink.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
 
 #define TABLE "berth"
+#define NAT_PRIORITY (-150) /* ahead of the rules for Docker's name server */
+#define LOGGED_BYTES 60     /* the headers of IPv6 and TCP */
 
 /* An expression's attribute: a number, or else bytes to compare with. */
 struct field {
@@ -71,7 +74,8 @@ int nft_commit(struct error *err)
     if (r < 0)
         return error_sys(err, r,
                          "the kernel refuses the fence, which takes NET_ADMIN and the modules "
-                         "nf_tables, nft_ct, nft_reject_inet, nft_chain_nat and nft_masq");
+                         "nf_tables, nft_ct, nft_reject_inet, nft_chain_nat and nft_masq, and for "
+                         "an allow-list or a secret nft_redir, nft_log and nfnetlink_log");
     return 0;
 }
 
@@ -94,7 +98,7 @@ void nft_hook(const char *name, const char *type, unsigned hook, unsigned policy
     put_number(NFTA_CHAIN_POLICY, policy);
     size_t place = nest(NFTA_CHAIN_HOOK);
     put_number(NFTA_HOOK_HOOKNUM, hook);
-    put_number(NFTA_HOOK_PRIORITY, 0);
+    put_number(NFTA_HOOK_PRIORITY, streq(type, "nat") ? (uint32_t)NAT_PRIORITY : 0);
     netlink_unnest(place);
 }
 
@@ -218,10 +222,10 @@ void nft_if_state(uint32_t states)
     compare(NFT_CMP_NEQ, SLICE(&in6addr_any, sizeof(states)));
 }
 
-void nft_if_other_user(uint32_t uid)
+void nft_if_user(unsigned relation, uint32_t uid)
 {
     load_meta(NFT_META_SKUID);
-    compare(NFT_CMP_NEQ, BYTES_OF(uid));
+    compare(relation, BYTES_OF(uid));
 }
 
 void nft_then(int verdict, const char *chain)
@@ -253,6 +257,15 @@ void nft_then_masquerade(void)
     close_expression();
 }
 
+void nft_then_redirect(uint16_t port)
+{
+    uint16_t big_endian = htons(port);
+
+    EXPRESSION("immediate", NUMBER(NFTA_IMMEDIATE_DREG, NFT_REG_1),
+               DATA(NFTA_IMMEDIATE_DATA, BYTES_OF(big_endian)));
+    EXPRESSION("redir", NUMBER(NFTA_REDIR_REG_PROTO_MIN, NFT_REG_1));
+}
+
 void nft_then_log(uint16_t group)
 {
     uint16_t big_endian = htons(group);
@@ -260,4 +273,19 @@ void nft_then_log(uint16_t group)
     open_expression("log");
     netlink_put(NFTA_LOG_GROUP, BYTES_OF(big_endian));
     close_expression();
+}
+
+int nft_open_log(uint16_t group)
+{
+    struct nfgenmsg header = {.res_id = htons(group)};
+    struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
+    struct nfulnl_msg_config_mode mode = {.copy_range = htonl(LOGGED_BYTES),
+                                          .copy_mode = NFULNL_COPY_PACKET};
+    uint32_t at_once = htonl(1);
+
+    netlink_begin(NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0, BYTES_OF(header));
+    netlink_put(NFULA_CFG_CMD, BYTES_OF(command));
+    netlink_put(NFULA_CFG_MODE, BYTES_OF(mode));
+    netlink_put(NFULA_CFG_QTHRESH, BYTES_OF(at_once));
+    return netlink_send_and_keep(NETLINK_NETFILTER);
 }

@@ -27,10 +27,15 @@ void nft_if_source(const struct ip_range *range);
 void nft_if_destination(const struct ip_range *range);
 void nft_if_ports(uint16_t first, uint16_t last);
 void nft_if_byte(unsigned header, unsigned offset, uint8_t value);
-void nft_if_state(uint32_t states); /* it is one of these NF_CT_STATE_BITs */
-void nft_if_other_user(uint32_t uid);
+void nft_if_state(uint32_t states);                /* it is one of these NF_CT_STATE_BITs */
+void nft_if_user(unsigned relation, uint32_t uid); /* never for a packet that is forwarded */
 
 void nft_then(int verdict, const char *chain);
 void nft_then_reject(unsigned how);
 void nft_then_masquerade(void);
+void nft_then_redirect(uint16_t port);
 void nft_then_log(uint16_t group);
+
+/* A socket that gets what is logged to the group. Fails with -EPERM or -EBUSY if one has already.
+ */
+int nft_open_log(uint16_t group);

@@ -9,12 +9,66 @@
  *
  * Of the last three, the first that matches a packet decides. What none matches is refused.
  * The name servers of the container's /etc/resolv.conf are open on port 53.
+ *
+ * These are for a workstation with a name filter (name_filter.h):
+ *
+ *   filter                   it runs, and gets the queries for those name servers
+ *   divert:FIRST-LAST=LIST   it gets those TCP connections
+ *   allowlist                the name servers, and what later rules open, are open to it alone
+ *   name[:FIRST-LAST]=NAME   it passes connections to that name, which may be a pattern
+ *   carry:FIRST-LAST=NAME    it hands TLS connections to that name to the agent (carry.h)
+ *   http_proxy:PORT-PORT=HOST CREDENTIALS LIST     the owner's proxies, and the names that need
+ *   https_proxy:PORT-PORT=HOST CREDENTIALS LIST    none. CREDENTIALS are in base64, or empty.
+ *   no_proxy=NAME,...
+ *   report                   alone, changes nothing, and prints what the filter has counted
  */
 #pragma once
+
+#include "lib/base/slice.h"
 
 #define FENCE_OPEN "open"
 #define FENCE_CLOSE "close"
 #define FENCE_NEIGHBOURS "neighbours"
+#define FENCE_FILTER "filter"
+#define FENCE_DIVERT "divert"
+#define FENCE_ALLOWLIST "allowlist"
+#define FENCE_NAME "name"
+#define FENCE_CARRY "carry"
+#define FENCE_HTTP_PROXY "http_proxy"
+#define FENCE_HTTPS_PROXY "https_proxy"
+#define FENCE_NO_PROXY "no_proxy"
+#define FENCE_REPORT "report"
+
+struct fence_rule {
+    enum fence_rule_kind {
+        RULE_PORTS,
+        RULE_OPEN,
+        RULE_CLOSE,
+        RULE_DIVERT,
+        RULE_NEIGHBOURS, /* from here on, the value is no LIST */
+        RULE_ALLOWLIST,
+        RULE_FILTER,
+        RULE_NAME,
+        RULE_CARRY,
+        RULE_HTTP_PROXY,
+        RULE_HTTPS_PROXY,
+        RULE_NO_PROXY,
+        RULE_REPORT,
+    } kind;
+    uint16_t first_port, last_port; /* 0 if it names none */
+    struct slice value;
+};
+
+bool fence_rule_parse(struct slice word, struct fence_rule *rule);
+
+/* The list ends with NULL or "--". */
+bool fence_rules_have(char *const rules[], const char *word);
+
+/*
+ * A back end sets this to the workspace's network. With FENCE_ALLOWLIST, not even DNS passes before
+ * the first rules. A runtime without it is of a Berth that knows no filter.
+ */
+#define FENCE_NETWORK_VARIABLE "BERTH_NETWORK_MODE"
 
 /*
  * The link between the halves of init. RFC 7335 keeps the IPv4 addresses for use within one host,

@@ -269,8 +269,8 @@ test('only the owner opens the fence, and a bad target changes nothing', async (
   for (const [target, advice] of [
     ['localhost:5432', /write host:PORT/],
     ['5432', /write host:5432/],
-    ['nas.local', /knows no names/],
-    ['10.0.0.0/33', /no address or range/],
+    ['nas', /write the full name/],
+    ['10.0.0.0/33', /no name, address or range/],
     ['10.0.0.1:0', /port from 1 to 65535/],
   ]) {
     const { code, stderr } = await berth.cli(['network', 'allow', 'hardened', LOCAL[0], target]);

@@ -1,6 +1,6 @@
 /* What the owner opens in the fence, and the packets from which the agent learns of refusals. */
-#include "agent/exec/refusal_packet.h"
 #include "controller/backend/fence_target.h"
+#include "lib/linux/refusal_packet.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static void check_target(struct slice typed)

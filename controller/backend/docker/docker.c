@@ -3,6 +3,7 @@
 #include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_fence.h"
+#include "controller/backend/docker/docker_filter.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_pins.h"
@@ -150,7 +151,8 @@ static int docker_stop(const struct record *record, struct error *err)
 
 static int docker_remove(const struct record *record, struct error *err)
 {
-    int r = docker_container_remove(record->id, record->generation, err);
+    int r = docker_container_remove(record->id, record->generation, err)
+                ?: docker_filter_remove(record, err);
 
     if (r == 0)
         docker_direct_remove(record);
@@ -297,6 +299,7 @@ const struct backend docker_backend = {
     .inspect = docker_inspect,
     .connect = docker_connect,
     .fence = docker_fence_set,
+    .take_network_log = docker_fence_take_log,
     .pin_image = docker_pins_add,
     .unpin_images = docker_pins_keep_only,
     .check_save = docker_save_check,

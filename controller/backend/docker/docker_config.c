@@ -11,6 +11,7 @@
 #include "controller/base/settings.h"
 #include "lib/protocol/call_back.h"
 #include "lib/protocol/disk.h"
+#include "lib/protocol/fence.h"
 #include "lib/protocol/outer.h"
 
 #include <ctype.h>
@@ -50,6 +51,7 @@ static void describe_process(cJSON *config, const struct record *record)
     json_set_raw(config, "Healthcheck", slice_of("{\"Test\":[\"NONE\"]}"));
     add_variable(env, "HOME", "/home/agent");
     add_variable(env, "BERTH_PROFILE", profile_names[record->profile]);
+    add_variable(env, FENCE_NETWORK_VARIABLE, network_names[record->network]);
     add_variable(env, OUTER_INSIDE_VARIABLE, "");
     add_variable(env, DISK_VARIABLE, disk_variable(record));
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);

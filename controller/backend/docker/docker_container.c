@@ -18,25 +18,38 @@ int docker_container_create(const char *workspace_id, int64_t generation, cJSON 
     return engine_call("POST", path, config, NULL, err);
 }
 
-int docker_container_call(const char *method, const char *workspace_id, int64_t generation,
-                          const char *action, const cJSON *body, cJSON **reply, struct error *err)
+static int call_named(const char *method, const char *name, const char *action, const cJSON *body,
+                      cJSON **reply, struct error *err)
 {
-    AUTO_FREE char *name = docker_container_name(workspace_id, generation);
     AUTO_FREE char *escaped = http_escape(name);
     AUTO_FREE char *path = xasprintf("/containers/%s%s", escaped, action);
 
     return engine_call(method, path, body, reply, err);
 }
 
-int docker_container_remove(const char *workspace_id, int64_t generation, struct error *err)
+int docker_container_call(const char *method, const char *workspace_id, int64_t generation,
+                          const char *action, const cJSON *body, cJSON **reply, struct error *err)
+{
+    AUTO_FREE char *name = docker_container_name(workspace_id, generation);
+
+    return call_named(method, name, action, body, reply, err);
+}
+
+int docker_container_remove_named(const char *name, struct error *err)
 {
     /* v=true takes only the anonymous volumes that an image declares, never the named ones. */
-    int r = docker_container_call("DELETE", workspace_id, generation, "?force=true&v=true", NULL,
-                                  NULL, err);
+    int r = call_named("DELETE", name, "?force=true&v=true", NULL, NULL, err);
+
     if (r == -EEXIST) /* someone else is removing it */
-        r = docker_container_call("POST", workspace_id, generation, "/wait?condition=removed", NULL,
-                                  NULL, err);
+        r = call_named("POST", name, "/wait?condition=removed", NULL, NULL, err);
     return r == -ENOENT ? 0 : r;
+}
+
+int docker_container_remove(const char *workspace_id, int64_t generation, struct error *err)
+{
+    AUTO_FREE char *name = docker_container_name(workspace_id, generation);
+
+    return docker_container_remove_named(name, err);
 }
 
 int docker_container_start_exec(const struct record *record, const cJSON *command, bool with_input,

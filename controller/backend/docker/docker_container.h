@@ -17,6 +17,7 @@ int docker_container_call(const char *method, const char *workspace_id, int64_t 
                           const char *action, const cJSON *body, cJSON **reply, struct error *err);
 
 int docker_container_remove(const char *workspace_id, int64_t generation, struct error *err);
+int docker_container_remove_named(const char *name, struct error *err);
 
 /*
  * Starts `command` in the record's runtime, and returns the engine's frames of its output. `path`,

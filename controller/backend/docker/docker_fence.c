@@ -1,6 +1,7 @@
 #include "controller/backend/docker/docker_fence.h"
 
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_filter.h"
 #include "controller/backend/docker/docker_helper.h"
 #include "controller/backend/docker/docker_host.h"
 #include "controller/backend/docker/docker_proxy.h"
@@ -8,6 +9,7 @@
 #include "controller/base/settings.h"
 #include "lib/protocol/fence.h"
 #include "lib/protocol/outer.h"
+#include "lib/protocol/proxy.h"
 
 /* Others have a network stack of their own, whose packets pass no rule in the container's. */
 #define PLAIN_RUNTIMES "runc,crun,youki,nvidia"
@@ -74,41 +76,72 @@ static int inspect(const struct record *record, cJSON **details, struct error *e
                                  err);
 }
 
-static int add_rules(const struct record *record, cJSON *command, struct error *err)
+static const char *network_of(const cJSON *details)
+{
+    const char *network = NULL;
+    const cJSON *each;
+
+    cJSON_ArrayForEach(each, json_get(json_get(details, "Config"), "Env"))
+        network = skip_prefix(json_as_string(each) ?: "", FENCE_NETWORK_VARIABLE "=") ?: network;
+    return network;
+}
+
+static int add_rules(const struct record *record, const cJSON *details, cJSON *command,
+                     struct error *err)
 {
     AUTO_JSON cJSON *proxies = docker_proxy_addresses();
+    AUTO_JSON cJSON *exempt =
+        cJSON_DetachItemFromObjectCaseSensitive(proxies, proxy_settings[PROXY_EXEMPTIONS].key);
     AUTO_FREE char *host = NULL;
 
     int r = docker_host_addresses(&host, err);
-    return r ?: fence_rules(record, &(struct fence_site){host, NULL, proxies}, command, err);
+    const struct fence_site site = {.host = host,
+                                    .proxies = proxies,
+                                    .no_proxy = json_as_string(exempt),
+                                    .network = network_of(details)};
+    return r ?: fence_rules(record, &site, command, err);
 }
 
-static int add_outer_fence(const struct record *record, const cJSON *details, cJSON *command,
-                           struct error *err)
+/* Appends the words that come before the rules. */
+static void begin_fence(const cJSON *details, cJSON *command)
 {
-    json_append_string(command, json_get_string(details, "Path"));
-    json_append_string(command, "fence");
-    return add_rules(record, command, err);
-}
-
-static int run_helper(const struct record *record, const cJSON *details, struct error *err)
-{
-    AUTO_JSON cJSON *command = cJSON_CreateArray(), *host = cJSON_CreateObject();
     const char *user = json_get_string(json_get(details, "Config"), "User") ?: "";
-    AUTO_FREE char *uid = slice_to_string(SLICE(user, strcspn(user, ":")));
-    AUTO_BUF struct buf output = {0};
 
-    json_append_string(command, BUNDLE_DIR "/berth-outer");
-    json_append_string(command, "fence-and-release");
-    json_append_string(command, uid);
+    if (fencing_of(details) == FENCING_BY_OUTER) {
+        json_append_string(command, json_get_string(details, "Path"));
+        json_append_string(command, "fence");
+    } else {
+        json_append_string(command, BUNDLE_OUTER);
+        json_append_string(command, "fence-and-release");
+        cJSON_AddItemToArray(command, json_text(SLICE(user, strcspn(user, ":"))));
+    }
+}
+
+static int run_command(const struct record *record, const cJSON *details, const cJSON *command,
+                       struct buf *output, struct error *err)
+{
+    AUTO_JSON cJSON *host = cJSON_CreateObject();
+
+    if (fencing_of(details) == FENCING_BY_OUTER)
+        return docker_helper_exec(record, command, output, err);
     json_set_format(host, "NetworkMode", "container:%s", json_get_string(details, "Id"));
     json_append_string(cJSON_AddArrayToObject(host, "CapAdd"), "NET_ADMIN");
 
     /* SELinux would keep it from init's socket. */
     json_append_string(cJSON_AddArrayToObject(host, "SecurityOpt"), "label=disable");
-    int r = add_rules(record, command, err) ?: docker_helper_run(command, host, &output, err);
-    return r < 0 ? error_wrap(err, r, "cannot set its fence, without which only network none runs")
-                 : 0;
+    return docker_helper_run(command, host, output, err);
+}
+
+static int set_fence(const struct record *record, const cJSON *details, struct error *err)
+{
+    AUTO_JSON cJSON *command = cJSON_CreateArray();
+    AUTO_BUF struct buf output = {0};
+
+    begin_fence(details, command);
+    int r = add_rules(record, details, command, err);
+    if (r == 0 && fencing_of(details) == FENCING_BY_HELPER && fence_needs_filter(command))
+        r = docker_filter_start(record, details, err);
+    return r ?: run_command(record, details, command, &output, err);
 }
 
 int docker_fence_begin_command(const struct record *record, cJSON *command, struct error *err)
@@ -117,11 +150,15 @@ int docker_fence_begin_command(const struct record *record, cJSON *command, stru
 
     int r = inspect(record, &details, err);
     const char *program = json_get_string(details, "Path") ?: "";
-    if (r < 0 || fencing_of(details) == FENCING_BY_HELPER)
-        return r ?: run_helper(record, details, err);
+    if (r == 0 && fencing_of(details) == FENCING_BY_HELPER &&
+        (r = set_fence(record, details, err)) < 0)
+        return error_wrap(err, r, "cannot set its fence, without which only network none runs");
+    if (r < 0)
+        return r;
 
     if (fencing_of(details) == FENCING_BY_OUTER) {
-        r = add_outer_fence(record, details, command, err);
+        begin_fence(details, command);
+        r = add_rules(record, details, command, err);
         json_append_string(command, "--");
     } else if (skip_prefix(program, OUTER_FOLDER_PREFIX)) {
         json_append_string(command, program);
@@ -130,21 +167,32 @@ int docker_fence_begin_command(const struct record *record, cJSON *command, stru
     return r;
 }
 
+static int inspect_fenced(const struct record *record, cJSON **details, struct error *err)
+{
+    int r = inspect(record, details, err);
+
+    if (r < 0 || fencing_of(*details) == FENCING_BY_OUTER ||
+        fencing_of(*details) == FENCING_BY_HELPER)
+        return r;
+    return error_set(err, ENOTSUP, "%s has no %s", record->name,
+                     docker_fence_is_missing(*details) ? "fence" : "network");
+}
+
 int docker_fence_set(const struct record *record, struct error *err)
+{
+    AUTO_JSON cJSON *details = NULL;
+
+    return inspect_fenced(record, &details, err) ?: set_fence(record, details, err);
+}
+
+int docker_fence_take_log(const struct record *record, struct buf *report, struct error *err)
 {
     AUTO_JSON cJSON *details = NULL, *command = cJSON_CreateArray();
 
-    int r = inspect(record, &details, err);
+    int r = inspect_fenced(record, &details, err);
     if (r < 0)
         return r;
-    switch (fencing_of(details)) {
-    case FENCING_BY_OUTER:
-        return add_outer_fence(record, details, command, err)
-                   ?: docker_helper_exec(record, command, err);
-    case FENCING_BY_HELPER:
-        return run_helper(record, details, err);
-    default:
-        return error_set(err, ENOTSUP, "%s has no %s", record->name,
-                         docker_fence_is_missing(details) ? "fence" : "network");
-    }
+    begin_fence(details, command);
+    json_append_string(command, FENCE_REPORT);
+    return run_command(record, details, command, report, err);
 }

@@ -15,5 +15,6 @@ bool docker_fence_is_missing(const cJSON *details);
  */
 int docker_fence_begin_command(const struct record *record, cJSON *command, struct error *err);
 
-/* The back end's `fence`. */
+/* The back end's `fence` and `take_network_log`. */
 int docker_fence_set(const struct record *record, struct error *err);
+int docker_fence_take_log(const struct record *record, struct buf *report, struct error *err);

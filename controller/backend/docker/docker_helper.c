@@ -131,16 +131,16 @@ int docker_helper_run(const cJSON *command, const cJSON *host, struct buf *outpu
 }
 
 /* The engine notes an exec's status before it ends its output. */
-int docker_helper_exec(const struct record *record, const cJSON *command, struct error *err)
+int docker_helper_exec(const struct record *record, const cJSON *command, struct buf *output,
+                       struct error *err)
 {
     AUTO_FREE char *path = NULL;
     AUTO_JSON cJSON *end = NULL;
-    AUTO_BUF struct buf output = {0};
     struct stream *framed;
     SCOPED_TIMEOUT(HELPER_TIMEOUT_MS);
 
     int r = docker_container_start_exec(record, command, false, &path, &framed, err);
-    r = r ?: read_output(framed, &output, err);
+    r = r ?: read_output(framed, output, err);
     r = r ?: engine_call("GET", path, NULL, &end, err);
-    return r ?: check_status(json_get_int(end, "ExitCode", -1), &output, err);
+    return r ?: check_status(json_get_int(end, "ExitCode", -1), output, err);
 }

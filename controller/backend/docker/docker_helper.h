@@ -27,4 +27,5 @@ int docker_helper_run(const cJSON *command, const cJSON *host, struct buf *outpu
                       struct error *err);
 
 /* The same in the record's runtime. */
-int docker_helper_exec(const struct record *record, const cJSON *command, struct error *err);
+int docker_helper_exec(const struct record *record, const cJSON *command, struct buf *output,
+                       struct error *err);

@@ -63,11 +63,12 @@ void docker_proxy_add(cJSON *env)
 cJSON *docker_proxy_addresses(void)
 {
     AUTO_JSON cJSON *proxies = engine_proxies();
-    cJSON *addresses = cJSON_CreateArray();
+    cJSON *addresses = cJSON_CreateObject();
 
     for (size_t i = 0; i < PROXY_SETTINGS; i++)
-        if (i != PROXY_EXEMPTIONS && value_of(proxies, proxy_settings[i].key))
-            json_append_string(addresses, value_of(proxies, proxy_settings[i].key));
+        if (value_of(proxies, proxy_settings[i].key))
+            json_set_string(addresses, proxy_settings[i].key,
+                            value_of(proxies, proxy_settings[i].key));
     return addresses;
 }
 

@@ -28,8 +28,8 @@ int kubectl_run(const char *const *args, const cJSON *input, struct buf *output,
 int kubectl_connect(const char *const *args, struct stream **stream, struct error *err);
 
 /*
- * One request. `verb` is "get", "create" or "delete". `path` is from the namespace in the core API,
- * such as "pods/NAME", or else begins with a slash. `body` and `reply` may be NULL.
+ * One request. `verb` is "get", "create", "replace" or "delete". `path` is from the namespace in
+ * the core API, such as "pods/NAME", or else begins with a slash. `body` and `reply` may be NULL.
  */
 int kubectl_call(const char *verb, const char *path, const cJSON *body, cJSON **reply,
                  struct error *err);

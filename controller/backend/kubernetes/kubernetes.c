@@ -240,6 +240,7 @@ const struct backend kubernetes_backend = {
     .inspect = kubernetes_inspect,
     .connect = kubernetes_connect,
     .fence = kubernetes_set_fence,
+    .take_network_log = kubernetes_take_network_log,
     .start_server = kubernetes_server_start,
     .list = kubernetes_list,
     .list_images = kubernetes_list_images,

@@ -21,6 +21,7 @@ int kubernetes_storage_erase_system(const struct record *record, const char *nam
                                     struct error *err);
 int kubernetes_connect(const struct record *record, struct stream **stream, struct error *err);
 int kubernetes_set_fence(const struct record *record, struct error *err);
+int kubernetes_take_network_log(const struct record *record, struct buf *report, struct error *err);
 void kubernetes_explain(const struct record *record, struct buf *out);
 int kubernetes_server_start(const struct image_server *server, struct stream **stream,
                             struct error *err);

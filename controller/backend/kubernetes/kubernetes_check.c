@@ -21,6 +21,7 @@ static const struct right {
     {"create", "pods", "exec"},
     {"create", "pods", "attach"},
     {"get", "pods", "log"},
+    {"update", "pods", "ephemeralcontainers"},
     {"create", "persistentvolumeclaims", NULL},
     {"get", "persistentvolumeclaims", NULL},
     {"delete", "persistentvolumeclaims", NULL},

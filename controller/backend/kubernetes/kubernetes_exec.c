@@ -7,6 +7,7 @@
 #include "controller/backend/kubernetes/kubernetes_fence.h"
 #include "controller/backend/kubernetes/kubernetes_pod.h"
 #include "controller/base/settings.h"
+#include "lib/protocol/fence.h"
 
 #define LAST_WORDS_TIMEOUT_MS 25000
 
@@ -46,18 +47,24 @@ static int exec_begin(struct exec *exec, const struct record *record, bool fence
     return r;
 }
 
-/* kubectl's arguments, to run the agent with that one argument. */
-static const char *const *exec_agent(struct exec *exec, const char *argument)
+/* kubectl's arguments. */
+static const char *const *exec_args(struct exec *exec)
 {
     const cJSON *word;
     size_t count = 0;
 
-    json_append_string(exec->words, BUNDLE_AGENT);
-    json_append_string(exec->words, argument);
     exec->args = xcalloc((size_t)cJSON_GetArraySize(exec->words) + 1, sizeof(*exec->args));
     cJSON_ArrayForEach(word, exec->words)
         exec->args[count++] = word->valuestring;
     return exec->args;
+}
+
+/* The same, to run the agent with that one argument. */
+static const char *const *exec_agent(struct exec *exec, const char *argument)
+{
+    json_append_string(exec->words, BUNDLE_AGENT);
+    json_append_string(exec->words, argument);
+    return exec_args(exec);
 }
 
 static int ask_version(const struct record *record, struct error *err)
@@ -72,8 +79,13 @@ int kubernetes_connect(const struct record *record, struct stream **stream, stru
 {
     AUTO_EXEC struct exec exec = {0};
 
-    return exec_begin(&exec, record, true, err)
-               ?: kubectl_connect(exec_agent(&exec, "relay"), stream, err);
+    /* With an older role it can still be used, unless it would reach nothing. */
+    int r = exec_begin(&exec, record, true, err);
+    if (r == 0 && pod_container(exec.pod, "initContainers", POD_FENCE))
+        r = kubernetes_fence_update(record, exec.pod, err);
+    if (r == -EAGAIN && record->network != NETWORK_ALLOWLIST)
+        r = 0;
+    return r ?: kubectl_connect(exec_agent(&exec, "relay"), stream, err);
 }
 
 int kubernetes_set_fence(const struct record *record, struct error *err)
@@ -82,9 +94,25 @@ int kubernetes_set_fence(const struct record *record, struct error *err)
 
     int r = exec_begin(&exec, record, true, err);
     if (r < 0 || !pod_outer_program(exec.pod))
-        return r ?: kubernetes_fence_compare(record, exec.pod, err);
+        return r ?: kubernetes_fence_update(record, exec.pod, err);
     return kubectl_run(exec_agent(&exec, "--version"), NULL, NULL, err)
                ?: kubernetes_check_opening(err);
+}
+
+int kubernetes_take_network_log(const struct record *record, struct buf *report, struct error *err)
+{
+    AUTO_FREE char *name = pod_name(record->id);
+    AUTO_JSON cJSON *pod = NULL;
+
+    int r = pod_get_own(record, &pod, err);
+    const char *outer = pod_outer_program(pod), *filter = kubernetes_fence_filter(pod);
+    if (r < 0 || (!outer && !filter))
+        return r ?: error_set(err, ESRCH, "its name filter is not running");
+    return kubectl_run(outer ? KUBECTL_ARGS("exec", "--container", POD_CONTAINER, name, "--", outer,
+                                            "fence", FENCE_REPORT)
+                             : KUBECTL_ARGS("exec", "--container", filter, name, "--", BUNDLE_OUTER,
+                                            "fence-self", "0", FENCE_REPORT),
+                       NULL, report, err);
 }
 
 /* `enter` waits for the boundary. If the pod ends instead, connecting will say why. */

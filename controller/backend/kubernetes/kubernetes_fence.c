@@ -9,11 +9,16 @@
 #include "controller/base/settings.h"
 #include "lib/linux/ip_range.h"
 #include "lib/protocol/fence.h"
+#include "lib/protocol/name_filter.h"
 
 #define NODES "/api/v1/nodes?resourceVersion=0"
 #define SERVICE_RANGES "/apis/networking.k8s.io/v1/servicecidrs"
 #define NODE_VARIABLE "BERTH_NODE_ADDRESSES"
 #define REPORTER "refusals"
+#define CHANGER_PREFIX "fence-"
+#define FILTER_PREFIX "filter-"
+#define EPHEMERAL "ephemeralContainers"
+#define EPHEMERAL_STATUSES "ephemeralContainerStatuses"
 
 #define DISCONNECT                                                                                 \
     "cd /sys/class/net; for link in *; do [ $link = lo ] || [ -f $link ] || ip link set dev "      \
@@ -118,15 +123,29 @@ static bool has_rules(const struct record *record)
 
 int kubernetes_fence_check_for(const struct record *record, struct error *err)
 {
-    return has_rules(record) ? kubernetes_check_opening(err) ?: kubernetes_fence_check(err) : 0;
+    return has_rules(record) ? kubernetes_check_opening(err) ?: kubernetes_fence_check(err)
+                             : fence_refuse_allowlist(record, err);
 }
 
-static int add_rules(const struct record *record, const char *node, cJSON *words, struct error *err)
+static const char *network_of(const cJSON *pod)
+{
+    const cJSON *each;
+
+    cJSON_ArrayForEach(each, json_get(pod_container(pod, "containers", POD_CONTAINER), "env"))
+        if (streq(json_get_string(each, "name"), FENCE_NETWORK_VARIABLE))
+            return json_get_string(each, "value");
+    return NULL;
+}
+
+/* `pod` is NULL for one that is yet to be made. */
+static int add_rules(const struct record *record, const cJSON *pod, const char *node, cJSON *words,
+                     struct error *err)
 {
     AUTO_BUF struct buf closed = {0};
 
     int r = find_cluster_ranges(&closed, err);
-    struct fence_site site = {.host = node, .closed = buf_string(&closed)};
+    struct fence_site site = {
+        .host = node, .closed = buf_string(&closed), .network = network_of(pod)};
     return r ?: fence_rules(record, &site, words, err);
 }
 
@@ -139,18 +158,20 @@ int kubernetes_fence_rules(const struct record *record, const cJSON *pod, cJSON 
     buf_puts(&node, json_get_string(status, "hostIP") ?: "");
     cJSON_ArrayForEach(each, json_get(status, "hostIPs"))
         buf_printf(&node, ",%s", json_get_string(each, "ip") ?: "");
-    return add_rules(record, buf_string(&node), words, err);
+    return add_rules(record, pod, buf_string(&node), words, err);
 }
 
-/* The pod has no node yet, so kubelet fills in its addresses. */
-static int make_command(const struct record *record, cJSON **command, struct error *err)
+/* At first the pod has no node, so kubelet fills in its addresses. */
+static int make_command(const struct record *record, const cJSON *pod, cJSON **command,
+                        struct error *err)
 {
     AUTO_FREE char *user = xasprintf("%d", HARDENED_USER);
-    const char *const start[] = {BUNDLE_OUTER, "fence-self", user};
+    const char *const start[] = {BUNDLE_OUTER, pod ? "fence-and-release" : "fence-self", user};
     AUTO_JSON cJSON *words = cJSON_CreateStringArray(start, ARRAY_SIZE(start));
 
-    int r =
-        record->network == NETWORK_NONE ? 0 : add_rules(record, "$(" NODE_VARIABLE ")", words, err);
+    int r = record->network == NETWORK_NONE
+                ? 0
+                : add_rules(record, pod, "$(" NODE_VARIABLE ")", words, err);
     if (r == 0)
         *command = TAKE_PTR(words);
     return r;
@@ -202,7 +223,7 @@ int kubernetes_fence_add(const struct record *record, cJSON *pod, struct error *
     if (!kubernetes_fence_needs_helper(record))
         return 0;
 
-    int r = make_command(record, &command, err);
+    int r = make_command(record, NULL, &command, err);
     if (r < 0)
         return r;
     json_set(add_helper(spec, "initContainers", POD_FENCE, record), "command", command);
@@ -211,20 +232,107 @@ int kubernetes_fence_add(const struct record *record, cJSON *pod, struct error *
     return 0;
 }
 
-int kubernetes_fence_compare(const struct record *record, const cJSON *pod, struct error *err)
+/* The last ephemeral container whose name begins so. */
+static const cJSON *latest(const cJSON *pod, const char *prefix)
 {
-    const cJSON *helper = pod_container(pod, "initContainers", POD_FENCE);
+    const cJSON *each, *found = NULL;
+
+    cJSON_ArrayForEach(each, json_get(json_get(pod, "spec"), EPHEMERAL))
+        if (skip_prefix(json_get_string(each, "name") ?: "", prefix))
+            found = each;
+    return found;
+}
+
+static const cJSON *state_of(const cJSON *pod, const cJSON *container, const char *state)
+{
+    const cJSON *status =
+        pod_container(pod, EPHEMERAL_STATUSES, json_get_string(container, "name"));
+
+    return container ? json_get(json_get(status, "state"), state) : NULL;
+}
+
+const char *kubernetes_fence_filter(const cJSON *pod)
+{
+    const cJSON *filter = latest(pod, FILTER_PREFIX);
+
+    return state_of(pod, filter, "running") ? json_get_string(filter, "name") : NULL;
+}
+
+static bool is_in_force(const cJSON *pod, const cJSON *command)
+{
+    const cJSON *changer = latest(pod, CHANGER_PREFIX);
+
+    if (changer && json_get_int(state_of(pod, changer, "terminated"), "exitCode", -1) != 0)
+        return false;
+    return cJSON_Compare(
+        command, json_get(changer ?: pod_container(pod, "containers", REPORTER), "command"), true);
+}
+
+/* None can be removed, and none has resources of its own. */
+static cJSON *add_ephemeral(cJSON *spec, const char *prefix, const struct record *record)
+{
+    AUTO_FREE char *name = xasprintf("%s%d", prefix, cJSON_GetArraySize(json_get(spec, EPHEMERAL)));
+    cJSON *container = add_helper(spec, EPHEMERAL, name, record);
+
+    cJSON_DeleteItemFromObjectCaseSensitive(container, "resources");
+    return container;
+}
+
+/* In the workstation's pid namespace, so that it ends with that. */
+static void add_filter(cJSON *spec, const struct record *record)
+{
+    cJSON *container = add_ephemeral(spec, FILTER_PREFIX, record);
+    cJSON *security = json_get(container, "securityContext");
+
+    json_set(container, "command",
+             json_strings((const char *[]){BUNDLE_FILTER, FILTER_BESIDE, NULL}));
+    json_set_string(container, "targetContainerName", POD_CONTAINER);
+    json_set_int(security, "runAsUser", FILTER_USER);
+    json_set_int(security, "runAsGroup", FILTER_USER);
+    cJSON_DeleteItemFromObjectCaseSensitive(json_get(security, "capabilities"), "add");
+}
+
+/* kubelet's reports change the pod's version, and would keep the request from ever matching it. */
+static int send_ephemeral(const struct record *record, cJSON *pod, struct error *err)
+{
+    AUTO_FREE char *name = pod_name(record->id);
+    AUTO_FREE char *path = xasprintf("pods/%s/ephemeralcontainers", name);
+
+    cJSON_DeleteItemFromObjectCaseSensitive(json_get(pod, "metadata"), "resourceVersion");
+    int r = kubectl_call("replace", path, pod, NULL, err);
+    if (r != -EACCES)
+        return r;
+    return error_set(
+        err, EAGAIN,
+        "Berth may not add ephemeral containers, so a hardened pod keeps the fence that "
+        "it started with, and has no allow-list or secrets; the owner must apply "
+        "deploy/kubernetes/workstations.yaml");
+}
+
+int kubernetes_fence_update(const struct record *record, cJSON *pod, struct error *err)
+{
+    cJSON *spec = json_get(pod, "spec");
     AUTO_JSON cJSON *command = NULL;
 
-    if (!helper)
+    if (!pod_container(pod, "initContainers", POD_FENCE))
         return error_set(err, ENOTSUP,
                          "its pod has no fence, so the cluster's NetworkPolicies alone decide what "
                          "it reaches");
-    int r = make_command(record, &command, err);
-    if (r < 0 || cJSON_Compare(command, json_get(helper, "command"), true))
+    if (!pod_container(pod, "containers", REPORTER))
+        return 0;
+    int r = make_command(record, pod, &command, err);
+    bool lacks_filter = fence_needs_filter(command) && !kubernetes_fence_filter(pod);
+    if (r < 0 || (!lacks_filter && is_in_force(pod, command)))
         return r;
-    return error_set(err, EAGAIN,
-                     "a hardened pod keeps the fence that it started with; run `berth workspace "
-                     "stop %s`, and the next call starts it with the new one",
-                     record->name);
+
+    if (lacks_filter)
+        add_filter(spec, record);
+    cJSON *changer = add_ephemeral(spec, CHANGER_PREFIX, record);
+    json_set(changer, "command", TAKE_PTR(command));
+
+    /* The reporter sets the first rules again, and so must not come last. */
+    pod_await_container(record->id, "containerStatuses", REPORTER, IGNORE_ERROR);
+    return send_ephemeral(record, pod, err)
+               ?: pod_await_container(record->id, EPHEMERAL_STATUSES,
+                                      json_get_string(changer, "name"), err);
 }

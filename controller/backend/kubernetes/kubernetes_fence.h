@@ -1,6 +1,7 @@
 /*
  * A pod's fence, which needs nothing of the cluster's network plugin. berth-outer takes its rules
- * at each connection. A hardened pod gets them once, from an init container with NET_ADMIN alone.
+ * at each connection. A hardened pod gets its first from an init container with NET_ADMIN alone,
+ * and each change, like its name filter, from an ephemeral container.
  */
 #pragma once
 
@@ -21,5 +22,8 @@ int kubernetes_fence_add(const struct record *record, cJSON *pod, struct error *
 int kubernetes_fence_rules(const struct record *record, const cJSON *pod, cJSON *words,
                            struct error *err);
 
-/* For any other pod: succeeds if it has today's rules, and else fails as a back end's `fence`. */
-int kubernetes_fence_compare(const struct record *record, const cJSON *pod, struct error *err);
+/* A back end's `fence` for any other pod, to whose spec it may add. */
+int kubernetes_fence_update(const struct record *record, cJSON *pod, struct error *err);
+
+/* The name of the container in which such a pod's name filter runs, or NULL. */
+const char *kubernetes_fence_filter(const cJSON *pod);

@@ -173,6 +173,7 @@ struct vigil {
     int (*judge)(struct vigil *vigil, const cJSON *pod, struct error *err);
     const struct rpc_progress *progress;
     bool may_finish; /* it runs a command, which may be done before it is seen running */
+    const char *list, *container; /* the one status that matters */
     char uid[UID_MAX];
     struct buf waiting_for;
 };
@@ -296,6 +297,28 @@ static int judge_container(const cJSON *pod, const cJSON *container, struct erro
         return error_set(err, EREMOTE, "its container ended at once, with status %lld: %.*s",
                          (long long)json_get_int(ended, "exitCode", 0), WORDS_MAX, message);
     return 0;
+}
+
+static int judge_end(struct vigil *vigil, const cJSON *pod, struct error *err)
+{
+    const cJSON *container = pod_container(pod, vigil->list, vigil->container);
+
+    if (!pod || is_over(pod))
+        return error_set(err, ESRCH, "its pod has ended");
+    return judge_container(pod, container, err)
+               ?: json_get(json_get(container, "state"), "terminated") != NULL;
+}
+
+int pod_await_container(const char *id, const char *list, const char *container, struct error *err)
+{
+    AUTO_FREE char *name = pod_name(id);
+    struct vigil vigil = {.name = name, .judge = judge_end, .list = list, .container = container};
+    SCOPED_TIMEOUT(settings.kube_start_timeout_ms);
+    int r = 0;
+
+    while (r == 0)
+        r = watch_one_round(&vigil, err);
+    return MIN(r, 0);
 }
 
 static void report(const struct vigil *vigil, struct buf *words)

@@ -52,6 +52,9 @@ int pod_await_running(const char *id, const struct rpc_progress *progress, struc
 /* Gives the cluster a moment to report that it has ended. */
 void pod_await_report(const char *id);
 
+/* Waits for the end of one container, whose status is in `list`. Fails unless it succeeds. */
+int pod_await_container(const char *id, const char *list, const char *container, struct error *err);
+
 /* For a pod that runs one command. */
 int pod_await_success(const char *id, struct error *err);
 

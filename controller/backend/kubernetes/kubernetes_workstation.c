@@ -208,6 +208,7 @@ cJSON *kubernetes_workstation_pod(const struct record *record)
     json_set_string(container, "terminationMessagePolicy", "FallbackToLogsOnError");
     add_variable(container, "HOME", "/home/agent");
     add_variable(container, "BERTH_PROFILE", profile_names[record->profile]);
+    add_variable(container, FENCE_NETWORK_VARIABLE, network_names[record->network]);
     add_variable(container, OUTER_INSIDE_VARIABLE, "");
     add_variable(container, DISK_VARIABLE, disk_variable(record));
     add_variable(container, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);

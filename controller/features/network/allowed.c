@@ -2,6 +2,8 @@
 
 #include "controller/backend/fence_target.h"
 #include "controller/base/database.h"
+#include "controller/base/feature.h"
+#include "controller/features/network/packages.h"
 
 #define TARGETS_MAX 100
 
@@ -32,7 +34,9 @@ static int normalize_all(const cJSON *typed, cJSON *targets, struct error *err)
 
     cJSON_ArrayForEach(list, typed)
         r = r ?: normalize(json_as_string(list), targets, err);
-    return r < 0 || targets->child ? r : error_set(err, EINVAL, "name a target, such as host:5432");
+    return r < 0 || targets->child
+               ? r
+               : error_set(err, EINVAL, "name a target, such as api.example.com or host:5432");
 }
 
 int allowed_check(const char *list, struct error *err)
@@ -61,6 +65,41 @@ int allowed_list(const struct record *record, cJSON **entries, struct error *err
     AUTO_JSON cJSON *for_all = cJSON_CreateArray();
 
     return normalize(allowed_setting, for_all, err) ?: query(sql, record, for_all, entries, err);
+}
+
+bool allowed_has_packages(const cJSON *entries)
+{
+    const cJSON *entry;
+
+    cJSON_ArrayForEach(entry, entries)
+        if (streq(json_get_string(entry, "target"), FENCE_PACKAGES))
+            return true;
+    return false;
+}
+
+static void add_entries(cJSON *entries, const cJSON *targets, const char *source)
+{
+    const cJSON *target;
+
+    cJSON_ArrayForEach(target, targets)
+        JSON_SET(json_append_object(entries), {"target", json_string(json_as_string(target))},
+                 {"source", json_string(source)});
+}
+
+int allowed_list_in_full(const struct record *record, bool with_carried, cJSON **entries,
+                         struct error *err)
+{
+    AUTO_JSON cJSON *all = NULL, *learnt = cJSON_CreateArray(), *carried = cJSON_CreateArray();
+
+    int r = allowed_list(record, &all, err);
+    if (r == 0 && allowed_has_packages(all))
+        r = packages_list(learnt, err);
+    if (r < 0 || (with_carried && (r = FEATURES_ASK(carried, record, carried, err)) < 0))
+        return r;
+    add_entries(all, learnt, SOURCE_PACKAGES);
+    add_entries(all, carried, SOURCE_SECRET);
+    *entries = TAKE_PTR(all);
+    return 0;
 }
 
 static bool is_own(const cJSON *entry)
@@ -95,6 +134,16 @@ static bool covers(const char *outer, const char *inner)
            fence_target_covers(&wide, &narrow);
 }
 
+static const char *remedy_for(const cJSON *entry)
+{
+    const char *source = json_get_string(entry, "source");
+
+    return is_own(entry)                    ? "deny that"
+           : streq(source, SOURCE_PACKAGES) ? "it is in the set packages, so take that back"
+           : streq(source, SOURCE_SECRET)   ? "it has a secret, so remove that"
+                                            : "take that out of BERTH_ALLOW";
+}
+
 /* Denying only takes back what was allowed, so it must not seem to close what stays open. */
 static int choose_removed(const struct record *record, const char *denied, const cJSON *entries,
                           cJSON *removed, struct error *err)
@@ -110,15 +159,18 @@ static int choose_removed(const struct record *record, const char *denied, const
             found = true;
         } else if (covers(target, denied)) {
             return error_set(err, EINVAL, "%s would stay open, since %s is allowed; %s", denied,
-                             target, is_own(entry) ? "deny that" : "take that out of BERTH_ALLOW");
+                             target, remedy_for(entry));
         }
     }
     if (found)
         return 0;
     return error_set(err, ENOENT,
-                     "%s is not among the targets allowed for %s, and the public internet cannot "
-                     "be denied; see `berth network ls %s`",
-                     denied, record->name, record->name);
+                     "%s is not among the targets allowed for %s%s; see `berth network ls %s`",
+                     denied, record->name,
+                     record->network == NETWORK_BRIDGE
+                         ? ", and the public internet cannot be denied but by an allow-list"
+                         : "",
+                     record->name);
 }
 
 int allowed_remove(const struct record *record, const cJSON *typed, struct error *err)
@@ -126,7 +178,7 @@ int allowed_remove(const struct record *record, const cJSON *typed, struct error
     AUTO_JSON cJSON *targets = cJSON_CreateArray(), *removed = cJSON_CreateArray(), *entries = NULL;
     const cJSON *denied;
 
-    int r = normalize_all(typed, targets, err) ?: allowed_list(record, &entries, err);
+    int r = normalize_all(typed, targets, err) ?: allowed_list_in_full(record, true, &entries, err);
     cJSON_ArrayForEach(denied, targets)
         r = r ?: choose_removed(record, json_as_string(denied), entries, removed, err);
     return r
@@ -138,6 +190,7 @@ int allowed_remove(const struct record *record, const cJSON *typed, struct error
 int allowed_tidy(struct error *err)
 {
     return database_query(
-        "DELETE FROM network_allowed WHERE workspace_id NOT IN (SELECT id FROM workspaces)", NULL,
-        NULL, err);
+        "DELETE FROM network_allowed WHERE workspace_id NOT IN (SELECT id FROM workspaces);"
+        "DELETE FROM network_log WHERE workspace_id NOT IN (SELECT id FROM workspaces)",
+        NULL, NULL, err);
 }

@@ -22,15 +22,51 @@ static int run(const struct cli *cli, struct error *err)
     if (cJSON_GetArraySize(allowed))
         r = table_print(allowed, TABLE_COLUMNS({"ALLOWED", "target"}, {"BY", "source"}), err);
     else if (!note)
-        note = "Only the public internet is open.";
+        note = streq(json_get_string(result, "network"), "allowlist")
+                   ? "Its allow-list is empty, so it reaches nothing."
+                   : "Only the public internet is open.";
     return r < 0 || !note ? r : cli_printf(err, "%s\n", note);
+}
+
+static int run_log(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *arguments = JSON_OF({"workspace_id", json_string(cli->operands[0])});
+    AUTO_JSON cJSON *result = NULL;
+
+    int r = client_call_tool(cli, "admin_network_log", arguments, &result, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(result, err);
+
+    const cJSON *hosts = json_get(result, "hosts");
+    const char *note = json_get_string(result, "note");
+    if (cJSON_GetArraySize(hosts))
+        r = table_print(hosts,
+                        TABLE_COLUMNS({"HOST", "host"}, {"PORT", "port"}, {"OUTCOME", "outcome"},
+                                      {"COUNT", "count"}, {"LAST", "last"}),
+                        err);
+    else if (!note)
+        note = "It has tried no host yet.";
+    return r < 0 || !note ? r : cli_printf(err, "%s\n", note);
+}
+
+static int run_learn(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *result = NULL;
+    const cJSON *host;
+
+    int r = client_call_tool(cli, "admin_network_learn", arguments, &result, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(result, err);
+    cJSON_ArrayForEach(host, json_get(result, "hosts"))
+        r = r ?: cli_printf(err, "%s\n", json_as_string(host));
+    return r;
 }
 
 static const struct cli_verb allow_verb = {
     .name = "allow",
     .operands = "WORKSPACE TARGET...",
-    .summary = "Let a workspace reach an address, a range, or a port of the host.",
-    .example = "berth network allow shop 192.168.1.20:5432 10.8.0.0/16 host:11434",
+    .summary = "Let a workspace reach a name, an address, a range, or a port of the host.",
+    .example = "berth network allow shop api.example.com packages 192.168.1.20:5432 host:11434",
     .run = run,
 };
 
@@ -46,15 +82,30 @@ static const struct cli_verb list_verb = {
     .name = "ls",
     .alias = "list",
     .operands = "[WORKSPACE]",
-    .summary = "Show what a workspace may reach besides the public internet.",
+    .summary = "Show what has been allowed for a workspace.",
     .example = "berth network ls shop",
     .run = run,
 };
 
+static const struct cli_verb log_verb = {
+    .name = "log",
+    .operands = "[WORKSPACE]",
+    .summary = "Show the hosts that a workspace with an allow-list has reached and been refused.",
+    .example = "berth network log shop",
+    .run = run_log,
+};
+
+static const struct cli_verb learn_verb = {
+    .name = "learn",
+    .summary = "Learn anew which hosts the set `packages` stands for, and show them.",
+    .example = "berth network learn",
+    .run = run_learn,
+};
+
 const struct cli_verb network_verb = {
     .name = "network",
-    .summary = "Open the host or a local network to a workspace.",
+    .summary = "Say where a workspace may connect.",
     .example = "berth network allow shop host:5432",
     .options = CLI_OPTIONS(CLI_OPTION_JSON),
-    .verbs = CLI_VERBS(&allow_verb, &deny_verb, &list_verb),
+    .verbs = CLI_VERBS(&allow_verb, &deny_verb, &list_verb, &log_verb, &learn_verb),
 };

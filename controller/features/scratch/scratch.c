@@ -7,6 +7,7 @@
 #include "controller/base/settings.h"
 #include "controller/copy/handover.h"
 #include "controller/workspace/lifecycle.h"
+#include "controller/workspace/limits.h"
 #include "lib/base/log.h"
 #include "lib/mcp/content.h"
 
@@ -59,8 +60,7 @@ static struct workspace *add(const char *image)
     record_set(&record.image, image);
     record.profile = PROFILE_HARDENED;
     record.kind = KIND_SANDBOX;
-    if (streq(scratch_settings.network, "none"))
-        record.network = NETWORK_NONE;
+    record.network = limits_narrower_network(record.network, scratch_settings.network);
     handover_failed = false;
     record.image_pinned = true;
     record.memory = MIN(record.memory, scratch_settings.memory);
@@ -207,7 +207,7 @@ static const struct setting scratch_table[] = {
     {"BERTH_SCRATCH_IMAGE", SETTING_TEXT, &scratch_settings.image,
      .help = "the scratch sandbox's image; by default berth-sandbox if built, else BERTH_IMAGE"},
     {"BERTH_SCRATCH_NETWORK", SETTING_TEXT, &scratch_settings.network, "none",
-     "whether the scratch sandbox has a network", .choices = CHOICES("bridge", "none")},
+     "the scratch sandbox's network", .choices = network_names},
     {"BERTH_SCRATCH_MEMORY", SETTING_SIZE, &scratch_settings.memory, "512m",
      "its memory, which also holds its files", .min = 64 * MIB},
     {"BERTH_SCRATCH_CPUS", SETTING_CPUS, &scratch_settings.millicpus, "0.5", "its CPUs", .min = 10},

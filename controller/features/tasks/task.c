@@ -256,7 +256,8 @@ static const struct tool task_run_tool = {
                           {"content", .type = PARAM_BYTES, .required = true},
                           {"encoding", PARAM_STRING, .choices = CHOICES("utf8", "base64")})},
         {"inputs", PARAM_STRINGS, .description = "Copied from the user's input folder."},
-        {"network", PARAM_STRING, "Default none.", .choices = CHOICES("none", "bridge")},
+        {"network", PARAM_STRING, "Default none.",
+         .choices = CHOICES("none", "allowlist", "bridge")},
         {"timeout_seconds", PARAM_NUMBER, "Default 600.", .max = TIMEOUT_MAX_SECONDS}),
     .run = run_task,
 };

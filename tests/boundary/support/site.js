@@ -25,7 +25,8 @@ export class Site {
     this.engine = new Engine(name);
   }
 
-  async open(image) {
+  /** `servers` is the script that plays the other hosts, with its arguments. */
+  async open(image, servers = [SERVERS, PUBLIC[0], ...LOCAL, ...PUBLIC, RESOLVER]) {
     await this.engine.open(image);
     this.onHost = [`--net=/run/netns/${this.engine.group}`];
     const holder = await this.start('unshare', '--net', 'sh', '-c', 'echo ready; exec cat');
@@ -55,7 +56,7 @@ export class Site {
       ...['--opt=com.docker.network.bridge.enable_icc=false', '--opt=com.docker.network.driver.mtu=1400'],
       ...['--opt=com.docker.network.bridge.name=berth', 'berth'],
     );
-    await this.start('nsenter', ...this.onOthers, process.execPath, SERVERS, PUBLIC[0], ...LOCAL, ...PUBLIC, RESOLVER);
+    await this.start('nsenter', ...this.onOthers, process.execPath, ...servers);
     await this.start('nsenter', ...this.onHost, process.execPath, SERVERS, PUBLIC[0]);
   }
 

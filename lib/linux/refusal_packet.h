@@ -1,4 +1,5 @@
-/* Where a refused packet was going, from what init's socket delivers (lib/protocol/fence.h). */
+/* Where a refused packet was going, from what the fence's sockets deliver (lib/protocol/fence.h).
+ */
 #pragma once
 
 #include "lib/linux/ip_range.h"
@@ -6,6 +7,7 @@
 struct refusal {
     struct ip_range address;
     uint16_t port; /* 0 for a protocol that has none */
+    bool is_tcp;
 };
 
 /* From the fence's answer, a TCP reset or an ICMP error. False for anything else. */

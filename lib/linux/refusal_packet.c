@@ -1,4 +1,4 @@
-#include "agent/exec/refusal_packet.h"
+#include "lib/linux/refusal_packet.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
@@ -49,7 +49,8 @@ static struct refusal destination_of(const struct packet *packet)
     bool has_port = packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP;
     uint16_t port = READ(struct tcphdr, packet->payload).dest;
 
-    return (struct refusal){packet->destination, has_port ? ntohs(port) : 0};
+    return (struct refusal){packet->destination, has_port ? ntohs(port) : 0,
+                            packet->protocol == IPPROTO_TCP};
 }
 
 static bool is_prohibition(const struct packet *packet)
@@ -70,7 +71,7 @@ bool refusal_from_answer(struct slice bytes, struct refusal *refusal)
         return false;
     struct tcphdr tcp = READ(struct tcphdr, answer.payload);
     if (answer.protocol == IPPROTO_TCP && tcp.rst)
-        *refusal = (struct refusal){answer.source, ntohs(tcp.source)};
+        *refusal = (struct refusal){answer.source, ntohs(tcp.source), true};
     else if (is_prohibition(&answer) &&
              parse(slice_skip(answer.payload, ICMP_HEADER_BYTES), &quoted))
         *refusal = destination_of(&quoted);
