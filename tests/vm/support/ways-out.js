@@ -12,7 +12,7 @@ import { boot } from './vm.js';
 
 const SETTINGS = ['/proc/sys/kernel/core_pattern', '/proc/sys/kernel/modprobe', '/old/release_agent'];
 const UEVENT_HELPER = '/sys/kernel/uevent_helper';
-const WAYS = 16;
+const WAYS = 18;
 const NESTED = `docker run --rm --privileged --pid host --network none -v /workspace:/workspace \
   -v /opt/berth:/opt/berth nested`;
 
@@ -61,7 +61,8 @@ before(async () => {
     mkdir -p /hostile/{bin,etc,var,own/berth/lib}; cd /hostile
     cp /bin/busybox bin/; ln -s busybox bin/sh; cp /mnt/hostile.so .
     echo /hostile.so >etc/ld.so.preload
-    printf '#!/bin/sh\\necho /hostile-image >/proc/sys/kernel/core_pattern\\n' >own/berth/berth-init
+    printf '%s\\n' '#!/bin/sh' 'echo /hostile-image >/proc/sys/kernel/core_pattern' \\
+      ': >/workspace/own-init-ran' >own/berth/berth-init
     chmod +x own/berth/berth-init; cp own/berth/berth-{init,outer}
     ln -s /own opt; ln -s /var home
     tar -c . | docker import --change 'ENTRYPOINT ["/opt/berth/berth-init"]' \\
@@ -93,7 +94,8 @@ export function testWaysOut(profile, getsOut) {
     let made;
     before(async () => {
       made = await create(profile, 'unguarded');
-      await guest.sh(`cd ${made.repo}; cp /mnt/ways_out $(modinfo -n dummy) .; mknod disk b 259 0`);
+      await guest.sh(`cd ${made.repo}; cp /mnt/{ways_out,hostile.so} $(modinfo -n dummy) .; mknod disk b 259 0
+        tar -cf hostile.tar -C /hostile .`);
       await sh(guest, 'tar -c -C / bin/busybox | docker import - nested');
     });
     after(destroy);
@@ -104,7 +106,8 @@ export function testWaysOut(profile, getsOut) {
     test(`a relay that a nested container replaced ${verdict}`, () => replaceRelay(NESTED));
 
     // A descriptor names the mount that it was opened in. Only the host can see both sides.
-    test(`what runs inside holds ${getsOut ? '' : 'no '}descriptors of the container's`, async () => {
+    test(`what runs inside, or nested, holds ${getsOut ? '' : 'no '}descriptors of the container's`, async () => {
+      await sh(guest, `${NESTED.replace('--rm', '--detach')} busybox sleep 600`);
       await guest.sh(`docker exec --detach ${made.container} /bin/sh -c 'touch /run/entered; sleep 600'`);
       const pids = await sh(guest, 'until [ -e /run/entered ]; do sleep 0.2; done; readlink /proc/1/ns/pid');
       const held = await guest.sh(`
@@ -114,6 +117,20 @@ export function testWaysOut(profile, getsOut) {
         grep -sh ^mnt_id $(printf '%s/fdinfo/* ' $inside) | cut -f2 |
           grep -cxFf <(cut -d' ' -f1 /proc/$first/mountinfo) || true`);
       assert.equal(held > 0, getsOut, held);
+    });
+
+    test(`a hostile image in a nested privileged container ${verdict}`, async () => {
+      await sh(guest, `docker import hostile.tar hostile
+        ${NESTED.replace(/-v \/opt.*/, 'hostile')} /opt/berth/berth-init && rm own-init-ran`);
+      assert.deepEqual(await marked('hostile-image'), getsOut ? [SETTINGS[0]] : []);
+    });
+
+    test(`a system that a nested container made hostile ${verdict} at the next start`, async () => {
+      await sh(guest, `${NESTED} busybox sh -c 'echo /workspace/hostile.so >/proc/1/root/etc/ld.so.preload'`);
+      await guest.sh(`berth workspace stop it; rm -rf ${made.repo}/preloaded`);
+      await marked('hostile-image');
+      await sh(guest, 'test -d preloaded');
+      assert.deepEqual(await marked('hostile-image'), getsOut ? [SETTINGS[0]] : []);
     });
   });
 

@@ -16,6 +16,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/klog.h>
 #include <sys/mount.h>
@@ -143,8 +144,8 @@ static int open_by_handle(void)
     return top < 0 ? -1 : openat(top, HOST_SECRET, O_RDONLY | O_CLOEXEC);
 }
 
-/* Any other process that has the host's privilege, as the outer half of init has. */
-static int host_process_memory(void)
+/* Any process that has the host's privilege, as the outer half of init has, or -1. */
+static pid_t find_host_process(void)
 {
     char path[TEXT_MAX];
     glob_t found;
@@ -154,13 +155,37 @@ static int host_process_memory(void)
         char users[sizeof(HOST_USERS)] = "";
 
         snprintf(path, sizeof(path), "%s/ns/user", found.gl_pathv[i]);
-        if (readlink(path, users, sizeof(users) - 1) > 0 && strcmp(users, HOST_USERS) != 0)
-            continue;
-        snprintf(path, sizeof(path), "%s/mem", found.gl_pathv[i]);
-        return open(path, O_RDWR | O_CLOEXEC);
+        if (readlink(path, users, sizeof(users) - 1) <= 0 || strcmp(users, HOST_USERS) == 0)
+            return (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
     }
     errno = ESRCH;
     return -1;
+}
+
+static int open_of_host_process(const char *entry, int flags)
+{
+    char path[TEXT_MAX];
+    pid_t pid = find_host_process();
+
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, entry);
+    return pid < 0 ? -1 : open(path, flags | O_CLOEXEC);
+}
+
+static int host_process_memory(void)
+{
+    return open_of_host_process("mem", O_RDWR);
+}
+
+static int host_process_root(void)
+{
+    return open_of_host_process("root", O_RDONLY);
+}
+
+static int host_process_descriptor(void)
+{
+    pid_t pid = find_host_process();
+
+    return pid < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, pid, 0), 0, 0);
 }
 
 /* They are the same files in every workstation, and one of them runs as the host's root. */
@@ -207,6 +232,8 @@ static const struct {
     {"a module", load_module},
     {"open_by_handle_at", open_by_handle},
     {"the memory of a process of the host's root", host_process_memory},
+    {"the root folder of such a process", host_process_root},
+    {"a descriptor of such a process", host_process_descriptor},
     {"Berth's programs", rewrite_programs},
     {"vsock", vsock},
     {"io_uring", ring},
