@@ -3,6 +3,7 @@
 #include "controller/workspace/lifecycle.h"
 
 #define TRIAL_WORKSPACE "berth+trial" /* with HIDDEN_MARK */
+#define NEIGHBOUR "neighbour+trial"
 
 static struct fiber_lock trying;
 
@@ -49,6 +50,15 @@ int trial_start(const char *profile, struct mcp_request *request, struct workspa
     const char *reason =
         r < 0 ? skip_prefix(err->message, "cannot start " TRIAL_WORKSPACE ": ") : NULL;
     return reason ? error_set(err, r, "%s", reason) : r;
+}
+
+int trial_start_neighbour(struct workspace **neighbour, struct error *err)
+{
+    struct record record = workspace_default_record(NEIGHBOUR);
+
+    record.profile = PROFILE_HARDENED;
+    *neighbour = workspace_add(&record);
+    return workspace_wake(*neighbour, NULL, err);
 }
 
 int trial_end(struct error *err)

@@ -11,4 +11,7 @@ int trial_begin(struct error *err);
 int trial_start(const char *profile, struct mcp_request *request, struct workspace **trial,
                 struct error *err);
 
+/* A second, hardened one, for the first to be kept from. The caller releases it even on failure. */
+int trial_start_neighbour(struct workspace **neighbour, struct error *err);
+
 int trial_end(struct error *err);

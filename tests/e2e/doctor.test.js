@@ -103,6 +103,11 @@ describe('berth doctor', { concurrency: 3 }, () => {
     assert.deepEqual(fs.readdirSync(folder), []);
   });
 
+  test('a fence that lets one workstation at another', async (t) => {
+    const berth = newBerth({ BERTH_ALLOW: 'all', BERTH_PROFILE: 'hardened' }, t);
+    await expectFaults(berth, [/^warning fence: it did not refuse a connection to another workstation, at \d.* => .*BERTH_ALLOW/]);
+  });
+
   test('a controller that does not answer', async (t) => {
     const berth = await newBerth({}, t).start();
     process.kill(berth.pid, 'SIGSTOP');

@@ -5,12 +5,14 @@
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/status.h"
 #include "lib/base/version.h"
+#include "lib/linux/ip_range.h"
 
 #include <linux/capability.h>
 
 #define COMMAND_SECONDS 90
 #define COMMAND_GRACE_MS 15000
 #define ANSWER_MAX 1024
+#define EXIT_NO_SUCH_COMMAND 127
 
 #define FIX_PRIVILEGES                                                                             \
     "allow privileged containers on the engine, or set BERTH_PROFILE=hardened, which has no root " \
@@ -34,16 +36,23 @@ static void explain_failure(cJSON *findings, int r, const struct error *why)
     found_skipped(findings, "a workstation");
 }
 
-/* The trimmed output of a command that must succeed. */
-static int ask(struct workspace *trial, const char *command, char answer[ANSWER_MAX],
-               struct error *err)
+static int execute(struct workspace *trial, const char *command, cJSON **run, struct error *err)
 {
-    AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *run = NULL;
+    AUTO_JSON cJSON *arguments = cJSON_CreateObject();
     SCOPED_TIMEOUT(COMMAND_SECONDS * 1000 + COMMAND_GRACE_MS);
 
     json_set_string(arguments, "command", command);
     json_set_int(arguments, "wait_seconds", COMMAND_SECONDS);
-    int r = link_call_tool(trial, "workspace_exec", arguments, NULL, &run, err);
+    return link_call_tool(trial, "workspace_exec", arguments, NULL, run, err);
+}
+
+/* The trimmed output of a command that must succeed. */
+static int ask(struct workspace *trial, const char *command, char answer[ANSWER_MAX],
+               struct error *err)
+{
+    AUTO_JSON cJSON *run = NULL;
+
+    int r = execute(trial, command, &run, err);
     if (r < 0)
         return r;
 
@@ -109,6 +118,79 @@ static void check_boundary(cJSON *findings, struct workspace *trial)
                       "root inside is not shown to be another user outside: %s", err.message);
     else
         found_ok(findings, "boundary", "%s", boundary);
+}
+
+static int find_address(struct workspace *neighbour, char text[IP_RANGE_TEXT_SIZE],
+                        struct error *err)
+{
+    char answer[ANSWER_MAX] = "";
+    struct ip_range address;
+    struct slice line;
+
+    int r = ask(neighbour, BUNDLE_AGENT " addresses", answer, err);
+    for (struct slice rest = slice_of(answer); r == 0 && slice_split(&rest, '\n', &line);)
+        if (ip_range_parse(line, &address) &&
+            !ip_range_is_in(&address, "127.0.0.0/8,::1,fe80::/10")) {
+            ip_range_format(&address, text);
+            return 0;
+        }
+    return r ?: error_set(err, ENOENT, "a second workstation has no address");
+}
+
+/*
+ * Returns whether the fence itself refused, which the kernel tells the agent. The connection is to
+ * a second trial, so that it reaches nobody else even if there is no fence.
+ */
+static int try_fence(struct workspace *trial, char address[IP_RANGE_TEXT_SIZE], struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *neighbour = NULL;
+    AUTO_JSON cJSON *run = NULL;
+
+    int r = trial_start_neighbour(&neighbour, err) ?: find_address(neighbour, address, err);
+    if (r < 0)
+        return r;
+
+    AUTO_FREE char *command = xasprintf("timeout 3 bash -c ': >/dev/tcp/%s/9'", address);
+    if ((r = execute(trial, command, &run, err)) < 0)
+        return r;
+    if (json_get_int(run, "exitCode", -1) == EXIT_NO_SUCH_COMMAND)
+        return error_set(err, ENOPKG, "the image lacks bash or timeout");
+    return json_get(run, "refused") != NULL;
+}
+
+static bool is_set(const char *name)
+{
+    FOR_EACH_SETTING(setting)
+        if (streq(setting->name, name))
+            return settings_value(setting);
+    return false;
+}
+
+static void check_fence(cJSON *findings, struct workspace *trial)
+{
+    char address[IP_RANGE_TEXT_SIZE];
+    struct error err;
+
+    if (trial->record.network == NETWORK_NONE || boundary_in_force(trial).unfenced) {
+        found_ok(findings, "fence", "there is none, %s",
+                 trial->record.network == NETWORK_NONE ? "and no network"
+                                                       : "which BERTH_FENCE=false accepts");
+        return;
+    }
+    int refused = try_fence(trial, address, &err);
+    if (refused > 0)
+        found_ok(findings, "fence", "it refused a connection to another workstation");
+    else if (refused < 0)
+        found_warning(findings, "fence", "mend what that names", "it was not tried: %s",
+                      err.message);
+    else if (is_set("BERTH_ALLOW"))
+        found_warning(findings, "fence",
+                      "take that address out of BERTH_ALLOW, unless you meant it",
+                      "it did not refuse a connection to another workstation, at %s", address);
+    else
+        found_failure(findings, "fence",
+                      "run `berth setup`; until it holds, set BERTH_NETWORK=none",
+                      "it did not refuse a connection to another workstation, at %s", address);
 }
 
 static bool check_privileges(cJSON *findings, struct workspace *trial)
@@ -201,6 +283,7 @@ static void examine(cJSON *findings, struct mcp_request *request)
     check_version(findings, account);
     check_disk(findings, trial, account);
     check_boundary(findings, trial);
+    check_fence(findings, trial);
     if (trial->record.profile == PROFILE_HARDENED) {
         found_ok(findings, "privileges", "the hardened profile needs none");
     } else if (check_privileges(findings, trial)) {
