@@ -103,8 +103,11 @@ struct backend {
     int (*pin_image)(struct record *record, const struct rpc_progress *progress, struct error *err);
     int (*unpin_images)(const char *const *ids_to_keep, struct error *err);
 
+    /* Optional, and slow. Keeps copies of these images and no others, for `pin_image` to load. */
+    int (*copy_images)(const char *const *ids, struct error *err);
+
     /*
-     * In place of those two, where only a runtime that has started shows what a name meant. Sets
+     * In place of those, where only a runtime that has started shows what a name meant. Sets
      * *id, for the caller to free. Until it is stored, `start` must begin the system afresh.
      */
     int (*read_image_id)(const struct record *record, char **id, struct error *err);
@@ -129,6 +132,9 @@ struct backend {
 
     /* With that: appends the report of a running runtime's name filter, which then starts anew. */
     int (*take_network_log)(const struct record *record, struct buf *report, struct error *err);
+
+    /* Optional. Before each call to a workstation. It must not wait. */
+    void (*note_use)(void);
 
     /* Optional. For a back end whose start only asks: waits, and says what for. */
     int (*await_running)(const struct record *record, const struct rpc_progress *progress,

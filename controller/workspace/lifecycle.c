@@ -184,7 +184,7 @@ static int finish_pending(struct workspace *workspace, struct error *err)
     r = r ?: runtime_shut_down(workspace, err);
     if (r == 0)
         systems_erase_trial(workspace);
-    if (r == 0 && !record->system && workspace->backend->save_system)
+    if (r == 0 && !record_has_layer(record) && workspace->backend->save_system)
         systems_unpin_unused(); /* its system may have been saved for nothing */
     if (r == 0 && record->pending == PENDING_STORAGE)
         r = storage_make(record, err);

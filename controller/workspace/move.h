@@ -15,8 +15,9 @@
 bool move_is_due(const struct workspace *workspace, const struct runtime *runtime);
 
 /*
- * For a recreation that keeps the system. If there is such a layer and `next` has no system to go
- * back to, it stops the runtime and saves it. The caller holds the lock, and a pinning.
+ * For a recreation that keeps the system. If there is such a layer, it stops the runtime and saves
+ * it: as the image of `next`, or as an old system if `next` has a system to go back to. The caller
+ * holds the lock, and a pinning.
  */
 int move_save_system(struct workspace *workspace, struct record *next,
                      const struct rpc_progress *progress, struct buf *notice, struct error *err);

@@ -3,6 +3,7 @@
 #include "controller/base/background.h"
 #include "controller/base/settings.h"
 #include "controller/workspace/lifecycle.h"
+#include "controller/workspace/systems.h"
 #include "lib/base/log.h"
 
 #define JOINS_AT_ONCE 8
@@ -102,6 +103,7 @@ static void take_up_workspaces(void)
 void reconcile_runtimes(UNUSED void *unused)
 {
     take_up_workspaces();
+    systems_copy_images_soon();
 
     /* The engine may have been making something for the last controller when it died. */
     if (fiber_sleep(SECOND_SWEEP_MS) == 0)

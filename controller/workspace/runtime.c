@@ -112,6 +112,8 @@ int runtime_open_link(struct workspace *workspace, struct record *next, struct e
     const struct record *record = next ?: &workspace->record;
 
     int r = pin_running_image(workspace, next, err) ?: link_open(workspace, record, err);
+    if (record->kind == KIND_WORKSPACE)
+        systems_copy_images_soon();
     return r < 0 ? explain(workspace, record, r, err) : 0;
 }
 

@@ -1,5 +1,6 @@
 #include "controller/workspace/systems.h"
 
+#include "controller/base/background.h"
 #include "controller/base/settings.h"
 #include "controller/workspace/storage.h"
 #include "lib/base/log.h"
@@ -10,6 +11,7 @@
 
 #define NAME_RANDOM_DIGITS 4
 #define OLD_SHOWN_MAX 8
+#define COPY_DELAY_MS 5000 /* so that it takes nothing from a start */
 
 static struct {
     struct fiber_lock unpinning;
@@ -17,19 +19,27 @@ static struct {
     bool has_unused;
 } pins;
 
-void systems_name(struct record *record)
+static struct {
+    bool is_due, is_under_way;
+} copying;
+
+static char *new_name(void)
 {
     char when[sizeof("20260131-120000")], digits[NAME_RANDOM_DIGITS + 1];
     time_t now = time(NULL);
 
-    if (record->system || record->kind != KIND_WORKSPACE || !record_has_outer(record))
-        return;
     strftime(when, sizeof(when), "%Y%m%d-%H%M%S", gmtime_r(&now, &(struct tm){0}));
     random_hex(digits, sizeof(digits));
-    record->system = xasprintf("%s-%s", when, digits);
+    return xasprintf("%s-%s", when, digits);
 }
 
-/* An array of {name, image, since} and perhaps saved_image, the oldest first. */
+void systems_name(struct record *record)
+{
+    if (!record->system && record->kind == KIND_WORKSPACE && record_has_outer(record))
+        record->system = new_name();
+}
+
+/* An array of {name, image, since} and perhaps saved_image and image_only, the oldest first. */
 static cJSON *read_old(const struct record *record)
 {
     cJSON *old = NULL;
@@ -48,22 +58,37 @@ static void write_old(struct record *record, const cJSON *old)
     record_set(&record->old_systems, buf_string(&text));
 }
 
+static void add_old(struct record *record, const char *name, const char *saved_image,
+                    bool image_only)
+{
+    AUTO_JSON cJSON *old = read_old(record);
+    cJSON *entry = json_append_object(old);
+
+    json_set_string(entry, "name", name);
+    json_set_string(entry, "image", record->image);
+    json_set_int(entry, "since", wall_ms());
+    if (saved_image)
+        json_set_string(entry, "saved_image", saved_image);
+    if (image_only)
+        json_set_bool(entry, "image_only", true);
+    write_old(record, old);
+}
+
 void systems_set_aside(struct record *record)
 {
     AUTO_FREE char *name = TAKE_PTR(record->system);
     AUTO_FREE char *image_id = TAKE_PTR(record->image_id);
-    AUTO_JSON cJSON *old = read_old(record);
     bool image_is_saved = TAKE_VALUE(record->image_is_saved, false);
 
-    if (!name)
-        return;
-    cJSON *entry = json_append_object(old);
-    json_set_string(entry, "name", name);
-    json_set_string(entry, "image", record->image);
-    json_set_int(entry, "since", wall_ms());
-    if (image_is_saved)
-        json_set_string(entry, "saved_image", image_id);
-    write_old(record, old);
+    if (name)
+        add_old(record, name, image_is_saved ? image_id : NULL, false);
+}
+
+void systems_set_image_aside(struct record *record, const char *image_id)
+{
+    AUTO_FREE char *name = new_name();
+
+    add_old(record, name, image_id, true);
 }
 
 int systems_prepare(struct record *record, const struct rpc_progress *progress, struct error *err)
@@ -86,33 +111,63 @@ static void add_once(cJSON *ids, const char *id)
         json_append_string(ids, id);
 }
 
-static void add_images_of(const struct record *record, cJSON *ids)
+/* An image on which no system lies, and which holds none, can be had again by its name. */
+static void add_images_of(const struct record *record, bool only_of_systems, cJSON *ids)
 {
     AUTO_JSON cJSON *old = read_old(record);
     const cJSON *entry;
 
-    add_once(ids, record->image_id);
+    if (!only_of_systems || record->system || record->image_is_saved)
+        add_once(ids, record->image_id);
     cJSON_ArrayForEach(entry, old)
         add_once(ids, json_get_string(entry, "saved_image"));
 }
 
-static void unpin_unused(void)
+static int pass_images(int (*take)(const char *const *ids, struct error *err), bool only_of_systems,
+                       struct error *err)
 {
-    const struct backend *backend = backend_named(settings.backend);
     AUTO_JSON cJSON *named = cJSON_CreateArray();
     const struct workspace *workspace;
     const cJSON *id;
-    struct error err;
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
-        add_images_of(&workspace->record, named);
+        if (!only_of_systems || !strchr(workspace->record.name, HIDDEN_MARK))
+            add_images_of(&workspace->record, only_of_systems, named);
 
     AUTO_FREE const char **ids = xcalloc((size_t)cJSON_GetArraySize(named) + 1, sizeof(*ids));
     size_t count = 0;
     cJSON_ArrayForEach(id, named)
         ids[count++] = id->valuestring;
-    if (backend->unpin_images && backend->unpin_images(ids, &err) < 0)
+    return take ? take(ids, err) : 0;
+}
+
+static void copy_images(UNUSED void *unused)
+{
+    struct error err;
+
+    while (copying.is_due && fiber_sleep(COPY_DELAY_MS) == 0) {
+        copying.is_due = false;
+        if (pass_images(backend_named(settings.backend)->copy_images, true, &err) < 0 &&
+            fiber_status() == 0)
+            log_line("`docker system prune --all` could delete a system: %s", err.message);
+    }
+    copying.is_under_way = false;
+}
+
+void systems_copy_images_soon(void)
+{
+    copying.is_due = true;
+    if (backend_named(settings.backend)->copy_images && !TAKE_VALUE(copying.is_under_way, true))
+        background_start(copy_images, NULL);
+}
+
+static void unpin_unused(void)
+{
+    struct error err;
+
+    if (pass_images(backend_named(settings.backend)->unpin_images, false, &err) < 0)
         log_line("cannot let go of the images that no workspace has: %s", err.message);
+    systems_copy_images_soon();
 }
 
 void systems_unpin_unused(void)
@@ -205,8 +260,9 @@ void systems_describe_old(const struct record *record, cJSON *description)
         const cJSON *entry = cJSON_GetArrayItem(old, i);
         cJSON *shown = json_append_object(list);
 
-        json_set_format(shown, "path", OUTER_OLD_SYSTEMS "/%s",
-                        json_get_string(entry, "name") ?: "");
+        if (!json_get(entry, "image_only"))
+            json_set_format(shown, "path", OUTER_OLD_SYSTEMS "/%s",
+                            json_get_string(entry, "name") ?: "");
         json_set_string(shown, "image", json_get_string(entry, "image"));
         if (json_get(entry, "saved_image"))
             json_set_string(shown, "savedImage", json_get_string(entry, "saved_image"));
@@ -226,8 +282,10 @@ static bool has_lost_its_layer(const struct record *before, const struct record 
 {
     bool had_layer = before->kind == KIND_WORKSPACE && before->profile != PROFILE_HARDENED &&
                      !(record_has_outer(before) && before->system);
+    bool is_saved = !streq(before->image_id, after->image_id) ||
+                    !streq(before->old_systems, after->old_systems);
 
-    return had_layer && (!was_to_be_kept || streq(before->image_id, after->image_id));
+    return had_layer && !(was_to_be_kept && is_saved);
 }
 
 char *systems_describe_change(const struct record *before, const struct record *after,

@@ -13,6 +13,9 @@ void systems_name(struct record *record);
 /* The record gets a fresh system, on whatever its image's name means then. */
 void systems_set_aside(struct record *record);
 
+/* Keeps a container's saved layer, which the record's system cannot take in, as an old system. */
+void systems_set_image_aside(struct record *record, const char *image_id);
+
 /*
  * Before a runtime is made: pins the image, and gives the record a system and the folder for it.
  * The record must be stored before that runtime starts.
@@ -29,6 +32,9 @@ void systems_end_pinning(struct pinning *pinning);
 
 /* Lets go of every image that no record names, now or when no pinning is under way. */
 void systems_unpin_unused(void);
+
+/* In the background, brings the back end's copies of the images that systems need up to date. */
+void systems_copy_images_soon(void);
 
 /* These three need the workspace's lock. The first deletes what a failed recreation had begun. */
 void systems_erase_trial(struct workspace *workspace);

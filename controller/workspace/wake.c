@@ -44,6 +44,8 @@ static void run_wake(void *argument)
 
 int workspace_wake(struct workspace *workspace, struct mcp_request *request, struct error *err)
 {
+    if (workspace->backend->note_use)
+        workspace->backend->note_use();
     if (workspace->link.up && !workspace->lock.held && !workspace->record.filling &&
         !workspace->record.pending)
         return 0;

@@ -186,13 +186,13 @@ static void listen_to_receiver(void *argument)
 }
 
 /* Ends without error when the pipe stops, since the closing lines will say why. */
-static int send_chunks(struct transfer *t)
+static int send_chunks(struct transfer *t, int (*write)(struct stream *, struct slice))
 {
     struct slice block;
     int r;
 
     for (int64_t sent = 0; (r = thread_pipe_take(&t->pipe, &block)) == 0 && block.len;) {
-        r = write_chunk(t->stream, block);
+        r = write(t->stream, block);
         if (r < 0)
             return r;
         thread_pipe_return(&t->pipe);
@@ -211,7 +211,7 @@ int transfer_send(struct stream *stream, const struct transfer_source *source,
     if (r < 0)
         return refuse(&t, r, err);
     fiber_start(&t.listener, listen_to_receiver, &t);
-    r = send_chunks(&t);
+    r = send_chunks(&t, write_chunk);
     stop_worker(&t);
     r = r ?: write_chunk(stream, SLICE_NONE);
     r = r ?: write_closing_line(&t, t.result < 0 ? t.err.message : NULL);
@@ -282,6 +282,49 @@ int transfer_receive(struct stream *stream, const struct transfer_target *target
     if (write_closing_line(&t, r < 0 ? err->message : NULL) == 0 && early)
         let_sender_finish(&t);
     return r;
+}
+
+/* `r` is the stream's part in it. The thread fails with -EPIPE only because that has. */
+static int end_tar(struct transfer *t, int r, struct error *err)
+{
+    r = r ?: fiber_group_wait(&t->worker, 0);
+    stop_worker(t);
+    if (t->result < 0 && (r == 0 || r == -EPIPE) && t->result != -EPIPE)
+        return error_set(err, t->result, "%s", t->err.message);
+    return (r ?: t->result) < 0 ? error_sys(err, r ?: t->result, "the copy was cut short") : 0;
+}
+
+int transfer_pack_tar(const struct transfer_source *source,
+                      int (*write)(struct stream *stream, struct slice part), struct stream *stream,
+                      struct transfer_report *report, struct error *err)
+{
+    CLEANUP(transfer_release)
+    struct transfer t = {.stream = stream, .source = source, .report = report};
+
+    return transfer_start(&t, err) ?: end_tar(&t, send_chunks(&t, write), err);
+}
+
+static int receive_tar(struct transfer *t)
+{
+    for (ssize_t len = 1; len > 0;) {
+        char *block;
+
+        len = thread_pipe_claim(&t->pipe, &block)
+                  ?: stream_read(t->stream, block, THREAD_PIPE_BLOCK_SIZE);
+        if (len < 0)
+            return (int)len;
+        thread_pipe_send(&t->pipe, (size_t)len);
+    }
+    return 0;
+}
+
+int transfer_unpack_tar(struct stream *stream, const struct transfer_target *target,
+                        struct transfer_report *report, struct error *err)
+{
+    CLEANUP(transfer_release)
+    struct transfer t = {.stream = stream, .target = target, .report = report};
+
+    return transfer_start(&t, err) ?: end_tar(&t, receive_tar(&t), err);
 }
 
 char *transfer_item_name(const char *path)

@@ -98,5 +98,12 @@ int transfer_send(struct stream *stream, const struct transfer_source *source,
 int transfer_receive(struct stream *stream, const struct transfer_target *target,
                      struct transfer_report *report, struct error *err);
 
+/* The same for a program that reads or writes a bare tar archive. `write` is given each part. */
+int transfer_pack_tar(const struct transfer_source *source,
+                      int (*write)(struct stream *stream, struct slice part), struct stream *stream,
+                      struct transfer_report *report, struct error *err);
+int transfer_unpack_tar(struct stream *stream, const struct transfer_target *target,
+                        struct transfer_report *report, struct error *err);
+
 /* A path's last component, to be freed; NULL where that is no name, as in "dir/." and "/". */
 char *transfer_item_name(const char *path);

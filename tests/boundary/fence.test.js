@@ -17,7 +17,7 @@ await site.open(process.env.BERTH_TEST_IMAGE);
 const dockerConfig = join(berth.root, 'docker');
 fs.mkdirSync(dockerConfig);
 fs.mkdirSync(berth.dataDir, { mode: 0o700 });
-Object.assign(berth.env, { DOCKER_HOST: site.engine.host, DOCKER_CONFIG: dockerConfig });
+Object.assign(berth.env, { DOCKER_HOST: site.engine.host, DOCKER_CONFIG: dockerConfig, HOST_DATA_DIR: berth.dataDir });
 const session = await berth.connect();
 const containers = {};
 for (const profile of ['workstation', 'hardened']) {
@@ -280,11 +280,14 @@ test('only the owner opens the fence, and a bad target changes nothing', async (
   assert.equal(await berth.output('network', 'ls', 'hardened'), 'Only the public internet is open.');
 });
 
-test('an address that the host has gained is closed to those that run, once another has started', async () => {
-  const target = [at(NEW_HOST_ADDRESS)];
-  await until(async () => {
-    await workstation.finish('workspace_stop');
-    await workstation.sh('true');
-    return (await hardened.sh(probe(target))) === 'refused';
-  });
+test('an address that the host gains is closed at once, by a controller on its network', async (t) => {
+  const local = new Berth({ DOCKER_HOST: site.engine.host, DOCKER_CONFIG: dockerConfig });
+  t.after(() => local.close());
+  await output('nsenter', [...site.onHost, local.program, 'workspace', 'create', 'local'], { env: local.env });
+  await site.ip(site.onHost, ['address add 198.19.1.2 dev lo']);
+  await until(async () => (await local.output('exec', 'local', probe([at('198.19.1.2')]))) === 'refused');
+});
+
+test('any other controller asks again while workstations are used', async () => {
+  await until(async () => (await hardened.sh(probe([at(NEW_HOST_ADDRESS)]))) === 'refused');
 });

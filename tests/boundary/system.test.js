@@ -74,8 +74,15 @@ async function lifeOfASystem(BERTH_STORAGE) {
     assert.equal(await session.sh('cat /release note; test ! -e /etc/note'), '1\nwork');
     await berth.output('workspace', 'set', 'default', '--profile', 'privileged');
     await session.sh('test ! -e /etc/note; echo privileged >/etc/note');
-    assert.match(await berth.output('workspace', 'set', 'default', '--profile', 'workstation'), /system that it last had.*old container had changed.*is gone/);
+    const said = await berth.output('workspace', 'set', 'default', '--profile', 'workstation');
+    assert.match(said, /system that it last had with this profile\. What was changed meanwhile.*is set aside in the image sha256:/);
     assert.equal(await session.sh(SHOW), FIRST);
+
+    const [{ path, savedImage }] = (await session.call('workspace_status')).workspace.oldSystems;
+    assert.equal(path, undefined);
+    assert.equal(await docker('run', '--rm', '--network', 'none', savedImage, 'cat', '/etc/note'), 'privileged');
+    await prune('--older-than', '0');
+    assert.deepEqual([await hasImage(savedImage), await session.sh(SHOW)], [false, FIRST]);
   });
 
   test('a recreation that fails goes back to it, and leaves no system, pin or volume', async (t) => {

@@ -1,9 +1,11 @@
 /* Workstations as containers on the host's Docker engine. */
 #include "controller/backend/docker/docker_config.h"
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_copies.h"
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_fence.h"
 #include "controller/backend/docker/docker_filter.h"
+#include "controller/backend/docker/docker_host.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_pins.h"
@@ -300,8 +302,10 @@ const struct backend docker_backend = {
     .connect = docker_connect,
     .fence = docker_fence_set,
     .take_network_log = docker_fence_take_log,
+    .note_use = docker_host_note_use,
     .pin_image = docker_pins_add,
     .unpin_images = docker_pins_keep_only,
+    .copy_images = docker_copies_keep_only,
     .check_save = docker_save_check,
     .save_system = docker_save_system,
     .erase_system = docker_storage_erase_system,

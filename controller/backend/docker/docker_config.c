@@ -118,7 +118,7 @@ static int get_image(const struct record *record, const struct rpc_progress *pro
                      struct docker_image *image, struct error *err)
 {
     if (!record->image_id)
-        return docker_image_get(record->image, progress, image, err);
+        return docker_image_get(record->image, IMAGE_FOR_WORKSPACE, progress, image, err);
     return record->profile == PROFILE_HARDENED ? docker_image_inspect(record->image_id, image, err)
                                                : 0;
 }

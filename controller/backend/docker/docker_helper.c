@@ -8,13 +8,10 @@
 #define HELPER_TIMEOUT_MS (80 * 1000)
 #define OUTPUT_MAX (256 * KIB)
 
-/* Takes `framed`. */
-static int read_output(struct stream *framed, struct buf *output, struct error *err)
+static int read_output(struct stream *stdio, struct buf *output, struct error *err)
 {
-    AUTO_STREAM struct stream *stream = engine_unframe(framed, ENGINE_ERRORS_MERGED);
-
     output->max = OUTPUT_MAX;
-    int r = stream_read_all(stream, output);
+    int r = stream_read_all(stdio, output);
     return r < 0 ? error_sys(err, r, "Berth's helper did not finish") : 0;
 }
 
@@ -41,6 +38,8 @@ static int create(const char *id, const char *image_id, const struct docker_help
     json_set_string(config, "WorkingDir", "/");
     if (helper->command)
         json_set(config, "Entrypoint", cJSON_Duplicate(helper->command, true));
+    json_set_bool(config, "OpenStdin", helper->converse);
+    json_set_bool(config, "StdinOnce", helper->converse);
     json_set_raw(config, "Healthcheck", slice_of("{\"Test\":[\"NONE\"]}"));
     json_set(config, "HostConfig", host);
     json_set_bool(host, "ReadonlyRootfs", true);
@@ -49,15 +48,19 @@ static int create(const char *id, const char *image_id, const struct docker_help
     return docker_container_create(id, 0, config, err);
 }
 
-static int start(const char *id, struct buf *output, struct error *err)
+static int start(const char *id, const struct docker_helper *helper, struct error *err)
 {
     AUTO_FREE char *name = docker_container_name(id, 0);
-    AUTO_FREE char *attach = xasprintf("/containers/%s/attach?stream=1&stdout=1&stderr=1", name);
-    AUTO_STREAM struct stream *framed = NULL;
+    AUTO_FREE char *attach = xasprintf("/containers/%s/attach?stream=1&stdout=1&stderr=1&stdin=%d",
+                                       name, helper->converse != NULL);
+    struct stream *framed = NULL;
 
-    int r = output ? engine_hijack(attach, NULL, &framed, err) : 0;
+    int r = helper->output || helper->converse ? engine_hijack(attach, NULL, &framed, err) : 0;
+    AUTO_STREAM struct stream *stdio = framed ? engine_unframe(framed, ENGINE_ERRORS_MERGED) : NULL;
     r = r ?: docker_container_call("POST", id, 0, "/start", NULL, NULL, err);
-    return r < 0 || !output ? r : read_output(TAKE_PTR(framed), output, err);
+    if (r == 0 && helper->converse)
+        return helper->converse(stdio, helper->context, err);
+    return r == 0 && helper->output ? read_output(stdio, helper->output, err) : r;
 }
 
 static int wait_for_status(const char *id, struct error *err)
@@ -90,7 +93,7 @@ int docker_run_once(const struct docker_helper *helper, struct error *err)
     random_hex(id, sizeof(id));
     r = create(id, helper->image_id ?: own.id, helper, err);
     if (r == 0 && helper->command)
-        r = start(id, helper->output, err) ?: wait_for_status(id, err);
+        r = start(id, helper, err) ?: helper->converse ? 0 : wait_for_status(id, err);
 
     SCOPED_SHIELD();
     docker_container_remove(id, 0, IGNORE_ERROR);
@@ -140,7 +143,10 @@ int docker_helper_exec(const struct record *record, const cJSON *command, struct
     SCOPED_TIMEOUT(HELPER_TIMEOUT_MS);
 
     int r = docker_container_start_exec(record, command, false, &path, &framed, err);
-    r = r ?: read_output(framed, output, err);
-    r = r ?: engine_call("GET", path, NULL, &end, err);
+    if (r < 0)
+        return r;
+
+    AUTO_STREAM struct stream *stdio = engine_unframe(framed, ENGINE_ERRORS_MERGED);
+    r = read_output(stdio, output, err) ?: engine_call("GET", path, NULL, &end, err);
     return r ?: check_status(json_get_int(end, "ExitCode", -1), output, err);
 }

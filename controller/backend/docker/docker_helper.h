@@ -5,15 +5,20 @@
 #pragma once
 
 #include "controller/base/record.h"
+#include "lib/io/stream.h"
 
 struct docker_helper {
     const char *image_id; /* one of Berth's own; NULL for the current one */
     const cJSON *command; /* with none, the container is only created */
     const cJSON *host;    /* a HostConfig. It has only the capabilities that this adds. */
     struct buf *output;   /* gets what it prints; may be NULL */
+
+    /* In place of `output`: is given its input and output, and the container ends with it. */
+    int (*converse)(struct stream *stdio, void *context, struct error *err);
+    void *context;
 };
 
-/* Returns the command's exit status. Sets no time limit. */
+/* Returns the command's exit status, or what `converse` does. Sets no time limit. */
 int docker_run_once(const struct docker_helper *helper, struct error *err);
 
 /* A HostConfig for work on anybody's files in `mounts`, with no network. The caller frees it. */

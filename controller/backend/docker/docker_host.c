@@ -2,18 +2,27 @@
 
 #include "controller/backend/backend.h"
 #include "controller/backend/docker/docker_helper.h"
+#include "controller/backend/docker/engine.h"
 #include "controller/backend/fence_target.h"
 #include "controller/base/background.h"
 #include "controller/base/feature.h"
+#include "controller/base/settings.h"
 #include "lib/base/log.h"
 
+#include <ifaddrs.h>
+#include <linux/rtnetlink.h>
+
 #define FRESH_MS (60 * 1000)
+#define RETRY_MS 5000
 #define NOT_ROUTED "127.0.0.0/8,::1,fe80::/10"
+
+DEFINE_AUTO(struct ifaddrs *, freeifaddrs)
 
 static struct {
     struct fiber_lock asking;
     struct buf addresses;
     bool known, has_name;
+    bool is_watched;  /* the kernel tells this process of each change */
     int64_t asked_at; /* by the wall clock, which runs on while a laptop sleeps */
 } host;
 
@@ -36,11 +45,18 @@ static int run_helper(bool with_name, struct buf *output, struct error *err)
     return docker_helper_run(command, config, output, err);
 }
 
+static void add_if_routed(struct buf *list, const struct ip_range *address)
+{
+    char text[IP_RANGE_TEXT_SIZE];
+
+    if (!ip_range_is_in(address, NOT_ROUTED) && !ip_range_is_in(address, buf_string(list)))
+        buf_printf(list, "%s%s", list->len ? "," : "", ip_range_format(address, text));
+}
+
 /* Returns whether they have changed. */
 static int ask(struct error *err)
 {
     AUTO_BUF struct buf output = {0}, found = {0};
-    char text[IP_RANGE_TEXT_SIZE];
     struct ip_range address;
     struct slice line;
 
@@ -52,9 +68,8 @@ static int ask(struct error *err)
         return error_wrap(err, r, "cannot learn the host's addresses, which the fence must close");
 
     for (struct slice rest = buf_slice(&output); slice_split(&rest, '\n', &line);)
-        if (ip_range_parse(line, &address) && !ip_range_is_in(&address, NOT_ROUTED) &&
-            !ip_range_is_in(&address, buf_string(&found)))
-            buf_printf(&found, "%s%s", found.len ? "," : "", ip_range_format(&address, text));
+        if (ip_range_parse(line, &address))
+            add_if_routed(&found, &address);
 
     bool changed = !slice_equal(buf_slice(&found), buf_slice(&host.addresses));
     buf_free(&host.addresses);
@@ -64,15 +79,80 @@ static int ask(struct error *err)
     return changed;
 }
 
-static void renew(UNUSED void *unused)
+static int renew(void)
 {
     struct error err;
 
-    int changed = ask(&err);
+    int changed = fiber_lock(&host.asking);
+    if (changed < 0)
+        return changed;
+    changed = ask(&err);
+    fiber_unlock(&host.asking);
     if (changed < 0 && fiber_status() == 0)
         log_line("%s", err.message);
     if (changed > 0)
         FEATURES_TELL(host_changed);
+    return MIN(changed, 0);
+}
+
+static void run_renew(UNUSED void *unused)
+{
+    renew();
+}
+
+static void renew_if_stale(void)
+{
+    if (!host.known || llabs(wall_ms() - host.asked_at) <= FRESH_MS)
+        return;
+    host.asked_at = wall_ms();
+    background_start(run_renew, NULL);
+}
+
+/* Each container brings a link-local address, which is no reason to start another. */
+static bool own_have_changed(struct buf *last)
+{
+    AUTO(freeifaddrs) struct ifaddrs *own = NULL;
+    AUTO_BUF struct buf before = TAKE_VALUE(*last, (struct buf){0});
+    struct ip_range address;
+
+    if (getifaddrs(&own) < 0)
+        return true;
+    for (const struct ifaddrs *each = own; each; each = each->ifa_next)
+        if (ip_range_of(each->ifa_addr, NULL, &address))
+            add_if_routed(last, &address);
+    return !slice_equal(buf_slice(last), buf_slice(&before));
+}
+
+/* The messages only wake it. The helper has the last word, since the engine may have another
+ * network. */
+static void follow_changes(UNUSED void *unused)
+{
+    const struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
+                                       .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+    AUTO_BUF struct buf own = {0};
+    char unread;
+
+    host.is_watched = fd >= 0 && bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) == 0;
+    own_have_changed(&own);
+    while (host.is_watched && fiber_wait_readable(fd) == 0) {
+        while (recv(fd, &unread, 1, 0) >= 0 || errno == ENOBUFS)
+            continue;
+        if (own_have_changed(&own) && renew() < 0 && fiber_sleep(RETRY_MS) == 0)
+            renew();
+    }
+}
+
+/* With HOST_DATA_DIR, this controller is in a container. */
+static void watch_if_local(void)
+{
+    struct engine_info engine;
+
+    if (!host.is_watched && !settings.host_data_dir && engine_info(&engine, IGNORE_ERROR) == 0 &&
+        engine.shares_files) {
+        host.is_watched = true;
+        background_start(follow_changes, NULL);
+    }
 }
 
 static int ensure_known(struct error *err)
@@ -82,6 +162,7 @@ static int ensure_known(struct error *err)
     int r = fiber_lock(&host.asking);
     if (r < 0)
         return error_sys(err, r, "cannot learn the host's addresses");
+    watch_if_local();
     r = host.known ? 0 : ask(err);
     fiber_unlock(&host.asking);
     return MIN(r, 0);
@@ -93,12 +174,15 @@ int docker_host_addresses(char **list, struct error *err)
     if (r < 0)
         return r;
 
-    if (llabs(wall_ms() - host.asked_at) > FRESH_MS) {
-        host.asked_at = wall_ms();
-        background_start(renew, NULL);
-    }
+    renew_if_stale();
     *list = xstrdup(buf_string(&host.addresses));
     return 0;
+}
+
+void docker_host_note_use(void)
+{
+    if (!host.is_watched)
+        renew_if_stale();
 }
 
 int docker_host_name_it(cJSON *host_config, struct error *err)

@@ -1,5 +1,7 @@
 #include "controller/backend/docker/docker_image.h"
 
+#include "controller/backend/docker/docker_copies.h"
+#include "controller/backend/docker/docker_disk.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/database.h"
 #include "controller/base/settings.h"
@@ -27,6 +29,7 @@ struct docker_image docker_image_read(const cJSON *details)
     struct docker_image image = {
         .has_bundle = streq(json_as_string(program), BUNDLE_INIT),
         .is_private = json_get(json_get(config, "Labels"), LABEL_WORKSPACE),
+        .bytes = json_get_int(details, "Size", 0),
     };
 
     slice_copy(slice_of(json_get_string(details, "Id")), image.id, sizeof(image.id));
@@ -93,17 +96,36 @@ int docker_image_follow_pull(const char *name, struct stream *events,
     }
 }
 
-static int pull(const char *name, const struct rpc_progress *progress, struct error *err)
+struct pull {
+    const char *name;
+    const struct rpc_progress *progress;
+};
+
+/* The engine ends a pull, and deletes what it has of it, when the connection closes. */
+static int run_pull(void *argument, struct error *err)
 {
+    const struct pull *pull = argument;
+
     /* With no tag, the engine would pull every one. */
-    bool tagged = backend_image_has_tag(name);
-    AUTO_FREE char *escaped = http_escape(name);
+    bool tagged = backend_image_has_tag(pull->name);
+    AUTO_FREE char *escaped = http_escape(pull->name);
     AUTO_FREE char *path =
         xasprintf("/images/create?fromImage=%s%s", escaped, tagged ? "" : "&tag=latest");
     AUTO_RESPONSE struct http_response response = {0};
 
-    int r = engine_open("POST", path, NULL, &response, err)
-                ?: docker_image_follow_pull(name, response.body, progress, err);
+    return engine_open("POST", path, NULL, &response, err)
+               ?: docker_image_follow_pull(pull->name, response.body, pull->progress, err);
+}
+
+static int pull(const char *name, enum image_asker asker, const struct rpc_progress *progress,
+                struct error *err)
+{
+    struct pull pull = {name, progress};
+
+    int r = asker == IMAGE_FOR_OWNER ? run_pull(&pull, err)
+                                     : docker_disk_guard(0, run_pull, &pull, err);
+    if (r == -ENOSPC || r == -ENOPKG)
+        return error_wrap(err, r, "cannot pull the image %s", name);
     if (r < 0 && r != -EHOSTDOWN)
         return error_set(err, r == -ENOENT ? -EREMOTE : r,
                          "cannot pull the image %s (%s); check its name, pick one from image_list, "
@@ -120,7 +142,7 @@ static int not_built(const char *name, struct error *err)
         name);
 }
 
-int docker_image_get(const char *name, const struct rpc_progress *progress,
+int docker_image_get(const char *name, enum image_asker asker, const struct rpc_progress *progress,
                      struct docker_image *image, struct error *err)
 {
     int r = docker_image_inspect(name, image, err);
@@ -131,9 +153,11 @@ int docker_image_get(const char *name, const struct rpc_progress *progress,
     if (r != -ENOENT)
         return r;
 
+    if ((r = docker_copies_load_named(name, err)) != -ENOENT)
+        return r ?: docker_image_inspect(name, image, err);
     if (backend_image_is_local(name))
         return not_built(name, err);
-    return pull(name, progress, err) ?: docker_image_inspect(name, image, err);
+    return pull(name, asker, progress, err) ?: docker_image_inspect(name, image, err);
 }
 
 static int inspect_own(const char *name, struct docker_image *image, struct error *err)
@@ -144,13 +168,28 @@ static int inspect_own(const char *name, struct docker_image *image, struct erro
     return r == 0 && !image->has_bundle ? -ENOENT : r;
 }
 
-int docker_image_own(struct docker_image *image, struct error *err)
+int docker_image_find_own(struct docker_image *image, struct error *err)
 {
     int r = inspect_own(settings.image, image, err);
 
-    if (r == -ENOENT)
-        r = inspect_own(DEFAULT_IMAGE, image, err);
+    return r == -ENOENT ? inspect_own(DEFAULT_IMAGE, image, err) : r;
+}
+
+int docker_image_own(struct docker_image *image, struct error *err)
+{
+    int r = docker_image_find_own(image, err);
+
+    if (r == -ENOENT && (r = docker_copies_load_own(err)) == 0)
+        r = docker_image_find_own(image, err);
     return r == -ENOENT ? not_built(DEFAULT_IMAGE, err) : r;
+}
+
+int docker_image_tag(const char *id, const char *name, struct error *err)
+{
+    AUTO_FREE char *escaped = http_escape(name);
+    AUTO_FREE char *path = xasprintf("/images/%s/tag?repo=%s", id, escaped);
+
+    return engine_call("POST", path, NULL, NULL, err);
 }
 
 int docker_image_list(cJSON *images, struct error *err)

@@ -11,6 +11,7 @@ struct docker_image {
     char id[IMAGE_ID_MAX];
     const char *name; /* set for Berth's own alone */
     bool has_bundle;  /* it was built from Berth's Dockerfile */
+    int64_t bytes;
     bool pinned_here, pinned_elsewhere;
     bool is_private; /* it was made of a workspace's container, and nobody has given it a name */
 };
@@ -24,12 +25,23 @@ struct docker_image docker_image_read(const cJSON *details);
 /* Fails with -ENOENT if the engine lacks it. */
 int docker_image_inspect(const char *name, struct docker_image *image, struct error *err);
 
+enum image_asker {
+    IMAGE_FOR_WORKSPACE, /* an assistant may have named it, so a pull keeps the disk's reserve */
+    IMAGE_FOR_OWNER,
+};
+
 /* Pulls the image if the engine lacks it. `progress` may be NULL. */
-int docker_image_get(const char *name, const struct rpc_progress *progress,
+int docker_image_get(const char *name, enum image_asker asker, const struct rpc_progress *progress,
                      struct docker_image *image, struct error *err);
 
-/* Berth's own image, from which the bundle and small chores come. */
+/* Berth's own image, from which the bundle and small chores come. It is loaded if need be. */
 int docker_image_own(struct docker_image *image, struct error *err);
+
+/* The same, but it fails with -ENOENT if the engine lacks it. */
+int docker_image_find_own(struct docker_image *image, struct error *err);
+
+/* `name` may end in a tag. */
+int docker_image_tag(const char *id, const char *name, struct error *err);
 
 int docker_image_list(cJSON *images, struct error *err);
 

@@ -1,22 +1,28 @@
 #include "controller/backend/docker/docker_pins.h"
 
+#include "controller/backend/docker/docker_copies.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_volume.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/database.h"
 #include "controller/base/settings.h"
 
-/* A pull may bring the very same image back. With no system on it, any by that name will do. */
+/* Failing a copy, a pull may bring the same image back. With no system on it, any by that name will
+ * do. */
 static int find_again(const struct record *record, const struct rpc_progress *progress,
                       struct docker_image *image, struct error *err)
 {
-    int r = docker_image_get(record->image, progress, image, err);
+    int r = docker_copies_load(record->image_id, progress, err);
+    if (r != -ENOENT)
+        return r ?: docker_image_inspect(record->image_id, image, err);
 
+    r = docker_image_get(record->image, IMAGE_FOR_WORKSPACE, progress, image, err);
     if (!record->system || r == -EHOSTDOWN || (r == 0 && streq(image->id, record->image_id)))
         return r;
     return error_set(err, ENOPKG,
                      "its system fits only the image that it was made on (%s, %.12s), and the "
-                     "engine has lost that, as by `docker system prune --all`. Its files are safe. "
+                     "engine has lost that, as by `docker system prune --all`, with no copy kept. "
+                     "Its files are safe. "
                      "The owner can load that image again; or workspace_recreate_runtime gives a "
                      "fresh system, and sets this one aside to be read",
                      record->image, docker_image_digits(record->image_id));
@@ -24,18 +30,19 @@ static int find_again(const struct record *record, const struct rpc_progress *pr
 
 static int tag(const struct docker_image *image, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("/images/%s/tag?repo=" PIN_REPOSITORY "&tag=%s-%s", image->id,
-                                     database_instance(), docker_image_digits(image->id));
+    AUTO_FREE char *name =
+        xasprintf(PIN_REPOSITORY ":%s-%s", database_instance(), docker_image_digits(image->id));
 
-    return engine_call("POST", path, NULL, NULL, err);
+    return docker_image_tag(image->id, name, err);
 }
 
 int docker_pins_add(struct record *record, const struct rpc_progress *progress, struct error *err)
 {
     struct docker_image image;
 
-    int r = record->image_id ? docker_image_inspect(record->image_id, &image, err)
-                             : docker_image_get(record->image, progress, &image, err);
+    int r = record->image_id
+                ? docker_image_inspect(record->image_id, &image, err)
+                : docker_image_get(record->image, IMAGE_FOR_WORKSPACE, progress, &image, err);
     if (r == -ENOENT && record->image_id)
         r = find_again(record, progress, &image, err);
     if (r == 0 && !image.pinned_here)

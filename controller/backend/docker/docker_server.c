@@ -36,7 +36,8 @@ int docker_server_start(const struct image_server *server, struct stream **strea
     AUTO_STREAM struct stream *framed = NULL;
     struct docker_image image;
 
-    int r = docker_image_get(server->image, NULL, &image, err) ?: create(server, image.id, err);
+    int r = docker_image_get(server->image, IMAGE_FOR_OWNER, NULL, &image, err)
+                ?: create(server, image.id, err);
     if (r == 0)
         r = engine_hijack(attach, NULL, &framed, err)
                 ?: docker_container_call("POST", server->id, 0, "/start", NULL, NULL, err);

@@ -230,11 +230,11 @@ int engine_read_upgrade(struct stream *connection, struct error *err)
     return error_set(err, EPROTO, "the Docker engine sent more than %d headers", HEADER_LINES_MAX);
 }
 
-/* libcurl cannot write to a connection once the response has begun, so this is done by hand. */
-int engine_hijack(const char *path, const cJSON *body, struct stream **stream, struct error *err)
+/* libcurl cannot write once the response has begun, nor wait for a fiber that makes the body. */
+static int post_by_hand(const char *path, const char *headers, struct slice body,
+                        struct stream **stream, struct error *err)
 {
-    AUTO_BUF struct buf text = {0}, request = {0};
-    SCOPED_TIMEOUT(CALL_TIMEOUT_MS);
+    AUTO_BUF struct buf request = {0};
 
     int r = ensure_known(err);
     if (r < 0)
@@ -244,17 +244,58 @@ int engine_hijack(const char *path, const cJSON *body, struct stream **stream, s
         return fiber_status() < 0 ? fd : lose_engine(err);
 
     AUTO_STREAM struct stream *connection = stream_from_socket(fd);
-    if (body)
-        json_print(&text, body);
-    buf_printf(&request,
-               "POST /v1.%lld%s HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n"
-               "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
-               (long long)engine.version, path, text.len);
-    buf_append(&request, buf_slice(&text));
+    buf_printf(&request, "POST /v1.%lld%s HTTP/1.1\r\nHost: docker\r\n%s\r\n\r\n",
+               (long long)engine.version, path, headers);
+    buf_append(&request, body);
     if ((r = stream_write(connection, buf_slice(&request))) < 0)
         return error_sys(err, r, "cannot write to the Docker engine");
-    if ((r = engine_read_upgrade(connection, err)) == 0)
+    *stream = TAKE_PTR(connection);
+    return 0;
+}
+
+int engine_hijack(const char *path, const cJSON *body, struct stream **stream, struct error *err)
+{
+    AUTO_STREAM struct stream *connection = NULL;
+    AUTO_BUF struct buf text = {0};
+    SCOPED_TIMEOUT(CALL_TIMEOUT_MS);
+
+    if (body)
+        json_print(&text, body);
+    AUTO_FREE char *headers = xasprintf("Connection: Upgrade\r\nUpgrade: tcp\r\n"
+                                        "Content-Type: application/json\r\nContent-Length: %zu",
+                                        text.len);
+    int r = post_by_hand(path, headers, buf_slice(&text), &connection, err)
+                ?: engine_read_upgrade(connection, err);
+    if (r == 0)
         *stream = TAKE_PTR(connection);
+    return r;
+}
+
+int engine_begin_upload(const char *path, struct stream **upload, struct error *err)
+{
+    SCOPED_TIMEOUT(CALL_TIMEOUT_MS);
+
+    return post_by_hand(
+        path, "Connection: close\r\nContent-Type: application/x-tar\r\nTransfer-Encoding: chunked",
+        SLICE_NONE, upload, err);
+}
+
+int engine_upload_part(struct stream *upload, struct slice part)
+{
+    AUTO_FREE char *length = xasprintf("%zx\r\n", part.len);
+
+    return stream_write(upload, slice_of(length))
+               ?: stream_write(upload, part) ?: stream_write(upload, slice_of("\r\n"));
+}
+
+/* The engine stops reading at the archive's end mark, and may have answered already. */
+int engine_end_upload(struct stream *upload, struct error *err)
+{
+    engine_upload_part(upload, SLICE_NONE);
+
+    int r = engine_read_upgrade(upload, err);
+    if (r == 0)
+        stream_discard(upload);
     return r;
 }
 

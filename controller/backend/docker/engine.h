@@ -32,6 +32,11 @@ int engine_open(const char *method, const char *path, const cJSON *body,
 /* Posts a tar. The engine may still fail after it has said yes, so look for the outcome. */
 int engine_upload(const char *path, struct slice tar, struct error *err);
 
+/* The same for one of any size, in parts, with no time limit. The caller closes the stream. */
+int engine_begin_upload(const char *path, struct stream **upload, struct error *err);
+int engine_upload_part(struct stream *upload, struct slice part);
+int engine_end_upload(struct stream *upload, struct error *err);
+
 /* Posts, and then hands out the connection itself, as exec and attach do. */
 int engine_hijack(const char *path, const cJSON *body, struct stream **stream, struct error *err);
 

@@ -23,8 +23,9 @@ function foldersBelow(path) {
 export class Engine {
   #lock = net.createServer().unref();
 
-  constructor(name, { online = false } = {}) {
-    Object.assign(this, { name, online });
+  /** With `data`, it keeps its images in that folder. */
+  constructor(name, { online = false, data = '' } = {}) {
+    Object.assign(this, { name, online, data });
     this.group = `berth-engine-${name}`;
     this.folder = `/run/${this.group}`;
     this.host = `unix://${this.folder}/docker.sock`;
@@ -62,7 +63,7 @@ export class Engine {
   }
 
   #tool(...args) {
-    return output(TOOL, ['--name', this.name, ...args]);
+    return output(TOOL, ['--name', this.name, ...args], { env: { ...process.env, ENGINE_DATA: this.data } });
   }
 
   start() {
