@@ -157,7 +157,8 @@ $(OUT)/bundled/berth-picture: $(OUT)/obj/agent/picture/main.o $(OUT)/agent.a $(O
 $(OUT)/tests/unit/%: $(OUT)/obj/tests/unit/%.o $(OUT)/$$(*D).a $(OUT)/lib.a
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -pie -o $@ $^ $(call libs,$(PACKAGES))
+	@$(LINK) -pie -o $@ $(filter %.o,$^) $(filter %.a,$^) $(call libs,$(PACKAGES))
+$(OUT)/tests/unit/controller/lifecycle: $(OUT)/obj/tests/unit/controller/support/fake_backend.o
 
 # A fuzz target is linked to libFuzzer, or else to a program that replays its seeds.
 FUZZ_SUPPORT := $(patsubst %,$(OUT)/obj/tests/fuzz/support/%.o,fuzz $(FUZZ_DRIVER))

@@ -1,312 +1,23 @@
 /*
  * The life cycle of a workspace: every event in every state, and with each of its steps failing.
- * The records are in a real berth.db. The engine, the agent and the one feature are this file's,
- * and write down what they are asked to do.
+ * The records are in a real berth.db. The engine, the agent and the one feature are fakes.
  */
 #include "controller/workspace/lifecycle.h"
 #include "controller/base/background.h"
 #include "controller/base/database.h"
 #include "controller/base/settings.h"
 #include "lib/io/net.h"
-#include "lib/protocol/handshake.h"
 #include "tests/unit/check.h"
 #include "tests/unit/controller/lifecycle_table.h"
+#include "tests/unit/controller/support/fake_backend.h"
 
 #include <ftw.h>
 #include <stdio.h>
 
-#define GENERATIONS 4
 #define FIRST_SYSTEM "first"
 #define FIRST_IMAGE "image-1"
 
-enum presence {
-    ABSENT,
-    CREATED,
-    STARTED
-};
-
-static struct {
-    enum presence runtimes[GENERATIONS];
-    bool has_files;
-    cJSON *systems, *pins; /* sets of names */
-    bool ran_unrecorded;
-} engine;
-
-static struct {
-    struct buf calls;
-    const char *failing_call; /* the first call of this name fails */
-    int failing_step;         /* or else the one with this number, from 1 */
-    int steps;
-} script;
-
-static struct fiber_group agents;
 static int wrong;
-
-/* A step that changes nothing is not written down, but it can fail too. */
-static int look(const char *call, struct error *err)
-{
-    if (++script.steps != script.failing_step && !streq(call, script.failing_call))
-        return 0;
-    script.failing_call = NULL;
-    return error_set(err, EIO, "%s failed", call);
-}
-
-static void note(const char *call)
-{
-    buf_printf(&script.calls, "%s%s", script.calls.len ? " " : "", call);
-}
-
-static int act(const char *call, struct error *err)
-{
-    note(call);
-    return look(call, err);
-}
-
-/* Such as "start2", for the second generation. */
-static int act_on(const char *verb, const struct record *record, struct error *err)
-{
-    AUTO_FREE char *call = xasprintf("%s%d", verb, (int)record->generation);
-
-    return act(call, err);
-}
-
-static int hello(struct mcp_request *request, struct error *err)
-{
-    AUTO_JSON cJSON *answer = cJSON_CreateObject();
-
-    handshake_describe(answer);
-    json_print(&request->result, answer);
-    return look("hello", err);
-}
-
-static void converse(struct stream *stream, UNUSED void *unused)
-{
-    const struct mcp_server server = {
-        .name = "agent", .capabilities = "{}", .methods = METHODS({"berth/hello", hello, 0})};
-
-    mcp_serve_lines(stream, &server, NULL);
-}
-
-static void serve_agent(struct stream *transport, UNUSED void *unused)
-{
-    AUTO(channel_free)
-    struct channel *channel = channel_new(transport, CHANNEL_LISTENER, converse, NULL);
-
-    channel_run(channel, &(struct error){""});
-}
-
-static void run_agent(void *argument)
-{
-    AUTO_STREAM struct stream *transport = argument;
-
-    serve_agent(transport, NULL);
-}
-
-static int fake_prepare(struct record *record, struct error *err)
-{
-    record_set(&record->engine_id, "engine");
-    record->storage = record->kind == KIND_SANDBOX ? STORAGE_NONE : STORAGE_BIND;
-    return look("prepare", err);
-}
-
-static int fake_find(UNUSED const struct record *record, struct buf *missing, struct error *err)
-{
-    buf_puts(missing, engine.has_files ? "" : "everything");
-    return look("find", err);
-}
-
-static int fake_make(UNUSED const struct record *record, struct error *err)
-{
-    int r = act("make", err);
-
-    engine.has_files |= r == 0;
-    return r;
-}
-
-static int fake_erase(UNUSED const struct record *record, struct error *err)
-{
-    int r = act("erase", err);
-
-    engine.has_files &= r < 0;
-    return r;
-}
-
-/* Each generation's image is new, unless the record has one. */
-static int fake_pin(struct record *record, UNUSED const struct rpc_progress *progress,
-                    struct error *err)
-{
-    int r = look("pin", err);
-
-    if (r == 0 && !record->image_id)
-        record->image_id = xasprintf("image-%d", (int)record->generation);
-    if (r == 0)
-        json_set_bool(engine.pins, record->image_id, true);
-    return r;
-}
-
-static int fake_unpin(const char *const *ids, UNUSED struct error *err)
-{
-    AUTO_JSON cJSON *before = TAKE_VALUE(engine.pins, cJSON_CreateObject());
-
-    for (; *ids; ids++)
-        if (json_get(before, *ids))
-            json_set_bool(engine.pins, *ids, true);
-    return 0;
-}
-
-static int fake_erase_system(UNUSED const struct record *record, const char *name,
-                             struct error *err)
-{
-    int r = look("erase-system", err);
-
-    if (r == 0)
-        cJSON_DeleteItemFromObjectCaseSensitive(engine.systems, name);
-    return r;
-}
-
-static bool names_system(const struct record *record, const char *name)
-{
-    return streq(record->system, name) || streq(record->trial_system, name) ||
-           strstr(record->old_systems ?: "", name);
-}
-
-static int fake_chown(const struct record *record, struct error *err)
-{
-    return act(record->profile == PROFILE_HARDENED ? "chown" : "chown-back", err);
-}
-
-static int change(const char *verb, const struct record *record, enum presence to,
-                  struct error *err)
-{
-    int r = act_on(verb, record, err);
-
-    if (r == 0)
-        engine.runtimes[record->generation] = to;
-    return r;
-}
-
-static int fake_create(const struct record *record, UNUSED const struct rpc_progress *progress,
-                       struct error *err)
-{
-    return change("create", record, CREATED, err);
-}
-
-static int fake_start(const struct record *record, struct error *err)
-{
-    if (engine.runtimes[record->generation] == ABSENT)
-        return error_set(err, ENOENT, "there is nothing to start");
-    if (record_has_outer(record) && record->kind == KIND_WORKSPACE) {
-        const struct record *stored = &workspace_by_id(record->id)->record;
-
-        engine.ran_unrecorded |= !record->system || !names_system(stored, record->system) ||
-                                 (streq(stored->system, record->system) && !stored->image_id);
-        json_set_bool(engine.systems, record->system ?: "", true);
-    }
-    return change("start", record, STARTED, err);
-}
-
-static int fake_stop(const struct record *record, struct error *err)
-{
-    return change("stop", record, MIN(engine.runtimes[record->generation], CREATED), err);
-}
-
-static int fake_remove(const struct record *record, struct error *err)
-{
-    return change("remove", record, ABSENT, err);
-}
-
-static int fake_inspect(const struct record *record, struct runtime *runtime, struct error *err)
-{
-    enum presence presence = engine.runtimes[record->generation];
-
-    int r = look("inspect", err);
-    if (r < 0 || presence == ABSENT)
-        return r ?: error_set(err, ENOENT, "there is no such runtime");
-    *runtime = (struct runtime){.running = presence == STARTED};
-    return 0;
-}
-
-static int fake_connect(const struct record *record, struct stream **stream, struct error *err)
-{
-    int r = act_on("connect", record, err);
-
-    if (r < 0 || engine.runtimes[record->generation] != STARTED)
-        return r ?: error_set(err, ECONNREFUSED, "it is not running");
-    fiber_start(&agents, run_agent, stream_from_socket(stream_pair(stream)));
-    return 0;
-}
-
-/* In place of the real ones, so that backend_named finds it. Attached machines get the real one. */
-const struct backend kubernetes_backend = {.name = "kubernetes"};
-const struct backend docker_backend = {
-    .name = "docker",
-    .prepare = fake_prepare,
-    .find_storage = fake_find,
-    .make_storage = fake_make,
-    .chown_storage = fake_chown,
-    .create = fake_create,
-    .start = fake_start,
-    .stop = fake_stop,
-    .remove = fake_remove,
-    .erase = fake_erase,
-    .inspect = fake_inspect,
-    .connect = fake_connect,
-    .pin_image = fake_pin,
-    .unpin_images = fake_unpin,
-    .erase_system = fake_erase_system,
-};
-
-/* A hook is written in capitals, and marked if it is called without the lock. */
-static int hook(const char *name, const struct workspace *workspace, struct error *err)
-{
-    if (!workspace->lock.held)
-        note("UNLOCKED");
-    note(name);
-    return err ? look(name, err) : 0;
-}
-
-static int created(struct workspace *workspace, UNUSED const cJSON *arguments, struct error *err)
-{
-    return hook("CREATED", workspace, err);
-}
-
-static int starting(struct workspace *workspace, UNUSED const struct rpc_progress *progress,
-                    struct error *err)
-{
-    return hook("STARTING", workspace, err);
-}
-
-static int started(struct workspace *workspace, UNUSED const struct rpc_progress *progress,
-                   struct error *err)
-{
-    return hook("STARTED", workspace, err);
-}
-
-static void stopped(struct workspace *workspace)
-{
-    hook("STOPPED", workspace, NULL);
-}
-
-static int destroyed(struct workspace *workspace, struct error *err)
-{
-    return hook("DESTROYED", workspace, err);
-}
-
-static void pruned(struct workspace *workspace)
-{
-    hook("PRUNED", workspace, NULL);
-}
-
-static const struct feature recorder = {
-    .name = "recorder",
-    .created = created,
-    .starting = starting,
-    .started = started,
-    .stopped = stopped,
-    .destroyed = destroyed,
-    .pruned = pruned,
-};
-const struct feature *const features[] = {&recorder, NULL};
 
 static const struct setup {
     const char *name;
@@ -373,10 +84,10 @@ static struct workspace *set_up(enum state state)
     struct workspace *workspace;
     struct error err;
 
-    engine = (typeof(engine)){.runtimes = {ABSENT, setup->first, setup->second},
-                              .has_files = !setup->lacks_files,
-                              .systems = cJSON_CreateObject(),
-                              .pins = cJSON_CreateObject()};
+    engine = (struct fake_engine){.runtimes = {ABSENT, setup->first, setup->second},
+                                  .has_files = !setup->lacks_files,
+                                  .systems = cJSON_CreateObject(),
+                                  .pins = cJSON_CreateObject()};
     if (!setup->is_new)
         give_systems(&record, setup);
     record.kind = setup->kind;
@@ -390,7 +101,7 @@ static struct workspace *set_up(enum state state)
     if (setup->is_new) {
         workspace = workspace_add(&record);
     } else {
-        must(fake_prepare(&record, &err) ?: record_save(&record, &err) ?: workspaces_load(&err),
+        must(docker_backend.prepare(&record, &err) ?: record_save(&record, &err) ?: workspaces_load(&err),
              &err);
         workspace = workspace_ref(TAILQ_FIRST(&workspaces));
     }
@@ -407,7 +118,7 @@ static void tear_down(struct workspace *workspace)
     background_stop();
     workspaces_unload();
     workspace_unref(workspace);
-    fiber_group_stop(&agents);
+    fiber_group_stop(&fake_agents);
     cJSON_Delete(engine.systems);
     cJSON_Delete(engine.pins);
     must(database_query("DELETE FROM workspaces", NULL, NULL, &err), &err);
@@ -416,7 +127,7 @@ static void tear_down(struct workspace *workspace)
 
 static int bring_files(const struct record *record, UNUSED const void *context, struct error *err)
 {
-    return fake_make(record, err);
+    return docker_backend.make_storage(record, err);
 }
 
 static int apply(enum event event, struct workspace *workspace, struct error *err)
@@ -619,7 +330,7 @@ static void run_attached_machine(UNUSED void *unused)
     AUTO_CLOSE int fd = net_listen_unix(path, &err);
 
     must(fd, &err);
-    net_serve(fd, 8, serve_agent, NULL);
+    net_serve(fd, 8, fake_serve_agent, NULL);
 }
 
 static int run_checks(void *argument)
