@@ -33,7 +33,7 @@ static int spawn(const char *const *argv, int output, pid_t *pid)
 
 int child_run(const char *const *argv, struct buf *out, struct error *err)
 {
-    int ends[2] = {-1, -1}, status;
+    int ends[2] = {-1, -1}, status = 0;
     pid_t pid;
 
     if (out && pipe2(ends, O_CLOEXEC) < 0)

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from './support/berth.js';
-import { GitHost, basic } from './support/git-host.js';
+import { GitHost, basic, newCertificate } from './support/git-host.js';
 import { output, run, until } from './support/host.js';
 
 const newToken = () => `secret-${randomBytes(16).toString('hex')}`;
@@ -425,12 +425,7 @@ test("a clone that the controller's death cut short is undone or finished", asyn
 });
 
 test("HTTPS is verified, with the owner's authority; pushing is off by default", async (t) => {
-  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(berth.root, name));
-  await output('openssl', [
-    ...['req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes'],
-    ...['-subj', '/CN=git', '-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', cert],
-  ]);
-  const tls = { key: fs.readFileSync(key), cert: fs.readFileSync(cert) };
+  const tls = await newCertificate();
   const secure = await GitHost.start(newToken(), tls);
   const repository_url = await secure.create('acme/app', 'trunk');
   const settings = { ALLOWED_GIT_HOSTS: secure.address, GITHUB_TOKEN: secure.token };
@@ -439,7 +434,7 @@ test("HTTPS is verified, with the owner's authority; pushing is off by default",
   assert.match(await doubting.refusal('workspace_create', { repository_url }), /BERTH_CA_FILE/);
   assert.deepEqual(secure.requests, []);
 
-  const trusting = await newBerth({ ...settings, BERTH_CA_FILE: cert }, t).connect();
+  const trusting = await newBerth({ ...settings, BERTH_CA_FILE: tls.file }, t).connect();
   const { workspace } = await trusting.finish('workspace_create', { repository_url });
   assert.equal(workspace.branch, 'trunk');
   assert.equal(await trusting.sh('git branch --show-current'), 'trunk');

@@ -8,12 +8,13 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { after, describe, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
-import { GitHost, basic } from '../e2e/support/git-host.js';
+import { GitHost, basic, newCertificate } from '../e2e/support/git-host.js';
 import { output } from '../e2e/support/host.js';
 
-const [host, second] = await Promise.all(
-  [1, 2].map(() => GitHost.start(`secret-${randomBytes(16).toString('hex')}`)),
-);
+const newToken = () => `secret-${randomBytes(16).toString('hex')}`;
+const tls = await newCertificate();
+const host = await GitHost.start(newToken());
+const second = await GitHost.start(newToken(), tls);
 
 // Another host, where an LFS server keeps its objects.
 const stored = [];
@@ -28,7 +29,7 @@ await once(store.listen(0, '127.0.0.1'), 'listening');
 after(() => store.close().closeAllConnections());
 const storeAddress = `127.0.0.1:${store.address().port}`;
 
-const berth = newBerth({ BERTH_NETWORK: 'none', GITHUB_TOKEN: undefined });
+const berth = newBerth({ BERTH_NETWORK: 'none', BERTH_CA_FILE: tls.file, GITHUB_TOKEN: undefined });
 const USUAL = {
   ENABLE_GIT_PUSH: 'true',
   ALLOWED_GIT_HOSTS: `${host.address},${second.address},127.0.0.1:*`,

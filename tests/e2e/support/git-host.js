@@ -1,7 +1,7 @@
 // A git host on loopback: the real git http-backend, and an LFS server, behind a check of the token.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import { tmpdir } from 'node:os';
@@ -21,6 +21,17 @@ const GIT_ENV = {
 
 export const basic = (token, user = 'x-access-token') =>
   Buffer.from(`${user}:${token}`).toString('base64');
+
+/** For a host on loopback. `file` holds the certificate, which is its own authority. */
+export async function newCertificate() {
+  const folder = mkdtempSync(join(tmpdir(), 'git-tls-'));
+  const [key, file] = ['key.pem', 'cert.pem'].map((name) => join(folder, name));
+  await output('openssl', [
+    ...['req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes'],
+    ...['-subj', '/CN=git', '-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', file],
+  ]);
+  return { key: readFileSync(key), cert: readFileSync(file), file };
+}
 
 /** Repositories under public/ can be read with no token. */
 export class GitHost {

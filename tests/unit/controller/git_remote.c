@@ -181,6 +181,18 @@ TEST(a_workstation_may_ask_only_for_what_the_owner_has_spelt_out)
     }
 }
 
+TEST(pushing_needs_its_setting_and_the_tools_of_git)
+{
+    struct error err;
+
+    git_settings = (struct git_settings){.enable_push = true};
+    settings.tools = "exec,git";
+    assert_int_equal(rules_check_pushing(&err), 0);
+    settings.tools = "exec";
+    assert_int_equal(rules_check_pushing(&err), -EPERM);
+    assert_non_null(strstr(err.message, "BERTH_TOOLS"));
+}
+
 TEST(routes_cover_the_patterns_and_little_else)
 {
     git_settings = (struct git_settings){.hosts = "git.example, *.other.example",
@@ -203,6 +215,7 @@ int main(void)
         cmocka_unit_test(each_host_has_its_own_token),
         cmocka_unit_test(only_a_pattern_of_its_kind_lets_a_ref_be_forced),
         cmocka_unit_test(a_workstation_may_ask_only_for_what_the_owner_has_spelt_out),
+        cmocka_unit_test(pushing_needs_its_setting_and_the_tools_of_git),
         cmocka_unit_test(routes_cover_the_patterns_and_little_else),
     };
 
