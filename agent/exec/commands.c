@@ -107,9 +107,10 @@ static void digest_request(const struct call *call, char digest[SHA256_HEX_SIZE]
 }
 
 /* Leaves *job NULL if this is the first call with its key. */
-static int join_request(const char *key, const char *digest, struct job **job, struct error *err)
+static int join_request(const char *key, const char *clients_key, const char *digest,
+                        struct job **job, struct error *err)
 {
-    struct job *first = table_find_request(key);
+    struct job *first = table_find_request(clients_key);
 
     if (first && !streq(first->request_digest, digest))
         return error_set(err, EEXIST,
@@ -125,6 +126,8 @@ static int start_command(struct call *call, uint16_t port, struct job **job, str
     AUTO_SHARE struct budget_share share = {0};
     struct slice input = arg_bytes(call, "stdin");
     const char *key = arg_string(call, "request_key");
+    struct slice client = json_member(call->request->meta, TOOL_CLIENT_KEY);
+    AUTO_FREE char *clients_key = NULL;
     char digest[SHA256_HEX_SIZE];
     AUTO_FREE char **envp = NULL;
     bool tty = arg_bool(call, "tty");
@@ -137,8 +140,9 @@ static int start_command(struct call *call, uint16_t port, struct job **job, str
                 ?: environment_build(tty ? ENVIRONMENT_TERMINAL : ENVIRONMENT_UNATTENDED,
                                      json_get(call->args, "env"), &envp, err);
     if (r == 0 && key) {
+        clients_key = xasprintf("%.*s/%s", SLICE_ARG(client), key);
         digest_request(call, digest);
-        r = join_request(key, digest, job, err);
+        r = join_request(key, clients_key, digest, job, err);
     }
     if (r < 0 || *job)
         return r;
@@ -158,7 +162,7 @@ static int start_command(struct call *call, uint16_t port, struct job **job, str
     port_watch_copy(&(*job)->port_watch, &port_watch);
     input_keep_share(&(*job)->input, &share);
     if (key) {
-        (*job)->request_key = xstrdup(key);
+        (*job)->request_key = TAKE_PTR(clients_key);
         (*job)->request_digest = xstrdup(digest);
     }
     return 0;

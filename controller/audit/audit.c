@@ -28,9 +28,10 @@ static void set_workspace(cJSON *entry, const struct record *workspace)
 
 static cJSON *new_entry(const struct audit_event *event)
 {
-    cJSON *entry = JSON_OF({"startedAt", json_time(event->started_at ?: wall_ms())},
-                           {"who", json_string(event->who)},
-                           {"tool", mask_text(slice_of(event->action), WORD_MAX)});
+    cJSON *entry = JSON_OF(
+        {"startedAt", json_time(event->started_at ?: wall_ms())}, {"who", json_string(event->who)},
+        {"client", slice_of(event->client).len ? json_string(event->client) : NULL},
+        {"tool", mask_text(slice_of(event->action), WORD_MAX)});
 
     set_workspace(entry, event->workspace);
     if (event->arguments.len)
@@ -136,6 +137,7 @@ int audit_admit(const struct mcp_request *request, struct error *err)
     int r = audit_room_check(err);
     if (!TAKE_VALUE(has_said_so, r < 0) && r < 0)
         audit_record(&(struct audit_event){.who = principal_of(request)->via,
+                                           .client = principal_of(request)->client,
                                            .action = "tools/call",
                                            .error = err->message,
                                            .refused = true});
@@ -156,8 +158,10 @@ void audit_record_job_end(const struct record *workspace, struct slice event)
 
 void audit_begin(struct mcp_request *request, const struct tool *tool, struct slice arguments)
 {
-    cJSON *entry = new_entry(&(struct audit_event){
-        .who = principal_of(request)->via, .action = tool->name, .arguments = arguments});
+    cJSON *entry = new_entry(&(struct audit_event){.who = principal_of(request)->via,
+                                                   .client = principal_of(request)->client,
+                                                   .action = tool->name,
+                                                   .arguments = arguments});
 
     if (tool->hints & TOOL_READ_ONLY)
         json_set_bool(entry, "readOnly", true);

@@ -22,6 +22,7 @@ struct audit_event {
     const char *error;
     bool refused; /* the error came before anything was tried */
     int64_t started_at;
+    const char *client; /* a caller's `client` */
 };
 
 void audit_record(const struct audit_event *event);

@@ -1,5 +1,6 @@
 #include "controller/auth/access.h"
 
+#include "controller/auth/grant.h"
 #include "controller/base/settings.h"
 #include "controller/base/url.h"
 #include "lib/base/digest.h"
@@ -53,20 +54,28 @@ const char *access_token(void)
     return token;
 }
 
-bool access_bears(struct slice authorization, const char *secret)
+static struct slice bearer_token(struct slice authorization)
 {
     struct slice scheme = SLICE_NONE;
 
     slice_split(&authorization, ' ', &scheme);
-    return slice_is_any_case(scheme, "Bearer") &&
-           digest_equal_secret(slice_trim(authorization), slice_of(secret));
+    return slice_is_any_case(scheme, "Bearer") ? slice_trim(authorization) : slice_of("");
 }
 
-bool access_has_token(struct slice path, struct slice authorization)
+bool access_bears(struct slice authorization, const char *secret)
 {
-    if (slice_eat(&path, "/mcp/") && path.len)
-        return digest_equal_secret(path, slice_of(token));
-    return access_bears(authorization, token);
+    return digest_equal_secret(bearer_token(authorization), slice_of(secret));
+}
+
+bool access_identify(struct slice path, struct slice authorization, struct principal *client)
+{
+    bool in_path = slice_eat(&path, "/mcp/") && path.len;
+    struct slice shown = in_path ? path : bearer_token(authorization);
+
+    if (!shown.len || !digest_equal_secret(shown, slice_of(token)))
+        return grant_by_token(shown, !in_path, client);
+    *client = (struct principal){ROLE_ASSISTANT, .via = "http"};
+    return true;
 }
 
 static const struct url *public_url(void)

@@ -1,14 +1,17 @@
-/* Who may use the HTTP endpoint: the token, and the checks against DNS rebinding. */
+/* Who may use the HTTP endpoint: the tokens, and the checks against DNS rebinding. */
 #pragma once
 
-#include "lib/base/buf.h"
+#include "controller/auth/principal.h"
 
-/* BERTH_TOKEN, else <data>/token, which is made on first start. */
+/* The master token: BERTH_TOKEN, else <data>/token, which is made on first start. */
 int access_load_token(struct error *err);
 const char *access_token(void);
 
-/* `path` is the request's, and `authorization` that header's value or SLICE_NONE. */
-bool access_has_token(struct slice path, struct slice authorization);
+/*
+ * Sets *client if the request shows the master token or a client's own. `path` is the request's,
+ * and `authorization` that header's value or SLICE_NONE.
+ */
+bool access_identify(struct slice path, struct slice authorization, struct principal *client);
 
 /* For a feature with a token of its own. `source` and `fix` are for the message. */
 int access_check_token(struct slice text, const char *source, const char *fix, struct error *err);

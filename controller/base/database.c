@@ -28,6 +28,13 @@ static const char *const migrations[] = {
     "ALTER TABLE workspaces ADD COLUMN system TEXT;"
     "ALTER TABLE workspaces ADD COLUMN trial_system TEXT;"
     "ALTER TABLE workspaces ADD COLUMN old_systems TEXT",
+    "CREATE TABLE grants ("
+    "  id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE, workspaces TEXT NOT NULL,"
+    "  read_only INTEGER NOT NULL, signed_in_from TEXT, created_at INTEGER NOT NULL,"
+    "  used_at INTEGER);"
+    "CREATE TABLE grant_tokens ("
+    "  hash TEXT PRIMARY KEY, grant_id TEXT NOT NULL REFERENCES grants ON DELETE CASCADE,"
+    "  expires_at INTEGER, audience TEXT)",
     NULL,
 };
 

@@ -19,7 +19,8 @@ struct workspace;
 struct named_sandbox {
     const char *name;
     const char *group; /* the tools that run there unless they are told otherwise */
-    int (*find)(bool may_make, struct workspace **workspace, struct error *err);
+    int (*find)(const struct principal *principal, bool may_make, struct workspace **workspace,
+                struct error *err);
 };
 
 /* Where a description of a workspace goes. */
@@ -112,6 +113,13 @@ struct feature {
     /* Around a call that goes to an agent: its _meta, and the agent's whole result. */
     void (*calling)(struct workspace *workspace, cJSON *meta);
     void (*called)(struct workspace *workspace, struct mcp_request *request, struct slice result);
+
+    /* The owner has revoked a client (auth/grant.h). It must not wait. */
+    void (*revoked)(const char *grant);
+
+    /* Appends parameters to the WWW-Authenticate header with which `path`, /mcp, asks for a token.
+     */
+    void (*challenge)(const char *path, struct buf *parameters);
 
     /* After any call. `tool` is from a table of ours, and may be kept. */
     void (*call_ended)(const char *tool, bool failed, int64_t began_us);

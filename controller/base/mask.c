@@ -20,7 +20,7 @@
 
 #define SECRET_NAMES                                                                               \
     "*token,*secret,*password,*passwd,*passphrase,*_pass,*_pwd,*api[_-]key,*apikey,*access_key,"   \
-    "*secret_key,*private_key,authorization"
+    "*secret_key,*private_key,authorization,download_url"
 
 /* The first stay, as the HTTP token must. The rest are a ring, where the oldest gives way. */
 static char *secrets[SECRETS_MAX];
@@ -66,6 +66,21 @@ static void hide_url_credentials(struct slice text, char *hidden)
     }
 }
 
+/* A client's token, of which only a hash is kept (auth/grant.h), is known by its form. */
+static void hide_client_tokens(struct slice text, char *hidden)
+{
+    static const char prefix[] = CLIENT_TOKEN_PREFIX;
+
+    for (const char *at = text.data;
+         (at = memmem(at, text.len - (size_t)(at - text.data), prefix, strlen(prefix)));) {
+        at += strlen(prefix);
+        size_t digits = slice_span(slice_skip(text, (size_t)(at - text.data)), "0123456789abcdef");
+
+        if (digits >= CLIENT_TOKEN_DIGITS)
+            memset(hidden + (at - text.data), true, digits);
+    }
+}
+
 static void append_masked(struct buf *out, struct slice text)
 {
     AUTO_FREE char *hidden = xcalloc(text.len, 1);
@@ -75,6 +90,7 @@ static void append_masked(struct buf *out, struct slice text)
     for (size_t i = 0; i < MIN(secret_count, SECRETS_MAX); i++)
         hide_secret(text, secrets[i], hidden);
     hide_url_credentials(text, hidden);
+    hide_client_tokens(text, hidden);
 
     for (size_t at = 0; at < text.len;) {
         const char *change = memchr(hidden + at, !hidden[at], text.len - at);

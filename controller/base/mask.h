@@ -3,6 +3,10 @@
 
 #include "lib/json/json.h"
 
+/* The form of a client's token, which is masked wherever it appears. */
+#define CLIENT_TOKEN_PREFIX "berth_"
+#define CLIENT_TOKEN_DIGITS 64
+
 /* A string of about `max` bytes at most, with each known secret and any password in a URL replaced.
  * One that is cut keeps both ends. */
 cJSON *mask_text(struct slice text, size_t max);

@@ -45,6 +45,7 @@ enum storage {
 
 #define WORKSPACE_STATES 3
 #define WORKSPACE_NAME_MAX 64
+#define GRANT_ID_SIZE 17
 extern const char *const workspace_state_names[],
     *const profile_names[], *const network_names[], *const storage_names[];
 
@@ -62,6 +63,7 @@ struct record {
     enum pending pending;
     bool filling; /* a feature has yet to put its first files there, so no call may run in it */
     bool leased;  /* a sandbox that is to vanish when it stops: see agent/methods.h */
+    char grant[GRANT_ID_SIZE]; /* of the client whose sandbox it is, or "": see auth/grant.h */
 
     char *backend, *engine_id;
     int64_t generation; /* counts runtimes, so that a new one can be tried beside the old */

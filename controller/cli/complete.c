@@ -29,6 +29,7 @@ static const struct source {
     {"PROFILE", .choices = profile_names},
     {"NETWORK", .choices = network_names},
     {"WORKSPACE", .tool = "admin_list"},
+    {"CLIENT", .tool = "admin_token_list"},
     {"IMAGE", .tool = "image_list"},
     {"NAME", "mcp", .tool = "mcp_list"},
     {"TOOL", .method = "tools/list"},

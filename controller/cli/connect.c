@@ -5,6 +5,7 @@
 #include "controller/base/environment.h"
 #include "controller/base/settings.h"
 #include "controller/cli/connect_clients.h"
+#include "controller/cli/token.h"
 #include "controller/cli/verbs.h"
 #include "controller/client/client.h"
 #include "lib/base/escape.h"
@@ -12,6 +13,10 @@
 #include "lib/base/utf8.h"
 
 #include <stdio.h>
+
+#define KEEP_RUNNING_NOTE                                                                          \
+    "An HTTP client cannot start the controller, so keep one running, as with\n"                   \
+    "`systemctl --user enable --now berth`.\n"
 
 /* Not settings of Berth's, but they decide which engine or cluster it finds. */
 static const char *const engine_variables[] = {
@@ -110,8 +115,6 @@ static int write_command(const struct cli *cli, const struct connect_client *cli
     json_append_string(argv, "stdio");
     if (cli_option(cli, "workspace"))
         add_option(argv, "--workspace", cli_option(cli, "workspace"));
-    if (client->stdio_drawback)
-        buf_printf(notes, "--workspace needs stdio, on which %s.\n", client->stdio_drawback);
 
     r = r ?: check_values(client, argv, err) ?: check_values(client, env, err);
     if (r == 0)
@@ -122,32 +125,31 @@ static int write_command(const struct cli *cli, const struct connect_client *cli
 static int write_http(const struct cli *cli, const struct connect_client *client, struct buf *out,
                       struct buf *notes, struct error *err)
 {
-    AUTO_JSON cJSON *status = NULL;
+    AUTO_JSON cJSON *made = NULL;
 
     if (client->no_http)
-        return error_set(err, CLI_EUSAGE, "%s; leave out --http", client->no_http);
-    if (cli_option(cli, "workspace"))
-        return error_set(err, CLI_EUSAGE,
-                         "the HTTP token opens every workspace; for --workspace, leave out --http");
-    int r = client_call_tool(cli, "controller_status", NULL, &status, err);
+        return error_set(err, CLI_EUSAGE, "%s; leave out %s", client->no_http,
+                         cli_option(cli, "http") ? "--http"
+                                                 : "--read-only, and all but one workspace");
+    int r = token_create(cli, client->name, true, &made, notes, err);
     if (r < 0)
         return r;
 
-    client->write(out, &(struct connection){.endpoint = json_get_string(status, "endpoint"),
-                                            .token = json_get_string(status, "token")});
-    buf_puts(
-        notes,
-        "That holds Berth's token: treat it as a password. An HTTP client cannot start "
-        "the controller,\nso keep one running, as with `systemctl --user enable --now berth`.\n");
+    client->write(out, &(struct connection){.endpoint = json_get_string(made, "endpoint"),
+                                            .token = json_get_string(made, "token")});
+    buf_puts(notes, KEEP_RUNNING_NOTE);
     if (settings.port == 0)
         buf_puts(notes, "BERTH_PORT is 0, so the next controller will have another address.\n");
     return 0;
 }
 
-/* The token opens every workspace, so a confined client needs stdio, whatever its drawback. */
+/* Only a token can be read-only, or have several workspaces. */
 static bool wants_http(const struct cli *cli, const struct connect_client *client)
 {
-    return cli_option(cli, "http") || (client->stdio_drawback && !cli_option(cli, "workspace"));
+    AUTO_JSON cJSON *workspaces = client_list(cli, "workspace");
+
+    return cli_option(cli, "http") || client->no_stdio || cli_option(cli, "read-only") ||
+           cJSON_GetArraySize(workspaces) > 1;
 }
 
 static int run_connect(const struct cli *cli, struct error *err)
@@ -177,7 +179,8 @@ const struct cli_verb connect_verb = {
                "It carries the settings given here, and changes none of the client's files.",
     .example = "berth connect claude-code",
     .options = CLI_OPTIONS(
-        {"http", NULL, "use the URL and the token, not `berth stdio`, as chatgpt does anyway", 0},
-        {"workspace", "WORKSPACE", "confine the client to this one workspace", 0}),
+        {"http", NULL, "use the URL and a new token, not `berth stdio`", 0},
+        {"workspace", "WORKSPACE", "confine it to this workspace; repeat it for more", 0},
+        TOKEN_OPTION_READ_ONLY),
     .run = run_connect,
 };

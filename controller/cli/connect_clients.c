@@ -131,28 +131,14 @@ static void write_vscode(struct buf *out, const struct connection *connection)
     add_word(out, "%s", buf_string(&text));
 }
 
-/* tunnel-client splits its command by the shell's rules, and passes on its own environment. */
+/* On stdio, the tunnel would run one call at a time. */
 static void write_chatgpt(struct buf *out, const struct connection *connection)
 {
-    AUTO_BUF struct buf command = {0};
-
     buf_puts(out, "tunnel-client init --profile " SERVER_NAME
-                  " --tunnel-id \"$CONTROL_PLANE_TUNNEL_ID\" \\\n ");
-    if (connection->argv) {
-        add_words(&command, connection->argv->child);
-        buf_puts(out, " --sample sample_mcp_stdio_local --mcp-command");
-        add_word(out, "%s", buf_string(&command) + 1);
-    } else {
-        buf_puts(out, " --sample sample_mcp_remote_no_auth --mcp-server-url");
-        add_word(out, "%s/%s", connection->endpoint, connection->token);
-    }
-    buf_putc(out, '\n');
-    if (connection->env && connection->env->child) {
-        buf_puts(out, "env");
-        add_variables(out, "", connection);
-        buf_putc(out, ' ');
-    }
-    buf_puts(out, "tunnel-client run --profile " SERVER_NAME);
+                  " --tunnel-id \"$CONTROL_PLANE_TUNNEL_ID\" \\\n"
+                  "  --sample sample_mcp_remote_no_auth --mcp-server-url");
+    add_word(out, "%s/%s", connection->endpoint, connection->token);
+    buf_puts(out, "\ntunnel-client run --profile " SERVER_NAME);
 }
 
 const struct connect_client connect_clients[] = {
@@ -169,7 +155,7 @@ const struct connect_client connect_clients[] = {
     {"vscode", write_vscode,
      "Run this, and check it with \"MCP: List Servers\" in VS Code:", .variable = "${"},
     {"gemini", write_gemini, "Run this, and check it with `gemini mcp list`:", .variable = "$"},
-    {"chatgpt", write_chatgpt, .stdio_drawback = "the tunnel runs one call at a time",
+    {"chatgpt", write_chatgpt, .no_stdio = true,
      .advice =
          "ChatGPT reaches this machine through OpenAI's Secure MCP Tunnel, which opens no port.\n"
          "\n"
@@ -181,6 +167,6 @@ const struct connect_client connect_clients[] = {
          "4. At https://chatgpt.com/#settings/Connectors, in developer mode, create an app with\n"
          "   the connection Tunnel and no authentication, and choose your tunnel.\n"
          "\n"
-         "Whoever may use that tunnel has every tool that Berth offers on it."},
+         "Whoever may use that tunnel has all that its token opens."},
     {0},
 };

@@ -15,7 +15,7 @@ struct connect_client {
     const char *advice;   /* what to do with that */
     const char *variable; /* what begins a variable in its settings, where it cannot be escaped */
     const char *no_http;  /* why it cannot use --http */
-    const char *stdio_drawback; /* why it gets HTTP without being asked */
+    bool no_stdio;
 };
 
 #define CONNECT_CLIENT_NAMES "claude-code|claude-desktop|codex|cursor|vscode|gemini|chatgpt"

@@ -166,10 +166,10 @@ int handover_export_changes(struct workspace *workspace, const cJSON *changes,
 }
 
 /* An assistant has no other way to see what the owner has put there. */
-static int fail_missing(const char *name, struct error *err)
+static int fail_missing(const char *name, const char *top, struct error *err)
 {
-    AUTO(closedir) DIR *dir = opendir(settings.input_dir);
-    AUTO_FREE char *folder = owner_path_from_ours(settings.input_dir);
+    AUTO(closedir) DIR *dir = opendir(top);
+    AUTO_FREE char *folder = owner_path_from_ours(top);
     AUTO_BUF struct buf names = {0};
     struct dirent *entry;
     size_t unlisted = 0;
@@ -203,7 +203,19 @@ static int fail_outside(const char *source, struct error *err)
                      SLICE_ARG(slice_of(source)), folder);
 }
 
-int handover_find_input(const char *source, struct input *input, struct error *err)
+static int fail_not_given(const struct principal *guest, struct error *err)
+{
+    AUTO_FREE char *folder = owner_path_from_ours(settings.input_dir);
+    int len = (int)strcspn(guest->confined_to, ",");
+
+    return error_set(err, EPERM,
+                     "this client may import only from a folder that is named for one of its "
+                     "workspaces; ask the owner to put the file in %s/%.*s, and pass %.*s/NAME",
+                     folder, len, guest->confined_to, len, guest->confined_to);
+}
+
+int handover_find_input(const struct principal *principal, const char *source, struct input *input,
+                        struct error *err)
 {
     AUTO_BUF struct buf bytes = {0};
 
@@ -215,10 +227,16 @@ int handover_find_input(const char *source, struct input *input, struct error *e
         return fail_outside(source, err);
     name += strspn(name, "/");
 
+    struct slice own = SLICE(name, principal_is_guest(principal) ? strcspn(name, "/") : 0);
+    if (principal_is_guest(principal) && !principal_is_given(principal, own))
+        return fail_not_given(principal, err);
+
+    AUTO_FREE char *top =
+        xasprintf("%s%s%.*s", settings.input_dir, own.len ? "/" : "", SLICE_ARG(own));
     AUTO_FREE char *path = xasprintf("%s/%s", settings.input_dir, name);
-    AUTO_FREE char *root = realpath(settings.input_dir, NULL), *real = realpath(path, NULL);
+    AUTO_FREE char *root = realpath(top, NULL), *real = realpath(path, NULL);
     if (!root || !real)
-        return fail_missing(source, err);
+        return fail_missing(source, top, err);
     if (!skip_folder(real, root))
         return fail_outside(source, err);
     *input = (struct input){TAKE_PTR(real), xstrdup(name)};

@@ -37,7 +37,9 @@ struct input {
     char *name; /* as it was asked for, from the input folder */
 };
 
-int handover_find_input(const char *source, struct input *input, struct error *err);
+/* A guest (auth/principal.h) reaches only the folders there that are named for its workspaces. */
+int handover_find_input(const struct principal *principal, const char *source, struct input *input,
+                        struct error *err);
 void handover_release_input(struct input *input);
 #define AUTO_INPUT CLEANUP(handover_release_input)
 

@@ -1,5 +1,6 @@
 /* `berth serve`: the one process that holds state. */
 #include "controller/audit/journal.h"
+#include "controller/auth/grant.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/background.h"
 #include "controller/base/data_dir.h"
@@ -36,7 +37,7 @@ static int start(struct error *err)
     AUTO_FREE char *notes = settings_data_path("temporary");
 
     temporary_start(notes);
-    int r = tools_check_settings(err) ?: database_open(err) ?: journal_open(err);
+    int r = tools_check_settings(err) ?: database_open(err) ?: journal_open(err) ?: grants_load(err);
 
     /* The port is taken before the features start, and served only after. */
     http_socket = r ?: secrets_load(err) ?: workspaces_load(err) ?: http_server_open(err);
@@ -64,6 +65,7 @@ static void stop(void)
     host_jobs_forget();
     FEATURES_TELL(stop);
     secrets_unload();
+    grants_unload();
     journal_close();
     database_close();
     engine_close();

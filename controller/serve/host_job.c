@@ -60,6 +60,15 @@ void host_jobs_forget(void)
     evict(0);
 }
 
+void host_jobs_cancel(const char *grant)
+{
+    const struct host_job *job;
+
+    TAILQ_FOREACH(job, &jobs, entry)
+        if (!job->done && job->request.fiber && streq(job->principal.grant, grant))
+            fiber_cancel(job->request.fiber);
+}
+
 static void note_progress(struct mcp_exchange *exchange, struct slice notification)
 {
     struct host_job *job = CONTAINER_OF(exchange, struct host_job, exchange);
@@ -72,10 +81,14 @@ static void note_progress(struct mcp_exchange *exchange, struct slice notificati
 static void run_job(void *argument)
 {
     struct host_job *job = argument;
+    struct error err;
 
     job->request.fiber = fiber_self();
     audit_started(&job->request, NULL);
-    tool_run(job->tool, &job->request);
+    if (principal_check_not_revoked(&job->principal, &err) < 0)
+        tool_refuse(&job->request, err.message);
+    else
+        tool_run(job->tool, &job->request);
     audit_end(&job->request, NULL);
     job->done = true;
     fiber_wake(&job->changed);

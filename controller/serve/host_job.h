@@ -2,7 +2,8 @@
  * Every tool of the controller runs as a job of its own, apart from the request that asked for it.
  * So a client that gives up or hangs up never leaves work half done, and a tool that is slow (a
  * pull, a clone, a task) needs nothing special: after 45 s its caller gets a jobId, and job_wait
- * later returns the tool's own result. Only job_stop and the controller's end cancel one.
+ * later returns the tool's own result. Only job_stop, revoking its client and the controller's end
+ * cancel one.
  */
 #pragma once
 
@@ -26,6 +27,9 @@ int host_job_answer_lost(const char *job_id, const char *why, struct mcp_request
 
 /* Adds `controllerJobs`: those still running that no call is waiting for. */
 void host_jobs_describe(const struct principal *principal, cJSON *status);
+
+/* Cancels those of the client that has this grant. */
+void host_jobs_cancel(const char *grant);
 
 /* Frees the finished ones, once background_stop has ended the rest. */
 void host_jobs_forget(void);

@@ -1,7 +1,8 @@
 #include "controller/serve/http_server.h"
 
 #include "controller/auth/access.h"
-#include "controller/auth/principal.h"
+#include "controller/auth/grant.h"
+#include "controller/base/feature.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "controller/serve/mcp_http.h"
@@ -11,15 +12,29 @@
 
 #define NO_TOKEN_MESSAGE                                                                           \
     "the token is missing or wrong; send it as \"Authorization: Bearer TOKEN\" or use "            \
-    "/mcp/TOKEN. `berth status` shows it"
+    "/mcp/TOKEN. `berth token create` makes one"
 
 static uint16_t port;
-static struct principal principal = {ROLE_ASSISTANT, .via = "http"};
-static struct mcp_endpoint endpoint = {.server = &assistant_server, .context = &principal};
+static struct mcp_endpoint endpoint = {.server = &assistant_server};
 
-static bool has_token(struct http_incoming *request)
+static bool identify(struct http_incoming *request, struct principal *client)
 {
-    return access_has_token(slice_of(request->path), http_get_header(request, "Authorization"));
+    return access_identify(slice_of(request->path), http_get_header(request, "Authorization"),
+                           client);
+}
+
+static void ask_for_token(struct http_incoming *request)
+{
+    AUTO_BUF struct buf parameters = {0};
+
+    FEATURES_TELL(challenge, request->path, &parameters);
+    if (parameters.len && http_get_header(request, "Authorization").len)
+        buf_puts(&parameters, ", error=\"invalid_token\"");
+
+    AUTO_FREE char *challenge =
+        xasprintf("Bearer%s%s", parameters.len ? " " : "", buf_string(&parameters));
+    http_add_header(request, "WWW-Authenticate", challenge);
+    route_turn_away(request, MHD_HTTP_UNAUTHORIZED, NO_TOKEN_MESSAGE);
 }
 
 static bool is_trusted(struct http_incoming *request)
@@ -27,7 +42,7 @@ static bool is_trusted(struct http_incoming *request)
     const struct route *route = route_find(request);
 
     if (!route)
-        return has_token(request);
+        return identify(request, &(struct principal){0});
     request->body_max = route->body_max;
     return route->is_trusted && route->is_trusted(request);
 }
@@ -36,8 +51,10 @@ static void on_request(struct http_incoming *request)
 {
     const char *path = request->path;
     struct slice origin = http_get_header(request, "Origin");
-    const struct route *route = route_find(request);
+    struct principal client;
 
+    settings_refresh();
+    const struct route *route = route_find(request);
     if (streq(path, "/healthz")) {
         http_reply(request, MHD_HTTP_OK, "application/json", slice_of("{\"ok\":true}\n"));
     } else if (route) {
@@ -47,12 +64,21 @@ static void on_request(struct http_incoming *request)
         route_turn_away(request, MHD_HTTP_FORBIDDEN, ROUTE_FOREIGN_MESSAGE);
     } else if (!streq(path, "/mcp") && !skip_prefix(path, "/mcp/")) {
         mcp_http_refuse(request, MHD_HTTP_NOT_FOUND, "MCP is served at /mcp");
-    } else if (!has_token(request)) {
-        http_add_header(request, "WWW-Authenticate", "Bearer");
-        route_turn_away(request, MHD_HTTP_UNAUTHORIZED, NO_TOKEN_MESSAGE);
+    } else if (!identify(request, &client)) {
+        ask_for_token(request);
     } else {
-        mcp_http_serve(&endpoint, request);
+        grant_note_use(client.grant);
+        mcp_http_serve(&endpoint, &client, request);
     }
+}
+
+void http_server_cancel_calls(const char *grant)
+{
+    const struct mcp_request *call;
+
+    LIST_FOREACH(call, &endpoint.in_flight, link)
+        if (streq(principal_of(call)->grant, grant))
+            fiber_cancel(call->fiber);
 }
 
 int http_server_listen(struct error *err)

@@ -11,6 +11,9 @@ int http_server_listen(struct error *err);
 int http_server_open(struct error *err);
 void http_server_serve(void *fd);
 
+/* Cancels the requests of the client that has this grant. */
+void http_server_cancel_calls(const char *grant);
+
 uint16_t http_server_port(void);
 
 /* Where a client on this machine reaches MCP, without the token. For the caller to free. */

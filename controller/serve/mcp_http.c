@@ -83,14 +83,14 @@ static unsigned status_of(const struct mcp_exchange *exchange)
     }
 }
 
-static void run_exchange(struct mcp_endpoint *endpoint, struct http_incoming *request,
-                         struct slice version, bool listens)
+static void run_exchange(struct mcp_endpoint *endpoint, struct principal *principal,
+                         struct http_incoming *request, struct slice version, bool listens)
 {
-    AUTO_FREE char *looks =
-        xasprintf("%.*s %s", SLICE_ARG(version), http_get_header(request, "User-Agent").data ?: "");
+    AUTO_FREE char *looks = xasprintf("%s %.*s %s", principal->grant, SLICE_ARG(version),
+                                      http_get_header(request, "User-Agent").data ?: "");
     char client[SHA256_HEX_SIZE];
     struct mcp_exchange exchange = {.server = endpoint->server,
-                                    .context = endpoint->context,
+                                    .context = principal,
                                     .transport = request,
                                     .in_flight = &endpoint->in_flight,
                                     .modern = version.len && !mcp_is_legacy_version(version),
@@ -109,7 +109,8 @@ static void run_exchange(struct mcp_endpoint *endpoint, struct http_incoming *re
                     &exchange.reply, &exchange.share);
 }
 
-void mcp_http_serve(struct mcp_endpoint *endpoint, struct http_incoming *request)
+void mcp_http_serve(struct mcp_endpoint *endpoint, struct principal *principal,
+                    struct http_incoming *request)
 {
     struct slice version = http_get_header(request, "MCP-Protocol-Version");
     bool listens = streq(request->method, "GET") && endpoint->on_get && accepts_events(request) &&
@@ -127,6 +128,6 @@ void mcp_http_serve(struct mcp_endpoint *endpoint, struct http_incoming *request
         mcp_http_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
                         "too many requests are in flight; try again");
     } else {
-        run_exchange(endpoint, request, version, listens);
+        run_exchange(endpoint, principal, request, version, listens);
     }
 }

@@ -62,12 +62,14 @@ static int forward(struct workspace *workspace, const struct agent_tool *tool,
     AUTO_FREE char *notice = TAKE_PTR(workspace->notice);
     AUTO_BUF struct buf copy = {0}, params = {0}, result = {0};
     int64_t spent = spent_ms(request, arrived);
+    const char *grant = principal_of(request)->grant;
 
     /* An agent may be older than the client, so it is not sent that client's own arguments. */
     struct slice arguments =
         json_member(tool_without_client_arguments(request->params, SLICE_NONE, &copy), "arguments");
     AUTO_JSON cJSON *meta =
         JSON_OF({TOOL_SPENT_KEY, spent ? json_int(spent) : NULL},
+                {TOOL_CLIENT_KEY, *grant ? json_string(grant) : NULL},
                 {TOOL_NOTICE_KEY, notice ? json_string(notice) : NULL},
                 {"progressToken", mcp_wants_progress(request) ? json_int(1) : NULL});
     SCOPED_TIMEOUT(MAX(timeout_ms(arguments) - spent, SILENCE_GRACE_SECONDS * 1000));
@@ -107,12 +109,11 @@ static int wake_within_the_wait(struct workspace *workspace, struct mcp_request 
     return workspace_wake(workspace, request, err);
 }
 
-/* A client that is confined to a workspace shares nothing with others, so no sandbox either. */
 static const char *implied_sandbox(const struct tool *tool, const struct mcp_request *request)
 {
     const struct named_sandbox *sandbox = workspace_named_sandbox(NULL, tool->group);
 
-    return sandbox && !*principal_of(request)->confined_to ? sandbox->name : NULL;
+    return sandbox && principal_has_sandboxes(principal_of(request)) ? sandbox->name : NULL;
 }
 
 static int route_by_workspace(const struct agent_tool *tool, struct mcp_request *request,

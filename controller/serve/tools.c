@@ -3,6 +3,7 @@
 #include "controller/audit/audit.h"
 #include "controller/base/settings.h"
 #include "controller/serve/agent_tools.h"
+#include "controller/serve/clients.h"
 #include "controller/serve/host_job.h"
 #include "controller/serve/router.h"
 #include "controller/workspace/status.h"
@@ -18,6 +19,7 @@ static const struct tool *const *all_tools(void)
         return tools;
     ENTRIES_APPEND(tools, workspace_tools());
     ENTRIES_APPEND(tools, owner_tools);
+    ENTRIES_APPEND(tools, client_tools);
     FOR_EACH_FEATURE(feature)
         ENTRIES_APPEND(tools, feature->tools);
     for (const struct agent_tool *entry = agent_tools(); entry->tool.name; entry++)
@@ -49,12 +51,24 @@ int tools_list(struct mcp_request *request, UNUSED struct error *err)
     settings_refresh();
     offered_tools(principal_of(request), table);
     for (const struct tool **tool = table; *tool; tool++)
-        if (!(*tool)->unlisted)
+        if (!(*tool)->unlisted && principal_is_offered(principal_of(request), *tool))
             cJSON_AddItemToArray(
                 list, (*tool)->run ? tool_describe(*tool, true)
                                    : cJSON_Duplicate(as_agent_tool(*tool)->definition, true));
     json_print(&request->result, result);
     return 0;
+}
+
+/* Here, and not in each tool that takes an image, so that none can forget it. */
+static int check_image(const struct mcp_request *request, struct error *err)
+{
+    struct slice given = json_member(json_member(request->params, "arguments"), "image");
+    char image[MCP_NAME_MAX] = "";
+
+    if (!given.len || json_kind(given) == JSON_NULL || json_string_is(given, ""))
+        return 0;
+    json_copy_string(given, image, sizeof(image));
+    return principal_check_image(principal_of(request), image, err);
 }
 
 int tools_call(struct mcp_request *request, struct error *err)
@@ -71,6 +85,7 @@ int tools_call(struct mcp_request *request, struct error *err)
     int r = tool_find(table, request, &tool, err);
     if (r < 0) {
         audit_record(&(struct audit_event){.who = principal_of(request)->via,
+                                           .client = principal_of(request)->client,
                                            .action = "tools/call",
                                            .arguments = request->params,
                                            .error = err->message,
@@ -82,11 +97,11 @@ int tools_call(struct mcp_request *request, struct error *err)
     /* The owner's own reading is left out, or following the trail would feed it. */
     if (tool->access != TOOL_FOR_OWNER || !(tool->hints & TOOL_READ_ONLY))
         audit_begin(request, tool, json_member(request->params, "arguments"));
-    r = principal_check_tool(principal_of(request), tool, err);
+    r = principal_check_tool(principal_of(request), tool, err) ?: check_image(request, err);
     if (r == 0)
         r = tool->run ? host_job_run(tool, request, err)
                       : router_forward(as_agent_tool(tool), request, err);
-    if (r < 0)
+    if (principal_check_not_revoked(principal_of(request), err) < 0 || r < 0)
         tool_refuse(request, err->message);
     audit_end(request, NULL);
     FEATURES_TELL(call_ended, tool->name, tool_has_failed(request), began);

@@ -56,10 +56,25 @@ static int find_or_add(const struct call *call, struct record *wanted, struct wo
 
 static char *choose_name(const struct call *call)
 {
-    const char *confined = principal_of(call->request)->confined_to;
-    const char *given = arg_string(call, "name") ?: *confined ? confined : NULL;
+    const char *given =
+        arg_string(call, "name") ?: principal_only_workspace(principal_of(call->request));
 
     return xstrdup(given) ?: workspace_suggest_name(call->args) ?: xstrdup(DEFAULT_WORKSPACE);
+}
+
+/* A feature's argument may fill a workspace with what is the owner's, as a private repository. */
+static int check_guests_arguments(const struct call *call, const char *name, struct error *err)
+{
+    if (!principal_is_guest(principal_of(call->request)) || workspace_find(name))
+        return 0;
+    FOR_EACH_FEATURE(feature)
+        for (const struct param *param = feature->create_params; param && param->name; param++)
+            if (json_get(call->args, param->name))
+                return error_set(err, EPERM,
+                                 "this client may make only an empty workspace; leave out %s, or "
+                                 "ask the owner to make %s",
+                                 param->name, name);
+    return 0;
 }
 
 static int run_create(struct call *call, struct error *err)
@@ -72,7 +87,7 @@ static int run_create(struct call *call, struct error *err)
     if (!principal_sees_workspace(principal, &wanted))
         return principal_refuse_workspace(principal, err);
     int r = workspace_check_name(name, err) ?: limits_apply(&wanted, call->args, err);
-    r = r ?: find_or_add(call, &wanted, &workspace, err);
+    r = r ?: check_guests_arguments(call, name, err) ?: find_or_add(call, &wanted, &workspace, err);
     r = r ?: workspace_wake(workspace, call->request, err);
     if (r == -ECANCELED && workspace && workspace_abandon_filling(workspace))
         return error_set(err, r, "the clone was stopped, and no workspace was made");
@@ -221,6 +236,11 @@ static int run_destroy(struct call *call, struct error *err)
     AUTO_WORKSPACE struct workspace *workspace = NULL;
 
     int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
+    /* Making it again would shed what the owner has set for it. */
+    if (r == 0 && principal_is_guest(principal_of(call->request)) &&
+        workspace->record.kind != KIND_SANDBOX)
+        return error_set(err, EPERM, "this client may use %s, but only the owner may destroy it",
+                         workspace->record.name);
     if (r < 0 || (r = workspace_destroy(workspace, err)) < 0)
         return r;
     json_set_bool(call->result, "destroyed", true);
@@ -259,7 +279,8 @@ static int run_image_list(struct call *call, struct error *err)
             json_set_string(image, "size", units_format_size(bytes, size));
         if (is_default)
             json_set_bool(image, "default", true);
-        else if (limits_check_image(name, &(struct error){""}) < 0)
+        else if (limits_check_image(name, IGNORE_ERROR) < 0 ||
+                 principal_check_image(principal_of(call->request), name, IGNORE_ERROR) < 0)
             cJSON_Delete(cJSON_DetachItemViaPointer(call->result, image));
     }
     return r;

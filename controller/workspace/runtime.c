@@ -1,5 +1,6 @@
 #include "controller/workspace/runtime.h"
 
+#include "controller/auth/grant.h"
 #include "controller/base/settings.h"
 #include "controller/workspace/boundary.h"
 #include "controller/workspace/limits.h"
@@ -63,10 +64,13 @@ int runtime_check_capacity(const struct workspace *starting, struct error *err)
             buf_printf(&names, "%s%s", active++ ? ", " : "", other->record.name);
     if (active < settings.max_active)
         return 0;
+    /* All who wait for this start get these words, so they may reach a client that is confined. */
     return error_set(err, EBUSY,
                      "the owner allows %lld running at once (BERTH_MAX_ACTIVE); use workspace_stop "
                      "on one of: %s",
-                     (long long)settings.max_active, buf_string(&names));
+                     (long long)settings.max_active,
+                     grants_confine_anyone() ? "those that workspace_list shows as running"
+                                             : buf_string(&names));
 }
 
 /* Adds to an error what the runtime itself has to say. */

@@ -276,13 +276,14 @@ struct workspace *workspace_find(const char *id_or_name)
 }
 
 /* Returns how many there are, with their names in `names` and the last in *last. */
-static size_t survey(struct buf *names, struct workspace **last)
+static size_t survey(const struct principal *principal, struct buf *names, struct workspace **last)
 {
     struct workspace *workspace;
     size_t count = 0;
 
     TAILQ_FOREACH(workspace, &workspaces, entry) {
-        if (!workspace_is_kept(workspace))
+        if (!workspace_is_kept(workspace) ||
+            !principal_sees_workspace(principal, &workspace->record))
             continue;
         buf_printf(names, "%s%s", count++ ? ", " : "", workspace->record.name);
         *last = workspace;
@@ -301,21 +302,30 @@ static int add_default(const char *name, struct workspace **workspace, struct er
     return r;
 }
 
-static int resolve_confined(const struct principal *principal, const char *id_or_name,
-                            enum workspace_default fallback, struct workspace **workspace,
-                            struct error *err)
+/* A workspace that the principal does not see is answered like one that does not exist. */
+static int resolve_named(const struct principal *principal, const char *id_or_name, bool may_make,
+                         struct workspace **workspace, struct error *err)
 {
-    struct workspace *own = workspace_find(principal->confined_to);
+    AUTO_BUF struct buf names = BUF_LIMITED(NAMES_SHOWN_MAX);
+    const struct named_sandbox *sandbox = workspace_named_sandbox(id_or_name, NULL);
+    struct workspace *found = workspace_find(id_or_name);
 
-    if (id_or_name && !streq(id_or_name, principal->confined_to) &&
-        !(own && record_answers_to(&own->record, id_or_name)))
+    if (sandbox && principal_has_sandboxes(principal))
+        return sandbox->find(principal, may_make, workspace, err);
+    if (found && principal_sees_workspace(principal, &found->record)) {
+        *workspace = workspace_ref(found);
+        return 0;
+    }
+    if (!*principal->confined_to) {
+        size_t count = survey(principal, &names, &found);
+        return error_set(
+            err, ENOENT, "there is no workspace \"%.*s\"; %s%s", SLICE_ARG(slice_of(id_or_name)),
+            count ? "choose from: " : "make it with workspace_create", buf_string(&names));
+    }
+    if (found || !principal_is_given(principal, slice_of(id_or_name)))
         return principal_refuse_workspace(principal, err);
-    if (!own && fallback == WORKSPACE_MUST_EXIST)
-        return error_set(err, ENOENT, "the workspace %s does not exist", principal->confined_to);
-    if (!own)
-        return add_default(principal->confined_to, workspace, err);
-    *workspace = workspace_ref(own);
-    return 0;
+    return may_make ? add_default(id_or_name, workspace, err)
+                    : error_set(err, ENOENT, "the workspace %s does not exist", id_or_name);
 }
 
 int workspace_resolve(const struct principal *principal, const char *id_or_name,
@@ -323,23 +333,21 @@ int workspace_resolve(const struct principal *principal, const char *id_or_name,
                       struct error *err)
 {
     AUTO_BUF struct buf names = BUF_LIMITED(NAMES_SHOWN_MAX);
+    bool may_make = fallback == WORKSPACE_MAKE_DEFAULT && !principal->read_only;
+    const char *named = id_or_name ?: principal_only_workspace(principal);
+    struct workspace *found = NULL;
 
-    if (*principal->confined_to)
-        return resolve_confined(principal, id_or_name, fallback, workspace, err);
-    const struct named_sandbox *sandbox = workspace_named_sandbox(id_or_name, NULL);
-    if (sandbox)
-        return sandbox->find(fallback == WORKSPACE_MAKE_DEFAULT, workspace, err);
+    if (named)
+        return resolve_named(principal, named, may_make, workspace, err);
 
-    struct workspace *found = id_or_name ? workspace_find(id_or_name) : NULL;
-    size_t count = found ? 1 : survey(&names, &found);
-    if (id_or_name && !(found && record_answers_to(&found->record, id_or_name)))
-        return error_set(
-            err, ENOENT, "there is no workspace \"%.*s\"; %s%s", SLICE_ARG(slice_of(id_or_name)),
-            count ? "choose from: " : "make it with workspace_create", buf_string(&names));
+    size_t count = survey(principal, &names, &found);
     if (count > 1)
         return error_set(err, EINVAL, "there are %zu workspaces, so pass workspace_id: %s%s", count,
                          buf_string(&names), names.overflowed ? ", ... (see workspace_list)" : "");
-    if (!found && fallback == WORKSPACE_MUST_EXIST)
+    if (!found && *principal->confined_to)
+        return error_set(err, EINVAL, "pass workspace_id, which is one of: %s",
+                         principal->confined_to);
+    if (!found && !may_make)
         return error_set(err, ENOENT, "there is no workspace yet; make one with workspace_create");
     if (!found)
         return add_default(DEFAULT_WORKSPACE, workspace, err);

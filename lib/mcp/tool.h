@@ -27,6 +27,9 @@
 /* In a call's _meta, asks for this member in the result: whether /output has anything new. */
 #define TOOL_FRESH_KEY "berth/freshOutput"
 
+/* In a call's _meta: sets one client's request keys apart from another's. */
+#define TOOL_CLIENT_KEY "berth/client"
+
 enum param_type {
     PARAM_STRING, /* without NULs; when optional, "" means absent */
     PARAM_BYTES,  /* a string that may be empty or hold NULs */
@@ -36,6 +39,7 @@ enum param_type {
     PARAM_STRINGS,    /* an array of strings without NULs */
     PARAM_STRING_MAP, /* an object of them */
     PARAM_OBJECT,     /* any object */
+    PARAM_FILE,       /* a file that was attached in ChatGPT: an object with a download_url */
     PARAM_RECORDS,    /* an array of objects with the members in `fields` */
 };
 
@@ -61,7 +65,7 @@ struct param {
         .name = "workspace_id", .type = PARAM_STRING, .routing = true                              \
     }
 
-/* MCP's annotations. Clients skip confirmation for a read-only tool, so these must be true. */
+/* MCP's annotations. A read-only tool needs no confirmation, and a read-only client may call it. */
 enum tool_hints {
     TOOL_READ_ONLY = 1,
     TOOL_DESTRUCTIVE = 2,

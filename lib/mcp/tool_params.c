@@ -17,6 +17,7 @@ static const struct {
     [PARAM_STRINGS] = {"array", "an array of strings", cJSON_Array},
     [PARAM_STRING_MAP] = {"object", "an object of strings", cJSON_Object},
     [PARAM_OBJECT] = {"object", "an object", cJSON_Object},
+    [PARAM_FILE] = {"object", "an attached file", cJSON_Object},
     [PARAM_RECORDS] = {"array", "an array of objects", cJSON_Array},
 };
 
@@ -28,9 +29,19 @@ static cJSON *describe_type(enum param_type type, const char *const *choices)
                    {"enum", choices ? json_strings(choices) : NULL});
 }
 
+/* ChatGPT takes only this schema. */
+static const struct param file_fields[] = {{"download_url", PARAM_STRING, .required = true},
+                                           {"file_id", PARAM_STRING, .required = true},
+                                           {.name = "mime_type", .type = PARAM_STRING},
+                                           {.name = "file_name", .type = PARAM_STRING},
+                                           {0}};
+
 static cJSON *describe_param(const struct param *param)
 {
-    cJSON *schema = describe_type(param->type, param->type == PARAM_STRING ? param->choices : NULL);
+    cJSON *schema =
+        param->type == PARAM_FILE
+            ? describe_object(file_fields, false)
+            : describe_type(param->type, param->type == PARAM_STRING ? param->choices : NULL);
 
     if (param->type == PARAM_STRINGS)
         json_set(schema, "items", describe_type(PARAM_STRING, param->choices));
@@ -65,6 +76,16 @@ static cJSON *describe_object(const struct param *params, bool routed)
     return schema;
 }
 
+static cJSON *describe_meta(const struct param *params)
+{
+    AUTO_JSON cJSON *files = cJSON_CreateArray();
+
+    for (const struct param *param = params; param && param->name; param++)
+        if (param->type == PARAM_FILE)
+            json_append_string(files, param->name);
+    return files->child ? JSON_OF({"openai/fileParams", TAKE_PTR(files)}) : NULL;
+}
+
 cJSON *tool_describe(const struct tool *tool, bool routed)
 {
     cJSON *hints = JSON_OF({"readOnlyHint", json_bool(tool->hints & TOOL_READ_ONLY)},
@@ -74,7 +95,8 @@ cJSON *tool_describe(const struct tool *tool, bool routed)
 
     return JSON_OF({"name", json_string(tool->name)},
                    {"description", json_string(tool->description)},
-                   {"inputSchema", describe_object(tool->params, routed)}, {"annotations", hints});
+                   {"inputSchema", describe_object(tool->params, routed)}, {"annotations", hints},
+                   {"_meta", describe_meta(tool->params)});
 }
 
 /* Models write "30" for 30, and 30 for "30". Returns the value that `parent` now holds. */

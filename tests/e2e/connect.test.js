@@ -68,13 +68,12 @@ const READERS = {
 
   async chatgpt(printed) {
     const [init, run] = await inShell(printed);
-    const options = { profile: ONE, 'tunnel-id': ONE, sample: ONE, 'mcp-command': ONE, 'mcp-server-url': ONE };
+    const options = { profile: ONE, 'tunnel-id': ONE, sample: ONE, 'mcp-server-url': ONE };
     const { values } = parse(init, ['tunnel-client', 'init'], options);
     assert.equal(values['tunnel-id'], TUNNEL_ID);
     assert.deepEqual(run.words, ['tunnel-client', 'run', '--profile', values.profile]);
-    if (values.sample === 'sample_mcp_remote_no_auth') return { url: values['mcp-server-url'] };
-    assert.equal(values.sample, 'sample_mcp_stdio_local');
-    return { command: 'sh', args: ['-c', `exec ${values['mcp-command']}`], env: run.env };
+    assert.equal(values.sample, 'sample_mcp_remote_no_auth');
+    return { url: values['mcp-server-url'] };
   },
 };
 
@@ -117,12 +116,17 @@ for (const client of Object.keys(READERS)) {
   });
 }
 
-test('chatgpt gets HTTP, since its tunnel runs one call at a time on stdio, unless it is confined', async () => {
-  const { url } = await berth.start();
-  assert.deepEqual(await READERS.chatgpt(await berth.output('connect', 'chatgpt')), { url });
-  const { stdout, stderr } = await berth.cli(['connect', 'chatgpt', '--workspace', 'shop']);
-  assert.match((await READERS.chatgpt(stdout)).args[1], / stdio --workspace shop$/);
-  assert.match(stderr, /--workspace needs stdio, on which the tunnel runs one call at a time/);
+test('each use of HTTP gets a token of its own, and never the master token', async () => {
+  const { token } = await berth.start();
+  for (const client of Object.keys(READERS)) {
+    const { stdout, stderr } = await berth.cli(['connect', client, '--http']);
+    assert.ok(!(stdout + stderr).includes(token), client);
+  }
+  const session = await connect('cursor', '--workspace', 'shop', '--workspace', 'other', '--read-only');
+  assert.match(await session.refusal('workspace_exec', { command: 'true' }), /only read/);
+  const { name, workspaces, readOnly } = (await berth.json('token', 'ls')).at(-1);
+  assert.match(name, /^cursor-\d+$/);
+  assert.deepEqual([workspaces, readOnly], [['shop', 'other'], true]);
 });
 
 test('an env file is named and not copied, and a secret is left out', async () => {
@@ -143,7 +147,7 @@ test('what cannot work is refused, with the way out', async () => {
     [['claude'], {}, 2, /unknown client "claude".*claude-code\|claude-desktop/],
     [[], {}, 2, /expected claude-code\|/],
     [['claude-desktop', '--http'], {}, 2, /takes only commands; leave out --http/],
-    [['codex', '--http', '--workspace', 'shop'], {}, 2, /opens every workspace/],
+    [['claude-desktop', '--read-only'], {}, 2, /takes only commands; leave out --read-only/],
     [['cursor'], { BERTH_INPUT_DIR: '/in/${userHome}' }, 1, /would take the "\$\{" in "\/in\/.*use --http/],
     [['gemini'], { BERTH_INPUT_DIR: '/in/$HOME' }, 1, /would take the "\$"/],
     [['codex'], { BERTH_INPUT_DIR: '/in/\x1b[2J' }, 1, /"\/in\/\?\[2J" has a byte that is not text/],

@@ -65,7 +65,7 @@ static void on_request(struct http_incoming *request)
     else if (take_answer(caller, slice_trim(buf_slice(&request->body))))
         http_reply(request, MHD_HTTP_ACCEPTED, NULL, slice_of(""));
     else
-        mcp_http_serve(&caller->endpoint, request);
+        mcp_http_serve(&caller->endpoint, &caller->principal, request);
 }
 
 static struct caller *new_caller(const char *workspace_id)
@@ -77,7 +77,6 @@ static struct caller *new_caller(const char *workspace_id)
                sizeof(caller->principal.confined_to));
     caller->endpoint = (struct mcp_endpoint){
         .server = &endpoint_server,
-        .context = &caller->principal,
         .on_get = "{\"jsonrpc\":\"2.0\",\"id\":\"GET\",\"method\":\"" ENDPOINT_LISTEN_METHOD "\"}"};
     caller->quota = make_quota(1);
     if (!common_quota.bodies.name)

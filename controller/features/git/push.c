@@ -136,8 +136,8 @@ static int record_intent(const struct push *push, struct error *err)
                     {"forced", update->is_forced ? json_bool(true) : NULL},
                     {"options", cJSON_Duplicate(push->request.options, true)});
 
-        audit_record(
-            &(struct audit_event){push->who, "push", &push->workspace->record, .detail = detail});
+        audit_record(&(struct audit_event){push->who, "push", &push->workspace->record,
+                                           .detail = detail, .client = push->client});
     }
     int r = journal_sync(err);
     return r < 0 ? error_wrap(err, r, "nothing was pushed, since it could not be recorded") : 0;

@@ -14,7 +14,7 @@
 struct push {
     struct workspace *workspace;
     const struct git_url *url; /* one that admit_check_writing has passed */
-    const char *who;
+    const char *who, *client;  /* as in an audit event */
     struct push_request request;
     bool means_to_force;                            /* else a rewrite is left for git to reject */
     const struct rpc_progress *progress, *messages; /* as for a run */

@@ -114,7 +114,8 @@ static int run_push(struct call *call, struct error *err)
         return r;
 
     struct tool_push tool = {{target.workspace, &target.url, principal_of(call->request)->via,
-                              .progress = &progress, .take_objects = take_branch,
+                              principal_of(call->request)->client, .progress = &progress,
+                              .take_objects = take_branch,
                               .lfs_supplier = &(struct lfs_supplier){upload_lfs, &tool}},
                              .target = &target};
     r = choose_branch(&tool, arg_string(call, "branch"), err) ?: push_prepare(&tool.push, err);

@@ -27,6 +27,7 @@ static const char history_sql[] =
 #define FILTERS                                                                                    \
     " (:workspace IS NULL OR workspace = :workspace COLLATE NOCASE OR workspace_id = :workspace)"  \
     " AND (:tool IS NULL OR tool GLOB :tool) AND (:who IS NULL OR who = :who)"                     \
+    " AND (:client IS NULL OR json_extract(entry, '$.client') = :client COLLATE NOCASE)"           \
     " AND (:since IS NULL OR started_at >= :since) AND (:changes IS NOT 1 OR NOT read_only)"       \
     " AND (:failed IS NOT 1 OR outcome IN ('error', 'refused', 'interrupted')"                     \
     "  OR json_extract(entry, '$.exitCode') != 0 OR json_extract(entry, '$.cause') IS NOT NULL)"
@@ -205,12 +206,13 @@ static const struct tool audit_query_tool = {
     .name = "audit_query",
     .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
-    .params = PARAMS(
-        {.name = "workspace", .type = PARAM_STRING}, {.name = "tool", .type = PARAM_STRING},
-        {"who", PARAM_STRING, .choices = CHOICES("http", "stdio", "cli", "workstation")},
-        {.name = "since", .type = PARAM_STRING}, {.name = "changes", .type = PARAM_BOOL},
-        {.name = "failed", .type = PARAM_BOOL}, {.name = "after", .type = PARAM_INT},
-        {.name = "before", .type = PARAM_INT}, {"limit", PARAM_INT, .min = 1, .max = QUERY_MAX}),
+    .params =
+        PARAMS({.name = "workspace", .type = PARAM_STRING}, {.name = "tool", .type = PARAM_STRING},
+               {"who", PARAM_STRING, .choices = CHOICES("http", "stdio", "cli", "workstation")},
+               {.name = "client", .type = PARAM_STRING}, {.name = "since", .type = PARAM_STRING},
+               {.name = "changes", .type = PARAM_BOOL}, {.name = "failed", .type = PARAM_BOOL},
+               {.name = "after", .type = PARAM_INT}, {.name = "before", .type = PARAM_INT},
+               {"limit", PARAM_INT, .min = 1, .max = QUERY_MAX}),
     .run = run_query,
 };
 

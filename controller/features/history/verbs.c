@@ -26,16 +26,19 @@ static void append_summary(struct buf *line, const cJSON *entry)
  */
 static int print_entry(const struct cli *cli, const cJSON *entry, struct error *err)
 {
-    AUTO_BUF struct buf line = {0}, outcome = {0};
+    AUTO_BUF struct buf line = {0}, who = {0}, outcome = {0};
 
     if (cli_option(cli, "json"))
         return cli_print_json(entry, err);
+    buf_puts(&who, json_get_string(entry, "who"));
+    if (json_get_string(entry, "client"))
+        buf_printf(&who, ":%s", json_get_string(entry, "client"));
     if (json_get(entry, "exitCode"))
         buf_printf(&outcome, "exit %lld", (long long)json_get_int(entry, "exitCode", 0));
     else
         buf_puts(&outcome, json_get_string(entry, "cause") ?: json_get_string(entry, "outcome"));
     buf_printf(&line, "%.*sZ  %-11s  %-14s  %-18s  %-11s  ", TIME_SHOWN_LEN,
-               json_get_string(entry, "startedAt"), json_get_string(entry, "who"),
+               json_get_string(entry, "startedAt"), buf_string(&who),
                json_get_string(entry, "workspace") ?: "-", json_get_string(entry, "tool"),
                buf_string(&outcome));
     append_summary(&line, entry);
@@ -82,6 +85,7 @@ const struct cli_verb audit_verb = {
     .options = CLI_OPTIONS({"workspace", "WORKSPACE", "only this one, destroyed or not", 'w'},
                            {"tool", "PATTERN", "only these tools, such as 'git_*'", 0},
                            {"who", "WHO", "only http, stdio, cli or workstation", 0},
+                           {"client", "CLIENT", "only the client that has, or had, this token", 0},
                            {"since", "WHEN", "an age such as 2h, or a UTC date or time", 0},
                            {"changes", NULL, "leave out reads and polls", 0},
                            {"failed", NULL, "only errors, refusals and failed commands", 0},

@@ -89,7 +89,7 @@ static void write_workstations(struct buf *out)
                    states[i]);
     announce(out, "berth_workstations_connected", "gauge", "Those whose agent is connected.");
     buf_printf(out, "berth_workstations_connected %zu\n", connected);
-    announce(out, "berth_sandboxes", "gauge", "Tasks under way, and the scratch sandbox.");
+    announce(out, "berth_sandboxes", "gauge", "Tasks under way, and scratch sandboxes.");
     buf_printf(out, "berth_sandboxes %zu\n", sandboxes);
 }
 

@@ -92,9 +92,9 @@ static int take_place(struct place *place, const struct forward *moving, struct 
                     : fd == -EADDRINUSE && other->listener >= 0 && other->place.port == place->port;
         if (in_the_way)
             return error_set(err, EADDRINUSE,
-                             "host port %u already leads to an exposed port %u; choose another, or "
+                             "host port %u already leads to an exposed port; choose another, or "
                              "use port_close there first",
-                             place->port, other->port);
+                             place->port);
     }
     return TAKE_FD(fd);
 }

@@ -1,8 +1,9 @@
 /*
  * The scratch sandbox: where code runs when no workspace is named. It is made on first use,
  * hardened, and removed when idle. It keeps nothing, so what is written to its /output goes to the
- * owner.
+ * owner. Each client with a token of its own has one, and all the others share one.
  */
+#include "controller/base/background.h"
 #include "controller/base/feature.h"
 #include "controller/base/settings.h"
 #include "controller/copy/handover.h"
@@ -20,11 +21,15 @@
 
 #define NOTICE_LOST "so its code sessions and files are gone; this ran in a new one."
 
-/* What the first reply from the next sandbox must say; NULL until there has been one. */
-static const char *loss;
+extern const struct feature scratch_feature;
 
-/* The agent tells of each file only once, so after a failure it takes a whole copy. */
-static bool handover_failed;
+struct scratch {
+    bool is_scratch;
+    bool handover_failed; /* the agent tells of each file only once, so it takes a whole copy */
+};
+
+/* By grant: what the first reply from its next sandbox must say. Absent until it has had one. */
+static cJSON *losses;
 
 static struct {
     char *image, *network;
@@ -33,9 +38,27 @@ static struct {
 
 static int scratch_expire(struct workspace *workspace, struct error *err);
 
-static bool scratch_is(const struct workspace *workspace)
+static struct scratch *scratch_of(const struct workspace *workspace)
 {
-    return streq(workspace->record.name, SCRATCH_WORKSPACE);
+    return workspace_part(workspace, &scratch_feature);
+}
+
+/* Takes no reference. */
+static struct workspace *scratch_of_grant(const char *grant)
+{
+    struct workspace *workspace;
+
+    TAILQ_FOREACH(workspace, &workspaces, entry)
+        if (scratch_of(workspace)->is_scratch && workspace->record.state != WORKSPACE_DESTROYED &&
+            streq(workspace->record.grant, grant))
+            break;
+    return workspace;
+}
+
+static void note_loss(const struct workspace *workspace, const char *words)
+{
+    losses = losses ?: cJSON_CreateObject();
+    json_set_string(losses, workspace->record.grant, words);
 }
 
 static const char *choose_image(void)
@@ -53,47 +76,54 @@ static const char *choose_image(void)
 }
 
 /* The settings for workstations are limits here too. */
-static struct workspace *add(const char *image)
+static struct workspace *add(const struct principal *principal, const char *image)
 {
-    struct record record = workspace_default_record(SCRATCH_WORKSPACE);
+    AUTO_FREE char *own =
+        xasprintf(SCRATCH_WORKSPACE "@%s", principal->client); /* no workspace has it */
+    struct record record = workspace_default_record(*principal->grant ? own : SCRATCH_WORKSPACE);
 
+    memcpy(record.grant, principal->grant, sizeof(record.grant));
     record_set(&record.image, image);
     record.profile = PROFILE_HARDENED;
     record.kind = KIND_SANDBOX;
     record.network = limits_narrower_network(record.network, scratch_settings.network);
-    handover_failed = false;
     record.image_pinned = true;
     record.memory = MIN(record.memory, scratch_settings.memory);
     record.millicpus = MIN(record.millicpus, scratch_settings.millicpus);
 
     struct workspace *workspace = workspace_add(&record);
+    scratch_of(workspace)->is_scratch = true;
     workspace->idle_ms = settings.session_idle_ms;
     workspace->expire = scratch_expire;
     return workspace;
 }
 
-static int scratch_find(bool may_make, struct workspace **workspace, struct error *err)
+static int scratch_find(const struct principal *principal, bool may_make,
+                        struct workspace **workspace, struct error *err)
 {
-    const char *image = may_make && !workspace_find(SCRATCH_WORKSPACE) ? choose_image() : NULL;
+    const char *image = may_make && !scratch_of_grant(principal->grant) ? choose_image() : NULL;
 
     /* Choosing waits, and another call may have made it meanwhile. */
-    struct workspace *found = workspace_find(SCRATCH_WORKSPACE);
+    struct workspace *found = scratch_of_grant(principal->grant);
+    if (principal_check_not_revoked(principal, err) < 0)
+        return -EACCES;
     if (!found && !image)
         return error_set(err, ENOENT, "the scratch sandbox is not running; execute_code starts it");
-    *workspace = found ? workspace_ref(found) : add(image);
+    *workspace = found ? workspace_ref(found) : add(principal, image);
     return 0;
 }
 
 /* In place of the notice of its start, a new sandbox says what was lost with the last one. */
 static void prepare_call(struct workspace *workspace, cJSON *meta)
 {
-    if (!scratch_is(workspace))
+    if (!scratch_of(workspace)->is_scratch)
         return;
-    const char *earlier = TAKE_VALUE(loss, "The scratch sandbox had ended, " NOTICE_LOST);
+    const char *earlier = json_get_string(losses, workspace->record.grant);
     AUTO_JSON cJSON *of_its_start = cJSON_DetachItemFromObjectCaseSensitive(meta, TOOL_NOTICE_KEY);
 
     if (of_its_start && earlier)
         json_set_string(meta, TOOL_NOTICE_KEY, earlier);
+    note_loss(workspace, "The scratch sandbox had ended, " NOTICE_LOST);
     json_set_bool(meta, TOOL_FRESH_KEY, true);
 }
 
@@ -129,7 +159,8 @@ static void describe(const struct transfer_report *report, struct buf *text)
 /* Hands over new files, and adds a block that names them to the reply. */
 static void hand_over(struct workspace *workspace, struct mcp_request *request, struct slice result)
 {
-    if (!scratch_is(workspace) || !slice_is(json_member(result, TOOL_FRESH_KEY), "true"))
+    if (!scratch_of(workspace)->is_scratch ||
+        !slice_is(json_member(result, TOOL_FRESH_KEY), "true"))
         return;
 
     AUTO_TRANSFER_REPORT struct transfer_report report = {0};
@@ -138,7 +169,7 @@ static void hand_over(struct workspace *workspace, struct mcp_request *request, 
     SCOPED_SHIELD(); /* the agent tells of each file only once */
 
     int r = export_fresh(workspace, &report, &err);
-    handover_failed |= r < 0;
+    scratch_of(workspace)->handover_failed |= r < 0;
     describe(&report, &text);
     if (r < 0)
         buf_printf(&text,
@@ -157,13 +188,13 @@ static int hand_over_the_rest(struct workspace *workspace, struct error *err)
     int r = workspace_join(workspace, err);
     if (r == -ESRCH || r == -ENOENT) /* it has ended, and its files with it */
         return 0;
-    if (r == 0 && handover_failed) {
+    if (r == 0 && scratch_of(workspace)->handover_failed) {
         SCOPED_TIMEOUT(WHOLE_HANDOVER_TIMEOUT_MS);
         r = handover_export(workspace, HANDOVER_OUTPUT, NULL, &report, err);
     } else if (r == 0) {
         r = export_fresh(workspace, &report, err);
     }
-    handover_failed = r < 0;
+    scratch_of(workspace)->handover_failed = r < 0;
     return r < 0 ? error_wrap(err, r, "cannot hand over the scratch sandbox's last files") : 0;
 }
 
@@ -174,7 +205,7 @@ static int scratch_expire(struct workspace *workspace, struct error *err)
 
     if (r < 0)
         return r;
-    loss = "The scratch sandbox expired after going unused, " NOTICE_LOST;
+    note_loss(workspace, "The scratch sandbox expired after going unused, " NOTICE_LOST);
     return workspace_destroy(workspace, err);
 }
 
@@ -187,19 +218,38 @@ static void try_last_handover(struct workspace *workspace)
         log_line("%s", err.message);
 }
 
-/* No later controller would know it, so it goes either way. */
-static void scratch_close(void)
+/* Nobody will use it again, so it goes either way. Takes a reference. */
+static void remove_sandbox(void *argument)
 {
-    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    AUTO_WORKSPACE struct workspace *workspace = argument;
     struct error err;
     SCOPED_SHIELD();
     SCOPED_TIMEOUT(2 * HANDOVER_TIMEOUT_MS);
 
-    if (scratch_find(false, &workspace, &err) < 0)
-        return;
     try_last_handover(workspace);
-    if (workspace_destroy(workspace, &err) < 0)
+    if (workspace->listed && workspace_destroy(workspace, &err) < 0)
         log_line("cannot remove the scratch sandbox: %s", err.message);
+}
+
+static void remove_clients(const char *grant)
+{
+    struct workspace *workspace = scratch_of_grant(grant);
+
+    cJSON_DeleteItemFromObjectCaseSensitive(losses, grant);
+    if (workspace)
+        background_start(remove_sandbox, workspace_ref(workspace));
+}
+
+/* No later controller would know them. */
+static void remove_all(void)
+{
+    AUTO_GROUP struct fiber_group removals = {0};
+    struct workspace *workspace;
+
+    TAILQ_FOREACH(workspace, &workspaces, entry)
+        if (scratch_of(workspace)->is_scratch && workspace->record.state != WORKSPACE_DESTROYED)
+            fiber_start(&removals, remove_sandbox, workspace_ref(workspace));
+    fiber_group_wait(&removals, 0);
 }
 
 /* clang-format off */
@@ -219,7 +269,9 @@ const struct feature scratch_feature = {
     .name = "scratch",
     .settings = scratch_table,
     .sandbox = &(const struct named_sandbox){SCRATCH_WORKSPACE, "code", scratch_find},
-    .stopping = scratch_close,
+    .part_size = sizeof(struct scratch),
+    .stopping = remove_all,
+    .revoked = remove_clients,
     .calling = prepare_call,
     .called = hand_over,
 };

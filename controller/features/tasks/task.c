@@ -59,7 +59,8 @@ static int find_inputs(struct task *task, struct error *err)
 
     task->inputs = xcalloc((size_t)cJSON_GetArraySize(sources) + 1, sizeof(*task->inputs));
     cJSON_ArrayForEach(source, sources) {
-        int r = handover_find_input(json_as_string(source), &task->inputs[task->input_count], err);
+        int r = handover_find_input(principal_of(task->call->request), json_as_string(source),
+                                    &task->inputs[task->input_count], err);
         if (r < 0)
             return r;
         task->input_count++;
@@ -101,6 +102,7 @@ static int start_sandbox(struct task *task, struct error *err)
     record.kind = KIND_SANDBOX;
     record.network = NETWORK_NONE;
     record.leased = true;
+    memcpy(record.grant, principal_of(task->call->request)->grant, sizeof(record.grant));
     int r = limits_apply(&record, task->call->args, err) ?: await_turn(task, err);
     if (r < 0)
         return r;

@@ -47,8 +47,9 @@ static int run_import(struct call *call, struct error *err)
     unsigned flags = (arg_bool(call, "extract") ? HANDOVER_EXTRACT : 0) |
                      (arg_bool(call, "overwrite") ? HANDOVER_OVERWRITE : 0);
 
-    int r = handover_find_input(arg_string(call, "source"), &input, err)
-                ?: workspace_wake_for_call(call, &workspace, err);
+    int r =
+        handover_find_input(principal_of(call->request), arg_string(call, "source"), &input, err)
+            ?: workspace_wake_for_call(call, &workspace, err);
     if (r == 0)
         r = handover_import(workspace, &input, arg_string(call, "path") ?: "./", flags,
                             call->request, &report, err);

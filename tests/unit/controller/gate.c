@@ -1,6 +1,7 @@
 /* Who may call what, tried on every entry of the tool table, so that a new tool is tried too. */
 #include "controller/base/settings.h"
 #include "controller/serve/agent_tools.h"
+#include "controller/serve/clients.h"
 #include "controller/serve/host_job.h"
 #include "controller/serve/server.h"
 #include "controller/serve/tools.h"
@@ -11,8 +12,9 @@
 #define TOOLS_MAX 128
 
 static const struct principal assistant = {.role = ROLE_ASSISTANT, .via = "http"},
-                              workstation = {ROLE_WORKSTATION, "workstation", "mine"},
-                              confined = {ROLE_ASSISTANT, "stdio", "mine"};
+                              workstation = {ROLE_WORKSTATION, "workstation",
+                                             .confined_to = "mine"},
+                              confined = {ROLE_ASSISTANT, "stdio", .confined_to = "mine"};
 static const struct tool *tools[TOOLS_MAX];
 
 struct question {
@@ -177,6 +179,7 @@ static int set_up(UNUSED void **state)
 
     ENTRIES_APPEND(tools, workspace_tools());
     ENTRIES_APPEND(tools, owner_tools);
+    ENTRIES_APPEND(tools, client_tools);
     FOR_EACH_FEATURE(feature)
         ENTRIES_APPEND(tools, feature->tools);
     for (const struct agent_tool *entry = agent_tools(); entry->tool.name; entry++)
