@@ -1,5 +1,6 @@
 #include "agent/server.h"
 
+#include "agent/checkpoints/checkpoints.h"
 #include "agent/exec/events.h"
 #include "agent/methods.h"
 #include "agent/picture/picture.h"
@@ -12,6 +13,7 @@
 #include "lib/io/net.h"
 #include "lib/protocol/call_back.h"
 #include "lib/protocol/carry.h"
+#include "lib/protocol/checkpoint.h"
 #include "lib/protocol/handshake.h"
 
 #define TOKEN_LINE_MAX 1024
@@ -28,8 +30,10 @@ static int handle_hello(struct mcp_request *request, struct error *err)
     r = r ?: settings_from_controller(json_get(params, "settings"), err);
     if (r < 0)
         return r;
-    if (request->exchange->context)
+    if (request->exchange->context) {
         controller = request->exchange->context;
+        checkpoints_expect(json_get_bool(params, CHECKPOINT_HELLO_KEY, false));
+    }
     authorities_trust(json_get_string(params, "authorities"));
     handshake_describe(result);
     json_print(&request->result, result);
@@ -75,6 +79,9 @@ static const struct mcp_method methods[] = {
     {"berth/lease", lease_handle, MCP_TAKES_STREAM},
     {"berth/pack", copy_handle_pack, MCP_TAKES_STREAM},
     {"berth/unpack", copy_handle_unpack, MCP_TAKES_STREAM},
+    {CHECKPOINT_FOLLOW_METHOD, checkpoints_handle_follow, MCP_TAKES_STREAM},
+    {CHECKPOINT_SAVE_METHOD, checkpoints_handle_save, MCP_TAKES_STREAM},
+    {CHECKPOINT_RESTORE_METHOD, checkpoints_handle_restore, MCP_TAKES_STREAM},
     {"berth/dial", dial_handle, MCP_TAKES_STREAM},
     {"berth/listening", dial_handle_listening, 0},
     {CARRY_LISTEN_METHOD, carry_handle_listen, 0},

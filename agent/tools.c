@@ -1,5 +1,6 @@
 #include "agent/tools.h"
 
+#include "agent/checkpoints/checkpoints.h"
 #include "agent/methods.h"
 #include "agent/system/disk.h"
 
@@ -46,7 +47,7 @@ int tools_call(struct mcp_request *request, struct error *err)
     if (r < 0)
         return r;
     disk_await_room();
-    tool_run(tool, request);
+    checkpoints_run_tool(tool, request);
     fresh_mark_result(request);
     return 0;
 }

@@ -3,10 +3,10 @@
 
 extern const struct feature doctor_feature, history_feature, ports_feature, network_feature,
     transfer_feature, tasks_feature, scratch_feature, gateway_feature, git_feature, import_feature,
-    metrics_feature;
+    checkpoints_feature, metrics_feature;
 
 const struct feature *const features[FEATURES_MAX + 1] = {
-    &doctor_feature,   &history_feature, &ports_feature,   &network_feature,
-    &transfer_feature, &tasks_feature,   &scratch_feature, &gateway_feature,
-    &git_feature,      &import_feature,  &metrics_feature,
+    &doctor_feature,   &history_feature, &ports_feature,       &network_feature,
+    &transfer_feature, &tasks_feature,   &scratch_feature,     &gateway_feature,
+    &git_feature,      &import_feature,  &checkpoints_feature, &metrics_feature,
 };

@@ -1,5 +1,6 @@
 #include "agent/exec/events.h"
 
+#include "agent/checkpoints/checkpoints.h"
 #include "agent/exec/report.h"
 #include "agent/exec/table.h"
 #include "lib/base/units.h"
@@ -14,6 +15,7 @@ static void add_event(struct job *job)
 {
     job->announced = ++last_event;
     fiber_wake(&happened);
+    checkpoints_note_job(job);
 }
 
 void events_announce(struct job *job)

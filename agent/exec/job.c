@@ -1,5 +1,6 @@
 #include "agent/exec/job.h"
 
+#include "agent/checkpoints/blame.h"
 #include "agent/exec/events.h"
 #include "agent/exec/process.h"
 #include "agent/exec/table.h"
@@ -51,6 +52,7 @@ struct job *job_open(enum job_kind kind, const char *command)
         refusals_watch(&job->refusals);
     job->input.fd = job->input.terminal = -1;
     table_add(job);
+    blame_note_new_job(job);
     return job;
 }
 

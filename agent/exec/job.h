@@ -60,6 +60,13 @@ struct job {
     cJSON *result; /* an owner's object, which reports give in place of the output at the end */
     struct waitq changed; /* woken by output and by the end */
 
+    /* For agent/checkpoints. */
+    struct {
+        uint64_t cause; /* see blame.h; 0 in a terminal */
+        const char *tool;
+        int64_t wrote_ms, cpu_time;
+    } changes;
+
     /* The rest is for agent/exec alone. */
     uint64_t number, last_used;
     uint64_t announced; /* its place in the order of events, or 0 */

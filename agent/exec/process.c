@@ -5,6 +5,7 @@
 #include "agent/exec/terminal.h"
 #include "agent/system/disk.h"
 #include "lib/base/units.h"
+#include "lib/linux/procfs.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -130,12 +131,13 @@ static bool explain_limits(struct job *job, int status)
     /* Without a cgroup of its own, the kill may have been another job's. */
     if (events.oom_kills > 0 && (*tree->group || status == W_EXITCODE(0, SIGKILL))) {
         cgroup_memory(&used, &limit);
+        free(job->note);
         job->note = xasprintf("The kernel killed a process of this job because the workspace ran "
                               "out of memory (its limit is %s).",
                               units_format_size(limit, size));
         return status != 0;
     }
-    if (events.refused_forks > 0)
+    if (events.refused_forks > 0 && !job->note)
         job->note = xstrdup("The workspace reached its limit of processes, so forks were refused.");
     return false;
 }
@@ -355,6 +357,17 @@ bool process_has_member(const struct job *job, pid_t pid)
         if (pids[i] == pid)
             return true;
     return false;
+}
+
+int64_t process_cpu_time(const struct job *job)
+{
+    AUTO_FREE pid_t *pids = xreallocarray(NULL, MEMBERS_MAX, sizeof(*pids));
+    size_t count = job->process ? process_tree_members(&job->process->tree, pids, MEMBERS_MAX) : 0;
+    int64_t total = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total += procfs_cpu_time(pids[i]);
+    return total;
 }
 
 int process_write(struct job *job, struct slice bytes, bool then_close, struct error *err)

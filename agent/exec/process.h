@@ -65,6 +65,9 @@ int process_write(struct job *job, struct slice bytes, bool then_close, struct e
 bool process_any_alive(const struct job *job);
 bool process_has_member(const struct job *job, pid_t pid);
 
+/* A number that changes whenever one of its processes runs; 0 if it has none. */
+int64_t process_cpu_time(const struct job *job);
+
 /* For job.c, which owns the struct. */
 void process_signal(struct job *job, int signal);
 void process_free(struct process *process);

@@ -174,3 +174,8 @@ void standby_prepare(const struct process_spec *spec)
     if (!waiting && is_plain(spec) && !TAKE_VALUE(preparing, true))
         fiber_start(NULL, keep, NULL);
 }
+
+pid_t standby_pid(void)
+{
+    return waiting ? waiting->tree.leader : 0;
+}

@@ -15,5 +15,8 @@ bool standby_take(const struct process_spec *spec, char *const *envp, struct pro
 /* Soon starts a shell for another command like this one, if it is of a kind that can have one. */
 void standby_prepare(const struct process_spec *spec);
 
+/* The shell that waits, or 0. */
+pid_t standby_pid(void);
+
 /* Ends the shell, which init would wait for as for any job. */
 void standby_dismiss(void);

@@ -1,5 +1,6 @@
 #include "agent/methods.h"
 
+#include "agent/checkpoints/checkpoints.h"
 #include "agent/exec/environment.h"
 #include "agent/exec/events.h"
 #include "agent/exec/process.h"
@@ -173,9 +174,11 @@ int streaming_handle_exec(struct mcp_request *request, struct error *err)
         .columns = dimension(params, "columns"),
     };
     disk_await_room();
-    r = process_start(&spec, &job, err);
+    const char *unsaved = checkpoints_await_saved();
+    r = fiber_status() ?: process_start(&spec, &job, err);
     if (r < 0)
         return r;
+    job->note = job->note ?: xstrdup(unsaved);
 
     struct attachment attachment = {.job = job, .controls = true, .follows = true};
     events_announce(job);

@@ -1,5 +1,6 @@
 #include "agent/methods.h"
 
+#include "agent/checkpoints/checkpoints.h"
 #include "agent/files/path.h"
 #include "agent/system/disk.h"
 #include "lib/archive/transfer.h"
@@ -59,7 +60,9 @@ int copy_handle_unpack(struct mcp_request *request, struct error *err)
                                      .all_links = json_get_bool(params, "allLinks", false),
                                      .max_bytes = json_get_int(params, "maxBytes", 0),
                                      .explain = disk_explain};
+    AUTO_WORK struct work work = {"copy", request->params, .cause = 0};
     disk_await_room();
+    checkpoints_begin_work(&work);
     transfer_receive(stream, &target, &report, err);
     return 0;
 }

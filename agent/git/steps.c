@@ -1,6 +1,7 @@
 /* The workspace's side of the controller's clones, fetches and pushes. No token comes here. */
 #include "agent/methods.h"
 
+#include "agent/checkpoints/checkpoints.h"
 #include "agent/exec/process.h"
 #include "agent/exec/report.h"
 #include "agent/exec/wait.h"
@@ -163,7 +164,10 @@ int git_steps_handle(struct mcp_request *request, struct error *err)
 {
     CLEANUP(wait_release) struct wait wait = {.ms = 2 * STEP_TIMEOUT_MS};
     AUTO(job_abandon) struct job *job = NULL;
+    AUTO_WORK struct work work = {.tool = "git_fetch"};
 
+    if (json_string_is(json_member(request->params, "step"), "fetch"))
+        checkpoints_begin_work(&work);
     int r = start_step(request, &job, err) ?: wait_for_job(&wait, job, request, err);
     if (r < 0)
         return r;

@@ -179,6 +179,14 @@ void audit_started(const struct mcp_request *request, const struct record *works
         journal_write(entry);
 }
 
+void audit_note(const struct mcp_request *request, const char *key, cJSON *value)
+{
+    if (request->attachment)
+        json_set(request->attachment, key, value);
+    else
+        cJSON_Delete(value);
+}
+
 void audit_end(struct mcp_request *request, const char *error)
 {
     AUTO_JSON cJSON *entry = TAKE_PTR(request->attachment);

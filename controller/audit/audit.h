@@ -45,4 +45,5 @@ void audit_record_job_end(const struct record *workspace, struct slice event);
  */
 void audit_begin(struct mcp_request *request, const struct tool *tool, struct slice arguments);
 void audit_started(const struct mcp_request *request, const struct record *workspace);
+void audit_note(const struct mcp_request *request, const char *key, cJSON *value); /* takes it */
 void audit_end(struct mcp_request *request, const char *error);

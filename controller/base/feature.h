@@ -104,6 +104,10 @@ struct feature {
     int (*carried)(const struct record *record, cJSON *hosts, struct error *err);
     int (*apply_fence)(struct workspace *workspace, struct error *err);
 
+    /* Adds to the params of berth/hello. `record` may be ahead of the workspace's own. */
+    int (*hello)(struct workspace *workspace, const struct record *record, cJSON *params,
+                 struct error *err);
+
     /* Runs in a fiber for as long as the workspace's agent is connected. */
     void (*watch)(void *workspace);
 

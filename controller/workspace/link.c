@@ -46,7 +46,8 @@ static void run_link(void *argument)
         workspace_rejoin_soon(workspace);
 }
 
-static int say_hello(struct workspace *workspace, struct slice authorities, struct error *err)
+static int say_hello(struct workspace *workspace, const struct record *record,
+                     struct slice authorities, struct error *err)
 {
     AUTO_JSON cJSON *params = cJSON_CreateObject(), *answer = NULL;
     cJSON *shared = settings_for_agent();
@@ -59,8 +60,10 @@ static int say_hello(struct workspace *workspace, struct slice authorities, stru
     json_set(params, "settings", shared);
     if (authorities.len)
         json_set_text(params, "authorities", authorities);
-    int r = link_call(workspace, "berth/hello", params, &answer, err);
+    int r = FEATURES_ASK(hello, workspace, record, params, err);
     if (r < 0)
+        return r;
+    if ((r = link_call(workspace, "berth/hello", params, &answer, err)) < 0)
         return r == -EREMOTE ? r : error_sys(err, r, "its agent did not answer");
     return handshake_check(answer, HANDSHAKE_AGENT, &workspace->link.protocol, err);
 }
@@ -82,7 +85,7 @@ int link_open(struct workspace *workspace, const struct record *record, struct e
     link->channel = channel_new(link->transport, CHANNEL_DIALER, serve_outward, workspace);
     fiber_start(&link->runner, run_link, workspace);
 
-    r = say_hello(workspace, buf_slice(&authorities), err);
+    r = say_hello(workspace, record, buf_slice(&authorities), err);
     if (r < 0 || !link->channel) {
         link_close(workspace);
         return r ?: error_sys(err, ECONNRESET, "its agent did not answer");

@@ -87,7 +87,7 @@ struct workspace **workspaces_hold_all(void)
     return held;
 }
 
-static void let_go(struct workspace *workspace)
+void workspace_let_go(struct workspace *workspace)
 {
     if (--workspace->users || workspace->listed)
         return;
@@ -105,7 +105,7 @@ static void let_go(struct workspace *workspace)
 void workspaces_release(struct workspace **held)
 {
     for (size_t i = 0; held && held[i]; i++)
-        let_go(held[i]);
+        workspace_let_go(held[i]);
     free(held);
 }
 
@@ -120,7 +120,7 @@ void workspace_unref(struct workspace *workspace)
     if (!workspace)
         return;
     workspace->last_used = now_ms();
-    let_go(workspace);
+    workspace_let_go(workspace);
 }
 
 /* Job ids are routed by the start of a workspace's id, so no two may start alike. */

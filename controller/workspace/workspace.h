@@ -65,6 +65,7 @@ DEFINE_AUTO(struct workspace **, workspaces_release)
 
 struct workspace *workspace_ref(struct workspace *workspace);
 void workspace_unref(struct workspace *workspace);
+void workspace_let_go(struct workspace *workspace); /* the same, for what was no use of it */
 DEFINE_AUTO(struct workspace *, workspace_unref)
 #define AUTO_WORKSPACE AUTO(workspace_unref)
 

@@ -6,7 +6,7 @@
 
 #define DECODE_BATCH (4 * KIB)
 
-static void sha256(struct slice bytes, uint8_t digest[SHA256_DIGEST_SIZE])
+void digest_sha256(struct slice bytes, uint8_t digest[SHA256_DIGEST_SIZE])
 {
     struct sha256_ctx state;
 
@@ -20,7 +20,7 @@ void digest_sha256_hex(struct slice bytes, char hex[SHA256_HEX_SIZE])
 {
     uint8_t digest[SHA256_DIGEST_SIZE];
 
-    sha256(bytes, digest);
+    digest_sha256(bytes, digest);
     base16_encode_update(hex, sizeof(digest), digest);
     hex[SHA256_HEX_SIZE - 1] = '\0';
 }
@@ -39,7 +39,7 @@ void digest_sha256_base64url(struct slice bytes, char text[SHA256_BASE64URL_SIZE
     uint8_t digest[SHA256_DIGEST_SIZE];
     struct base64_encode_ctx state;
 
-    sha256(bytes, digest);
+    digest_sha256(bytes, digest);
     base64url_encode_init(&state);
     size_t len = base64_encode_update(&state, text, sizeof(digest), digest);
     base64_encode_final(&state, text + len);
@@ -50,8 +50,8 @@ bool digest_equal_secret(struct slice a, struct slice b)
 {
     uint8_t first[SHA256_DIGEST_SIZE], second[SHA256_DIGEST_SIZE];
 
-    sha256(a, first);
-    sha256(b, second);
+    digest_sha256(a, first);
+    digest_sha256(b, second);
     return memeql_sec(first, second, SHA256_DIGEST_SIZE);
 }
 

@@ -8,6 +8,7 @@
 #define SHA256_HEX_SIZE 65
 #define SHA256_BASE64URL_SIZE 44 /* unpadded */
 
+void digest_sha256(struct slice bytes, uint8_t digest[SHA256_DIGEST_SIZE]);
 void digest_sha256_hex(struct slice bytes, char hex[SHA256_HEX_SIZE]);
 void digest_sha256_finish(struct sha256_ctx *state, char hex[SHA256_HEX_SIZE]);
 void digest_sha256_base64url(struct slice bytes, char text[SHA256_BASE64URL_SIZE]);

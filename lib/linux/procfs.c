@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <time.h>
 
 /* Counted from the state, which follows the command's name. */
 enum {
@@ -58,4 +59,14 @@ size_t procfs_list(const char *folder, pid_t *ids, size_t max)
         if (slice_to_int(slice_of(entry->d_name), 1, INT32_MAX, &id) == 0)
             ids[count++] = (pid_t)id;
     return count;
+}
+
+int64_t procfs_cpu_time(pid_t pid)
+{
+    struct timespec used;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        return 0;
+    return (int64_t)used.tv_sec * 1000 * 1000 * 1000 + used.tv_nsec;
 }

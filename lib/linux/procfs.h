@@ -18,3 +18,6 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat);
 
 /* Stores up to `max` of the numbers in /proc or in a task folder. Returns how many. */
 size_t procfs_list(const char *folder, pid_t *ids, size_t max);
+
+/* The nanoseconds for which a process has run, or 0 if it has gone. It opens no file. */
+int64_t procfs_cpu_time(pid_t pid);
