@@ -22,7 +22,8 @@ const struct mcp_server assistant_server = {
         "packages are still there in later chats, so begin with workspace_list and "
         "workspace_status. workspace_id is a workspace's name or id, and is needed only if there "
         "are several. A reply that is still running names a job: call job_wait rather than "
-        "starting the work again.",
+        "starting the work again. A command's `changed` says what it did to /workspace; if that "
+        "was a mistake, call workspace_undo.",
     .capabilities = CAPABILITIES,
     .budgeted = true,
     .methods = METHODS({"tools/list", tools_list, MCP_CACHEABLE}, {"tools/call", tools_call, 0}),
