@@ -82,15 +82,24 @@ test('a stopped workspace has its system after docker system prune, even with --
   assert.equal(await mine.sh(SHOW), 'first kept\n0\n700');
   await mine.finish('workspace_stop');
 
-  await until(() => fs.existsSync(copyOf(first)));
+  // The system of one that has moved is in an image that no registry or build can give again.
+  await importBusybox(berth.root, 'small');
+  await berth.output('workspace', 'create', 'moved', '--image', 'small', '--profile', 'privileged');
+  await berth.output('exec', 'moved', 'echo saved >/etc/note');
+  const moved = await berth.json('workspace', 'set', 'moved', '--profile', 'workstation');
+  const saved = await engine.docker('inspect', '--format', '{{.Image}}', await berth.container(moved));
+  await berth.output('workspace', 'stop', 'moved');
+
+  await until(() => [first, saved].every((id) => fs.existsSync(copyOf(id))));
   const size = async (path) => Number.parseInt(await output('du', ['-sm', path]), 10);
   assert.ok(await size(copies) < await size(copyOf(first)) + 10, "the layers of Berth's own image are there once");
   await until(async () => !(await engine.docker('ps', '--quiet')));
   await engine.docker('system', 'prune', '--all', '--force', '--volumes');
   assert.equal(await engine.docker('images', '--all', '--quiet'), '');
   assert.equal(await mine.sh(SHOW), 'first kept\n0\n700');
+  assert.equal(await berth.output('exec', 'moved', 'cat /etc/note'), 'saved');
 
-  await mine.finish('workspace_destroy');
+  for (const name of ['mine', 'moved']) await berth.output('workspace', 'destroy', name);
   await berth.output('workspace', 'prune', '--older-than', '0');
   await until(() => fs.readdirSync(copies).length === 0);
 });
