@@ -20,6 +20,14 @@ int streaming_handle_logs(struct mcp_request *request, struct error *err);
 int lease_handle(struct mcp_request *request, struct error *err);
 
 /*
+ * berth/pause: stops all that runs in the workstation but init and the agent, for as long as lines
+ * keep coming on this stream. If it is finished in good order, one line answers that the pause has
+ * held. The second is for a new agent, whose predecessor may have died meanwhile.
+ */
+int pause_handle(struct mcp_request *request, struct error *err);
+void pause_recover(void);
+
+/*
  * The agent's end of a transfer (lib/archive/transfer.h). Both methods take the connection over,
  * and have `version`, `path` and perhaps `maxBytes`. berth/unpack may also have `name`, `allLinks`
  * and `keep`.

@@ -77,6 +77,7 @@ static const struct mcp_method methods[] = {
     {"berth/exec", streaming_handle_exec, MCP_TAKES_STREAM},
     {"berth/logs", streaming_handle_logs, MCP_TAKES_STREAM},
     {"berth/lease", lease_handle, MCP_TAKES_STREAM},
+    {"berth/pause", pause_handle, MCP_TAKES_STREAM},
     {"berth/pack", copy_handle_pack, MCP_TAKES_STREAM},
     {"berth/unpack", copy_handle_unpack, MCP_TAKES_STREAM},
     {CHECKPOINT_FOLLOW_METHOD, checkpoints_handle_follow, MCP_TAKES_STREAM},

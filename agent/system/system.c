@@ -1,5 +1,6 @@
 #include "agent/system/system.h"
 
+#include "agent/methods.h"
 #include "agent/provision/provision.h"
 #include "agent/services/service.h"
 #include "agent/system/init_link.h"
@@ -19,6 +20,7 @@ static void make_output_folder(void)
 void system_start(void)
 {
     if (getenv(CONTROL_FD_VARIABLE)) {
+        pause_recover();
         make_output_folder();
         if (getppid() == 1) /* otherwise the home folder is that of someone else's machine */
             docker_proxy_share();
