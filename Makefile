@@ -43,6 +43,7 @@ libs = $(shell pkg-config --libs $(1))
 # zlib is for binary patches alone, and a shared library takes memory even while it is unused.
 AGENT_LIBS = $(patsubst -lz,-l:libz.a,$(patsubst -larchive,-l:libarchive.a,$(call libs,$(AGENT_PACKAGES))))
 FILTER_LIBS = $(call libs,libevent_core) -lresolv
+COPIER_LIBS = $(call libs,libcjson) -l:libarchive.a -l:libseccomp.a -l:libz.a
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(if $(CI)$(WERROR),-Werror)
@@ -54,7 +55,7 @@ LINK = $(CC) $(MODE_FLAGS) $(MODE_LIBS) -Wl,--gc-sections,--as-needed,-z,relro,-
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
 PROGRAMS := $(OUT)/berth-outer $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth-picture \
-	$(OUT)/berth-filter $(if $(wildcard controller/main.c),$(OUT)/berth)
+	$(OUT)/berth-filter $(OUT)/berth-copier $(if $(wildcard controller/main.c),$(OUT)/berth)
 
 .PHONY: all bundle image up down test test-core test-boundary test-upgrade test-vm test-kubernetes \
 	test-features test-slow test-clients test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
@@ -107,6 +108,10 @@ $(OUT)/berth-picture: $(OUT)/obj/agent/picture/main.o $(OUT)/agent.a $(OUT)/lib.
 	@echo "  LINK  $@"
 	@$(LINK) -pie -o $@ $^ $(call libs,$(PICTURE_PACKAGES)) -lm
 
+$(OUT)/berth-copier: $(OUT)/obj/init/copier/main.o $(OUT)/init.a $(OUT)/lib.a
+	@echo "  LINK  $@"
+	@$(LINK) -pie -o $@ $^ $(COPIER_LIBS)
+
 # The controller lists the agent's tools with no workstation running, from the agent's own table.
 $(OUT)/agent-tools.json: $(OUT)/berth-agent
 	@$< tools >$@
@@ -152,6 +157,10 @@ $(OUT)/bundled/berth-picture: $(OUT)/obj/agent/picture/main.o $(OUT)/agent.a $(O
 	@mkdir -p $(@D)
 	@$(LINK) $(BUNDLED) -o $@ $^ $(call libs,$(PICTURE_PACKAGES)) -lm
 
+$(OUT)/bundled/berth-copier: $(OUT)/obj/init/copier/main.o $(OUT)/init.a $(OUT)/lib.a
+	@mkdir -p $(@D)
+	@$(LINK) $(BUNDLED) -o $@ $^ $(COPIER_LIBS)
+
 # tests/unit/FOLDER/NAME.c tests a module of FOLDER.
 .SECONDEXPANSION:
 $(OUT)/tests/unit/%: $(OUT)/obj/tests/unit/%.o $(OUT)/$$(*D).a $(OUT)/lib.a
@@ -163,7 +172,7 @@ $(OUT)/tests/unit/controller/lifecycle: $(OUT)/obj/tests/unit/controller/support
 # A fuzz target is linked to libFuzzer, or else to a program that replays its seeds.
 FUZZ_SUPPORT := $(patsubst %,$(OUT)/obj/tests/fuzz/support/%.o,fuzz $(FUZZ_DRIVER))
 $(OUT)/tests/fuzz/%: $(OUT)/obj/tests/fuzz/%.o $(FUZZ_SUPPORT) $(OUT)/controller.a $(OUT)/agent.a \
-		$(OUT)/filter.a $(OUT)/lib.a
+		$(OUT)/filter.a $(OUT)/init.a $(OUT)/lib.a
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) $(if $(LIBFUZZER),-fsanitize=fuzzer) -pie -o $@ $^ $(call libs,$(PACKAGES))

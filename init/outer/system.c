@@ -146,9 +146,13 @@ int system_mount(const char *name, const char *hidden, struct error *err)
 {
     AUTO_FREE char *layer = xasprintf(SYSTEMS "/%s", name);
 
+    /* An image that came in an archive has its owners mapped, and no devices: see init/copier/. */
+    AUTO_FREE char *own = xasprintf(MASK ":%s/" OUTER_OWN_IMAGE, layer);
+    bool has_own = access(own + strlen(MASK ":"), F_OK) == 0;
+
     if (!*name || name[strspn(name, LETTERS_AND_DIGITS "-")])
         return error_set(err, EINVAL, "a system's name has only letters, digits and dashes");
     int r = lock_systems(err) ?: make_owners_layer(hidden, err) ?: make_mask(hidden, err);
-    r = r ?: mount_layer(layer, MASK ":" OWNERS "/files:" STAGE_IMAGE, err);
+    r = r ?: mount_layer(layer, has_own ? own : MASK ":" OWNERS "/files:" STAGE_IMAGE, err);
     return r ?: show_old_systems(name, err);
 }

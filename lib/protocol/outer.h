@@ -38,6 +38,7 @@
 #define OUTER_CALL_BACK "call-back" /* optional, read-only: see call_back.h */
 
 #define OUTER_FORMAT "v1"
+#define OUTER_OWN_IMAGE "image" /* beside a system's files: what they lie on, if not the image */
 #define OUTER_PROGRAM OUTER_BUNDLE "/berth-outer"
 
 /* Where a workstation finds, read-only, each system but the one that it runs. */
