@@ -1,12 +1,15 @@
-/* The one list of features. Their tools, verbs and settings are listed in this order. */
+/*
+ * The one list of features. Their tools, verbs and settings are listed in this order, and their
+ * hooks are called in it. So fork comes before git, which clones into what is still being filled.
+ */
 #include "controller/base/feature.h"
 
 extern const struct feature doctor_feature, history_feature, ports_feature, network_feature,
-    transfer_feature, tasks_feature, scratch_feature, gateway_feature, git_feature, import_feature,
-    checkpoints_feature, metrics_feature;
+    transfer_feature, tasks_feature, scratch_feature, fork_feature, gateway_feature, git_feature,
+    import_feature, checkpoints_feature, metrics_feature;
 
 const struct feature *const features[FEATURES_MAX + 1] = {
-    &doctor_feature,   &history_feature, &ports_feature,       &network_feature,
-    &transfer_feature, &tasks_feature,   &scratch_feature,     &gateway_feature,
-    &git_feature,      &import_feature,  &checkpoints_feature, &metrics_feature,
+    &doctor_feature, &history_feature,     &ports_feature,   &network_feature, &transfer_feature,
+    &tasks_feature,  &scratch_feature,     &fork_feature,    &gateway_feature, &git_feature,
+    &import_feature, &checkpoints_feature, &metrics_feature,
 };

@@ -121,6 +121,13 @@ struct backend {
     int (*save_system)(const struct record *record, struct record *next, struct buf *notice,
                        struct error *err);
 
+    /*
+     * Optional. A tar of the files of the record's image, for which the caller removes the runtime
+     * of `id`; or with no `id`, of the root of the record's own runtime.
+     */
+    int (*export_root)(const struct record *record, const char *id, struct stream **tar,
+                       struct error *err);
+
     /* Optional. Deletes a system layer that is not in use. */
     int (*erase_system)(const struct record *record, const char *name, struct error *err);
 
@@ -144,11 +151,26 @@ struct backend {
     void (*await_end)(const struct record *record);
 
     /*
-     * The next three are needed of a back end that BERTH_BACKEND can name. This one returns the
+     * The next five are needed of a back end that BERTH_BACKEND can name. This one returns the
      * server's standard input and output. Whatever the outcome, the caller removes its runtime.
      */
     int (*start_server)(const struct image_server *server, struct stream **stream,
                         struct error *err);
+
+    /*
+     * Starts berth-copier (lib/protocol/copier.h) on the storage of `from` and `to`, of which
+     * either may be NULL, and returns its input and output. As for a server, the caller removes the
+     * runtime of `id`.
+     */
+    int (*start_copier)(const char *id, const struct record *from, const struct record *to,
+                        struct stream **stream, struct error *err);
+
+    /*
+     * Appends the ids of the record's image, getting it if need be, and pins nothing. The first is
+     * fit for image_id. Its `image` may be such an id too.
+     */
+    int (*identify_image)(const struct record *record, const struct rpc_progress *progress,
+                          cJSON *ids, struct error *err);
 
     /* Every runtime of this controller, in an array for the caller to free. */
     int (*list)(struct runtime **runtimes, size_t *count, struct error *err);

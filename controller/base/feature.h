@@ -108,6 +108,15 @@ struct feature {
     int (*hello)(struct workspace *workspace, const struct record *record, cJSON *params,
                  struct error *err);
 
+    /*
+     * For a fork or an archive, which gets nothing that these do not pass on: a restriction must be
+     * passed on, and a grant should not. The second follows `created`, and may add sentences to the
+     * array `notes`. Unless it `is_fork`, the traits come from an archive, and are hostile.
+     */
+    void (*describe_for_copy)(const struct workspace *source, cJSON *traits);
+    int (*copied)(struct workspace *copy, const cJSON *traits, bool is_fork, cJSON *notes,
+                  struct error *err);
+
     /* Runs in a fiber for as long as the workspace's agent is connected. */
     void (*watch)(void *workspace);
 

@@ -19,6 +19,17 @@ static int print_system(const cJSON *object, const char *whose, struct error *er
     return change ? cli_printf(err, "%s%s%s\n", whose, *whose ? ": " : "", change) : 0;
 }
 
+int client_name_workspace(const cJSON *status, struct error *err)
+{
+    const cJSON *workspace = json_get(status, "workspace"), *note;
+
+    int r = cli_printf(err, "%s (%s) is %s.\n", json_get_string(workspace, "name"),
+                       json_get_string(workspace, "id"), json_get_string(workspace, "state"));
+    cJSON_ArrayForEach(note, json_get(status, "notes"))
+        r = r ?: cli_printf(err, "%s\n", json_as_string(note) ?: "");
+    return r ?: print_system(workspace, "", err);
+}
+
 int client_call_and_name(const struct cli *cli, const char *tool, cJSON *arguments,
                          struct error *err)
 {
@@ -28,10 +39,7 @@ int client_call_and_name(const struct cli *cli, const char *tool, cJSON *argumen
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(status, err);
 
-    const cJSON *workspace = json_get(status, "workspace");
-    return cli_printf(err, "%s (%s) is %s.\n", json_get_string(workspace, "name"),
-                      json_get_string(workspace, "id"), json_get_string(workspace, "state"))
-               ?: print_system(workspace, "", err);
+    return client_name_workspace(status, err);
 }
 
 int client_call_and_report(const struct cli *cli, const char *tool, cJSON *arguments,

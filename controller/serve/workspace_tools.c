@@ -90,7 +90,7 @@ static int run_create(struct call *call, struct error *err)
     r = r ?: check_guests_arguments(call, name, err) ?: find_or_add(call, &wanted, &workspace, err);
     r = r ?: workspace_wake(workspace, call->request, err);
     if (r == -ECANCELED && workspace && workspace_abandon_filling(workspace))
-        return error_set(err, r, "the clone was stopped, and no workspace was made");
+        return error_set(err, r, "the copy or clone was stopped, and no workspace was made");
     if (r != 0)
         return r;
     free(TAKE_PTR(workspace->notice));

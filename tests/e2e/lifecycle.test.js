@@ -126,7 +126,7 @@ test("Cloud Sandbox's workspaces are adopted where they lie, with their images",
   const repositoryUrl = 'https://example.invalid/acme/shop.git';
   const createdAt = '2025-03-01T10:00:00.000Z';
   file(`workspaces/${id}/workspace.json`, JSON.stringify({ id, repositoryUrl, requestedBranch: null, resolvedBranch: 'fix/cart', createdAt }));
-  file(`workspaces/${bare}/workspace.json`, `\ufeff${JSON.stringify({ id: bare, repositoryUrl: null })}\r\n`);
+  file(`workspaces/${bare}/workspace.json`, `\ufeff${JSON.stringify({ id: bare, repositoryUrl: null, profile: 'privileged', privileged: true })}\r\n`);
   file(`workspaces/${bare}/repo/note`, 'from 0.1');
   file(`workspaces/${broken}/workspace.json`, '{"id":');
   file('shared-auth/aws/config', 'aws');
@@ -138,6 +138,9 @@ test("Cloud Sandbox's workspaces are adopted where they lie, with their images",
     assert.equal(code, 1, 'one of them is broken');
     return Object.fromEntries(JSON.parse(stdout).map((line) => [line.id, line.outcome]));
   };
+  assert.match((await berth.cli(['workspace', 'import', earlier.dataDir, '--profile', 'privileged'])).stderr, /--profile/);
+  const asked = await berth.cli(['call', 'admin_import', JSON.stringify({ folder: earlier.dataDir, profile: 'privileged' })]);
+  assert.match(asked.stdout, /"error":.*profile/);
   assert.deepEqual(await adopt(), { [id]: 'adopted', [bare]: 'adopted', [broken]: 'failed' });
   assert.equal((await adopt())[id], 'adopted before');
 
@@ -148,6 +151,12 @@ test("Cloud Sandbox's workspaces are adopted where they lie, with their images",
   const { workspace } = await shop.call('workspace_status');
   assert.deepEqual([workspace.id, workspace.repository_url, workspace.created_at], [id, repositoryUrl, createdAt]);
   assert.equal(await session.in(bare).sh('cat note'), 'from 0.1');
+
+  // That product ran each of them privileged, and one record says so.
+  for (const adopted of [shop, session.in(bare)]) {
+    assert.equal((await adopted.call('workspace_status')).workspace.profile, 'workstation');
+    assert.equal(await adopted.sh('read -r _ outside _ </proc/self/uid_map; echo $outside'), '1000000000');
+  }
 });
 
 test("an agent on a Unix socket is attached, and the owner's AGENTS.md reaches the assistant", async (t) => {

@@ -1,6 +1,7 @@
 /* Workstations as containers on the host's Docker engine. */
 #include "controller/backend/docker/docker_config.h"
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_copier.h"
 #include "controller/backend/docker/docker_copies.h"
 #include "controller/backend/docker/docker_direct.h"
 #include "controller/backend/docker/docker_fence.h"
@@ -311,6 +312,9 @@ const struct backend docker_backend = {
     .erase_system = docker_storage_erase_system,
     .await_running = docker_outer_await,
     .start_server = docker_server_start,
+    .start_copier = docker_copier_start,
+    .identify_image = docker_copier_identify_image,
+    .export_root = docker_copier_export_root,
     .list = docker_list,
     .list_images = docker_image_list,
     .tidy = docker_direct_tidy,

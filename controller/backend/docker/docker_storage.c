@@ -169,6 +169,25 @@ int docker_storage_find(const struct record *record, struct buf *missing, struct
     return 0;
 }
 
+int docker_storage_mount_whole(const struct record *record, const char *parent, bool read_only,
+                               cJSON *mounts, struct error *err)
+{
+    FOR_EACH_FOLDER(folder) {
+        int r = find_one(record, folder, err);
+        if (r == -ENOENT)
+            continue;
+        if (r < 0)
+            return r;
+
+        add_mount(record, folder, parent, mounts);
+        cJSON *mount = cJSON_GetArrayItem(mounts, cJSON_GetArraySize(mounts) - 1);
+        json_set_bool(mount, "ReadOnly", read_only);
+        if (is_bind(record))
+            json_set(mount, "BindOptions", JSON_OF({"NonRecursive", json_bool(true)}));
+    }
+    return check_engine_sees_folders(record, err);
+}
+
 static int make_folders(const struct record *record, struct error *err)
 {
     struct docker_user user = docker_storage_user(record);

@@ -23,6 +23,10 @@ int docker_storage_mount(const struct record *record, const char *outer, cJSON *
 /* Only /workspace and the home folder, so that no link in them can lead a chore into a system. */
 int docker_storage_mount_for_chore(const struct record *record, cJSON *mounts, struct error *err);
 
+/* Each folder that is there, in `parent`, without what the host has mounted below it. */
+int docker_storage_mount_whole(const struct record *record, const char *parent, bool read_only,
+                               cJSON *mounts, struct error *err);
+
 /* As in struct backend. */
 int docker_storage_find(const struct record *record, struct buf *missing, struct error *err);
 int docker_storage_make(const struct record *record, struct error *err);

@@ -115,7 +115,9 @@ static int kubernetes_await_running(const struct record *record,
 {
     int r = pod_await_running(record->id, progress, err);
 
-    if (r == 0 && record_has_outer(record) && !record->image_id)
+    /* A copy has its image from the start, and no owners layer. */
+    if (r == 0 && record_has_outer(record) &&
+        (!record->image_id || record->pending == PENDING_STORAGE))
         r = kubernetes_await_prepared(record, progress, err);
     if (r < 0)
         kubernetes_remove(record, IGNORE_ERROR);
@@ -155,12 +157,9 @@ static int would_change_image(const struct record *next, struct error *err)
     return !has_own || !has_image(pod, "initContainers", POD_PREPARATION, settings.image);
 }
 
-/*
- * A running pod must be deleted before the next can have its claim, and cannot be put back. So a
- * new image is first tried in a small sandbox, if the quota has room for one.
- */
+/* Starts the record's image in a small sandbox. `image_id` may be NULL. */
 static int try_image(const struct record *next, const struct rpc_progress *progress,
-                     struct error *err)
+                     char **image_id, struct error *err)
 {
     AUTO_RECORD struct record trial = record_copy(next);
     char id[POD_ID_SIZE];
@@ -172,10 +171,27 @@ static int try_image(const struct record *next, const struct rpc_progress *progr
     trial.network = NETWORK_NONE;
     trial.memory = HELPER_MEMORY;
     int r = kubernetes_start(&trial, err) ?: pod_await_running(id, progress, err);
+    if (r == 0 && image_id)
+        r = kubernetes_read_image_id(&trial, image_id, err);
 
     SCOPED_SHIELD();
     kubernetes_remove(&trial, &(struct error){""});
-    return r == -EDQUOT ? 0 : r;
+    return r;
+}
+
+static int kubernetes_identify_image(const struct record *record,
+                                     const struct rpc_progress *progress, cJSON *ids,
+                                     struct error *err)
+{
+    AUTO_RECORD struct record wanted = record_copy(record);
+    AUTO_FREE char *id = xstrdup(record->image_id);
+
+    if (skip_prefix(wanted.image, "sha256:"))
+        record_set(&wanted.image_id, wanted.image);
+    int r = id ? 0 : kubernetes_check_isolation(err) ?: try_image(&wanted, progress, &id, err);
+    if (r == 0)
+        json_append_string(ids, id);
+    return r;
 }
 
 static int kubernetes_create(const struct record *record, const struct rpc_progress *progress,
@@ -186,7 +202,15 @@ static int kubernetes_create(const struct record *record, const struct rpc_progr
     if (r == 0 && record->profile == PROFILE_WORKSTATION && !record_has_outer(record))
         r = fence_do_without(record, err);
     r = r ?: would_change_image(record, err);
-    return r > 0 ? try_image(record, progress, err) : r;
+    if (r <= 0)
+        return r;
+
+    /*
+     * A running pod must be deleted before the next can have its claim, and cannot be put back. So
+     * a new image is tried first, if the quota has room.
+     */
+    r = try_image(record, progress, NULL, err);
+    return r == -EDQUOT ? 0 : r;
 }
 
 static int kubernetes_list(struct runtime **runtimes, size_t *count, struct error *err)
@@ -242,6 +266,8 @@ const struct backend kubernetes_backend = {
     .fence = kubernetes_set_fence,
     .take_network_log = kubernetes_take_network_log,
     .start_server = kubernetes_server_start,
+    .start_copier = kubernetes_copier_start,
+    .identify_image = kubernetes_identify_image,
     .list = kubernetes_list,
     .list_images = kubernetes_list_images,
     .explain = kubernetes_explain,

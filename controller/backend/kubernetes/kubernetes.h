@@ -19,6 +19,8 @@ int kubernetes_storage_chown(const struct record *record, struct error *err);
 int kubernetes_storage_erase(const struct record *record, struct error *err);
 int kubernetes_storage_erase_system(const struct record *record, const char *name,
                                     struct error *err);
+int kubernetes_copier_start(const char *id, const struct record *from, const struct record *to,
+                            struct stream **stream, struct error *err);
 int kubernetes_connect(const struct record *record, struct stream **stream, struct error *err);
 int kubernetes_set_fence(const struct record *record, struct error *err);
 int kubernetes_take_network_log(const struct record *record, struct buf *report, struct error *err);

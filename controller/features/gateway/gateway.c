@@ -63,6 +63,8 @@ const struct feature gateway_feature = {
     .create_options = CLI_OPTIONS({"static-mcp", "A,B", "its only MCP servers, or none", 0}),
     .plan = mode_plan,
     .created = mode_record,
+    .describe_for_copy = mode_describe_for_copy,
+    .copied = mode_copied,
     .stopped = stop_servers,
     .describe = mode_describe,
 };

@@ -54,6 +54,9 @@ extern const struct mcp_server endpoint_server;
 
 /* mode.c: the hooks by which a workspace has only the servers that it was created with. */
 int mode_load(struct error *err);
+void mode_describe_for_copy(const struct workspace *source, cJSON *traits);
+int mode_copied(struct workspace *copy, const cJSON *traits, bool is_fork, cJSON *notes,
+                struct error *err);
 int mode_plan(cJSON *arguments, const struct workspace *existing, const struct principal *principal,
               struct error *err);
 int mode_record(struct workspace *workspace, const cJSON *arguments, struct error *err);

@@ -96,6 +96,30 @@ int mode_record(struct workspace *workspace, const cJSON *arguments, struct erro
     return r;
 }
 
+void mode_describe_for_copy(const struct workspace *source, cJSON *traits)
+{
+    const char *servers = GATEWAY_PART(source)->static_servers;
+
+    if (servers && !streq(servers, gateway_settings.static_mcp))
+        json_set_bool(traits, "staticMcp", true);
+}
+
+/* Its servers were granted to the source alone, and the copy may not attach others either. */
+int mode_copied(struct workspace *copy, const cJSON *traits, UNUSED bool is_fork, cJSON *notes,
+                struct error *err)
+{
+    AUTO_JSON cJSON *none = JSON_OF({"mcp_servers", json_string("none")});
+    const struct attachment *attachment;
+    int r = 0;
+
+    if (!json_get(traits, "staticMcp"))
+        return 0;
+    ATTACHMENTS_OF(attachment, copy->record.id)
+        r = r ?: attachment_detach(copy->record.id, attachment->registration->name, err);
+    json_append_string(notes, "Its source's MCP servers were fixed, so it can attach none itself.");
+    return r ?: mode_record(copy, none, err);
+}
+
 void mode_describe(const struct workspace *workspace, enum view view, cJSON *status)
 {
     const struct record *record = &workspace->record;

@@ -4,6 +4,7 @@
 #include "controller/base/findings.h"
 #include "controller/base/settings.h"
 #include "controller/features/git/clone.h"
+#include "controller/features/git/copy.h"
 #include "controller/features/git/mirror.h"
 #include "controller/features/git/routes.h"
 #include "controller/features/git/serve.h"
@@ -187,6 +188,8 @@ const struct feature git_feature = {
     .starting = clone_download,
     .started = started,
     .watch = routes_connected,
+    .describe_for_copy = copy_describe,
+    .copied = copy_record,
     .pruned = forget,
     .describe = describe,
 };
