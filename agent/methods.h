@@ -48,14 +48,12 @@ int dial_handle(struct mcp_request *request, struct error *err);
 /* berth/listening {port}: answers {listening}, without making a connection. */
 int dial_handle_listening(struct mcp_request *request, struct error *err);
 
-/* berth/git/step {step, url, origin, host, branch, commit, format, cwd, remote, oids}: answers with
- * a RUN at its end. */
-
 /* The agent's methods of lib/protocol/carry.h. */
 int carry_handle_listen(struct mcp_request *request, struct error *err);
 int carry_handle_dial(struct mcp_request *request, struct error *err);
 
-/* berth/git/step {step, url, origin, host, branch, commit}: answers with a RUN at its end. */
+/* berth/git/step {step, url, origin, host, branch, commit, format, cwd, remote, oids}: answers with
+ * a RUN at its end. */
 int git_steps_handle(struct mcp_request *request, struct error *err);
 
 /* berth/git/upload-pack {cwd}: the controller fetches from a repository here. */

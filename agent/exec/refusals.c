@@ -30,6 +30,7 @@ void refusals_start(void)
         source = (int)fd;
     unsetenv(FENCE_REFUSALS_VARIABLE);
     has_allowlist = streq(getenv(FENCE_NETWORK_VARIABLE), FENCE_ALLOWLIST);
+    unsetenv(FENCE_NETWORK_VARIABLE);
     if (has_allowlist)
         refusals_hear_filter();
 }

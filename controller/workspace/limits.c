@@ -43,7 +43,7 @@ static int check_choice(const char *wanted, const char *strictest, const char *v
 
 enum network limits_narrower_network(enum network network, const char *limit)
 {
-    enum network other = record_choice(network_names, limit, NETWORK_NONE);
+    enum network other = record_choice(network_names, limit, NETWORK_BRIDGE);
 
     return network == NETWORK_BRIDGE || other == NETWORK_NONE ? other : network;
 }

@@ -122,33 +122,43 @@ static int pass_by_protocol(struct connection *connection, struct error *err)
     return r ?: connection_dial(connection, err) ?: connection_pass_all(connection, SLICE_NONE);
 }
 
-/*
- * Where any protocol may pass, the server may be the first to speak. A tunnel is only confirmed
- * once it stands. Otherwise the client's first bytes choose the host.
- */
+static int confirm_tunnel(struct connection *connection)
+{
+    connection->expects_status = false;
+    return stream_write(connection->client.stream,
+                        slice_of("HTTP/1.1 200 Connection established\r\n\r\n"));
+}
+
+/* Any protocol may pass there, so the server may be the first to speak. */
+static int pass_to_open_port(struct connection *connection, bool is_tunnel, struct error *err)
+{
+    int r = connection_judge(connection, &connection->place, ACCESS_ANY, err);
+
+    r = r ?: connection_dial(connection, err) ?: is_tunnel ? confirm_tunnel(connection) : 0;
+    if (r < 0 || !rules_have(RULE_ALLOWLIST))
+        return r ?: connection_pass_all(connection, SLICE_NONE);
+    connection_start_replies(connection);
+    return pass_by_protocol(connection, err);
+}
+
+/* The client's first bytes choose the host, but a tunnel is confirmed only once it stands. */
 static int pass_to_place(struct connection *connection, bool is_tunnel, struct error *err)
 {
-    static const char confirmation[] = "HTTP/1.1 200 Connection established\r\n\r\n";
     const struct place *place = &connection->place;
-    bool may_be_carried = rules_carry(place) && !connection->is_direct;
-    bool is_free = rules_access(place) == ACCESS_ANY && !may_be_carried;
+    int r = 0;
 
-    connection->is_tls = rules_carry(place);
-    int r = connection_judge(connection, place, ACCESS_WEB, err);
-    connection->is_tls &= connection->is_direct;
-    connection->needs = may_be_carried ? ACCESS_NONE : connection->needs;
-    if (r == 0 && (is_free || (is_tunnel && !may_be_carried)))
-        r = connection_dial(connection, err);
+    connection->named = *place;
+    if (rules_carry(place) && !connection->is_direct)
+        return (is_tunnel ? confirm_tunnel(connection) : 0) ?: pass_by_protocol(connection, err);
+    if (rules_access(place) == ACCESS_ANY)
+        return pass_to_open_port(connection, is_tunnel, err);
+
+    /* The controller's own half of a carried connection needs no name in the list. */
+    if (!rules_carry(place))
+        r = connection_judge(connection, place, ACCESS_WEB, err);
     if (r == 0 && is_tunnel)
-        r = stream_write(connection->client.stream, slice_of(confirmation));
-    if (r < 0)
-        return r;
-    connection->expects_status = connection->is_tls = false;
-    if (is_free && !rules_have(RULE_ALLOWLIST))
-        return connection_pass_all(connection, SLICE_NONE);
-    if (is_free)
-        connection_start_replies(connection);
-    return pass_by_protocol(connection, err);
+        r = connection_dial(connection, err) ?: confirm_tunnel(connection);
+    return r ?: pass_by_protocol(connection, err);
 }
 
 /* Without an allow-list, all that is not carried goes to the proxy as it came. */

@@ -39,11 +39,10 @@ bool place_address(const struct place *place, struct ip_range *address)
 
 const char *place_format(const struct place *place, char text[PLACE_TEXT_SIZE])
 {
-    if (!place->port)
-        snprintf(text, PLACE_TEXT_SIZE, "%s", place->host);
-    else if (strchr(place->host, ':'))
-        snprintf(text, PLACE_TEXT_SIZE, "[%s]:%u", place->host, place->port);
-    else
-        snprintf(text, PLACE_TEXT_SIZE, "%s:%u", place->host, place->port);
+    int len =
+        snprintf(text, PLACE_TEXT_SIZE, strchr(place->host, ':') ? "[%s]" : "%s", place->host);
+
+    if (place->port)
+        snprintf(text + len, PLACE_TEXT_SIZE - (size_t)len, ":%u", place->port);
     return text;
 }

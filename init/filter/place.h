@@ -3,10 +3,9 @@
 
 #include "lib/dns/name.h"
 #include "lib/linux/ip_range.h"
+#include "lib/protocol/name_filter.h"
 
 #define PLACE_TEXT_SIZE (DNS_NAME_SIZE + sizeof("[]:65535"))
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
 
 struct place {
     char host[DNS_NAME_SIZE]; /* a name as dns_name_parse leaves it, or an address */

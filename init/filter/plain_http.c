@@ -90,24 +90,28 @@ static int pass_upgrade_status(struct connection *connection)
 }
 
 /*
- * Returns 1 if the connection has become a WebSocket. Replies are not read, so only a first request
- * can be seen to make one. Any other upgrade, such as to HTTP/2, could name further hosts.
+ * Replies are not read, so only a first request can be seen to succeed. A proxy might go on taking
+ * requests whatever it answers, and any other upgrade, such as to HTTP/2, could name further hosts.
  */
+static bool may_become_websocket(const struct connection *connection,
+                                 const struct plain_request *request, enum route route)
+{
+    return request->wants_websocket && request->body == BODY_NONE && route == ROUTE_TO_SERVER &&
+           (!connection->has_replies || rules_access(&connection->place) == ACCESS_ANY);
+}
+
+/* Returns 1 if the connection has become a WebSocket. */
 static int send_request(struct connection *connection, struct plain_request *request,
                         enum route route)
 {
-    bool may_speak_anything = rules_access(&connection->place) == ACCESS_ANY;
-    int r;
+    bool may_upgrade = may_become_websocket(connection, request, route);
 
-    if (!request->wants_websocket || request->body != BODY_NONE ||
-        (connection->has_replies && !may_speak_anything))
+    if (!may_upgrade)
         plain_request_forbid_upgrade(request);
-    if ((r = send_head(connection, request, route)) < 0)
-        return r;
-    if (request->wants_websocket && connection->has_replies)
-        connection->needs = ACCESS_ANY;
-    if (request->wants_websocket &&
-        (r = connection->has_replies ? 1 : pass_upgrade_status(connection)))
+    int r = send_head(connection, request, route);
+    if (r == 0 && may_upgrade)
+        r = connection->has_replies ? 1 : pass_upgrade_status(connection);
+    if (r != 0)
         return r;
     connection_start_replies(connection);
     return send_body(connection, request);

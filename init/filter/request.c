@@ -168,7 +168,6 @@ void plain_request_forbid_upgrade(struct plain_request *request)
 
     if (request->upgrade_at)
         memcpy(request->head.data + request->upgrade_at, as_long, sizeof(as_long));
-    request->wants_websocket = false;
 }
 
 static int read_trailers(struct stream *client, struct buf *framing)

@@ -28,6 +28,10 @@
 /* Reserved for future use, so no network has them. */
 #define FILTER_STAND_INS "250.98.0.0/20"
 
+/* On these, only TLS and HTTP pass by name. */
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+
 /* On FENCE_GATEWAY or loopback. Whoever dials the second itself must begin with HTTP's CONNECT. */
 #define FILTER_DNS_PORT 61053
 #define FILTER_PORT 61054

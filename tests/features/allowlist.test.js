@@ -175,7 +175,8 @@ cut.recv(99)`),
     );
     await sh('until [ -p /tmp/go ]; do sleep 0.05; done');
     assert.match((await berth.cli(['network', 'deny', name, 'www.good.test:443'])).stderr, /would stay open, since \*\.good\.test:443 is allowed/);
-    await network('deny', 'cut.test');
+    await network('allow', 'cut.test');
+    await network('deny', 'cut.test:22');
     await sh('echo >/tmp/go');
     const { stdout, stderr } = await session.finish('job_wait', { job_id: jobId });
     assert.equal(stdout, 'kept\n');
@@ -288,10 +289,16 @@ test("behind the owner's proxy, with its variables and without", async () => {
   const address = (host) => `http://owner:pass%20word@${host}:3128`;
   const proxies = { default: { httpProxy: address(LOCAL[0]), httpsProxy: address('proxy.corp.test'), noProxy: 'straight.good.test' } };
   fs.writeFileSync(join(dockerConfig, 'config.json'), JSON.stringify({ proxies }));
+
+  // The controller looks the proxy up, and has a hosts file of its own for that.
+  await berth.output('stop');
+  fs.writeFileSync(join(served, 'hosts'), `127.0.0.1 localhost\n${LOCAL[0]} proxy.corp.test\n`);
+  await output('unshare', ['--mount', 'sh', '-c', `mount --bind ${served}/hosts /etc/hosts && ${berth.program} call controller_status`], { env: berth.env });
+  session = await (await berth.start()).connect();
   for (const name of ['workstation', 'hardened']) {
     const where = session.in(name);
     await berth.json('workspace', 'set', name, '--network', 'allowlist');
-    await berth.json('network', 'allow', name, '*.good.test');
+    await berth.json('network', 'allow', name, '*.good.test', 'good.test', 'good.test:22');
 
     // Only the proxy has an address for a name that begins with "behind".
     for (const curl of ['curl -sS', 'curl -sS --noproxy "*"']) {
@@ -302,6 +309,10 @@ test("behind the owner's proxy, with its variables and without", async () => {
     for (const way of ['https://other.test', 'http://good.test http://other.test', '--connect-to other.test:443:good.test:443 https://other.test']) {
       assert.match((await where.exec(`curl ${way}`)).refused, /refused other\.test:/, way);
     }
+    const upgrade = 'Connection: Upgrade\r\nUpgrade: websocket\r\n';
+    const asking = (host, more = '') => get(host, more, `http://${host}/`);
+    const smuggled = await where.exec(talk(LOCAL[0], 3128, asking('good.test:22'), asking('good.test:22', upgrade), asking('other.test')));
+    assert.match(smuggled.refused, /refused other\.test:/);
     assert.match((await where.exec(`curl -k https://${PUBLIC[0]}`)).refused, /refused 198\.51\.100\.9:443:/);
   }
   assert.doesNotMatch(seen(), /other\.test|tunnel (straight|198)/);

@@ -59,16 +59,36 @@ test('the fence', async (t) => {
     }
   });
 
-  await t.test('what the owner allows is open at once, and in a hardened pod after a restart', async () => {
+  await t.test('what the owner allows is open at once', async () => {
     const allow = (name) => berth.output('network', 'allow', name, HOSTS.lan, `host:${PORT}`);
     assert.doesNotMatch(await allow('usual'), /stop/);
     assert.deepEqual(await reached('usual'), ['internet', 'lan', 'node', 'byName']);
     await berth.output('network', 'deny', 'usual', HOSTS.lan);
     assert.deepEqual(await reached('usual'), ['internet', 'node', 'byName']);
 
-    assert.match(await allow('safe'), /keeps the fence that it started with; run `berth workspace stop safe`/);
-    await berth.output('workspace', 'stop', 'safe');
+    await allow('safe');
     assert.deepEqual(await reached('safe'), ['internet', 'lan', 'node', 'byName']);
+    await berth.output('network', 'deny', 'safe', HOSTS.lan);
+    assert.deepEqual(await reached('safe'), ['internet', 'node', 'byName']);
+  });
+
+  await t.test('an allow-list holds in both profiles, and changes at once', async () => {
+    const listed = async (name) => {
+      const visit = () => session.in(name).exec(`curl -s internet.test:${PORT}`);
+      await berth.output('network', 'deny', name, 'all');
+      await berth.output('workspace', 'set', name, '--network', 'allowlist');
+      assert.match((await visit()).refused, /^Berth refused internet\.test: /);
+      await berth.output('network', 'allow', name, 'internet.test');
+      assert.deepEqual(await visit().then(({ stdout, refused }) => [stdout, refused]), [HOSTS.internet, undefined]);
+      assert.deepEqual(await reached(name), ['byName']);
+      assert.match(await berth.output('network', 'log', name), /^internet\.test +8080 +reached +2 /m);
+      await berth.output('network', 'deny', name, 'internet.test');
+      assert.deepEqual(await reached(name), []);
+    };
+    await Promise.all(['usual', 'safe'].map(listed));
+    const task = await session.finish('task_run', { command: `curl -s internet.test:${PORT}`, network: 'allowlist' });
+    assert.match(task.refused, /BERTH_ALLOW `internet\.test`/);
+    assert.match((await berth.cli(['workspace', 'set', 'open', '--network', 'allowlist'])).stderr, /an allow-list needs the fence/);
   });
 
   await t.test('with no network, no profile reaches anything, nor does the scratch sandbox', async () => {

@@ -4,6 +4,7 @@
 #include "controller/base/database.h"
 #include "controller/base/feature.h"
 #include "controller/features/network/packages.h"
+#include "lib/protocol/name_filter.h"
 
 #define TARGETS_MAX 100
 
@@ -134,6 +135,18 @@ static bool covers(const char *outer, const char *inner)
            fence_target_covers(&wide, &narrow);
 }
 
+/* Taking back a name's port ends what only that allowed: any protocol but the web's. */
+static bool keeps_open(const char *target, const char *denied)
+{
+    struct fence_target wide, narrow;
+
+    return covers(target, denied) &&
+           !(fence_target_parse(slice_of(target), &wide, IGNORE_ERROR) == 0 &&
+             fence_target_parse(slice_of(denied), &narrow, IGNORE_ERROR) == 0 &&
+             wide.kind == TARGET_NAME && !wide.first_port && narrow.first_port &&
+             narrow.first_port != HTTP_PORT && narrow.first_port != HTTPS_PORT);
+}
+
 static const char *remedy_for(const cJSON *entry)
 {
     const char *source = json_get_string(entry, "source");
@@ -157,7 +170,7 @@ static int choose_removed(const struct record *record, const char *denied, const
         if (is_own(entry) && covers(denied, target)) {
             json_append_string(removed, target);
             found = true;
-        } else if (covers(target, denied)) {
+        } else if (keeps_open(target, denied)) {
             return error_set(err, EINVAL, "%s would stay open, since %s is allowed; %s", denied,
                              target, remedy_for(entry));
         }

@@ -1,0 +1,149 @@
+/* What the name filter reads from inside: DNS queries, TLS hellos and HTTP requests. */
+#include "init/filter/client_hello.h"
+#include "init/filter/question.h"
+#include "init/filter/request.h"
+#include "tests/fuzz/support/fuzz.h"
+
+#define DNS_HEADER_BYTES 12
+#define DNS_TYPE_AND_CLASS_BYTES 4
+
+/* A name ends up in a command that the owner is told to run. */
+static void check_name(const char *name)
+{
+    char again[DNS_NAME_SIZE];
+
+    ensure(dns_name_parse(slice_of(name), again) && streq(again, name));
+    ensure(!name[strspn(name, LOWER_CASE_AND_DIGITS "._-")] && *name != '-' && strchr(name, '.'));
+    ensure(dns_name_matches(slice_of(name), name));
+}
+
+/* What goes on to the name server is decided by the name and the type alone. */
+static void check_query(struct slice input)
+{
+    struct dns_packet query = {.len = MIN(input.len, DNS_PACKET_MAX)};
+    struct question question, reread;
+
+    if (query.len)
+        memcpy(query.bytes, input.data, query.len);
+    if (!question_parse(&query, &question))
+        return;
+    struct dns_packet answer = query;
+    question_answer(&answer, &question, 0, &(struct in_addr){0});
+    ensure(answer.len <= DNS_PACKET_MAX && !question_parse(&answer, &reread));
+    if (!*question.name)
+        return;
+
+    check_name(question.name);
+    question_strip(&query, &question);
+    ensure(question_parse(&query, &reread) && reread.type == question.type);
+    ensure(query.len == DNS_HEADER_BYTES + strlen(question.name) + 2 + DNS_TYPE_AND_CLASS_BYTES);
+    for (size_t i = 0; question.name[i]; i++)
+        ensure(question.name[i] == '.' ||
+               query.bytes[DNS_HEADER_BYTES + 1 + i] == question.name[i]);
+}
+
+/* Returns the name, and appends what would be sent on. */
+static int read_hello(struct slice input, size_t piece, struct buf *sent, char name[DNS_NAME_SIZE])
+{
+    AUTO_STREAM struct stream *client = fuzz_stream(input, piece, NULL);
+
+    return client_hello_read(client, sent, name);
+}
+
+static void check_hello(struct slice input)
+{
+    char name[DNS_NAME_SIZE], in_pieces[DNS_NAME_SIZE];
+    AUTO_BUF struct buf sent = {0}, sent_in_pieces = {0};
+
+    int r = read_hello(input, SIZE_MAX, &sent, name);
+    ensure(r == read_hello(input, fuzz_piece(input), &sent_in_pieces, in_pieces));
+    if (r < 0)
+        return;
+    ensure(streq(name, in_pieces) && slice_equal(buf_slice(&sent), slice_head(input, sent.len)));
+    if (*name)
+        check_name(name);
+}
+
+/* As the most lenient server would count them: any line that begins so, however it ends. */
+static size_t count_headers(struct slice head, const char *name)
+{
+    size_t count = 0;
+
+    for (size_t i = 1; i < head.len; i++) {
+        struct slice line = slice_trim(slice_skip(head, i));
+
+        count += head.data[i - 1] == '\n' &&
+                 slice_is_any_case(slice_head(line, strlen(name)), name) &&
+                 slice_starts_with(slice_trim(slice_skip(line, strlen(name))), ":");
+    }
+    return count;
+}
+
+static void check_head(const struct plain_request *request)
+{
+    struct slice head = buf_slice(&request->head);
+    struct ip_range address;
+    struct place reread;
+
+    ensure(slice_ends_with(head, "\r\n\r\n") && count_headers(head, "Host") <= 1);
+    ensure(count_headers(head, "Content-Length") + count_headers(head, "Transfer-Encoding") ==
+           (request->body != BODY_NONE));
+    ensure(count_headers(head, "Upgrade") == (request->upgrade_at != 0));
+    for (size_t i = 0; i < head.len; i++)
+        ensure(head.data[i] && (head.data[i] == '\n') == (i && head.data[i - 1] == '\r'));
+    if (!*request->place.host)
+        return;
+    ensure(place_parse(slice_of(PLACE_TEXT(&request->place)), &reread));
+    ensure(streq(reread.host, request->place.host) && reread.port == request->place.port);
+    if (!place_address(&reread, &address))
+        check_name(reread.host);
+}
+
+static int read_body(struct stream *client, struct plain_request *request, struct buf *sent)
+{
+    AUTO_BUF struct buf framing = {0};
+    int64_t bytes;
+    char byte;
+    int r;
+
+    while ((r = plain_request_next_piece(client, request, &framing, &bytes)) > 0) {
+        ensure(bytes >= 0);
+        for (buf_append(sent, buf_slice(&framing)); bytes > 0; bytes--)
+            if (stream_read(client, &byte, 1) != 1 || buf_putc(sent, byte) < 0)
+                return -EPIPE;
+    }
+    return r;
+}
+
+/* Returns how many whole requests there are. */
+static size_t read_requests(struct slice input, size_t piece)
+{
+    AUTO_STREAM struct stream *client = fuzz_stream(input, piece, NULL);
+    AUTO_REQUEST struct plain_request request = {0};
+    AUTO_BUF struct buf sent = {0};
+    size_t count = 0;
+
+    for (; plain_request_read(client, &request) > 0; count++) {
+        check_head(&request);
+        buf_append(&sent, buf_slice(&request.head));
+        plain_request_forbid_upgrade(&request);
+        ensure(count_headers(buf_slice(&request.head), "Upgrade") == 0);
+        if (read_body(client, &request, &sent) < 0)
+            break;
+    }
+    ensure(slice_equal(buf_slice(&sent), slice_head(input, sent.len)));
+    return count;
+}
+
+static void check_streams(struct slice input)
+{
+    check_hello(input);
+    ensure(read_requests(input, SIZE_MAX) == read_requests(input, fuzz_piece(input)));
+}
+
+void fuzz(struct slice input)
+{
+    plain_request_begins(input, false);
+    check_query(input);
+    fuzz_in_fiber(check_streams, input);
+}
