@@ -97,6 +97,7 @@ void journal_write(cJSON *entry)
     buf_putc(&line, '\n');
     json_print(&line, entry);
     fd_write_all(journal.spools[journal.active], buf_slice(&line));
+    audit_room_take(line.len);
     add_pending(slice_skip(buf_slice(&line), 1));
     fiber_wake(&journal.written);
     if (journal.pending.len >= PENDING_BATCH)
@@ -116,7 +117,6 @@ static int fold(struct error *err)
     if (r < 0)
         return r;
 
-    audit_room_measure();
     buf_consume(&journal.pending, len);
     if (journal.pending.len == 0)
         buf_free(&journal.pending);

@@ -7,8 +7,8 @@
 
 #include "lib/base/error.h"
 
-/* Call it when the trail has grown. */
-void audit_room_measure(void);
+/* Call it with the size of each entry that is written. */
+void audit_room_take(size_t bytes);
 
 /* Fails with -ENOSPC while it has used its allowance up. Otherwise it costs no system call. */
 int audit_room_check(struct error *err);
