@@ -27,10 +27,17 @@ NEEDS_NSS := getaddrinfo freeaddrinfo gai_strerror getprotobyname getprotobynumb
 INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
 endif
 
+# Before Debian 13, llhttp is packaged only as source, by node-llhttp.
+HAS_LLHTTP := $(shell pkg-config --exists libllhttp && echo yes)
+LLHTTP_SOURCE := /usr/share/llhttp
+LLHTTP_INCLUDE := $(if $(HAS_LLHTTP),,-isystem /usr/share/include/llhttp -isystem /usr/share/include)
+LLHTTP_OBJECTS := $(if $(HAS_LLHTTP),,$(patsubst %,$(OUT)/obj/llhttp/%.o,api http llhttp))
+
 INIT_PACKAGES := libcap libseccomp libnl-route-3.0
 AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8 zlib
 PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
-CONTROLLER_PACKAGES := libcjson nettle libevent_core libmicrohttpd libcurl sqlite3 libarchive libzstd
+CONTROLLER_PACKAGES := libcjson nettle libevent_core libmicrohttpd libcurl sqlite3 libarchive \
+	libzstd openssl libseccomp zlib $(if $(HAS_LLHTTP),libllhttp)
 TEST_PACKAGES := cmocka
 PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(PICTURE_PACKAGES) $(CONTROLLER_PACKAGES) \
 	$(TEST_PACKAGES)
@@ -67,13 +74,21 @@ $(OUT)/obj/%.o: %.c
 	@echo "  CC    $<"
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(OUT)/obj/controller/features/secrets/%.o: LANGUAGE += $(LLHTTP_INCLUDE)
+$(OUT)/obj/tests/fuzz/injector.o: LANGUAGE += $(LLHTTP_INCLUDE)
+build/tidy/%.ok: LANGUAGE += $(LLHTTP_INCLUDE)
+$(OUT)/obj/llhttp/%.o: $(LLHTTP_SOURCE)/%.c
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) $(LLHTTP_INCLUDE) -w -c -o $@ $<
+
 # Each folder is an archive, so that a program or a unit test links only what it uses.
 $(OUT)/lib.a: $(call objects,lib) | $(filter %.o,$(MODE_LIBS))
 $(OUT)/static.a: $(call objects,lib/base lib/disk lib/linux lib/protocol/control.c lib/protocol/fence.c)
 $(OUT)/filter.a: $(call objects,init/filter lib/dns lib/io)
 $(OUT)/init.a: $(filter-out $(OUT)/obj/init/filter/%,$(call objects,init))
 $(OUT)/agent.a: $(call objects,agent)
-$(OUT)/controller.a: $(call objects,controller)
+$(OUT)/controller.a: $(call objects,controller) $(LLHTTP_OBJECTS)
 $(OUT)/%.a:
 	@rm -f $@
 	@$(AR) qcs $@ $(filter-out %/main.o,$^)

@@ -7,6 +7,7 @@
 #include "agent/git/helper.h"
 #include "agent/server.h"
 #include "agent/settings.h"
+#include "agent/system/runc.h"
 #include "agent/system/system.h"
 #include "agent/tools.h"
 #include "lib/base/charset.h"
@@ -219,5 +220,7 @@ int main(int argc, char **argv)
 {
     bool is_helper = streq(program_invocation_short_name, GIT_HELPER_NAME);
 
+    if (streq(program_invocation_short_name, RUNC_NAME))
+        return runc_main(argv);
     return cli_main(is_helper ? &git_helper_program : &program, argc, argv);
 }

@@ -5,7 +5,8 @@
 #include "agent/methods.h"
 #include "agent/picture/picture.h"
 #include "agent/settings.h"
-#include "agent/system/system.h"
+#include "agent/system/authorities.h"
+#include "agent/system/placeholders.h"
 #include "agent/tools.h"
 #include "lib/base/digest.h"
 #include "lib/base/log.h"
@@ -15,6 +16,7 @@
 #include "lib/protocol/carry.h"
 #include "lib/protocol/checkpoint.h"
 #include "lib/protocol/handshake.h"
+#include "lib/protocol/placeholders.h"
 
 #define TOKEN_LINE_MAX 1024
 #define TOKEN_TIMEOUT_MS 10000
@@ -34,7 +36,8 @@ static int handle_hello(struct mcp_request *request, struct error *err)
         controller = request->exchange->context;
         checkpoints_expect(json_get_bool(params, CHECKPOINT_HELLO_KEY, false));
     }
-    authorities_trust(json_get_string(params, "authorities"));
+    authorities_set_owners(json_get_string(params, "authorities"));
+    placeholders_take(json_get(params, PLACEHOLDERS_MEMBER));
     handshake_describe(result);
     json_print(&request->result, result);
     return 0;
@@ -70,6 +73,7 @@ static const struct mcp_method methods[] = {
     {"tools/call", tools_call, 0},
     {"berth/hello", handle_hello, 0},
     {CALL_BACK_METHOD, handle_call_back, 0},
+    {PLACEHOLDERS_METHOD, placeholders_handle, 0},
     {"berth/output", fresh_handle, 0},
     {"berth/pictures", picture_handle_content, 0},
     {"berth/status", status_handle, 0},

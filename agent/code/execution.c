@@ -72,21 +72,48 @@ static int save(struct execution *execution, struct error *err)
     return r;
 }
 
-/* Tells the interpreter of a new PATH, of modules saved since it last heard, and of a filename. */
-static int bring_up_to_date(struct interpreter *interpreter, const struct path *filename)
+static bool has_entry(char *const *envp, const char *entry)
 {
-    bool has_news = filename;
-    AUTO_FREE char **envp = NULL;
+    while (*envp && !streq(*envp, entry))
+        envp++;
+    return *envp;
+}
+
+/* Tells the interpreter of a new PATH, and of new variables of Berth's. */
+static int pass_on_variables(struct interpreter *interpreter, struct buf *notes)
+{
+    AUTO_FREE char **envp = NULL, **known = NULL;
+    bool has_news = false;
     int r = 0;
+
+    if (environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, IGNORE_ERROR) < 0)
+        return 0;
+    known = interpreter->envp;
+    interpreter->envp = TAKE_PTR(envp);
+    for (char **entry = interpreter->envp; r == 0 && *entry; entry++) {
+        if (has_entry(known, *entry) || strchr(*entry, '\n'))
+            continue;
+        if (skip_prefix(*entry, "PATH=")) {
+            r = interpreter_ask(interpreter, "path", skip_prefix(*entry, "PATH="), NULL);
+        } else if (environment_is_berths(*entry)) {
+            r = interpreter_ask(interpreter, "set", *entry, NULL);
+            has_news = true;
+        }
+    }
+    if (has_news && interpreter->language->keeps_environment)
+        buf_puts(notes,
+                 "A secret was set after this session began. To use it, reset the session.\n");
+    return r;
+}
+
+/* Tells the interpreter of those, of modules saved since it last heard, and of a filename. */
+static int bring_up_to_date(struct execution *execution, struct interpreter *interpreter)
+{
+    const struct path *filename = execution->path;
+    bool has_news = filename;
     SCOPED_TIMEOUT(CHORE_TIMEOUT_MS);
 
-    environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, IGNORE_ERROR);
-    const char *path = envp ? assigned_value(envp, "PATH") : NULL;
-    if (path && !streq(path, interpreter->path) && !strchr(path, '\n')) {
-        free(interpreter->path);
-        interpreter->path = xstrdup(path);
-        r = interpreter_ask(interpreter, "path", path, NULL);
-    }
+    int r = pass_on_variables(interpreter, &execution->notes);
     while (r == 0) {
         AUTO_FREE char *module = modules_next(interpreter->language, &interpreter->modules_known);
 
@@ -158,7 +185,7 @@ static void converse(struct execution *execution, struct session *session, const
     /* What a thread or a child has written since the last call comes first. */
     if (!execution->only_check)
         job_set_parent(interpreter->job, execution->job);
-    int r = execution->only_check ? 0 : bring_up_to_date(interpreter, execution->path);
+    int r = execution->only_check ? 0 : bring_up_to_date(execution, interpreter);
     int64_t began = now_ms();
     r = r ?: run_snippet(execution, interpreter, path);
     execution->run_ms = now_ms() - began;

@@ -138,7 +138,7 @@ int interpreter_start(const struct language *language, const char *session_id,
     if ((r = spawn(interpreter, &spec, err)) < 0)
         return r;
     interpreter->language = language;
-    interpreter->path = xstrdup(assigned_value(envp, "PATH"));
+    interpreter->envp = TAKE_PTR(envp);
     interpreter->busy = true;
     fiber_start(&interpreter->reader, read_replies, interpreter);
     *started = TAKE_PTR(interpreter);
@@ -157,7 +157,7 @@ void interpreter_free(struct interpreter *interpreter)
     fiber_group_stop(&interpreter->reader);
     stream_close(interpreter->stream);
     job_unref(interpreter->job);
-    free(interpreter->path);
+    free(interpreter->envp);
     free(interpreter);
 }
 

@@ -9,6 +9,7 @@
  *   saved FILE    FILE is a module that is new or has changed
  *   prepare PATH  follows the last `saved`. PATH is the filename of the next `run`, or empty
  *   path VALUE    the login profile now gives this PATH
+ *   set NAME=VALUE  a variable of Berth's, such as a secret's placeholder, is new or has changed
  *
  *   image BASE64          a figure, as a PNG
  *   invalid LINE MESSAGE  the code does not parse
@@ -41,7 +42,7 @@ void answer_free(struct answer *answer);
 struct interpreter {
     const struct language *language;
     struct job *job;
-    char *path;             /* the PATH that it was last given */
+    char **envp;            /* what it was started with, or has been told of since */
     uint64_t modules_known; /* for modules_next */
 
     /* The rest is for interpreter.c. */

@@ -9,7 +9,7 @@
 #define OWN(driver, ...) COMMAND(__VA_ARGS__), driver, false, .grace_ms = QUICK_GRACE_MS
 #define NODE                                                                                       \
     COMMAND("node", "--expose-internals"), "node/driver.cjs", true, .grace_ms = QUICK_GRACE_MS
-#define JVM COMMAND("sh"), "jvm/start", true, .grace_ms = JVM_GRACE_MS
+#define JVM COMMAND("sh"), "jvm/start", true, true, .grace_ms = JVM_GRACE_MS
 
 static const struct language languages[] = {
     {"python", "Python", ".py", OWN("python.py", "python3"), .memory = 32 * MIB},

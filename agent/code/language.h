@@ -10,8 +10,9 @@ struct language {
     const char *const *command; /* the interpreter, which gets the driver's path next */
     const char *driver;         /* and after that the language's name, if several share it */
     bool shares_driver;
-    size_t memory;    /* what must be free for it to start and do ordinary work */
-    int64_t grace_ms; /* how long it may take to heed an interrupt */
+    bool keeps_environment; /* it cannot change its own variables */
+    size_t memory;          /* what must be free for it to start and do ordinary work */
+    int64_t grace_ms;       /* how long it may take to heed an interrupt */
 };
 
 /* For a parameter's choices. */

@@ -23,13 +23,22 @@ static const char *const unattended[] = {
 };
 static const char *const attended[] = {"TERM=xterm-256color", NULL};
 
-static struct buf defaults;
+static cJSON *defaults, *overrides;
 
 /* The first value that is offered for a name is the one that stays. */
 static void offer(struct buf *list, size_t rivals_len, const char *entry)
 {
     if (!envz_entry(list->data, rivals_len, entry))
         buf_add_string(list, slice_of(entry));
+}
+
+static void offer_all(struct buf *list, const cJSON *variables)
+{
+    const cJSON *each;
+
+    cJSON_ArrayForEach(each, variables)
+        if (json_as_string(each) && !envz_entry(list->data, list->len, each->string))
+            buf_printf(list, "%s=%s%c", each->string, json_as_string(each), '\0');
 }
 
 int environment_build(enum environment_mode mode, const cJSON *overlay, char ***envp,
@@ -54,12 +63,12 @@ int environment_build(enum environment_mode mode, const cJSON *overlay, char ***
     for (const char *const *fixed = mode == ENVIRONMENT_TERMINAL ? attended : unattended; *fixed;
          fixed++)
         offer(&list, list.len, *fixed);
+    offer_all(&list, overrides);
 
     /* The profile's names are distinct already, so each is compared with the few above alone. */
     for (size_t few = list.len; slice_split(&exported, '\0', &entry);)
         offer(&list, few, entry.data);
-    for (struct slice rest = buf_slice(&defaults); slice_split(&rest, '\0', &entry);)
-        offer(&list, list.len, entry.data);
+    offer_all(&list, defaults);
     r = buf_check(&list, "the environment", err);
     if (r == 0)
         *envp = buf_to_vector(&list);
@@ -68,7 +77,20 @@ int environment_build(enum environment_mode mode, const cJSON *overlay, char ***
 
 void environment_set_default(const char *name, const char *value)
 {
-    buf_printf(&defaults, "%s=%s%c", name, value, '\0');
+    json_set_string(defaults = defaults ?: cJSON_CreateObject(), name, value);
+}
+
+void environment_set_overrides(const cJSON *variables)
+{
+    cJSON_Delete(overrides);
+    overrides = cJSON_IsObject(variables) ? cJSON_Duplicate(variables, true) : NULL;
+}
+
+bool environment_is_berths(const char *entry)
+{
+    AUTO_FREE char *name = slice_to_string(SLICE(entry, strcspn(entry, "=")));
+
+    return json_get_string(overrides, name) || json_get_string(defaults, name);
 }
 
 int environment_folder(const char *cwd, const char *home, char path[PATH_MAX], struct error *err)

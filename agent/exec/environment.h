@@ -20,8 +20,15 @@ enum environment_mode {
 int environment_build(enum environment_mode mode, const cJSON *overlay, char ***envp,
                       struct error *err);
 
-/* A variable that later environments have unless the profile or the caller sets it. */
+/* A variable that later environments have unless the profile or the caller sets it. NULL
+ * takes it away. */
 void environment_set_default(const char *name, const char *value);
+
+/* Replaces the variables that only the caller outranks: an object of strings, or NULL. */
+void environment_set_overrides(const cJSON *variables);
+
+/* Whether the name in NAME=value was given to either of those. */
+bool environment_is_berths(const char *entry);
 
 /* Where to start, given a `cwd` that is NULL, absolute, from "~" or from the workspace. */
 int environment_folder(const char *cwd, const char *home, char path[PATH_MAX], struct error *err);

@@ -3,6 +3,7 @@
 #include "agent/exec/environment.h"
 #include "agent/services/store.h"
 #include "agent/system/init_link.h"
+#include "agent/system/placeholders.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
 
@@ -271,6 +272,8 @@ static void start_stored(void)
     struct error err;
     const cJSON *item;
 
+    if (cJSON_GetArraySize(names))
+        placeholders_await();
     cJSON_ArrayForEach(item, names) {
         const char *name = json_as_string(item);
         struct definition *definition;

@@ -1,5 +1,6 @@
 #include "controller/base/process.h"
 
+#include "controller/base/settings.h"
 #include "lib/io/fiber.h"
 
 #include <fcntl.h>
@@ -8,6 +9,9 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+#define INHERITED_VARIABLES "*SAN_OPTIONS,*SAN_SYMBOLIZER_PATH,LD_LIBRARY_PATH,SSL_CERT_DIR,TZ,PATH"
+#define VARIABLES_MAX 32
 
 static void plan_descriptors(const struct process_spec *spec, posix_spawn_file_actions_t *actions)
 {
@@ -119,4 +123,32 @@ int process_start_connected(const struct process_spec *spec, struct error *err)
         return r;
     fiber_start(NULL, reap, TAKE_PTR(process));
     return TAKE_FD(ours);
+}
+
+int process_start_own(const char *verb, int input, struct process *process, struct error *err)
+{
+    const char *argv[] = {"/proc/self/exe", verb, NULL}, *env[VARIABLES_MAX + 1] = {0};
+    int pair[2];
+
+    for (size_t i = 0, count = 0; environ[i] && count < VARIABLES_MAX; i++) {
+        AUTO_FREE char *name = slice_to_string(SLICE(environ[i], strcspn(environ[i], "=")));
+
+        if (settings_list_has(INHERITED_VARIABLES, name))
+            env[count++] = environ[i];
+    }
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
+        return error_errno(err, "cannot make a socket");
+    AUTO_CLOSE int ours = pair[0], theirs = pair[1];
+
+    struct process_spec spec = {
+        argv, env, .fds = {input, [STDERR_FILENO] = STDERR_FILENO, [PROCESS_SOCKET_FD] = theirs}};
+    return process_start(&spec, process, err) ?: TAKE_FD(ours);
+}
+
+bool process_is_run_by_controller(void)
+{
+    int type = 0;
+
+    getsockopt(PROCESS_SOCKET_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
+    return type == SOCK_SEQPACKET;
 }

@@ -36,3 +36,14 @@ void process_kill(struct process *process);
 /* Starts it with a socket for its standard input and output, and returns our end. It is reaped
  * when it exits, which it is expected to do once that is closed. */
 int process_start_connected(const struct process_spec *spec, struct error *err);
+
+/*
+ * Runs a hidden verb of this very program, even after an upgrade, with nearly no environment.
+ * `input` is as in `fds`. Returns our end of a socket for packets, whose other end is its
+ * PROCESS_SOCKET_FD.
+ */
+#define PROCESS_SOCKET_FD 3
+int process_start_own(const char *verb, int input, struct process *process, struct error *err);
+
+/* For such a verb: whether it was started so. */
+bool process_is_run_by_controller(void);

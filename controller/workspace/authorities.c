@@ -6,17 +6,16 @@
 
 #define CA_FILE_MAX (4 * MIB)
 
-int authorities_read(struct buf *pem, struct error *err)
+int authorities_read_file(const char *path, struct buf *pem, struct error *err)
 {
     AUTO_BUF struct buf file = BUF_LIMITED(CA_FILE_MAX);
     bool inside = false;
     struct slice line;
 
-    if (!settings.ca_file)
-        return 0;
-    int r = fs_read(settings.ca_file, &file, err);
+    size_t before = pem->len;
+    int r = fs_read(path, &file, err);
     if (r < 0)
-        return error_wrap(err, r, "BERTH_CA_FILE");
+        return r;
 
     for (struct slice rest = buf_slice(&file); slice_split(&rest, '\n', &line);) {
         line = slice_trim(line);
@@ -29,8 +28,14 @@ int authorities_read(struct buf *pem, struct error *err)
         }
         inside &= !slice_starts_with(line, "-----END ");
     }
-    if (pem->len == 0)
-        return error_set(err, EINVAL, "BERTH_CA_FILE: %s holds no certificate in PEM form",
-                         settings.ca_file);
+    if (pem->len == before)
+        return error_set(err, EINVAL, "%s holds no certificate in PEM form", path);
     return 0;
+}
+
+int authorities_read(struct buf *pem, struct error *err)
+{
+    int r = settings.ca_file ? authorities_read_file(settings.ca_file, pem, err) : 0;
+
+    return r < 0 ? error_wrap(err, r, "BERTH_CA_FILE") : 0;
 }

@@ -6,3 +6,6 @@
 /* Appends the file's certificates and nothing else, since a PEM file may also hold a private key.
  */
 int authorities_read(struct buf *pem, struct error *err);
+
+/* The same for any file. */
+int authorities_read_file(const char *path, struct buf *pem, struct error *err);

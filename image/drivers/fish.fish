@@ -26,6 +26,8 @@ while builtin read -g _berth_verb _berth_argument </dev/fd/3
             _berth_check $_berth_argument
         case path
             set -gx PATH (string split : -- $_berth_argument)
+        case set
+            set -gx (string split --max 1 = -- $_berth_argument)
     end
     builtin echo "done $_berth_status" >&4
 end

@@ -234,9 +234,14 @@ def prepare(filename: str) -> int:
     return 0
 
 
-def set_path(value: str) -> int:
-    os.environ["PATH"] = value
+def set_variable(assignment: str) -> int:
+    name, _, value = assignment.partition("=")
+    os.environ[name] = value
     return 0
+
+
+def set_path(value: str) -> int:
+    return set_variable("PATH=" + value)
 
 
 def flush() -> None:
@@ -279,7 +284,8 @@ def set_up() -> None:
 
 
 def serve() -> None:
-    verbs = {"run": run, "check": check, "saved": saved, "prepare": prepare, "path": set_path}
+    verbs = {"run": run, "check": check, "saved": saved, "prepare": prepare, "path": set_path,
+             "set": set_variable}
     pid = os.getpid()
     reply("done 0")
     for request in requests:

@@ -67,6 +67,11 @@ module Berth
       0
     end
 
+    def set(assignment)
+      ENV.store(*assignment.split('=', 2))
+      0
+    end
+
     private
 
     def report(error)

@@ -39,6 +39,7 @@ while IFS=' ' builtin read -r -u $_berth_requests _berth_verb _berth_argument; d
 		;;
 	check) _berth_check "$_berth_argument" ;;
 	path) PATH=$_berth_argument ;;
+	set) builtin export "${_berth_argument?}" ;;
 	esac
 	_berth_reply "done $_berth_status"
 done

@@ -1,8 +1,8 @@
 #include "controller/features/gateway/catalog.h"
 
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/rewrite.h"
 #include "lib/base/suggest.h"
+#include "lib/json/rewrite.h"
 
 #define URI_MAX (8 * KIB)
 #define FRESH_MS (30 * 1000) /* not every server says when its lists change */

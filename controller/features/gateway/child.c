@@ -16,9 +16,6 @@
 #define REQUESTS_MAX 2048
 #define CONTAINERS_MAX 2 /* a server that dies of the first probe is started once more */
 #define CONTAINER_ID_SIZE 14
-#define VARIABLES_MAX 32
-
-#define INHERITED_VARIABLES "*SAN_OPTIONS,*SAN_SYMBOLIZER_PATH,LD_LIBRARY_PATH,SSL_CERT_DIR,TZ,PATH"
 
 struct child {
     struct process process;
@@ -126,30 +123,15 @@ static void listen_to(void *argument)
         current = NULL;
 }
 
-/* By /proc/self/exe, so that it is this very program even after an upgrade. */
 static int start(struct error *err)
 {
-    const char *argv[] = {"/proc/self/exe", "gateway", NULL}, *env[VARIABLES_MAX + 1] = {0};
     struct process process;
-    int pair[2];
 
-    for (size_t i = 0, count = 0; environ[i] && count < VARIABLES_MAX; i++) {
-        AUTO_FREE char *name = slice_to_string(SLICE(environ[i], strcspn(environ[i], "=")));
-
-        if (settings_list_has(INHERITED_VARIABLES, name))
-            env[count++] = environ[i];
-    }
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
-        return error_errno(err, "cannot start the gateway's process");
-    AUTO_CLOSE int ours = pair[0], theirs = pair[1];
-
-    struct process_spec spec = {argv, env,
-                                .fds = {[STDERR_FILENO] = STDERR_FILENO, [WIRE_FD] = theirs}};
-    int r = process_start(&spec, &process, err);
-    if (r < 0)
-        return error_wrap(err, r, "cannot start the gateway's process");
+    int socket = process_start_own("gateway", 0, &process, err);
+    if (socket < 0)
+        return error_wrap(err, socket, "cannot start the gateway's process");
     current = NEW(struct child);
-    *current = (struct child){.process = process, .socket = TAKE_FD(ours)};
+    *current = (struct child){.process = process, .socket = socket};
     fiber_start(&current->listener, listen_to, current);
     return 0;
 }

@@ -3,8 +3,8 @@
 #include "controller/audit/journal.h"
 #include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/workspace.h"
+#include "lib/json/rewrite.h"
 
 #define NAME_BYTES_MAX (4 * KIB)
 #define SET_LEVEL_TIMEOUT_MS 5000

@@ -30,9 +30,6 @@ static const struct setting gateway_table[] = {
      .flags = SETTING_LIVE},
     {"BERTH_MCP_PREFIX_NAMES", SETTING_BOOL, &gateway_settings.prefix_names, "false",
      .help = "whether every attached tool is named SERVER__TOOL, and not only those that collide"},
-    {"BERTH_SECRET_STORE", SETTING_TEXT, &secrets_store, "auto",
-     "where new secrets go; auto is the keyring if there is one",
-     .choices = CHOICES("auto", "keyring", "file"), .flags = SETTING_LIVE},
     {0},
 };
 /* clang-format on */
@@ -40,7 +37,7 @@ static const struct setting gateway_table[] = {
 const struct feature gateway_feature = {
     .name = "gateway",
     .tools = gateway_tools,
-    .verbs = CLI_VERBS(&mcp_verb, &secret_verb, &gateway_process_verb),
+    .verbs = CLI_VERBS(&mcp_verb, &gateway_process_verb),
     .settings = gateway_table,
     .owner_methods = METHODS({"berth/register", gateway_handle_credentials, 0},
                              {"berth/secret", gateway_handle_credentials, 0},

@@ -2,7 +2,7 @@
 #include "controller/auth/principal.h"
 #include "controller/features/gateway/attachment.h"
 #include "controller/features/gateway/catalog.h"
-#include "controller/features/gateway/rewrite.h"
+#include "lib/json/rewrite.h"
 
 #define WATCHES_MAX 64
 #define WATCHED "resourceSubscriptions"

@@ -7,7 +7,7 @@
 #include "controller/features/gateway/credential.h"
 #include "controller/features/gateway/gateway.h"
 #include "controller/features/gateway/oauth.h"
-#include "controller/features/gateway/rewrite.h"
+#include "lib/json/rewrite.h"
 
 #define VALUES_MAX 256
 

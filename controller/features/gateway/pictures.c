@@ -3,8 +3,8 @@
  * workspace's agent checks and scales those of other servers, so the host decodes none.
  */
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
+#include "lib/json/rewrite.h"
 #include "lib/mcp/content.h"
 
 #define PICTURES_SINCE 2

@@ -1,7 +1,7 @@
 #include "controller/features/gateway/repair.h"
 
-#include "controller/features/gateway/rewrite.h"
 #include "lib/base/digest.h"
+#include "lib/json/rewrite.h"
 
 #define LEGAL LETTERS_AND_DIGITS "_-"
 #define HASH_DIGITS 8

@@ -1,7 +1,7 @@
 #include "controller/features/gateway/session.h"
 
-#include "controller/features/gateway/rewrite.h"
 #include "lib/base/log.h"
+#include "lib/json/rewrite.h"
 
 #include <signal.h>
 

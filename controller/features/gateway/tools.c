@@ -2,10 +2,10 @@
 #include "controller/auth/principal.h"
 #include "controller/features/gateway/catalog.h"
 #include "controller/features/gateway/gateway.h"
-#include "controller/features/gateway/rewrite.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/escape.h"
 #include "lib/base/utf8.h"
+#include "lib/json/rewrite.h"
 
 #define GROUP "gateway"
 #define FIND_LIMIT 10

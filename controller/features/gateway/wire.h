@@ -11,10 +11,11 @@
  */
 #pragma once
 
+#include "controller/base/process.h"
 #include "lib/io/outbox.h"
 #include "lib/json/json.h"
 
-#define WIRE_FD 3 /* in the process: the socket that joins the two */
+#define WIRE_FD PROCESS_SOCKET_FD /* in the process: the socket that joins the two */
 
 /* The method of a call whose params are a client's response to a server's question. */
 #define WIRE_ANSWER "berth/answer"

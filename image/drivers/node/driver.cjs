@@ -204,12 +204,27 @@ function setUp() {
   session.connect();
 }
 
+/** Node reads its extra authorities only as it starts. From 22.19 on, they can be replaced. */
+function set(assignment) {
+  const [, name, value] = /^([^=]*)=(.*)/s.exec(assignment);
+  process.env[name] = value;
+  if (name !== 'NODE_EXTRA_CA_CERTS') return;
+  try {
+    const extra = fs.readFileSync(value, 'utf8').match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+    const tls = require('node:tls');
+    tls.setDefaultCACertificates([...tls.rootCertificates, ...extra]);
+  } catch {
+    process.stderr.write('A secret was set after this session began. To use it, reset the session.\n');
+  }
+}
+
 const verbs = {
   run,
   check,
   saved: (file) => void delete require.cache[file],
   prepare: (filename) => void (nextFilename = filename),
   path: (value) => void (process.env.PATH = value),
+  set,
 };
 
 setUp();

@@ -2,7 +2,7 @@
 ARG WORKSTATION_IMAGE
 FROM ${WORKSTATION_IMAGE} AS guest
 RUN install-packages e2fsprogs kmod xz-utils libarchive13t64 libcjson1 libcurl4t64 \
-    libevent-core-2.1-7t64 libmicrohttpd12t64 libsqlite3-0 libzstd1
+    libevent-core-2.1-7t64 libllhttp9.2 libmicrohttpd12t64 libsqlite3-0 libzstd1
 # Unpacked, not installed: no initramfs tools are needed. Emulated, decompressing modules is slow.
 RUN cd /tmp && apt-get -qq update \
     && apt-get -qq download "$(apt-cache depends "linux-image-cloud-$(dpkg --print-architecture)" \

@@ -1,9 +1,9 @@
-/* `berth mcp` and `berth secret`, and what their verbs share. */
+/* `berth mcp`, and what its verbs share. */
 #pragma once
 
 #include "lib/cli/cli.h"
 
-extern const struct cli_verb mcp_verb, secret_verb, mcp_add_verb, mcp_auth_verb, mcp_import_verb;
+extern const struct cli_verb mcp_verb, mcp_add_verb, mcp_auth_verb, mcp_import_verb;
 
 #define MCP_OPTION_YES                                                                             \
     {                                                                                              \

@@ -143,10 +143,8 @@ static void stop_on_signal(void *main_fiber)
 static int run_process(UNUSED const struct cli *cli, struct error *err)
 {
     AUTO_GROUP struct fiber_group signals = {0};
-    int type = 0;
 
-    if (getsockopt(WIRE_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)}) < 0 ||
-        type != SOCK_SEQPACKET)
+    if (!process_is_run_by_controller())
         return error_set(err, CLI_EUSAGE, "only the controller runs this; see `berth mcp`");
     prctl(PR_SET_NAME, "berth-gateway");
     fiber_start(&signals, stop_on_signal, fiber_self());

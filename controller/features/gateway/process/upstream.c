@@ -1,9 +1,9 @@
 /* An upstream's life, and its calls. */
 #include "controller/base/fetch.h"
 #include "controller/features/gateway/process/transport.h"
-#include "controller/features/gateway/rewrite.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
+#include "lib/json/rewrite.h"
 
 #define CALLS_MAX 64 /* so that one that hangs cannot take all of a workstation's connections */
 #define REPLACED_SECRETS_MAX 64

@@ -2,7 +2,7 @@
 #include "controller/features/gateway/listing.h"
 #include "controller/features/gateway/process/transport.h"
 #include "controller/features/gateway/repair.h"
-#include "controller/features/gateway/rewrite.h"
+#include "lib/json/rewrite.h"
 
 #define PAGES_MAX 512
 #define LIST_TIMEOUT_MS (60 * 1000)

@@ -1,7 +1,7 @@
 /* What a server sends: replies, notifications, and a legacy server's own questions. */
 #include "controller/base/mask.h"
 #include "controller/features/gateway/process/transport.h"
-#include "controller/features/gateway/rewrite.h"
+#include "lib/json/rewrite.h"
 
 #define QUESTIONS_MAX 1024
 

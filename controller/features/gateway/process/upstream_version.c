@@ -1,8 +1,8 @@
 /* What differs between protocol versions: the handshake, and how to hear of changes. */
 #include "controller/features/gateway/listing.h"
 #include "controller/features/gateway/process/transport.h"
-#include "controller/features/gateway/rewrite.h"
 #include "lib/base/version.h"
+#include "lib/json/rewrite.h"
 
 #define START_TIMEOUT_MS (5 * 60 * 1000) /* it may be pulling an image or installing itself */
 #define PROBE_TIMEOUT_MS 5000            /* some legacy servers ignore what they do not know */

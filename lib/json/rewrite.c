@@ -1,4 +1,4 @@
-#include "controller/features/gateway/rewrite.h"
+#include "lib/json/rewrite.h"
 
 void rewrite_begin(struct buf *out, struct slice quoted_key)
 {
