@@ -72,10 +72,12 @@ static void check_token(cJSON *findings)
 {
     AUTO_FREE char *token = settings_data_path("token");
     AUTO_FREE char *secrets = settings_data_path("secrets.json");
+    AUTO_FREE char *authority = settings_data_path("authority.pem");
 
     bool well = check_private(findings, token,
                               "; if it may have been read, delete it and run `berth stop`");
     well &= check_private(findings, secrets, "");
+    well &= check_private(findings, authority, "");
     if (env_file_has_secret())
         well &= check_private(findings, settings.env_file, "");
     if (well)
