@@ -64,3 +64,14 @@ int git_routes_handle(struct mcp_request *request, struct error *err);
 
 /* berth/git/remote and berth/git/lfs: a helper's request, passed on to the controller as it is. */
 int git_streams_remote(struct mcp_request *request, struct error *err);
+
+/* berth/folder/scan and berth/folder/write {path, includes, inRepository, first}: lib/folder/side.h
+ */
+int folder_handle_scan(struct mcp_request *request, struct error *err);
+int folder_handle_write(struct mcp_request *request, struct error *err);
+
+/* berth/folder/work: all that changes until its stream ends is one call, for an undo. */
+int folder_handle_work(struct mcp_request *request, struct error *err);
+
+/* berth/folder/step {path, step, part, commit, branch, number}: see agent/folder/steps.c. */
+int folder_handle_step(struct mcp_request *request, struct error *err);

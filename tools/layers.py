@@ -20,7 +20,7 @@ LAYERS = [
     ["controller/base", "agent", "init"],
     ["lib/disk"],
     ["lib/protocol"],
-    ["lib/mcp", "lib/channel", "lib/archive", "lib/cli", "lib/dns"],
+    ["lib/mcp", "lib/channel", "lib/archive", "lib/folder", "lib/cli", "lib/dns"],
     ["lib/json", "lib/io", "lib/linux"],
     ["lib/base"],
 ]

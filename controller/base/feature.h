@@ -9,6 +9,7 @@
 #include "lib/mcp/rpc.h"
 #include "lib/mcp/tool.h"
 
+struct folders;
 struct principal;
 struct record;
 struct route;
@@ -71,6 +72,11 @@ struct feature {
     char *(*suggest_name)(const cJSON *arguments);
     int (*plan)(cJSON *arguments, const struct workspace *existing,
                 const struct principal *principal, struct error *err);
+
+    /* Returns 1 if it has done the work of `berth workspace create` itself, by calling `tool`. */
+    int (*create_from_cli)(const struct cli *cli, const char *tool, const cJSON *arguments,
+                           struct error *err);
+    const struct folders *folders; /* see controller/client/folders.h */
 
     /*
      * A workspace's life, with its lock held. `created` comes before its record is stored, so what

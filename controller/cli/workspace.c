@@ -41,7 +41,7 @@ static cJSON *option_as_list(const struct cli *cli, const char *argument)
 
 static int run_create(const struct cli *cli, struct error *err)
 {
-    cJSON *arguments = client_with_operand(cli, "name");
+    AUTO_JSON cJSON *arguments = client_with_operand(cli, "name");
 
     FOR_EACH_FEATURE(feature)
         for (const struct param *param = feature->create_params; param && param->name; param++)
@@ -50,7 +50,8 @@ static int run_create(const struct cli *cli, struct error *err)
 
     /* No tool of an assistant's has every profile among its choices. */
     const char *tool = cli_option(cli, "profile") ? "admin_create" : "workspace_create";
-    return client_call_and_name(cli, tool, arguments, err);
+    int r = FEATURES_ASK(create_from_cli, cli, tool, arguments, err);
+    return r ? MIN(r, 0) : client_call_and_name(cli, tool, TAKE_PTR(arguments), err);
 }
 
 /* The features add theirs. */

@@ -55,6 +55,18 @@ async function withNothingButDocker(t) {
     assert.equal(fs.readFileSync(exported, 'utf8'), 'HELLO');
   });
 
+  await t.test('a folder goes in and comes back, though the controller cannot see it', async () => {
+    const cwd = join(project.home, 'my site');
+    fs.mkdirSync(cwd);
+    fs.writeFileSync(join(cwd, 'page'), 'mine\n');
+    assert.match((await project.cli(['workspace', 'create', '--folder', '..'], { cwd })).stderr, /home folder/);
+    for (const words of [['workspace', 'create', 'site', '--folder', '.'], ['exec', 'site', '--', 'echo theirs >>page'], ['pull', '--apply'], ['workspace', 'destroy', 'site']]) {
+      const { code, stderr } = await project.cli(words, { cwd });
+      assert.equal(code, 0, stderr);
+    }
+    assert.equal(fs.readFileSync(join(cwd, 'page'), 'utf8'), 'mine\ntheirs\n');
+  });
+
   await t.test('an exposed port is a published one, also in the next container', async () => {
     const command = 'socat -t 60 TCP-LISTEN:3000,bind=127.0.0.1,fork EXEC:cat';
     await session.call('service_start', { name: 'echo', command, ready_port: 3000 });

@@ -97,7 +97,7 @@ int clone_download(struct workspace *workspace, const struct rpc_progress *progr
     AUTO_MIRROR struct mirror mirror = {0};
     struct git_url url;
 
-    if (!workspace->record.filling)
+    if (!workspace->record.filling || !repository->url)
         return 0;
     int r = mirror_recorded_url(workspace, &url, err)
                 ?: mirror_update(workspace, &url, progress, &mirror, err);
@@ -115,7 +115,7 @@ int clone_check_out(struct workspace *workspace, const struct rpc_progress *prog
     AUTO_STEP struct inside_step step = {"clone", &url, repository->branch, .progress = progress,
                                          .just_fetched = true};
 
-    if (!workspace->record.filling)
+    if (!workspace->record.filling || !repository->url)
         return 0;
     int r = mirror_recorded_url(workspace, &url, err);
     if (r < 0)
