@@ -45,7 +45,7 @@ static const struct setting core_settings[] = {
     {"ALLOWED_HOSTS", SETTING_LIST, &settings.allowed_hosts,
      .help = "names accepted in Host and Origin, besides the loopback ones", .flags = SETTING_LIVE},
     {"BERTH_PUBLIC_URL", SETTING_TEXT, &settings.public_url,
-     .help = "the address of your tunnel or proxy, such as https://berth.example.com",
+     .help = "your tunnel or proxy, such as https://berth.example.com; with it, clients can sign in",
      .check = check_public_url, .flags = SETTING_LIVE},
     {"BERTH_TOOLS", SETTING_LIST, &settings.tools, "all", .help = "the groups of tools to offer",
      .flags = SETTING_LIVE},

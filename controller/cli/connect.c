@@ -2,6 +2,7 @@
  * `berth connect`. Standard output has only what is to be run or pasted, and advice goes to
  * standard error. It changes none of a client's files.
  */
+#include "controller/auth/access.h"
 #include "controller/base/environment.h"
 #include "controller/base/settings.h"
 #include "controller/cli/connect_clients.h"
@@ -152,18 +153,49 @@ static bool wants_http(const struct cli *cli, const struct connect_client *clien
            cJSON_GetArraySize(workspaces) > 1;
 }
 
+static bool asks_for_token(const struct cli *cli)
+{
+    return cli_option(cli, "http") || cli_option(cli, "workspace") || cli_option(cli, "read-only");
+}
+
+static int write_public_url(const struct cli *cli, const struct connect_client *client,
+                            struct buf *out, struct buf *notes, struct error *err)
+{
+    if (asks_for_token(cli))
+        return error_set(err, CLI_EUSAGE,
+                         "%s signs in, and you choose what it gets on the consent page; leave out "
+                         "the options",
+                         client->name);
+    if (!access_public_origin())
+        return error_set(err, EINVAL,
+                         "%s needs an HTTPS tunnel or proxy to this controller; put its address in "
+                         "%s, as BERTH_PUBLIC_URL",
+                         client->name, settings.env_file);
+    buf_printf(out, "%s/mcp", access_public_origin());
+    buf_puts(notes,
+             "It opens a page that asks for the code from `berth sign-in`.\n" KEEP_RUNNING_NOTE);
+    return 0;
+}
+
 static int run_connect(const struct cli *cli, struct error *err)
 {
     AUTO_BUF struct buf out = {0}, notes = {0};
     const struct connect_client *client = NULL;
 
     int r = find_client(cli->operands[0], &client, err) ?: settings_load(cli, err);
-    if (r == 0)
+    if (r < 0)
+        return r;
+
+    bool signs_in =
+        client->sign_in && (!client->write || (settings.public_url && !asks_for_token(cli)));
+    if (signs_in)
+        r = write_public_url(cli, client, &out, &notes, err);
+    else
         r = (wants_http(cli, client) ? write_http : write_command)(cli, client, &out, &notes, err);
     if (r < 0)
         return r;
 
-    fprintf(stderr, "%s\n\n", client->advice);
+    fprintf(stderr, "%s\n\n", signs_in ? client->sign_in : client->advice);
     buf_putc(&out, '\n');
     r = cli_print(buf_slice(&out), err);
     utf8_mask_controls(notes.data, notes.len, "\n");

@@ -156,6 +156,9 @@ const struct connect_client connect_clients[] = {
      "Run this, and check it with \"MCP: List Servers\" in VS Code:", .variable = "${"},
     {"gemini", write_gemini, "Run this, and check it with `gemini mcp list`:", .variable = "$"},
     {"chatgpt", write_chatgpt, .no_stdio = true,
+     .sign_in =
+         "At https://chatgpt.com/#settings/Connectors, in developer mode, create an app with the\n"
+         "authentication OAuth and this URL:",
      .advice =
          "ChatGPT reaches this machine through OpenAI's Secure MCP Tunnel, which opens no port.\n"
          "\n"
@@ -167,6 +170,11 @@ const struct connect_client connect_clients[] = {
          "4. At https://chatgpt.com/#settings/Connectors, in developer mode, create an app with\n"
          "   the connection Tunnel and no authentication, and choose your tunnel.\n"
          "\n"
-         "Whoever may use that tunnel has all that its token opens."},
+         "Whoever may use that tunnel has all that its token opens. With a tunnel or a proxy of\n"
+         "your own in BERTH_PUBLIC_URL, ChatGPT signs in instead."},
+    {"claude-ai",
+     .sign_in =
+         "At https://claude.ai/customize/connectors, add a custom connector with no client ID\n"
+         "or secret, and this URL:"},
     {0},
 };

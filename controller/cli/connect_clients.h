@@ -11,13 +11,16 @@ struct connection {
 
 struct connect_client {
     const char *name;
-    void (*write)(struct buf *out, const struct connection *connection);
-    const char *advice;   /* what to do with that */
+    void (*write)(struct buf *out,
+                  const struct connection *connection); /* NULL if it only signs in */
+    const char *advice;                                 /* what to do with that */
     const char *variable; /* what begins a variable in its settings, where it cannot be escaped */
     const char *no_http;  /* why it cannot use --http */
     bool no_stdio;
+    const char *sign_in; /* what to do with the public URL, where there is one */
 };
 
-#define CONNECT_CLIENT_NAMES "claude-code|claude-desktop|codex|cursor|vscode|gemini|chatgpt"
+#define CONNECT_CLIENT_NAMES                                                                       \
+    "claude-code|claude-desktop|codex|cursor|vscode|gemini|chatgpt|claude-ai"
 
 extern const struct connect_client connect_clients[]; /* ends with a zeroed entry */

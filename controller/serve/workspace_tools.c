@@ -62,18 +62,22 @@ static char *choose_name(const struct call *call)
     return xstrdup(given) ?: workspace_suggest_name(call->args) ?: xstrdup(DEFAULT_WORKSPACE);
 }
 
-/* A feature's argument may fill a workspace with what is the owner's, as a private repository. */
+/*
+ * A feature's argument may fill a workspace with what is the owner's, as a private repository. One
+ * that is for routing names a workspace, and workspace_resolve judges that.
+ */
 static int check_guests_arguments(const struct call *call, const char *name, struct error *err)
 {
     if (!principal_is_guest(principal_of(call->request)) || workspace_find(name))
         return 0;
     FOR_EACH_FEATURE(feature)
         for (const struct param *param = feature->create_params; param && param->name; param++)
-            if (json_get(call->args, param->name))
-                return error_set(err, EPERM,
-                                 "this client may make only an empty workspace; leave out %s, or "
-                                 "ask the owner to make %s",
-                                 param->name, name);
+            if (!param->routing && json_get(call->args, param->name))
+                return error_set(
+                    err, EPERM,
+                    "this client may make only an empty workspace or a fork; leave out %s, or "
+                    "ask the owner to make %s",
+                    param->name, name);
     return 0;
 }
 

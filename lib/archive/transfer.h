@@ -26,6 +26,7 @@ struct transfer_report {
     cJSON *kept;    /* the same for the receiver's own that TRANSFER_KEEP has left in place */
     cJSON *skipped; /* the first few {path, reason} */
     size_t files_bytes, kept_bytes;
+    struct buf *all_files; /* optional, and the caller's: gets each path, ending with a NUL */
 };
 
 void transfer_report_release(struct transfer_report *report);

@@ -28,6 +28,8 @@ void transfer_report_file(struct transfer_report *report, struct slice path, int
 {
     report->file_count++;
     report->bytes += bytes;
+    if (report->all_files)
+        buf_add_string(report->all_files, path);
     list_path(&report->files, &report->files_bytes, FILES_LISTED_BYTES, path);
 }
 

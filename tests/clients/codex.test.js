@@ -1,7 +1,8 @@
 import { openai } from './support/apis.js';
+import { testSignIn } from './support/sign-in.js';
 import { testAssistant } from './support/task.js';
 
-testAssistant({
+const assistant = {
   name: 'codex',
   api: openai,
   start: (user, url, prompt) => ({
@@ -13,4 +14,16 @@ testAssistant({
       prompt,
     ],
   }),
-});
+  signIn: {
+    script: (url) => `codex mcp add berth --url ${url}`,
+    document: {
+      client_id: 'https://chatgpt.com/oauth/codex/client.json',
+      client_name: 'Codex',
+      redirect_uris: ['http://127.0.0.1/callback', 'http://localhost/callback'],
+      token_endpoint_auth_method: 'none',
+    },
+  },
+};
+
+testAssistant(assistant);
+testSignIn(assistant);

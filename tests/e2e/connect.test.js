@@ -97,7 +97,15 @@ test('a client that starts the controller gives it the settings that `connect` h
 
 test('every client has its reader here', async () => {
   const [names] = (await berth.output('connect', '--help')).match(/\S+\|\S+/);
-  assert.deepEqual(names.split('|').sort(), Object.keys(READERS).sort());
+  assert.deepEqual(names.split('|').sort(), [...Object.keys(READERS), 'claude-ai'].sort());
+});
+
+test('with a public URL, the web clients are given that and no token', async () => {
+  for (const client of ['chatgpt', 'claude-ai']) {
+    const { stdout, stderr } = await berth.cli(['connect', client], { env: { BERTH_PUBLIC_URL: 'https://Berth.example/mcp/' } });
+    assert.equal(stdout, 'https://berth.example/mcp\n');
+    assert.match(stderr, /berth sign-in/);
+  }
 });
 
 for (const client of Object.keys(READERS)) {
@@ -148,6 +156,10 @@ test('what cannot work is refused, with the way out', async () => {
     [[], {}, 2, /expected claude-code\|/],
     [['claude-desktop', '--http'], {}, 2, /takes only commands; leave out --http/],
     [['claude-desktop', '--read-only'], {}, 2, /takes only commands; leave out --read-only/],
+    [['claude-ai'], {}, 1, /needs an HTTPS tunnel or proxy.*BERTH_PUBLIC_URL/],
+    [['claude-ai', '--read-only'], {}, 2, /on the consent page/],
+    [['claude-ai'], { BERTH_PUBLIC_URL: 'http://berth.example' }, 1, /BERTH_PUBLIC_URL.*must begin with https/],
+    [['claude-ai'], { BERTH_PUBLIC_URL: 'https://example.com/berth' }, 1, /write only https:\/\/example.com$/m],
     [['cursor'], { BERTH_INPUT_DIR: '/in/${userHome}' }, 1, /would take the "\$\{" in "\/in\/.*use --http/],
     [['gemini'], { BERTH_INPUT_DIR: '/in/$HOME' }, 1, /would take the "\$"/],
     [['codex'], { BERTH_INPUT_DIR: '/in/\x1b[2J' }, 1, /"\/in\/\?\[2J" has a byte that is not text/],

@@ -80,6 +80,7 @@ test('every tool refuses a workspace or a job that was not given, as if it did n
   // A new tool that takes neither belongs here only once a test below covers it.
   const withNeither = ['image_list', 'task_run', 'workspace_create', 'workspace_list'];
   const found = [];
+  fs.mkdirSync(join(berth.root, 'input/shop'));
   for (const tool of tools) {
     const { properties = {} } = tool.inputSchema;
     const ask = (args) => guest.refusal(tool.name, { ...requiredOf(tool), ...args });
@@ -87,7 +88,6 @@ test('every tool refuses a workspace or a job that was not given, as if it did n
       assert.match(await ask({ job_id: vaultJob.jobId }), /no workspace has a job/, tool.name);
     } else if (properties.workspace_id) {
       const source = tool.name === 'file_import' && { source: 'shop' };
-      fs.mkdirSync(join(berth.root, 'input/shop'), { recursive: true });
       for (const workspace_id of [VAULT, VAULT.toUpperCase(), vault.workspace.id, 'absent', 'shop,absent']) {
         assert.equal(await ask({ ...source, workspace_id }), 'this client may use only the workspace shop', tool.name);
       }
@@ -110,7 +110,7 @@ test('no tool that reads shows a trace of what was not given', async () => {
   assert.equal((await guest.call('port_close', { port: 8123 })).closed, false);
 });
 
-test('a confined client makes only empty workspaces of its own names, and destroys none', async () => {
+test('a confined client makes only workspaces of its own names and files, and destroys none', async () => {
   const two = await newClient('two', '--workspace', 'shop,later');
   assert.equal(await two.sh('hostname'), 'shop');
   assert.match(await two.refusal('workspace_create', { name: VAULT }), /only the workspaces shop,later$/);
@@ -125,6 +125,7 @@ test('a confined client makes only empty workspaces of its own names, and destro
   const full = await two.refusal('workspace_create', { name: 'later' });
   assert.match(full, /BERTH_MAX_ACTIVE/);
   assert.ok(!full.includes(HIDDEN), full);
+  assert.match(await two.refusal('workspace_create', { name: 'later', fork_of: 'shop' }), /BERTH_MAX_ACTIVE/, 'only that stops a fork of its own');
 });
 
 test("a confined client has the default image, and none of the engine's others", async () => {
@@ -140,7 +141,6 @@ test("a confined client has the default image, and none of the engine's others",
 
 test('a confined client imports only from the folders of its workspaces', async () => {
   const input = join(berth.root, 'input');
-  fs.mkdirSync(join(input, 'shop'), { recursive: true });
   fs.writeFileSync(join(input, 'shop/prices.csv'), 'ours');
   fs.writeFileSync(join(input, `taxes-${HIDDEN}`), 'private');
   fs.symlinkSync(`../taxes-${HIDDEN}`, join(input, 'shop/link'));
@@ -178,6 +178,8 @@ test("one client's request key is not another's", async () => {
   const outputs = [];
   for (const client of [guest, guest, everywhere, master]) outputs.push((await client.in('shop').call('workspace_exec', call)).stdout);
   assert.deepEqual(outputs, ['1\n', '1\n', '2\n', '3\n']);
+  for (const client of [guest, guest, everywhere]) await client.in('shop').finish('workspace_undo', { request_key: 'first' });
+  assert.equal(await guest.sh('wc -l <keyed'), '1');
 });
 
 test('each client has a scratch sandbox that no other can reach', async () => {

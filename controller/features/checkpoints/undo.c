@@ -13,7 +13,8 @@
 
 struct undo {
     struct history *history;
-    const char *key, *checkpoint;
+    char *key; /* with the grant of a client that has one */
+    const char *checkpoint;
     struct buf arguments; /* those that a retry must repeat */
     bool force;
 
@@ -25,6 +26,7 @@ struct undo {
 
 static void undo_release(struct undo *undo)
 {
+    free(undo->key);
     buf_free(&undo->arguments);
     undo_record_release(&undo->record);
     plan_release(&undo->plan);
@@ -215,13 +217,14 @@ static int read_arguments(struct undo *undo, const struct call *call, struct err
     AUTO_BUF struct buf text = {0};
     char digest[SHA256_HEX_SIZE];
 
-    undo->key = arg_string(call, "request_key");
+    const char *key = arg_string(call, "request_key"), *grant = principal_of(call->request)->grant;
+    undo->key = key && *grant ? xasprintf("%s@%s", key, grant) : xstrdup(key);
     undo->checkpoint = arg_string(call, "checkpoint");
     undo->force = arg_bool(call, "force");
     json_print(&text, chosen);
     digest_sha256_hex(buf_slice(&text), digest);
     buf_puts(&undo->arguments, digest);
-    if (undo->key && strlen(undo->key) > REQUEST_KEY_MAX)
+    if (key && strlen(key) > REQUEST_KEY_MAX)
         return error_set(err, EINVAL, "request_key is longer than %d bytes", REQUEST_KEY_MAX);
     return selection_set_paths(&undo->record.selection, json_get(call->args, "paths"), err);
 }

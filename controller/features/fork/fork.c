@@ -19,7 +19,7 @@ static char *suggest_name(const cJSON *arguments)
     if (!given)
         return NULL;
     return xasprintf("%.*s" NAME_ENDING, WORKSPACE_NAME_MAX - (int)strlen(NAME_ENDING),
-                     source ? source->record.name : "a");
+                     source && workspace_is_kept(source) ? source->record.name : "a");
 }
 
 static int check_no_more(const struct record *fork, const struct record *source, struct error *err)
@@ -160,7 +160,7 @@ const struct feature fork_feature = {
     .part_size = sizeof(struct copy),
     .free_part = copy_free,
     .start = copy_load_all,
-    .create_params = PARAMS({"fork_of", PARAM_STRING,
+    .create_params = PARAMS({"fork_of", PARAM_STRING, .routing = true,
                              .description = "A workspace to copy whole: files, system, Docker."}),
     .create_options = CLI_OPTIONS({"fork-of", "WORKSPACE", "make it a copy of this one, whole", 0}),
     .suggest_name = suggest_name,

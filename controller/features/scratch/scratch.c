@@ -171,6 +171,8 @@ static void hand_over(struct workspace *workspace, struct mcp_request *request, 
     int r = export_fresh(workspace, &report, &err);
     scratch_of(workspace)->handover_failed |= r < 0;
     describe(&report, &text);
+    if (report.file_count && settings.public_url)
+        buf_puts(&text, "For a download link, use file_export with workspace_id \"scratch\".\n");
     if (r < 0)
         buf_printf(&text,
                    "Not all of /output was handed over (%s); use file_export with workspace_id "

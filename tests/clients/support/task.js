@@ -21,7 +21,7 @@ def draw(name, w, h):
 draw("small.png", 40, 30); draw("tall.png", 150, 9000)`;
 
 /** Berth's result, out of whatever the client wrote around it. */
-function resultIn({ text }) {
+export function resultIn({ text }) {
   const found = /^\{.*\}$/m.exec(text);
   assert.ok(found, `the model is shown no result: ${text}`);
   return JSON.parse(found[0]);
@@ -84,7 +84,7 @@ async function readsAnError(call, assistant) {
 }
 
 /** A user's own shell: a new home, the assistants on PATH, and nothing of Berth's. */
-function newUser(t) {
+export function newUser(t) {
   // Codex makes no helpers of its own in a home under /tmp.
   const parent = join(homedir(), '.cache', 'berth', 'homes');
   mkdirSync(parent, { recursive: true });

@@ -74,6 +74,8 @@ static struct buf call(const struct principal *principal, const struct tool *too
         else if (param->required)
             json_set_string(arguments, param->name, param->choices ? *param->choices : "other");
     }
+    if (streq(tool->name, "file_import")) /* which needs one of two */
+        json_set_string(arguments, "source", "other");
     if (workspace_param(tool))
         json_set_string(arguments, workspace_param(tool), "other");
     json_print(&text, params);

@@ -1,0 +1,92 @@
+#include "controller/features/oauth/sign_in.h"
+
+#include "controller/audit/audit.h"
+#include "controller/auth/access.h"
+#include "controller/client/client.h"
+#include "lib/base/digest.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#define LIFETIME_MINUTES 10
+#define WRONG_GUESSES_MAX 10
+
+static struct {
+    char digits[SIGN_IN_DIGITS + 1];
+    int64_t expires_at; /* by the wall clock, which also runs while the machine sleeps */
+    unsigned wrong_guesses;
+} code;
+
+bool sign_in_read_code(const char *typed, char digits[SIGN_IN_DIGITS + 1])
+{
+    size_t count = 0;
+
+    for (; *typed; typed++) {
+        char c = (char)tolower((unsigned char)*typed);
+
+        c = (char)(c == 'o' ? '0' : c == 'l' || c == 'i' ? '1' : c);
+        if (c == '-' || isspace((unsigned char)c))
+            continue;
+        if (!isxdigit((unsigned char)c) || count == SIGN_IN_DIGITS)
+            return false;
+        digits[count++] = c;
+    }
+    digits[count] = '\0';
+    return count == SIGN_IN_DIGITS;
+}
+
+bool sign_in_spend(const char *typed)
+{
+    char digits[SIGN_IN_DIGITS + 1];
+    bool right = wall_ms() < code.expires_at && sign_in_read_code(typed, digits) &&
+                 digest_equal_secret(slice_of(digits), slice_of(code.digits));
+
+    if (right || ++code.wrong_guesses >= WRONG_GUESSES_MAX)
+        code.expires_at = 0;
+    if (!right)
+        audit_record_stranger("a wrong sign-in code was typed on the consent page");
+    return right;
+}
+
+static int run_tool(struct call *call, struct error *err)
+{
+    if (!access_public_origin())
+        return error_set(err, EINVAL,
+                         "no client can sign in until BERTH_PUBLIC_URL in berth.env has the "
+                         "address of your tunnel or proxy");
+    random_hex(code.digits, sizeof(code.digits));
+    code.expires_at = wall_ms() + (int64_t)LIFETIME_MINUTES * 60 * 1000;
+    code.wrong_guesses = 0;
+    JSON_SET(call->result,
+             {"code", json_format("%.4s-%.4s-%.4s", code.digits, code.digits + 4, code.digits + 8)},
+             {"url", json_format("%s/mcp", access_public_origin())});
+    return 0;
+}
+
+const struct tool admin_sign_in_tool = {
+    .name = "admin_sign_in",
+    .access = TOOL_FOR_OWNER,
+    .run = run_tool,
+};
+
+static int run_verb(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *result = NULL;
+
+    int r = client_call_tool(cli, admin_sign_in_tool.name, NULL, &result, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(result, err);
+    fprintf(stderr,
+            "Add %s to the client, and type this code on the page that it opens.\n"
+            "It works once, for %d minutes. Never type it on a page that somebody sent you.\n\n",
+            json_get_string(result, "url"), LIFETIME_MINUTES);
+    return cli_printf(err, "%s\n", json_get_string(result, "code"));
+}
+
+const struct cli_verb sign_in_verb = {
+    .name = "sign-in",
+    .summary = "Print the code that lets a client such as ChatGPT or claude.ai sign in.",
+    .example = "berth sign-in",
+    .options = CLI_OPTIONS(CLI_OPTION_JSON),
+    .run = run_verb,
+};

@@ -1,0 +1,19 @@
+/*
+ * `berth sign-in`: the code by which the owner proves on the consent page who they are. There is
+ * one at a time, in memory. It ends when it is used, after some minutes, or after a few wrong
+ * guesses.
+ */
+#pragma once
+
+#include "controller/base/feature.h"
+
+#define SIGN_IN_DIGITS 12
+
+extern const struct tool admin_sign_in_tool;
+extern const struct cli_verb sign_in_verb;
+
+/* Spends the code, if that is what was typed. */
+bool sign_in_spend(const char *typed);
+
+/* Reads a code as people type it: in either case, with dashes or spaces, and with O for 0. */
+bool sign_in_read_code(const char *typed, char digits[SIGN_IN_DIGITS + 1]);
