@@ -19,7 +19,7 @@ static int take_pipe(struct pipe *pipe)
         return 0;
     }
     if (pipe2(pipe->ends, O_NONBLOCK) < 0)
-        return -errno;
+        return error_code(errno);
     fcntl(pipe->ends[0], F_SETPIPE_SZ, (int)PIPE_BYTES);
     return 0;
 }

@@ -61,20 +61,29 @@ static bool without_search_domain(const char *name, char stem[DNS_NAME_SIZE])
     return false;
 }
 
+/* apt asks where a host's service is, as in _http._tcp.NAME, and does as well with no answer. */
+static const char *without_service(const char *name)
+{
+    while (*name == '_' && strchr(name, '.') != strrchr(name, '.'))
+        name = strchr(name, '.') + 1;
+    return name;
+}
+
 /* A name with a search domain is told of only by way of its echo, which has that domain twice. */
 static void refuse(const struct question *question)
 {
     static struct question previous;
+    const char *name = without_service(question->name);
     char stem[DNS_NAME_SIZE];
     struct place place = {0};
 
     /* One look-up is a query for each kind of address. */
     bool is_second = streq(previous.name, question->name) && previous.type != question->type;
     previous = is_second ? (struct question){0} : *question;
-    if (is_second || !*question->name || slice_ends_with(slice_of(question->name), ".arpa"))
+    if (is_second || !*name || slice_ends_with(slice_of(name), ".arpa") || rules_know_name(name))
         return;
-    if (!without_search_domain(question->name, place.host))
-        slice_copy(slice_of(question->name), place.host, sizeof(place.host));
+    if (!without_search_domain(name, place.host))
+        slice_copy(slice_of(name), place.host, sizeof(place.host));
     else if (!without_search_domain(place.host, stem))
         return;
     tally_count(OUTCOME_REFUSED, &place);

@@ -335,7 +335,8 @@ test("the set `packages` is what the image's own managers fetch from, and where 
 
   await session.finish('workspace_create', { name: 'shop', network: 'allowlist' });
   const shop = session.in('shop');
-  await shop.sh('apt-get update && apt-get download hostname && ls hostname_99_all.deb');
+  const fetched = await shop.exec('apt-get update >&2 && apt-get download hostname >&2 && ls', { wait_seconds: 280 });
+  assert.deepEqual([fetched.stdout, fetched.refused], ['hostname_99_all.deb\n', undefined]);
   await shop.sh('echo deb [trusted=yes] http://other.test/debian ./ >/etc/apt/sources.list');
   assert.equal(await berth.output('network', 'learn'), 'cdn.test\nmirror.test');
   assert.match((await shop.exec('apt-get update -o Acquire::Retries=0')).refused, /refused other\.test:/);

@@ -39,7 +39,7 @@ static void check_query(struct slice input)
     ensure(query.len == DNS_HEADER_BYTES + strlen(question.name) + 2 + DNS_TYPE_AND_CLASS_BYTES);
     for (size_t i = 0; question.name[i]; i++)
         ensure(question.name[i] == '.' ||
-               query.bytes[DNS_HEADER_BYTES + 1 + i] == question.name[i]);
+               query.bytes[DNS_HEADER_BYTES + 1 + i] == (uint8_t)question.name[i]);
 }
 
 /* Returns the name, and appends what would be sent on. */

@@ -76,7 +76,7 @@ test('the fence', async (t) => {
     const listed = async (name) => {
       const visit = () => session.in(name).exec(`curl -s internet.test:${PORT}`);
       await berth.output('network', 'deny', name, 'all');
-      await berth.output('workspace', 'set', name, '--network', 'allowlist');
+      await berth.output('workspace', 'set', name, '--network', 'allowlist', '--force');
       assert.match((await visit()).refused, /^Berth refused internet\.test: /);
       await berth.output('network', 'allow', name, 'internet.test');
       assert.deepEqual(await visit().then(({ stdout, refused }) => [stdout, refused]), [HOSTS.internet, undefined]);
@@ -88,7 +88,7 @@ test('the fence', async (t) => {
     await Promise.all(['usual', 'safe'].map(listed));
     const task = await session.finish('task_run', { command: `curl -s internet.test:${PORT}`, network: 'allowlist' });
     assert.match(task.refused, /BERTH_ALLOW `internet\.test`/);
-    assert.match((await berth.cli(['workspace', 'set', 'open', '--network', 'allowlist'])).stderr, /an allow-list needs the fence/);
+    assert.match((await berth.cli(['workspace', 'set', 'open', '--network', 'allowlist', '--force'])).stderr, /an allow-list needs the fence/);
   });
 
   await t.test('with no network, no profile reaches anything, nor does the scratch sandbox', async () => {

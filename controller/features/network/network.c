@@ -1,185 +1,31 @@
 #include "controller/features/network/network.h"
 
 #include "controller/backend/fence_target.h"
-#include "controller/base/background.h"
 #include "controller/base/settings.h"
 #include "controller/features/network/allowed.h"
 #include "controller/features/network/packages.h"
 #include "controller/features/network/traffic.h"
+#include "controller/features/network/upkeep.h"
 #include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
-#include "lib/protocol/carry.h"
 
-#define AGENT_TIMEOUT_MS 10000
 #define LAST_LOG_TIMEOUT_MS 10000
-
-struct part {
-    struct fiber_lock applying; /* so that the latest rules are the last to arrive */
-    bool missed_change;         /* one came while it was being connected to */
-};
-
-static int add_allowed(const struct record *record, cJSON *targets, struct error *err)
-{
-    const struct workspace *workspace = workspace_by_id(record->id);
-    AUTO_JSON cJSON *entries = NULL;
-    const cJSON *entry;
-
-    if (workspace)
-        ((struct part *)workspace_part(workspace, &network_feature))->missed_change = false;
-    if (packages_is_learner(record))
-        json_append_string(targets, DNS_ANY_NAME);
-    int r = allowed_list_in_full(record, false, &entries, err);
-    cJSON_ArrayForEach(entry, entries)
-        json_append_string(targets, json_get_string(entry, "target"));
-    return r;
-}
-
-static bool lacks_packages(const struct record *record)
-{
-    AUTO_JSON cJSON *entries = NULL;
-
-    return !packages_is_learner(record) && allowed_list(record, &entries, IGNORE_ERROR) == 0 &&
-           allowed_has_packages(entries) && packages_are_due();
-}
-
-/* Without them it starts all the same, and its results name what is refused. */
-static int learn_if_needed(struct workspace *workspace, const struct rpc_progress *progress,
-                           UNUSED struct error *err)
-{
-    struct error why;
-
-    if (workspace->record.network != NETWORK_ALLOWLIST || !lacks_packages(&workspace->record))
-        return 0;
-    if (progress)
-        progress->report("Learning where packages come from", progress->context);
-    if (packages_learn(false, &why) < 0)
-        log_line("%s", why.message);
-    return 0;
-}
-
-/* An agent that is too old never gets a filter's connections, since its runtime has no filter. */
-static int have_agent_listen(struct workspace *workspace, struct error *err)
-{
-    AUTO_JSON cJSON *carried = cJSON_CreateArray();
-    SCOPED_TIMEOUT(AGENT_TIMEOUT_MS);
-
-    int r = FEATURES_ASK(carried, &workspace->record, carried, err);
-    if (r < 0 || !carried->child || workspace->link.protocol < CARRY_SINCE ||
-        workspace->record.kind == KIND_ATTACHED)
-        return r;
-    return link_call(workspace, CARRY_LISTEN_METHOD, NULL, NULL, err);
-}
-
-static void listen_or_log(struct workspace *workspace)
-{
-    struct error err;
-
-    if (have_agent_listen(workspace, &err) < 0 && fiber_status() == 0)
-        log_line("%s cannot use its secrets: %s", workspace->record.name, err.message);
-}
-
-/* A workstation that is not connected gets today's rules as it is. */
-static int apply(struct workspace *workspace, struct error *err)
-{
-    struct part *part = workspace_part(workspace, &network_feature);
-
-    int r = fiber_lock(&part->applying);
-    if (r < 0)
-        return error_sys(err, r, "the fence of %s is being changed", workspace->record.name);
-
-    AUTO_RECORD struct record record = record_copy(&workspace->record);
-    record.generation = workspace->link.generation; /* ahead of the record, in a recreation */
-    part->missed_change = !workspace->link.up;
-    if (workspace->link.up && workspace->backend->fence)
-        r = workspace->backend->fence(&record, err);
-    fiber_unlock(&part->applying);
-    return r;
-}
-
-static void apply_or_log(struct workspace *workspace)
-{
-    struct error err;
-
-    int r = apply(workspace, &err);
-    if (r < 0 && r != -ENOTSUP)
-        log_line("%s keeps its old fence: %s", workspace->record.name, err.message);
-}
-
-static void apply_to_all(void)
-{
-    AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
-
-    for (size_t i = 0; all[i]; i++)
-        apply_or_log(all[i]);
-}
-
-static void learn_and_apply(UNUSED void *unused)
-{
-    AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
-
-    for (size_t i = 0; all[i]; i++)
-        if (all[i]->link.up)
-            learn_if_needed(all[i], NULL, IGNORE_ERROR);
-    apply_to_all();
-}
-
-/* Learning starts a sandbox, which is too much for the moment in which settings are read. */
-static void follow_setting(void)
-{
-    apply_to_all();
-    if (allowed_setting && strcasestr(allowed_setting, FENCE_PACKAGES))
-        background_start(learn_and_apply, NULL);
-}
-
-static int apply_carried(struct workspace *workspace, struct error *err)
-{
-    AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
-    int failure = 0;
-
-    for (size_t i = 0; all[i]; i++) {
-        struct error why;
-        int r = !workspace || workspace == all[i] ? apply(all[i], &why) : -ENOTSUP;
-
-        if (r == 0 && all[i]->link.up)
-            listen_or_log(all[i]);
-        if (r < 0 && r != -ENOTSUP)
-            failure =
-                error_set(err, r, "%s keeps its old fence: %s", all[i]->record.name, why.message);
-    }
-    return failure;
-}
-
-/* Only with its lock free is a recreation over, and its record that of this runtime. */
-static void catch_up(void *argument)
-{
-    struct workspace *workspace = argument;
-    const struct part *part = workspace_part(workspace, &network_feature);
-
-    listen_or_log(workspace);
-    if (part->missed_change)
-        apply_or_log(workspace);
-    if (!lacks_packages(&workspace->record) || fiber_lock(&workspace->lock) < 0)
-        return;
-    fiber_unlock(&workspace->lock);
-    if (workspace->record.network == NETWORK_ALLOWLIST)
-        background_start(learn_and_apply, NULL);
-}
 
 static int change(struct workspace *workspace, struct call *call, struct error *err)
 {
     const cJSON *allow = json_get(call->args, "allow"), *deny = json_get(call->args, "deny");
+    struct error why;
     SCOPED_SHIELD(); /* what is stored must be in force */
 
     int r = allow ? allowed_add(&workspace->record, allow, err)
                   : allowed_remove(&workspace->record, deny, err);
     if (r < 0)
         return r;
-    struct error why;
-    if (allow && lacks_packages(&workspace->record) && packages_learn(false, &why) < 0)
+    if (allow && upkeep_lacks_packages(&workspace->record) && packages_learn(false, &why) < 0)
         json_set_format(call->result, "note", "The set packages is empty: %s.", why.message);
     if (!workspace->link.up && workspace->record.state == WORKSPACE_RUNNING)
         r = workspace_join(workspace, err);
-    r = r == 0 || r == -ESRCH ? apply(workspace, err) : r;
+    r = r == 0 || r == -ESRCH ? upkeep_apply(workspace, err) : r;
     if (r == -EAGAIN)
         json_set_string(call->result, "note", err->message);
     if (r < 0 && r != -EAGAIN && r != -ENOTSUP)
@@ -276,7 +122,7 @@ static int run_log(struct call *call, struct error *err)
     else if (record.state == WORKSPACE_RUNNING && workspace_join(workspace, IGNORE_ERROR) == 0 &&
              traffic_collect(&record, err) < 0) {
         json_set_format(call->result, "note", "The latest counts are missing: %s.", err->message);
-        apply_or_log(workspace);
+        upkeep_apply_or_log(workspace);
     }
     if ((r = traffic_list(&record, &hosts, err)) == 0)
         json_set(call->result, "hosts", hosts);
@@ -297,7 +143,7 @@ static int run_learn(struct call *call, struct error *err)
 
     int r = packages_learn(true, err);
     if (r == 0)
-        apply_to_all();
+        upkeep_apply_to_all();
     return r ?: packages_list(hosts, err);
 }
 
@@ -326,7 +172,7 @@ static void forget(UNUSED struct workspace *workspace)
 /* clang-format off */
 static const struct setting network_table[] = {
     {"BERTH_ALLOW", SETTING_TEXT, &allowed_setting, .flags = SETTING_LIVE,
-     .check = allowed_check, .changed = follow_setting,
+     .check = allowed_check, .changed = upkeep_follow_setting,
      .help = "what every workstation and task may reach: addresses such as 10.0.0.0/8:443 or "
              "host:5432, and under an allow-list names such as *.example.com or `packages`"},
     {0},
@@ -348,12 +194,12 @@ const struct feature network_feature = {
                    "  PRIMARY KEY (workspace_id, outcome, host, port));"
                    "CREATE TABLE network_packages ("
                    "  image TEXT NOT NULL, target TEXT NOT NULL, PRIMARY KEY (image, target))"),
-    .part_size = sizeof(struct part),
-    .starting = learn_if_needed,
+    .part_size = sizeof(struct upkeep),
+    .starting = upkeep_learn_if_needed,
     .will_stop = keep_log,
     .pruned = forget,
-    .allowed = add_allowed,
-    .host_changed = apply_to_all,
-    .apply_fence = apply_carried,
-    .watch = catch_up,
+    .allowed = upkeep_add_allowed,
+    .host_changed = upkeep_apply_to_all,
+    .apply_fence = upkeep_apply_carried,
+    .watch = upkeep_catch_up,
 };

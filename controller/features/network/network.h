@@ -1,4 +1,4 @@
-/* What the owner opens in the fence: BERTH_ALLOW for all, and `berth network` for one workspace. */
+/* Where the owner lets workstations connect: BERTH_ALLOW for all, and `berth network` for one. */
 #pragma once
 
 #include "controller/base/feature.h"
