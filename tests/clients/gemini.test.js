@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { google } from './support/apis.js';
+import { testSignIn } from './support/sign-in.js';
 import { testAssistant } from './support/task.js';
 
-testAssistant({
+const assistant = {
   name: 'gemini',
   api: google,
   marksErrors: true,
@@ -24,4 +25,18 @@ testAssistant({
       env: { GOOGLE_GEMINI_BASE_URL: url, GEMINI_API_KEY: 'none', GEMINI_CLI_TRUST_WORKSPACE: 'true' },
     };
   },
-});
+
+  signIn: {
+    script: (url) => `gemini mcp add --scope user --transport http berth ${url}; gemini --model gemini-3-pro-preview --prompt-interactive '/mcp auth berth'`,
+    dialogue: [[/Do you want to continue/, '\r'], [/reloaded tools/, '\x04\x04']],
+
+    // It refreshes by its own clock, and not on a 401.
+    noteExpiry(user) {
+      const path = join(user.cwd, '.gemini/mcp-oauth-tokens.json');
+      writeFileSync(path, readFileSync(path, 'utf8').replace(/"expiresAt": *\d+/, '"expiresAt": 1'));
+    },
+  },
+};
+
+testAssistant(assistant);
+testSignIn(assistant);

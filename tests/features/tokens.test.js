@@ -178,8 +178,12 @@ test("one client's request key is not another's", async () => {
   const outputs = [];
   for (const client of [guest, guest, everywhere, master]) outputs.push((await client.in('shop').call('workspace_exec', call)).stdout);
   assert.deepEqual(outputs, ['1\n', '1\n', '2\n', '3\n']);
-  for (const client of [guest, guest, everywhere]) await client.in('shop').finish('workspace_undo', { request_key: 'first' });
-  assert.equal(await guest.sh('wc -l <keyed'), '1');
+
+  // The second undo that runs takes back the first.
+  for (const [client, lines] of [[guest, '2'], [guest, '2'], [everywhere, '3']]) {
+    await client.in('shop').finish('workspace_undo', { request_key: 'first' });
+    assert.equal(await guest.sh('wc -l <keyed'), lines);
+  }
 });
 
 test('each client has a scratch sandbox that no other can reach', async () => {

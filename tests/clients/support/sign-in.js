@@ -69,6 +69,7 @@ export function testSignIn(assistant) {
     await berth.output('stop');
     await output('sqlite3', [join(berth.dataDir, 'berth.db'), 'UPDATE grant_tokens SET expires_at = 1']);
     await berth.restart();
+    assistant.signIn.noteExpiry?.(user);
     const work = async () => {
       await model.turn();
       assert.equal(resultIn(await model.call('workspace_exec', { command: 'hostname' })).stdout, 'shop\n');
