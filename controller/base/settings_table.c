@@ -40,7 +40,7 @@ static const struct setting core_settings[] = {
     {"BERTH_PORT", SETTING_INT, &settings.port, "18788", "the HTTP port; 0 takes any free one",
      .option = "port", .alias = "CHAT2SBX_PORT", .file_alias = "PORT", .max = UINT16_MAX},
     {"BERTH_TOKEN", SETTING_TEXT, &settings.token,
-     .help = "what HTTP clients must present; made on first start if unset",
+     .help = "the master token, which opens every workspace; made on first start if unset",
      .alias = "MCP_PATH_SECRET", .flags = SETTING_SECRET},
     {"ALLOWED_HOSTS", SETTING_LIST, &settings.allowed_hosts,
      .help = "names accepted in Host and Origin, besides the loopback ones", .flags = SETTING_LIVE},
