@@ -1,12 +1,11 @@
 // What Berth holds, and how often it wakes, once work is over. Its references did the same work.
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Session } from '../../tests/e2e/support/session.js';
 import { berthProcesses } from './support/engine.js';
-import { megabytes } from './support/measure.js';
+import { megabytes, switches } from './support/measure.js';
 import { QemuGa } from './support/qemu-ga.js';
 
 const ROUNDS = 100;
@@ -47,16 +46,6 @@ function throughCommands(session) {
     write: (path, text) => run(`cat >${path}`, text),
     read: (path) => run(`cat ${path}`),
   };
-}
-
-/** How often the threads of these processes have left a CPU, which every wake-up ends with. */
-function switches(...pids) {
-  const counts = pids.flatMap((pid) =>
-    readdirSync(`/proc/${pid}/task`).flatMap((thread) => [
-      ...readFileSync(`/proc/${pid}/task/${thread}/status`, 'utf8').matchAll(/switches:\s+(\d+)/g),
-    ]),
-  );
-  return counts.reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
 /** The references have nothing like these, but they are part of Berth's day. */

@@ -259,12 +259,20 @@ static void save_first(struct history *history, cJSON *result)
         json_set_format(result, "note", "The latest changes are not saved: %s", history->failure);
 }
 
+/* Only a comparison with the present is worth starting a workstation for. */
+static bool needs_agent(const struct call *call, const struct workspace *workspace)
+{
+    bool is_past = arg_given(call, "until") || arg_given(call, "change_id") || arg_given(call, "before");
+
+    return !history_exists(workspace) ||
+           (!is_past && history_settings.enabled &&
+            (workspace->record.state == WORKSPACE_RUNNING || arg_given(call, "since")));
+}
+
 static int run_changes(struct call *call, struct error *err)
 {
     AUTO_WORKSPACE struct workspace *workspace = NULL;
     struct inquiry inquiry = {call, .is_owner = principal_is_owner(call->request)};
-    bool is_past =
-        arg_given(call, "until") || arg_given(call, "change_id") || arg_given(call, "before");
     bool lists_files = arg_given(call, "since") || arg_given(call, "until") ||
                        arg_given(call, "change_id") || arg_given(call, "paths") ||
                        arg_bool(call, "diff");
@@ -272,11 +280,7 @@ static int run_changes(struct call *call, struct error *err)
     int r = selection_set_paths(&inquiry.selection, json_get(call->args, "paths"), err)
                 ?: workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
 
-    /* Only a comparison with the present is worth starting a workstation for. */
-    bool is_live = r == 0 && (!history_exists(workspace) ||
-                              (!is_past && history_settings.enabled &&
-                               (workspace->link.up || arg_given(call, "since"))));
-    if (is_live && (r = changes_wake(workspace, call, err)) == 0)
+    if (r == 0 && needs_agent(call, workspace) && (r = changes_wake(workspace, call, err)) == 0)
         save_first(history_of(workspace), call->result);
     if (r == 0 && !history_exists(workspace))
         r = error_set(err, ENOENT, "there is no checkpoint yet. %s",

@@ -40,7 +40,7 @@ export function differences(one, other, ignored = []) {
 export function assertSameCopy(actual, expected, { ignored, message = '' } = {}) {
   const brief = (entry) => entry && { ...entry, bytes: entry.bytes && `${entry.bytes.length}: ${entry.bytes.slice(0, 40)}` };
   const wrong = differences(actual, expected, ignored).map((path) => [path, brief(actual.get(path)), brief(expected.get(path))]);
-  assert.deepEqual(wrong, [], wrong.length ? `${message}: [path, is, should be] ${JSON.stringify(wrong.slice(0, 5), (_, v) => (typeof v === 'bigint' ? `${v}` : v))}` : undefined);
+  assert.equal(wrong.length, 0, wrong.length ? `${message}: [path, is, should be] ${JSON.stringify(wrong.slice(0, 5), (_, v) => (typeof v === 'bigint' ? `${v}` : v))}` : undefined);
 }
 
 export class Workspace {

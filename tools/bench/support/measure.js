@@ -1,5 +1,5 @@
 // Timing and memory readings for the benchmarks.
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 
 export function percentile(values, fraction) {
@@ -37,4 +37,14 @@ export function megabytes(field, ...pids) {
   const pattern = new RegExp(`^${field}:\\s+(\\d+) kB`, 'm');
   const read = (pid) => Number(pattern.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))[1]);
   return (pids.reduce((sum, pid) => sum + read(pid), 0) * 1024) / 1e6;
+}
+
+/** How often the threads of these processes have left a CPU, which every wake-up ends with. */
+export function switches(...pids) {
+  const counts = pids.flatMap((pid) =>
+    readdirSync(`/proc/${pid}/task`).flatMap((thread) => [
+      ...readFileSync(`/proc/${pid}/task/${thread}/status`, 'utf8').matchAll(/switches:\s+(\d+)/g),
+    ]),
+  );
+  return counts.reduce((sum, [, count]) => sum + Number(count), 0);
 }
