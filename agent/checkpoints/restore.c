@@ -105,30 +105,18 @@ static void times_of(const struct file_entry *entry, struct timespec times[2])
     times[1] = (struct timespec){entry->mtime / NANOSECONDS - (entry->mtime < 0 && below), below};
 }
 
-static int adjust_named(int folder, const char *name, const struct file_entry *entry)
+static int set_attributes_of(int folder, const char *name, const struct file_entry *entry)
 {
     AUTO_CLOSE int fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    struct timespec times[2];
 
-    int r = fd < 0 ? -errno : set_attributes(fd, entry);
-    if (r < 0 || S_ISDIR(entry->mode) || S_ISFIFO(entry->mode))
-        return r;
-    times_of(entry, times);
-    return utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+    return fd < 0 ? -errno : set_attributes(fd, entry);
 }
 
 static int adjust(struct restore *restore, int folder, const struct file_entry *entry)
 {
-    struct file_entry found;
-
-    /* Another name of the same file may have been adjusted already. */
-    if (restore->expected.links > 1 &&
-        cursor_describe(&restore->cursor, folder, restore->cursor.name, &found, NULL) == 0 &&
-        found.mtime == entry->mtime)
-        restore->expected.mtime = found.mtime;
-
     int r = check_place(restore, folder);
-    return r <= 0 ? r ?: -EMOVED : adjust_named(folder, restore->cursor.name, entry);
+
+    return r <= 0 ? r ?: -EMOVED : set_attributes_of(folder, restore->cursor.name, entry);
 }
 
 /* A folder, a symbolic link or a FIFO. */
@@ -143,7 +131,14 @@ static int put_special(struct restore *restore, int folder, const struct file_en
     r = S_ISDIR(entry->mode)   ? mkdirat(folder, name, S_IRWXU)
         : S_ISLNK(entry->mode) ? symlinkat(target, folder, name)
                                : mkfifoat(folder, name, S_IRUSR);
-    return r == 0 ? adjust_named(folder, name, entry) : errno == EEXIST ? -EMOVED : -errno;
+    if (r < 0)
+        return errno == EEXIST ? -EMOVED : -errno;
+
+    struct timespec times[2];
+    times_of(entry, times);
+    if (S_ISLNK(entry->mode))
+        utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW);
+    return set_attributes_of(folder, name, entry);
 }
 
 static int open_temporary(struct restore *restore)
@@ -212,8 +207,7 @@ static int open_twin(const struct restore *restore)
                    : openat(folder, cursor.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || cursor_describe(&cursor, fd, "", &twin, NULL) < 0 || twin.unsaved ||
         twin.mode != file->mode || twin.uid != file->uid || twin.gid != file->gid ||
-        twin.size != file->size || twin.mtime != file->mtime ||
-        !has_same_bytes(fd, restore->fd, file->size))
+        twin.size != file->size || !has_same_bytes(fd, restore->fd, file->size))
         return -1;
     return TAKE_FD(fd);
 }
@@ -226,10 +220,12 @@ static int finish_file(struct restore *restore)
 
     if (restore->ends_with_hole && ftruncate(restore->fd, restore->file.size) < 0)
         return -errno;
+
+    /* One that replaces other content has the present time, or make would not notice it. */
     times_of(&restore->file, times);
-    int r = set_attributes(restore->fd, &restore->file)
-                ?: futimens(restore->fd, times) < 0 ? -errno
-                                                    : 0;
+    if (!restore->expected.mode && futimens(restore->fd, times) < 0)
+        return -errno;
+    int r = set_attributes(restore->fd, &restore->file);
     AUTO_CLOSE int twin = r == 0 && restore->linked.len ? open_twin(restore) : -1;
 
     r = r ?: clear_place(restore, restore->folder);

@@ -53,7 +53,7 @@ enum frame_type {
     FRAME_EXPECT = 'x',  /* an entry: what is there now, of which it has a copy */
     FRAME_LINKED = 'l',  /* a path that was another name of the same file */
     FRAME_REMOVE = 'R',  /* a path */
-    FRAME_ADJUST = 'A',  /* an entry, of which only mode, owner and time are to be set */
+    FRAME_ADJUST = 'A',  /* an entry, of which only mode and owner are to be set */
     FRAME_PUT = 'P',     /* an entry; a regular file's content follows, and FRAME_WHOLE */
     FRAME_WHOLE = 'w',   /* without it, the file is dropped */
     FRAME_OUTCOME = 'o', /* from the agent: JSON */

@@ -59,7 +59,7 @@ for (const [how, end] of Object.entries({ stopped: (berth) => berth.output('stop
 
     const { stdout, stderr } = await berth.cli(['exec', 'shop', 'cat note # while full']);
     assert.equal(stdout, 'kept\n', stderr);
-    assert.match(stderr, /^berth: the disk of .* is full, .*`berth workspace prune`\n$/);
+    assert.match(stderr, /^berth: the disk of .* is full, .*`berth workspace prune`\nberth: Earlier changes were not all saved.*\n$/);
     const trail = await berth.cli(['audit']);
     assert.match(trail.stderr, /the latest entries are missing/);
     assert.equal(trail.code, 0);

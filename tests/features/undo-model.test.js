@@ -18,6 +18,9 @@ const QUEUE = Number(fs.readFileSync('/proc/sys/fs/inotify/max_queued_events', '
 // Which names share an inode is restored for a whole tree, but is no part of any one path.
 const OF_ONE_PATH = ['linkedTo'];
 
+// Only a file that was deleted gets its old time back.
+const AFTER_UNDO = [...OF_ONE_PATH, 'mtime'];
+
 const berth = newBerth();
 const shop = await Workspace.create(berth, 'shop');
 fs.copyFileSync(MUTATE, join(shop.folder, '../home/mutate.py'));
@@ -66,7 +69,7 @@ async function goBack() {
   const [checkpoint, expected] = pick([...copies]);
   assert.equal((await shop.undo({ checkpoint })).notUndone, undefined);
   await settleCall();
-  assertSameCopy(now, expected, { ignored: OF_ONE_PATH, message: `back to ${checkpoint}` });
+  assertSameCopy(now, expected, { ignored: AFTER_UNDO, message: `back to ${checkpoint}` });
 }
 
 const KILLS = {
@@ -95,7 +98,7 @@ const STEP_KINDS = {
     const { before } = lastCall;
     assert.equal((await shop.undo()).notUndone, undefined);
     await settleCall();
-    return assertSameCopy(now, before, { ignored: OF_ONE_PATH });
+    return assertSameCopy(now, before, { ignored: AFTER_UNDO });
   },
   'go back to a checkpoint': goBack,
   async 'put one folder back'() {
@@ -104,7 +107,7 @@ const STEP_KINDS = {
     const expected = new Map([...[...before].filter((each) => !isChosen(each)), ...[...copies.get(checkpoint)].filter(isChosen)]);
     assert.equal((await shop.undo({ checkpoint, paths: [top] })).notUndone, undefined);
     await settleCall();
-    assertSameCopy(now, expected, { ignored: OF_ONE_PATH });
+    assertSameCopy(now, expected, { ignored: AFTER_UNDO });
   },
   // With the agent stopped, the queue fills before the real changes are made.
   'overflow the queue': () => change((command) => `kill -STOP $PPID
@@ -125,16 +128,17 @@ const STEP_KINDS = {
       await settle();
     }],
     [`kill the ${victim} in an undo`, async () => {
-      await change((command) => `${command}; rm -rf many; mkdir many; cd many; seq 400 | split -l 1`);
+      const [checkpoint, expected] = pick([...copies]);
+      const many = `many${random(1e9)}`;
+      await change((command) => `${command}; mkdir ${many}; cd ${many}; seq 400 | split -l 1`);
       const strike = await aim();
-      const isUnderWay = () => !fs.existsSync(join(shop.folder, 'many/xpj'));
-      const [checkpoint, expected] = pick([...copies].filter(([, copy]) => !copy.has('many')));
+      const isUnderWay = () => !fs.existsSync(join(shop.folder, many, 'xpj')); // the last goes first
       const args = { checkpoint, request_key: `key-${random(1e9)}` };
       const undoing = shop.undo(args).catch(() => {});
       while (!isUnderWay()) await new Promise(setImmediate);
       await Promise.all([strike(), undoing]);
       await eventually(() => shop.sh('true')); // it is finished with no retry
-      assertSameCopy(shop.copy(), expected, { ignored: OF_ONE_PATH });
+      assertSameCopy(shop.copy(), expected, { ignored: AFTER_UNDO });
       assert.equal((await shop.undo(args)).notUndone, undefined);
       await settleCall();
     }],
@@ -155,6 +159,6 @@ test(`${STEPS} steps from seed ${SEED}`, async () => {
   }
   for (const [checkpoint, copy] of copies) {
     await shop.undo({ checkpoint });
-    assertSameCopy(shop.copy(), copy, { ignored: OF_ONE_PATH, message: `at the end, back to ${checkpoint}` });
+    assertSameCopy(shop.copy(), copy, { ignored: AFTER_UNDO, message: `at the end, back to ${checkpoint}` });
   }
 });

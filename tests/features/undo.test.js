@@ -94,6 +94,16 @@ test('checkpoint and paths choose what goes back, and a retry undoes no more', a
   for (const path of ['/etc', '../etc', '']) assert.match(await session.refusal('workspace_undo', { paths: [path] }), /no path in \/workspace/);
 });
 
+test('make rebuilds from a file whose edit was undone', async () => {
+  await shop.sh(`echo good >source; printf 'built: source\\n\\tcp source built\\n' >Makefile; make -s`);
+  const { checkpoint } = await shop.changed('touch -d "2 hours ago" source');
+  await shop.sh('echo bad >source; make -sB; touch -d "1 hour ago" built');
+  await shop.undo({ paths: ['source'] });
+  await shop.undo({ checkpoint, paths: ['source'] }); // nor does this put the old time back
+  assert.equal(await shop.sh('make -s; cat built'), 'good');
+  assert.deepEqual((await shop.changes({ since: checkpoint, paths: ['source'] })).files, [{ path: 'source', change: 'touched' }]);
+});
+
 test('the diff since a checkpoint is one that patch applies', async () => {
   const { checkpoint } = await shop.changed('seq 100 >n; printf a >bare; echo x >gone; printf "\\0" >binary');
   await shop.sh(`rm -rf /tmp/old; cp -r . /tmp/old; sed -i '1d; 20s/$/!/; 26d; 60,62s/./x/; $a end' n; printf b >bare; rm gone`);

@@ -7,11 +7,8 @@
 #define BUDGET ((int64_t)(256 * KIB))
 #define PRECIOUS "days of work"
 
-static const struct file_entry precious = {SLICE("a", 1),
-                                           .mode = S_IFREG | 0644,
-                                           .size = sizeof(PRECIOUS) - 1,
-                                           .inode = 1,
-                                           .links = 2};
+static const struct file_entry precious = {SLICE("a", 1), .mode = S_IFREG | 0644,
+                                           .size = sizeof(PRECIOUS) - 1, .inode = 1, .links = 2};
 
 /* Reads batches to the end of a turn. */
 static int take_turn(struct intake *intake, struct frame_link *link,

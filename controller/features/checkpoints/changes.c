@@ -109,6 +109,10 @@ static int list_checkpoints(struct db *db, void *argument, UNUSED struct error *
     if (DB_RUN(db, "SELECT 1 FROM checkpoints WHERE id < ? LIMIT 1", DB_INT(oldest)))
         json_set_int(result, "olderThan", oldest);
     compare_add_unsaved(db, 0, UNSAVED_NAMED_MAX, result);
+    if (json_get(result, "note"))
+        json_set_int(result, "notYetRead",
+                     DB_RUN(db, "SELECT count(*) FROM versions WHERE born >= ? AND unsaved = ?",
+                            DB_INT(db_latest(db)), DB_INT(UNSAVED_YET)));
     json_set_int(result, "storeBytes", db_used_bytes(db));
     return 0;
 }
@@ -162,6 +166,13 @@ static void add_diff(struct inquiry *inquiry, const struct version *before,
     text_diff(buf_slice(&old), buf_slice(&new), &inquiry->diff);
 }
 
+static const char *name_change(const struct version *before, const struct version *after)
+{
+    if (!before->id || !after->id)
+        return after->id ? "added" : "deleted";
+    return versions_are_equal_but_for_time(before, after) ? "touched" : "modified";
+}
+
 static void list_file(const struct version *before, const struct version *after, void *context)
 {
     struct inquiry *inquiry = context;
@@ -175,9 +186,7 @@ static void list_file(const struct version *before, const struct version *after,
     cJSON *file = JSON_SET(
         json_append_object(inquiry->files),
         {"path", checkpoint_path_json(entry->path, S_ISDIR(entry->mode))},
-        {"change", json_string(!before->id ? "added"
-                               : after->id ? "modified"
-                                           : "deleted")},
+        {"change", json_string(name_change(before, after))},
         {"mode", has_new_mode
                      ? json_format("%llo -> %llo", (long long)old->mode, (long long)entry->mode)
                      : NULL},
@@ -262,7 +271,8 @@ static void save_first(struct history *history, cJSON *result)
 /* Only a comparison with the present is worth starting a workstation for. */
 static bool needs_agent(const struct call *call, const struct workspace *workspace)
 {
-    bool is_past = arg_given(call, "until") || arg_given(call, "change_id") || arg_given(call, "before");
+    bool is_past =
+        arg_given(call, "until") || arg_given(call, "change_id") || arg_given(call, "before");
 
     return !history_exists(workspace) ||
            (!is_past && history_settings.enabled &&

@@ -8,7 +8,7 @@
 struct action {
     int64_t wanted, current; /* versions, or 0 */
     bool removes_first;      /* a folder and anything else cannot replace each other */
-    bool adjusts;            /* only mode, owner or time differ */
+    bool adjusts;            /* only mode or owner differ */
 };
 
 void plan_add_failure(struct plan *plan, cJSON *failure)
@@ -66,7 +66,7 @@ static void plan_path(const struct version *wanted, const struct version *after,
     AUTO_VERSION struct version current = {0};
 
     version_load_current(plan->db, entry->path, &current);
-    if (versions_are_equal(wanted, &current))
+    if (versions_are_equal_but_for_time(wanted, &current))
         return;
 
     struct action action = {wanted->id, current.id,

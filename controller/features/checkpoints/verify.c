@@ -127,7 +127,7 @@ void verify_checkpoints(cJSON *findings)
     for (struct workspace **each = held; *each; each++)
         if (history_exists(*each))
             are_sound &= verify(history_of(*each), &check, findings);
-    if (are_sound && check.checkpoints)
+    if (are_sound)
         found_ok(findings, "checkpoints", "%lld verified, in %s", (long long)check.checkpoints,
                  units_format_size(check.bytes, size));
     buf_free(&check.names);

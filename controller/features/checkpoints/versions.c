@@ -90,12 +90,20 @@ bool entries_are_same_file(const struct file_entry *a, const struct file_entry *
     return entries_look_alike(a, b) && a->inode == b->inode && a->ctime == b->ctime;
 }
 
-bool versions_are_equal(const struct version *a, const struct version *b)
+bool versions_are_equal_but_for_time(const struct version *a, const struct version *b)
 {
+    struct file_entry at_same_time = b->entry;
+
     if (a->id == b->id || !a->id || !b->id)
         return a->id == b->id;
-    return entries_look_alike(&a->entry, &b->entry) && !a->entry.unsaved && !b->entry.unsaved &&
+    at_same_time.mtime = a->entry.mtime;
+    return entries_look_alike(&a->entry, &at_same_time) && !a->entry.unsaved && !b->entry.unsaved &&
            slice_equal(a->content, b->content);
+}
+
+bool versions_are_equal(const struct version *a, const struct version *b)
+{
+    return a->entry.mtime == b->entry.mtime && versions_are_equal_but_for_time(a, b);
 }
 
 cJSON *version_short_path(const struct file_entry *entry)

@@ -43,6 +43,7 @@ bool entries_are_same_file(const struct file_entry *a, const struct file_entry *
 
 /* Whether both are known to be alike in all that is restored. Either may be none. */
 bool versions_are_equal(const struct version *a, const struct version *b);
+bool versions_are_equal_but_for_time(const struct version *a, const struct version *b);
 
 /* {path, why}, with the path cut to a length that a result can bear. */
 cJSON *version_describe_lack(const struct file_entry *entry, const char *before_reason);

@@ -8,14 +8,15 @@ import sys
 
 NAMES = [b"a", b"b", b"c", b"a.b", b"a b", b".git", b"-", b"caf\xe9", b"new\nline", b"x" * 255]
 SIZES = [0, 1, 10, 10, 100, 100, 5000, 70_000, 300_000]
+MODES = [0o755, 0o644, 0o500, 0o0, 0o6711, 0o1777]
 DEPTH_MAX = 6
 
 dice = random.Random(int(sys.argv[1]))
 
 
 def paths(*kinds: int) -> list[bytes]:
-    found = [os.path.join(folder, name) for folder, folders, files in os.walk(b".") for name in folders + files]
-    return sorted(path for path in found if not kinds or stat.S_IFMT(os.lstat(path).st_mode) in kinds)
+    found = [os.path.join(top, name) for top, dirs, files in os.walk(b".") for name in dirs + files]
+    return sorted(p for p in found if not kinds or stat.S_IFMT(os.lstat(p).st_mode) in kinds)
 
 
 def some(*kinds: int) -> bytes:
@@ -86,10 +87,10 @@ CHANGES = [
     lambda: os.symlink(dice.choice([b"/etc", b"..", b"a", b"\xff"]), free_place()),
     lambda: os.mkfifo(free_place()),
     lambda: os.truncate(some(stat.S_IFREG), dice.choice(SIZES)),
-    lambda: os.chmod(some(stat.S_IFREG, stat.S_IFDIR), dice.choice([0o755, 0o644, 0o500, 0o0, 0o6711, 0o1777])),
+    lambda: os.chmod(some(stat.S_IFREG, stat.S_IFDIR), dice.choice(MODES)),
     lambda: os.lchown(some(), dice.choice([0, 1000]), dice.choice([0, 50])),
     lambda: os.utime(some(stat.S_IFREG), ns=(0, dice.randrange(10**18))),
-    lambda: shutil.copytree(some(stat.S_IFDIR), b"./copy", symlinks=True),
+    lambda: shutil.copytree(os.fsdecode(some(stat.S_IFDIR)), "copy", symlinks=True),
     insert,
     rewrite_unseen,
     write_through_memory,
