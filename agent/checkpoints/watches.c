@@ -154,7 +154,7 @@ static void close_gaps(void)
 {
     size_t kept = 0;
 
-    if (ended <= count / 2)
+    if (!watches || ended <= count / 2)
         return;
     for (size_t i = 0; i < count; i++)
         if (watches[i].path)
@@ -278,12 +278,14 @@ void watches_end_listing(const struct suspects *listed)
     struct slice path;
     bool written;
 
-    if (!folder_has_moved || !listed->records.len)
+    if (!folder_has_moved)
         return;
-    folder_has_moved = watches_suspects.records.len; /* one may have moved meanwhile */
     for (struct slice rest = buf_slice(&listed->records); suspects_next(&rest, &path, &written);)
         buf_append(&scopes, SLICE(&path, sizeof(path)));
+    if (!scopes.data)
+        return;
 
+    folder_has_moved = watches_suspects.records.len; /* one may have moved meanwhile */
     for (struct watch *watch = watches; watch && watch < watches + count; watch++) {
         path = SLICE(watch->path, watch->path_len);
         if (watch->path && watch->listing != listing &&

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { output } from '../../tests/e2e/support/host.js';
 import { Workspace } from '../../tests/features/support/undo.js';
 import { berthProcesses } from './support/engine.js';
@@ -107,6 +108,7 @@ async function idle(shop, plain, size, report) {
 }
 
 export default async function ({ newBerth, report }) {
+  await output(fileURLToPath(new URL('../deps', import.meta.url)), ['bench']);
   const plain = await Workspace.create(newBerth({ BERTH_CHECKPOINTS: 'false' }), 'plain');
   let inSmallTree;
 
