@@ -265,21 +265,20 @@ int service_stop(struct service *service, bool forget, struct error *err)
     return 0;
 }
 
-/* None of these starts waits, so each launcher finds the others already set going. */
+/* Only the first of these starts waits, so each launcher finds the others already set going. */
 static void start_stored(void)
 {
     AUTO_JSON cJSON *names = store_list();
     struct error err;
     const cJSON *item;
 
-    if (cJSON_GetArraySize(names))
-        placeholders_await();
     cJSON_ArrayForEach(item, names) {
         const char *name = json_as_string(item);
         struct definition *definition;
 
         if (service_find(name) || store_is_stopped(name))
             continue;
+        placeholders_await();
         if (store_load(name, &definition, &err) < 0 || service_start(name, definition, &err) < 0)
             log_line("cannot start the service %s: %s", name, err.message);
     }

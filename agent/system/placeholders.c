@@ -32,4 +32,5 @@ void placeholders_await(void)
 
     while (getenv("BERTH_PROFILE") && !are_known && fiber_wait(&became_known) == 0)
         continue;
+    are_known = true; /* nobody is to wait again */
 }

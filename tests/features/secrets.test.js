@@ -274,14 +274,15 @@ test('a service has it from its start, though it was set while the workstation w
   await berth.output('secret', 'rm', 'LATE');
 });
 
-test('--all reaches a hardened workstation and a task, and gives way to a secret of its own', async () => {
+test('--all reaches a hardened workstation and a task with an allow-list, and gives way to a secret of its own', async () => {
   const common = newKey();
   await set('KEY', common, 'api.example', '--all');
   assert.equal(await bare.sh(`${CURL} https://api.example/echo`), MASKED);
   assert.equal(api.authorization, `Bearer ${common}`);
   await shop.sh(`${CURL} https://api.example/ok`);
   assert.equal(api.authorization, `Bearer ${KEY}`);
-  assert.equal((await session.finish('task_run', { network: 'bridge', command: `${CURL} https://api.example/ok` })).stdout, 'ok');
+  const both = `${CURL} https://api.example/ok; ${CURL} https://other.example/ok`;
+  assert.equal((await session.finish('task_run', { network: 'allowlist', command: both })).stdout, 'ok');
   assert.equal(api.authorization, `Bearer ${common}`);
   assert.equal((await session.finish('task_run', { command: 'echo -n $KEY' })).stdout, '');
 
