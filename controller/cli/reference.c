@@ -163,7 +163,7 @@ static void put_files(struct page *page)
     PUT(page, section, "Files");
     PUT_ITEM(page, "$BERTH_DATA_DIR/berth.env", "settings, as lines of NAME=VALUE");
     PUT_ITEM(page, "$BERTH_DATA_DIR/berth.log", "the log of a controller in the background");
-    PUT_ITEM(page, "$BERTH_DATA_DIR/token", "what HTTP clients must present");
+    PUT_ITEM(page, "$BERTH_DATA_DIR/token", "the master token, which opens every workspace");
     PUT_ITEM(page, "$BERTH_DATA_DIR/workspaces/", "the files of workspaces, with bind storage");
     PUT(page, section, "See also");
     PUT(page, paragraph, "The manual, in `share/doc/berth` under the prefix that Berth is in.");

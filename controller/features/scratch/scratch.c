@@ -24,7 +24,6 @@
 extern const struct feature scratch_feature;
 
 struct scratch {
-    bool is_scratch;
     bool handover_failed; /* the agent tells of each file only once, so it takes a whole copy */
 };
 
@@ -38,6 +37,14 @@ static struct {
 
 static int scratch_expire(struct workspace *workspace, struct error *err);
 
+/* No workspace can be given either name. */
+static bool scratch_is(const struct workspace *workspace)
+{
+    const char *rest = skip_prefix(workspace->record.name, SCRATCH_WORKSPACE);
+
+    return rest && (!*rest || *rest == '@');
+}
+
 static struct scratch *scratch_of(const struct workspace *workspace)
 {
     return workspace_part(workspace, &scratch_feature);
@@ -49,7 +56,7 @@ static struct workspace *scratch_of_grant(const char *grant)
     struct workspace *workspace;
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (scratch_of(workspace)->is_scratch && workspace->record.state != WORKSPACE_DESTROYED &&
+        if (scratch_is(workspace) && workspace->record.state != WORKSPACE_DESTROYED &&
             streq(workspace->record.grant, grant))
             break;
     return workspace;
@@ -78,8 +85,7 @@ static const char *choose_image(void)
 /* The settings for workstations are limits here too. */
 static struct workspace *add(const struct principal *principal, const char *image)
 {
-    AUTO_FREE char *own =
-        xasprintf(SCRATCH_WORKSPACE "@%s", principal->client); /* no workspace has it */
+    AUTO_FREE char *own = xasprintf(SCRATCH_WORKSPACE "@%s", principal->client);
     struct record record = workspace_default_record(*principal->grant ? own : SCRATCH_WORKSPACE);
 
     memcpy(record.grant, principal->grant, sizeof(record.grant));
@@ -92,7 +98,6 @@ static struct workspace *add(const struct principal *principal, const char *imag
     record.millicpus = MIN(record.millicpus, scratch_settings.millicpus);
 
     struct workspace *workspace = workspace_add(&record);
-    scratch_of(workspace)->is_scratch = true;
     workspace->idle_ms = settings.session_idle_ms;
     workspace->expire = scratch_expire;
     return workspace;
@@ -116,7 +121,7 @@ static int scratch_find(const struct principal *principal, bool may_make,
 /* In place of the notice of its start, a new sandbox says what was lost with the last one. */
 static void prepare_call(struct workspace *workspace, cJSON *meta)
 {
-    if (!scratch_of(workspace)->is_scratch)
+    if (!scratch_is(workspace))
         return;
     const char *earlier = json_get_string(losses, workspace->record.grant);
     AUTO_JSON cJSON *of_its_start = cJSON_DetachItemFromObjectCaseSensitive(meta, TOOL_NOTICE_KEY);
@@ -159,8 +164,7 @@ static void describe(const struct transfer_report *report, struct buf *text)
 /* Hands over new files, and adds a block that names them to the reply. */
 static void hand_over(struct workspace *workspace, struct mcp_request *request, struct slice result)
 {
-    if (!scratch_of(workspace)->is_scratch ||
-        !slice_is(json_member(result, TOOL_FRESH_KEY), "true"))
+    if (!scratch_is(workspace) || !slice_is(json_member(result, TOOL_FRESH_KEY), "true"))
         return;
 
     AUTO_TRANSFER_REPORT struct transfer_report report = {0};
@@ -249,7 +253,7 @@ static void remove_all(void)
     struct workspace *workspace;
 
     TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (scratch_of(workspace)->is_scratch && workspace->record.state != WORKSPACE_DESTROYED)
+        if (scratch_is(workspace) && workspace->record.state != WORKSPACE_DESTROYED)
             fiber_start(&removals, remove_sandbox, workspace_ref(workspace));
     fiber_group_wait(&removals, 0);
 }
