@@ -7,7 +7,12 @@
 #include "agent/exec/table.h"
 #include "agent/system/disk.h"
 
-#define AWAIT_MS_MAX 20000
+/* How long a save is waited for: by a call, which has its own work to do, and by `berth exec`. */
+#define CALL_WAIT_MS_MIN 5000
+#define CALL_WAIT_MS_MAX 30000
+#define STREAM_WAIT_MS 80000 /* the controller gives a stream 90 s to open */
+
+#define EXPECT_MS 20000
 #define DRAIN_PAUSE_MS 10
 #define COMMAND_SHOWN_MAX 80
 
@@ -34,6 +39,9 @@ static bool undo_follows; /* the last save was the start of an undo */
 static int64_t latest;    /* checkpoint, or 0 before the first save */
 static int64_t rested_ms, saved_ms;
 
+/* How many saves have ended; and the one that refused work was waiting for, or 0. */
+static uint64_t saves_ended, save_awaited;
+
 static bool is_dirty(void)
 {
     watches_drain();
@@ -47,30 +55,59 @@ static uint64_t ask(void)
     return asks_wanted;
 }
 
-static bool await_saved(int64_t ms)
+static void await_follower(void)
+{
+    SCOPED_TIMEOUT(MAX(expected_until_ms - now_ms(), 0));
+
+    while (!follower && now_ms() < expected_until_ms && fiber_wait(&changed) == 0)
+        continue;
+}
+
+/* Returns whether all is saved, or fails as a wait does. It waits for two saves at most. */
+static int await_saved(int64_t ms)
 {
     SCOPED_TIMEOUT(ms);
     int r = 0;
 
-    while (r == 0 && (follower ? saving || restoring : now_ms() < expected_until_ms))
+    await_follower();
+    while (r == 0 && follower && (saving || restoring))
         r = fiber_wait(&changed);
-    if (r == 0 && (!follower || !(undo_follows || is_dirty())))
-        return true;
+    if (r < 0 || !follower || !(undo_follows || is_dirty()))
+        return r ?: fiber_status() ?: 1;
     for (uint64_t mine = ask(); r == 0 && follower && asks_answered < mine;)
         r = fiber_wait(&changed);
-    if (r < 0 && saving)
-        saving->overtaken = true;
-    return r == 0 && follower && !last_ask_failed;
+    return r ?: follower && !last_ask_failed;
 }
 
-const char *checkpoints_await_saved(void)
+/*
+ * A save that has failed stops nothing, or a full disk would keep `rm` from running. One that is
+ * under way does. But under an endless writer one always is, so only the first of them counts.
+ */
+static int admit(int64_t ms, const char **notice, struct error *err)
 {
-    return await_saved(AWAIT_MS_MAX) ? NULL : NOT_SAVED_NOTICE;
+    int r = await_saved(ms);
+    bool has_waited_enough = save_awaited && saves_ended >= save_awaited && !restoring;
+
+    if (r < 0 && (r != -ETIMEDOUT || !has_waited_enough)) {
+        if (r == -ETIMEDOUT)
+            save_awaited = save_awaited ?: saves_ended + 1;
+        return error_set(err, r, "nothing was run: Berth is still saving the files; call again");
+    }
+    if (r < 0 && saving)
+        saving->overtaken = true;
+    save_awaited = 0;
+    *notice = r > 0 ? NULL : NOT_SAVED_NOTICE;
+    return 0;
+}
+
+int checkpoints_admit_command(const char **notice, struct error *err)
+{
+    return admit(STREAM_WAIT_MS, notice, err);
 }
 
 void checkpoints_begin_work(struct work *work)
 {
-    await_saved(AWAIT_MS_MAX);
+    await_saved(-1);
     blame_begin(work);
 }
 
@@ -95,24 +132,27 @@ void checkpoints_note_job(struct job *job)
 }
 
 /* The wait counts towards the call's own, and the result says so if it was in vain. */
-static void await_for_call(struct mcp_request *request, struct buf *new_meta, bool *is_saved)
+static int admit_call(struct mcp_request *request, struct buf *new_meta, bool *is_saved,
+                      struct error *err)
 {
     int64_t began = now_ms();
     AUTO_JSON cJSON *meta = NULL;
+    const char *unsaved = NULL;
 
-    *is_saved = await_saved(tool_wait_ms(request, AWAIT_MS_MAX));
-    if (*is_saved && now_ms() - began < TOOL_WAIT_LEFT_MIN_MS)
-        return;
+    int r = admit(MAX(tool_wait_ms(request, CALL_WAIT_MS_MAX), CALL_WAIT_MS_MIN), &unsaved, err);
+    *is_saved = !unsaved;
+    if (r < 0 || (*is_saved && now_ms() - began < TOOL_WAIT_LEFT_MIN_MS))
+        return r;
     if (json_kind(request->meta) != JSON_OBJECT ||
         json_parse(request->meta, &meta, IGNORE_ERROR) < 0)
         meta = cJSON_CreateObject();
     json_set_int(meta, TOOL_SPENT_KEY, json_get_int(meta, TOOL_SPENT_KEY, 0) + now_ms() - began);
     const char *notice = json_get_string(meta, TOOL_NOTICE_KEY);
-    if (!*is_saved)
-        json_set_format(meta, TOOL_NOTICE_KEY, "%s%s" NOT_SAVED_NOTICE, notice ?: "",
-                        notice ? " " : "");
+    if (unsaved)
+        json_set_format(meta, TOOL_NOTICE_KEY, "%s%s%s", notice ?: "", notice ? " " : "", unsaved);
     json_print(new_meta, meta);
     request->meta = buf_slice(new_meta);
+    return 0;
 }
 
 /* Stopping something must never wait. */
@@ -185,6 +225,7 @@ void checkpoints_run_tool(const struct tool *tool, struct mcp_request *request)
     struct work work = {tool->name, json_member(request->params, "arguments"), .cause = 0};
     struct slice meta = request->meta;
     AUTO_BUF struct buf new_meta = {0};
+    struct error err;
     bool is_saved;
 
     if (!may_write(tool)) {
@@ -193,10 +234,8 @@ void checkpoints_run_tool(const struct tool *tool, struct mcp_request *request)
             mark_job(request, work.arguments);
         return;
     }
-    await_for_call(request, &new_meta, &is_saved);
-    if (!is_saved && fiber_status() < 0) {
-        request->meta = meta;
-        tool_refuse(request, "the call was cancelled before it began");
+    if (admit_call(request, &new_meta, &is_saved, &err) < 0) {
+        tool_refuse(request, err.message);
         return;
     }
     int64_t since = is_saved ? latest : -1;
@@ -261,6 +300,7 @@ static void drain_events(void *inotify)
 
 static void rest_after_save(int64_t began_ms)
 {
+    saves_ended++;
     saved_ms = now_ms();
     rested_ms = saved_ms + MAX(QUIET_MS, (saved_ms - began_ms) * REST_PER_SAVE);
 }
@@ -285,7 +325,7 @@ static void follow(struct stream *stream)
 
 void checkpoints_expect(bool expected)
 {
-    expected_until_ms = expected ? now_ms() + AWAIT_MS_MAX : 0;
+    expected_until_ms = expected ? now_ms() + EXPECT_MS : 0;
     if (follower)
         fiber_cancel(follower);
 }

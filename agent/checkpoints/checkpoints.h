@@ -16,10 +16,13 @@ int checkpoints_handle_follow(struct mcp_request *request, struct error *err);
 int checkpoints_handle_save(struct mcp_request *request, struct error *err);
 int checkpoints_handle_restore(struct mcp_request *request, struct error *err);
 
-/* Waits, for a while, until what has changed is saved. Returns NULL, or what to tell the user. */
-const char *checkpoints_await_saved(void);
+/*
+ * Waits until what has changed is saved, and fails if that takes too long. If it cannot be saved,
+ * *notice says so, and is otherwise NULL.
+ */
+int checkpoints_admit_command(const char **notice, struct error *err);
 
-/* Around other work than a tool's: that, and afterwards a checkpoint if one is due. */
+/* Around other work than a tool's: waits for the same, however long; and then asks for a save. */
 void checkpoints_begin_work(struct work *work);
 void checkpoints_end_work(struct work *work);
 #define AUTO_WORK CLEANUP(checkpoints_end_work)

@@ -174,8 +174,8 @@ int streaming_handle_exec(struct mcp_request *request, struct error *err)
         .columns = dimension(params, "columns"),
     };
     disk_await_room();
-    const char *unsaved = checkpoints_await_saved();
-    r = fiber_status() ?: process_start(&spec, &job, err);
+    const char *unsaved = NULL;
+    r = checkpoints_admit_command(&unsaved, err) ?: process_start(&spec, &job, err);
     if (r < 0)
         return r;
     job->note = job->note ?: xstrdup(unsaved);

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
-import { until } from '../e2e/support/host.js';
+import { output, until } from '../e2e/support/host.js';
 import { assertSameCopy, Workspace } from './support/undo.js';
 
 const berth = newBerth({ BERTH_CHECKPOINT_MAX_FILE: '8m' });
@@ -72,6 +72,24 @@ test('what the owner wrote a moment ago is saved before a call can harm it, and 
   assert.equal(await shop.sh('cat notes later call both'), 'preciousmine1\n1');
   await shop.undo({ checkpoint: undone.before, paths: ['/workspace/both'] });
   assert.equal(await shop.sh('cat call both'), '1\nmine');
+});
+
+test('a call is refused rather than run over what is still being saved', async () => {
+  const { pid } = await berth.json('status');
+  const relay = ['exec', '-i', await berth.container(shop.status), '/opt/berth/berth-agent', 'relay'];
+  const params = { name: 'workspace_exec', arguments: { command: 'rm notes' }, _meta: { 'berth/spentMs': 45_000 } };
+  await shop.latest();
+  process.kill(pid, 'SIGSTOP');
+  try {
+    fs.writeFileSync(onHost('notes'), 'precious');
+    const reply = await output('docker', relay, { input: `${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params })}\n` });
+    assert.match(reply, /nothing was run: Berth is still saving the files; call again/);
+  } finally {
+    process.kill(pid, 'SIGCONT');
+  }
+  assert.equal((await shop.changed('rm notes')).deleted, 1);
+  await shop.undo();
+  assert.equal(await shop.sh('cat notes'), 'precious');
 });
 
 test('checkpoint and paths choose what goes back, and a retry undoes no more', async () => {
