@@ -133,6 +133,11 @@ $(OUT)/agent-tools.json: $(OUT)/berth-agent
 $(OUT)/obj/controller/serve/agent_tools.o: $(OUT)/agent-tools.json
 $(OUT)/obj/controller/serve/agent_tools.o: private CPPFLAGS += -Wa,-I$(OUT)
 
+# The other files that are embedded.
+$(OUT)/obj/controller/cli/ssh.o: controller/cli/sshd.sh
+$(OUT)/obj/controller/features/run/assistant.o: $(wildcard controller/features/run/assistants/*)
+$(OUT)/obj/controller/features/run/launch.o: $(addprefix controller/features/run/,launch.sh settings.cjs)
+
 $(OUT)/berth: $(OUT)/obj/controller/main.o $(OUT)/controller.a $(OUT)/lib.a
 	@echo "  LINK  $@"
 	@$(LINK) -pie -o $@ $^ $(call libs,$(CONTROLLER_PACKAGES))

@@ -8,7 +8,7 @@ int main(int argc, char **argv)
 {
     const struct cli_verb *verbs[VERBS_MAX] = {
         &setup_verb, &connect_verb,    &token_verb, &status_verb, &daemon_serve_verb, &stdio_verb,
-        &stop_verb,  workspace_verb(), &exec_verb,  &shell_verb,  &logs_verb};
+        &stop_verb,  workspace_verb(), &exec_verb,  &shell_verb,  &ssh_verb,          &logs_verb};
     const struct cli_verb program = {
         .name = "berth",
         .summary = "Persistent Linux workstations for AI assistants, over MCP.",

@@ -26,6 +26,7 @@ static const struct source {
     {"DESTINATION", .shell = ":files"},
     {"FOLDER", "workspace", .shell = ":folders"},
     {"FOLDER", "mcp", .shell = ":folders"},
+    {"FOLDER", "run", .shell = ":folders"},
     {"PROFILE", .choices = profile_names},
     {"NETWORK", .choices = network_names},
     {"WORKSPACE", .tool = "admin_list"},

@@ -6,6 +6,7 @@
 #include "controller/base/environment.h"
 #include "controller/base/settings.h"
 #include "controller/cli/connect_clients.h"
+#include "controller/cli/ssh.h"
 #include "controller/cli/token.h"
 #include "controller/cli/verbs.h"
 #include "controller/client/client.h"
@@ -144,6 +145,42 @@ static int write_http(const struct cli *cli, const struct connect_client *client
     return 0;
 }
 
+static int write_ssh(const struct cli *cli, const struct connect_client *client, struct buf *out,
+                     struct buf *notes, struct error *err)
+{
+    AUTO_JSON cJSON *argv = cJSON_CreateArray(), *env = cJSON_CreateObject();
+
+    for (const struct cli_option *option = cli->verb->options; option->name; option++)
+        if (cli_option(cli, option->name))
+            return error_set(err, CLI_EUSAGE, "--%s is for MCP clients, and ssh is none",
+                             option->name);
+    if (settings.compose_project)
+        return error_set(err, ENOTSUP,
+                         "under Compose the keys are in the controller's container, where your "
+                         "ssh cannot read them; `./berth shell` gives a terminal");
+    carry_settings(env, notes);
+    int r = name_this_program(cli, argv, err) ?: check_values(client, argv, err);
+    return r ?: check_values(client, env, err)
+               ?: ssh_write_config(out, &(struct connection){.argv = argv, .env = env}, err);
+}
+
+static void note_own_shell(const struct connect_client *client, struct buf *notes)
+{
+    buf_puts(notes,
+             "This adds Berth's tools, and takes none away: the assistant keeps its own shell and\n"
+             "file tools, which act on this machine as you, with your files and keys.\n");
+    if (*client->runs_as)
+        buf_printf(notes,
+                   "To put the assistant itself in a workstation, run `berth run %s` in a "
+                   "project's folder.\n",
+                   client->runs_as);
+    else
+        buf_puts(
+            notes,
+            "`berth run` puts an assistant itself in a workstation, and `berth connect ssh` lets\n"
+            "the editor open one.\n");
+}
+
 /* Only a token can be read-only, or have several workspaces. */
 static bool wants_http(const struct cli *cli, const struct connect_client *client)
 {
@@ -190,11 +227,15 @@ static int run_connect(const struct cli *cli, struct error *err)
         client->sign_in && (!client->write || (settings.public_url && !asks_for_token(cli)));
     if (signs_in)
         r = write_public_url(cli, client, &out, &notes, err);
+    else if (!client->write)
+        r = write_ssh(cli, client, &out, &notes, err);
     else
         r = (wants_http(cli, client) ? write_http : write_command)(cli, client, &out, &notes, err);
     if (r < 0)
         return r;
 
+    if (client->runs_as)
+        note_own_shell(client, &notes);
     fprintf(stderr, "%s\n\n", signs_in ? client->sign_in : client->advice);
     buf_putc(&out, '\n');
     r = cli_print(buf_slice(&out), err);
@@ -207,7 +248,7 @@ static int run_connect(const struct cli *cli, struct error *err)
 const struct cli_verb connect_verb = {
     .name = "connect",
     .operands = CONNECT_CLIENT_NAMES,
-    .summary = "Print the command or configuration that adds Berth to an MCP client.\n"
+    .summary = "Print the command or configuration that adds Berth to an MCP client, or to ssh.\n"
                "It carries the settings given here, and changes none of the client's files.",
     .example = "berth connect claude-code",
     .options = CLI_OPTIONS(

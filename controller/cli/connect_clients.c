@@ -143,18 +143,20 @@ static void write_chatgpt(struct buf *out, const struct connection *connection)
 
 const struct connect_client connect_clients[] = {
     {"claude-code", write_claude_code,
-     "Run this, and check it with `claude mcp list`:", .variable = "${"},
+     "Run this, and check it with `claude mcp list`:", .variable = "${", .runs_as = "claude"},
     {"claude-desktop", write_mcp_servers,
      "In Claude Desktop, open Settings > Developer > Edit Config. Merge this into\n"
      "claude_desktop_config.json, then quit the app and start it again:",
      .no_http = "Claude Desktop's configuration file takes only commands"},
-    {"codex", write_codex, .advice = "Run this, and check it with /mcp in Codex:"},
+    {"codex", write_codex,
+     .advice = "Run this, and check it with /mcp in Codex:", .runs_as = "codex"},
     {"cursor", write_mcp_servers,
      "Merge this into ~/.cursor/mcp.json, or into .cursor/mcp.json for one project:",
-     .variable = "${"},
-    {"vscode", write_vscode,
-     "Run this, and check it with \"MCP: List Servers\" in VS Code:", .variable = "${"},
-    {"gemini", write_gemini, "Run this, and check it with `gemini mcp list`:", .variable = "$"},
+     .variable = "${", .runs_as = ""},
+    {"vscode", write_vscode, "Run this, and check it with \"MCP: List Servers\" in VS Code:",
+     .variable = "${", .runs_as = ""},
+    {"gemini", write_gemini, "Run this, and check it with `gemini mcp list`:", .variable = "$",
+     .runs_as = "gemini"},
     {"chatgpt", write_chatgpt, .no_stdio = true,
      .sign_in =
          "At https://chatgpt.com/#settings/Connectors, in developer mode, create an app with the\n"
@@ -176,5 +178,10 @@ const struct connect_client connect_clients[] = {
      .sign_in =
          "At https://claude.ai/customize/connectors, add a custom connector with no client ID\n"
          "or secret, and this URL:"},
+    {"ssh",
+     .advice =
+         "Save this as ~/.ssh/berth.conf, and make `Include berth.conf` the first line of\n"
+         "~/.ssh/config, so that nothing there overrides it. Then ssh, scp, rsync, VS Code and\n"
+         "Cursor reach the workspace NAME as the host NAME.berth."},
     {0},
 };

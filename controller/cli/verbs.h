@@ -6,7 +6,7 @@
 #define VERBS_MAX 48
 
 extern const struct cli_verb setup_verb, connect_verb, token_verb, status_verb, stdio_verb,
-    stop_verb, exec_verb, shell_verb, logs_verb, settings_verb, call_verb, complete_verb,
+    stop_verb, exec_verb, shell_verb, ssh_verb, logs_verb, settings_verb, call_verb, complete_verb,
     reference_verb;
 
 /* Call it once: it gathers the features' verbs and options. */

@@ -1,13 +1,11 @@
 #include "controller/serve/agent_tools.h"
 
+#include "controller/base/embed.h"
+
 #include <assert.h>
 
 /* What `berth-agent tools` printed during the build. */
-__asm__(".pushsection .rodata\n"
-        "agent_tools_json: .incbin \"agent-tools.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char agent_tools_json[] __attribute__((visibility("hidden")));
+EMBED(agent_tools_json, "agent-tools.json");
 
 static struct agent_tool describe(const cJSON *entry)
 {

@@ -159,6 +159,8 @@ cJSON *status_list(const struct principal *principal, bool with_destroyed)
             continue;
         cJSON *entry = describe_record(workspace);
         json_set_string(entry, "container_status", listed_status(workspace, runtimes, count));
+        if (workspace->record.profile == PROFILE_HARDENED)
+            json_set_bool(entry, "hardened", true);
         cJSON_AddItemToArray(list, entry);
     }
     return list;

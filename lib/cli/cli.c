@@ -98,6 +98,13 @@ static int parse_options(struct cli *cli, struct error *err)
     while (given->name)
         given++;
 
+    /* Found now, since getopt moves the other operands behind the dashes too. */
+    int dashes = 1;
+    while (dashes < cli->operand_count && !streq(argv[dashes], "--"))
+        dashes++;
+    if (!cli->verb->verbs && dashes + 1 < cli->operand_count)
+        *given++ = (struct cli_given){"--", argv[dashes + 1]};
+
     optind = 0;
     for (int code;
          (code = getopt_long(cli->operand_count, argv, table.letters, table.longs, NULL)) != -1;) {

@@ -63,7 +63,7 @@ int cli_main(const struct cli_verb *program, int argc, char **argv);
 int cli_parse(const struct cli_verb *program, int argc, char **argv, struct cli *cli,
               struct error *err);
 
-/* The last value given for an option, "" for a switch that is set, or NULL. */
+/* An option's last value; "" for a switch that is set; for "--", the operand after it; or NULL. */
 const char *cli_option(const struct cli *cli, const char *name);
 
 /* Writes to standard output. If that is a terminal, control codes are masked, since much of what

@@ -7,6 +7,7 @@
 #include "lib/base/escape.h"
 #include "lib/base/log.h"
 #include "lib/base/output.h"
+#include "lib/base/screen_guard.h"
 #include "lib/base/utf8.h"
 
 #include <event2/event.h>
@@ -29,12 +30,16 @@ struct sink {
     int fd;
     bool defused; /* it is a person's terminal, which they have not handed over */
     struct buf unfinished;
+    struct screen_guard *guard; /* or they have, but only to draw on */
 };
 
 struct session {
     struct stream *stream;
     struct sink out, err;
-    bool reading;
+    struct screen_guard guard;
+    bool reading, terminal, outlives_client;
+    struct fiber *receiver;
+    int leaving_signal; /* for which the receiver was cancelled */
     size_t unacknowledged;
     sigset_t pending;
     unsigned interrupts;
@@ -43,20 +48,6 @@ struct session {
     bool raw;
     struct termios modes;
 };
-
-static void session_release(struct session *session)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(session->signals); i++)
-        if (event_initialized(&session->signals[i]))
-            event_del(&session->signals[i]);
-    if (event_initialized(&session->readable))
-        event_del(&session->readable);
-    if (session->raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &session->modes);
-    buf_free(&session->out.unfinished);
-    buf_free(&session->err.unfinished);
-    stream_close(session->stream);
-}
 
 static struct session session_new(bool terminal)
 {
@@ -71,11 +62,14 @@ static bool is_ready(int fd, short events, int timeout_ms)
     return poll(&(struct pollfd){fd, events, 0}, 1, timeout_ms) > 0;
 }
 
-static int sink_write(struct sink *sink, struct slice bytes)
+static int sink_write(struct sink *sink, struct slice bytes, enum screen_age age)
 {
     AUTO_BUF struct buf safe = {0};
 
-    if (sink->defused) {
+    if (sink->guard) {
+        screen_guard_pass(sink->guard, bytes, age, &safe);
+        bytes = buf_slice(&safe);
+    } else if (sink->defused) {
         buf_append(&sink->unfinished, bytes);
         bytes = escape_trim_end(buf_slice(&sink->unfinished));
         output_defuse(&safe, bytes);
@@ -93,6 +87,30 @@ static int sink_write(struct sink *sink, struct slice bytes)
             return -errno;
     }
     return 0;
+}
+
+static void restore_screen(struct screen_guard *guard)
+{
+    AUTO_BUF struct buf restoring = {0};
+
+    screen_guard_end(guard, &restoring);
+    sink_write(&(struct sink){.fd = STDOUT_FILENO}, buf_slice(&restoring), SCREEN_LIVE);
+}
+
+static void session_release(struct session *session)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(session->signals); i++)
+        if (event_initialized(&session->signals[i]))
+            event_del(&session->signals[i]);
+    if (event_initialized(&session->readable))
+        event_del(&session->readable);
+    if (session->out.guard)
+        restore_screen(session->out.guard);
+    if (session->raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &session->modes);
+    buf_free(&session->out.unfinished);
+    buf_free(&session->err.unfinished);
+    stream_close(session->stream);
 }
 
 static void on_event(evutil_socket_t source, short events, void *argument)
@@ -113,11 +131,21 @@ static uint32_t terminal_size(void)
     return (uint32_t)size.ws_row << 16 | size.ws_col;
 }
 
+static int detach(struct session *session, int signal)
+{
+    session->leaving_signal = signal;
+    if (session->receiver)
+        fiber_cancel(session->receiver);
+    return -ECANCELED;
+}
+
 static int send_signal(struct session *session, int signal)
 {
     sigdelset(&session->pending, signal);
     if (signal == SIGWINCH)
         return attach_write_number(session->stream, ATTACH_RESIZE, terminal_size());
+    if (session->outlives_client)
+        return detach(session, signal);
     if (signal == SIGINT && ++session->interrupts >= INTERRUPTS_BEFORE_KILL)
         signal = SIGKILL;
     return attach_write_number(session->stream, ATTACH_SIGNAL, (uint32_t)signal);
@@ -130,6 +158,8 @@ static int send_input(struct session *session)
 
     if (n < 0 && (errno == EAGAIN || errno == EINTR))
         return 0;
+    if (n <= 0 && session->terminal && session->outlives_client) /* the window has closed */
+        return detach(session, SIGHUP);
     size_t len = n > 0 ? (size_t)n : 0;
     session->reading = len > 0;
     session->unacknowledged += len;
@@ -172,6 +202,22 @@ static void watch_input_and_signals(struct session *session)
     event_assign(&session->readable, fiber_event_base(), STDIN_FILENO, EV_READ, on_event, session);
 }
 
+static int show(struct session *session, int type, struct slice bytes)
+{
+    switch (type) {
+    case ATTACH_STDOUT:
+        return sink_write(&session->out, bytes, SCREEN_LIVE);
+    case ATTACH_STDERR:
+        return sink_write(&session->err, bytes, SCREEN_LIVE);
+    case ATTACH_REPLAYED:
+        return sink_write(&session->out, bytes, SCREEN_REPLAYED);
+    case ATTACH_PAST:
+        return sink_write(&session->out, bytes, SCREEN_PAST);
+    default:
+        return 0;
+    }
+}
+
 /* Copies output until the last frame, which it parses. Fails with -EPIPE if the reader has gone. */
 static int receive(struct session *session, cJSON **end, struct error *err)
 {
@@ -188,10 +234,8 @@ static int receive(struct session *session, cJSON **end, struct error *err)
         if (type == ATTACH_TAKEN) {
             session->unacknowledged -= MIN(session->unacknowledged, attach_number(bytes));
             fiber_wake(&session->work);
-        } else if (type == ATTACH_STDOUT || type == ATTACH_STDERR) {
-            r = sink_write(type == ATTACH_STDOUT ? &session->out : &session->err, bytes);
-            if (r < 0)
-                return error_sys(err, r, "cannot write the output");
+        } else if ((r = show(session, type, bytes)) < 0) {
+            return error_sys(err, r, "cannot write the output");
         }
     }
     return error_set(err, ECONNRESET, "the connection to the workstation was lost");
@@ -255,14 +299,6 @@ static int describe_command(const struct cli *cli, char *const *words, cJSON *pa
     return 0;
 }
 
-/* Reading a terminal from the background would stop this process. */
-static bool may_read_input(const struct cli *cli)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return !cli_option(cli, "no-stdin") && (foreground < 0 || foreground == getpgrp());
-}
-
 static void enter_raw_mode(struct session *session)
 {
     if (tcgetattr(STDIN_FILENO, &session->modes) < 0)
@@ -273,47 +309,79 @@ static void enter_raw_mode(struct session *session)
     session->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
 }
 
-static int run_attached(const struct cli *cli, cJSON *params, bool terminal, attach_opener *open,
-                        cJSON **end, struct error *err)
+void attach_describe(struct attach *attach, cJSON *params)
 {
-    CLEANUP(session_release) struct session session = session_new(terminal);
-    AUTO_GROUP struct fiber_group sender = {0};
-    AUTO_JSON cJSON *result = NULL;
+    /* Reading a terminal from the background would stop this process. */
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
 
-    session.reading = may_read_input(cli);
-    json_set_bool(params, "stdin", session.reading);
-    json_set_bool(params, "tty", terminal);
+    attach->reads_input &= foreground < 0 || foreground == getpgrp();
+    json_set_bool(params, "stdin", attach->reads_input);
+    json_set_bool(params, "tty", attach->terminal);
     json_set_int(params, "rows", terminal_size() >> 16);
     json_set_int(params, "columns", terminal_size() & UINT16_MAX);
-    int r = open(cli, "berth/exec", params, &session.stream, &result, err);
-    if (r < 0)
-        return r;
+}
 
+struct reception {
+    struct session *session;
+    cJSON **end;
+    struct error *err;
+    int result;
+};
+
+static void run_receiver(void *argument)
+{
+    struct reception *reception = argument;
+
+    reception->result = receive(reception->session, reception->end, reception->err);
+    reception->session->receiver = NULL;
+}
+
+/* Returns the signal that made it detach, if one did. */
+static int converse(struct attach *attach, cJSON **end, struct error *err)
+{
+    CLEANUP(session_release)
+    struct session session = session_new(attach->terminal && !attach->is_guarded);
+    struct reception reception = {&session, end, err, -ECANCELED};
+    AUTO_GROUP struct fiber_group sender = {0}, receiver = {0};
+
+    session.stream = TAKE_PTR(attach->stream);
+    session.reading = attach->reads_input;
+    session.terminal = attach->terminal;
+    session.outlives_client = attach->outlives_client;
+    session.out.guard = attach->terminal && attach->is_guarded ? &session.guard : NULL;
     watch_input_and_signals(&session);
-    if (terminal && session.reading)
+    if (attach->terminal && session.reading)
         enter_raw_mode(&session);
+    session.receiver = fiber_start(&receiver, run_receiver, &reception);
     fiber_start(&sender, run_sender, &session);
-    r = receive(&session, end, err);
+    fiber_group_wait(&receiver, 0);
+
+    int r = reception.result;
+    if (r < 0 && session.leaving_signal)
+        return session.leaving_signal;
+    if (r == 0 || r == -ECONNRESET)
+        return r;
+    if (attach->outlives_client)
+        return SIGHUP;
 
     /* As in a local pipeline, a command whose reader has gone gets SIGPIPE. */
-    if (r < 0 && r != -ECONNRESET) {
-        sigaddset(&session.pending, SIGPIPE);
-        fiber_wake(&session.work);
-        await_end(&session);
-    }
-    if (r == -ECONNRESET && !terminal)
-        return error_set(err, r, "%s; job %s may still be running", err->message,
-                         json_get_string(result, "jobId") ?: "");
+    sigaddset(&session.pending, SIGPIPE);
+    fiber_wake(&session.work);
+    await_end(&session);
     return r;
 }
 
-int attach_exec(const struct cli *cli, char *const *words, attach_opener *open, struct error *err)
+int attach_join(struct attach *attach, const cJSON *job, struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *end = NULL;
-    bool terminal = cli_option(cli, "tty") || (!*words && isatty(STDIN_FILENO));
+    AUTO_JSON cJSON *end = NULL;
 
-    int r = describe_command(cli, words, params, err)
-                ?: run_attached(cli, params, terminal, open, &end, err);
+    int r = converse(attach, &end, err);
+    if (r == -ECONNRESET && !attach->terminal)
+        return error_set(err, r, "%s; job %s may still be running", err->message,
+                         json_get_string(job, "jobId") ?: "");
+    attach->is_detached = r > 0 || json_get_bool(end, "running", false);
+    if (r > 0)
+        return 128 + r;
     if (r < 0)
         return r == -EPIPE ? 128 + SIGPIPE : r;
     if (json_get_string(end, "note"))
@@ -321,6 +389,18 @@ int attach_exec(const struct cli *cli, char *const *words, attach_opener *open, 
 
     int64_t status = json_get_int(end, "exitCode", -1);
     return status >= 0 && status <= EXIT_STATUS_MAX ? (int)status : EXIT_FAILURE;
+}
+
+int attach_exec(const struct cli *cli, char *const *words, attach_opener *open, struct error *err)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject(), *job = NULL;
+    struct attach attach = {.terminal = cli_option(cli, "tty") || (!*words && isatty(STDIN_FILENO)),
+                            .reads_input = !cli_option(cli, "no-stdin")};
+
+    attach_describe(&attach, params);
+    return describe_command(cli, words, params, err)
+               ?: open(cli, "berth/exec", params, &attach.stream, &job, err)
+               ?: attach_join(&attach, job, err);
 }
 
 int attach_logs(const struct cli *cli, const char *job, bool follow, attach_opener *open,

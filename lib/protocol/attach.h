@@ -21,8 +21,10 @@ enum attach_frame {
     /* From the agent. */
     ATTACH_STDOUT = 'o',
     ATTACH_STDERR = 'e',
-    ATTACH_TAKEN = 't', /* how much more input has been passed on */
-    ATTACH_END = 'x',   /* a RUN without its output */
+    ATTACH_PAST = 'p',     /* what a terminal was shown long before this client came */
+    ATTACH_REPLAYED = 'b', /* and shortly before */
+    ATTACH_TAKEN = 't',    /* how much more input has been passed on */
+    ATTACH_END = 'x',      /* a RUN without its output */
 };
 
 int attach_write(struct stream *stream, enum attach_frame type, struct slice payload);
@@ -33,6 +35,23 @@ int attach_read(struct stream *stream, struct buf *payload);
 
 /* The number in a frame that holds one, or else 0. */
 uint32_t attach_number(struct slice payload);
+
+/* This process's standard streams and signals, as those of a job. */
+struct attach {
+    bool terminal;
+    bool reads_input;
+    bool is_guarded;      /* what it draws on the terminal passes lib/base/screen_guard.h */
+    bool outlives_client; /* a signal, or the loss of our output, detaches and is not passed on */
+
+    struct stream *stream; /* that berth/exec gave, which attach_join takes */
+    bool is_detached;      /* set by attach_join if the job still runs */
+};
+
+/* Adds to the parameters of berth/exec. */
+void attach_describe(struct attach *attach, cJSON *params);
+
+/* Returns the job's exit status. `job` is the result of berth/exec. */
+int attach_join(struct attach *attach, const cJSON *job, struct error *err);
 
 /* Calls a method of the agent, and gives the stream that follows its result. */
 typedef int attach_opener(const struct cli *cli, const char *method, const cJSON *params,

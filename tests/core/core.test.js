@@ -28,7 +28,7 @@ test("its tools are the core's and the agent's", async () => {
 });
 
 test("its verbs are the core's", async () => {
-  assert.deepEqual((await verbs()).sort(), ['call', 'connect', 'exec', 'logs', 'serve', 'settings', 'setup', 'shell', 'status', 'stdio', 'stop', 'token', 'workspace']);
+  assert.deepEqual((await verbs()).sort(), ['call', 'connect', 'exec', 'logs', 'serve', 'settings', 'setup', 'shell', 'ssh', 'status', 'stdio', 'stop', 'token', 'workspace']);
   assert.deepEqual((await verbs('workspace')).sort(), ['attach', 'create', 'destroy', 'list', 'prune', 'recreate', 'restore', 'set', 'stop', 'upgrade']);
 });
 

@@ -60,7 +60,7 @@ async function withNothingButDocker(t) {
     fs.mkdirSync(cwd);
     fs.writeFileSync(join(cwd, 'page'), 'mine\n');
     assert.match((await project.cli(['workspace', 'create', '--folder', '..'], { cwd })).stderr, /home folder/);
-    for (const words of [['workspace', 'create', 'site', '--folder', '.'], ['exec', 'site', '--', 'echo theirs >>page'], ['pull', '--apply'], ['workspace', 'destroy', 'site']]) {
+    for (const words of [['workspace', 'create', 'site', '--folder', '.'], ['run', 'shell', '--', '-c', 'echo theirs >>page'], ['pull', '--apply'], ['workspace', 'destroy', 'site']]) {
       const { code, stderr } = await project.cli(words, { cwd });
       assert.equal(code, 0, stderr);
     }

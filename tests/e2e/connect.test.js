@@ -97,7 +97,7 @@ test('a client that starts the controller gives it the settings that `connect` h
 
 test('every client has its reader here', async () => {
   const [names] = (await berth.output('connect', '--help')).match(/\S+\|\S+/);
-  assert.deepEqual(names.split('|').sort(), [...Object.keys(READERS), 'claude-ai'].sort());
+  assert.deepEqual(names.split('|').sort(), [...Object.keys(READERS), 'claude-ai', 'ssh'].sort());
 });
 
 test('with a public URL, the web clients are given that and no token', async () => {

@@ -8,7 +8,7 @@ import { Session } from '../e2e/support/session.js';
 import { APT, Machine, prepareMachines } from './support/machine.js';
 
 const readme = readFileSync('README.md', 'utf8');
-const [FROM_CHECKOUT, PACKAGE, FIRST_RUN, LOOK_AROUND, ...others] = [...readme.matchAll(/```sh\n(.*?)```/gs)].map(([, block]) =>
+const [EXAMPLE, FROM_CHECKOUT, PACKAGE, FIRST_RUN, LOOK_AROUND, ...others] = [...readme.matchAll(/```sh\n(.*?)```/gs)].map(([, block]) =>
   block.replace(/ +#.*/g, '').trim().split('\n'),
 );
 
@@ -58,7 +58,8 @@ class Desktop extends Machine {
   }
 }
 
-test('the README has no commands but those that are run here, and by up.test.js', () => {
+test('the README has no commands but those that are run here, and by up.test.js, run.test.js and connect.test.js', () => {
+  assert.deepEqual(EXAMPLE, ['cd ~/src/shop && berth run claude', 'berth diff', 'berth pull --apply', '', 'berth connect chatgpt']);
   assert.deepEqual([FROM_CHECKOUT, others], [['make up', 'make down', 'make test'], []]);
 });
 

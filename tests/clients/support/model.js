@@ -21,6 +21,11 @@ export class ScriptedModel {
     return `http://127.0.0.1:${this.#server.address().port}`;
   }
 
+  /** Takes a request that another server has got. */
+  serve(request, response) {
+    this.#server.emit('request', request, response);
+  }
+
   /** Waits to be asked for a turn. Sets `tools`, and `prompt`, which is all of the request. */
   async turn() {
     for (;;) {
@@ -40,15 +45,24 @@ export class ScriptedModel {
 
   /** Berth's tool, under whatever name the client gave it. */
   tool(name) {
-    const found = this.tools.filter((tool) => tool.name === this.api.nameOf(name));
+    return this.#listed(this.api.nameOf(name));
+  }
+
+  #listed(name) {
+    const found = this.tools.filter((tool) => tool.name === name);
     assert.equal(found.length, 1, `${name} among ${this.tools.map((tool) => tool.name)}`);
     return found[0];
   }
 
-  /** Calls a tool, and resolves to what the model is then shown: { text, images, failed }. */
-  async call(name, args) {
+  /** Calls a tool of Berth's, and resolves to what the model is then shown: { text, images, failed }. */
+  call(name, args) {
+    return this.callOwn(this.api.nameOf(name), args);
+  }
+
+  /** The same, by the client's own name for any tool. */
+  async callOwn(name, args) {
     const id = `call_${++this.#calls}`;
-    this.#answer({ id, tool: this.tool(name), args });
+    this.#answer({ id, tool: this.#listed(name), args });
     return this.api.result(await this.turn(), id);
   }
 
