@@ -9,6 +9,10 @@
 #define ERRORS_MAX (64 * KIB)
 #define COMPLAINT_MAX 800
 
+/* Git sets zlib up for each object, and glibc would give that memory back to the kernel each time.
+ */
+#define KEEP_FREED_MEMORY "MALLOC_TRIM_THRESHOLD_=4194304"
+
 static const char *const fixed_arguments[] = {"git",
                                               "--no-pager",
                                               "--no-replace-objects",
@@ -49,6 +53,7 @@ static char **make_environment(const struct local_git *git)
             buf_add_string(&list, slice_of(*variable));
     if (git->own) {
         add_all(&list, WORDS("HOME=/nonexistent", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"));
+        add_all(&list, WORDS(KEEP_FREED_MEMORY));
         buf_printf(&list, "GIT_DIR=%s%c", git->own, '\0');
     }
     if (git->quarantine) {
