@@ -38,6 +38,9 @@ enum item_kind {
     ITEM_SHARED = 'b', /* both sides have had it, so it is accounted for even if ignored */
     ITEM_SEEN = 'c',
 
+    /* In a base: a sync brought it, and `old` is what the workspace had until then. */
+    ITEM_SYNCED = 'y',
+
     /* From a scan, in the order of their paths. */
     ITEM_FILE = 'f', /* with its content */
     ITEM_SAME = 's', /* it still has the stamp that was known */

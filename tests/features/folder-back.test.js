@@ -191,10 +191,33 @@ describe('work comes back', { concurrency: 3 }, () => {
     await blog.json(['sync']);
     assert.equal(await blog.same('cat post new'), `${numbered(9, { 0: 'theirs', 8: 'mine' })}mine`);
 
+    await berth.output('undo', 'blog', '--path', 'post', '--path', 'new');
+    assert.deepEqual(paths((await blog.json(['pull', '--apply'], 1)).conflicts), ['new', 'post']);
+    assert.equal(blog.read('post~workspace'), numbered(9, { 0: 'theirs' }));
+    blog.sh('rm post~workspace');
+    await blog.json(['sync']);
+    assert.equal(await blog.same('cat post new'), `${numbered(9, { 0: 'theirs', 8: 'mine' })}mine`);
+
     await blog.inside('find . -mindepth 1 -delete');
     assert.match((await blog.cli('pull', '--apply')).stdout, /none is replaced or deleted/);
     await blog.json(['sync']);
     assert.equal(await blog.same('ls'), 'new\npost');
+  });
+
+  test('never unasked into a file that is obeyed, and with no file from a link in .git', async () => {
+    const elsewhere = new Folder(berth, 'elsewhere').write({ private: 'mine\n' });
+    const tool = new Folder(berth, 'tool').commit({ sample: numbered(9), '.gitignore': 'dump.sql\n' });
+    tool.sh(`ln -s ${elsewhere.path} .git/sequencer`);
+    await tool.create();
+    assert.equal(await tool.inside(`find . -name private; ${setLine('sample', 0, 'theirs')}`), '');
+
+    tool.sh('mv sample .envrc');
+    assert.deepEqual(paths((await tool.json(['pull', '--apply'], 1)).conflicts), ['sample']);
+    assert.equal(tool.read('.envrc'), numbered(9));
+
+    await tool.inside(': >.gitignore');
+    assert.match((await tool.cli('pull', '--apply')).stderr, /\.gitignore .*no longer ignored/);
+    assert.equal(tool.read('.gitignore'), 'dump.sql\n');
   });
 
   test('whole, after a kill in the middle', async () => {

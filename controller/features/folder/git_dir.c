@@ -15,10 +15,11 @@
 
 /* Patterns for the files that are copied as they are, from the worktree's own folder and the shared
  * one. */
-static const char *const own_files[] = {
-    "index",       "sharedindex.*",   "info/sparse-checkout", "MERGE_HEAD",       "MERGE_MSG",
-    "MERGE_MODE",  "MERGE_AUTOSTASH", "SQUASH_MSG",           "CHERRY_PICK_HEAD", "REVERT_HEAD",
-    "REBASE_HEAD", "rebase-merge/*",  "rebase-apply/*",       "sequencer/*",      NULL};
+static const char *const own_files[] = {"index",           "sharedindex.*", "info/sparse-checkout",
+                                        "MERGE_HEAD",      "MERGE_MSG",     "MERGE_MODE",
+                                        "MERGE_AUTOSTASH", "SQUASH_MSG",    "CHERRY_PICK_HEAD",
+                                        "REVERT_HEAD",     "REBASE_HEAD",   NULL};
+static const char *const own_folders[] = {"rebase-merge/*", "rebase-apply/*", "sequencer/*", NULL};
 static const char *const shared_files[] = {"shallow", "info/exclude", "info/attributes", NULL};
 
 /* Those that name commits, which may be on no branch. */
@@ -77,6 +78,16 @@ static int copy_file(struct copy *copy, const char *folder, const char *name, st
     while ((n = sendfile(to, from, NULL, COPY_STEP)) > 0 && fiber_share() == 0)
         ;
     return n != 0 ? error_errno(err, "cannot copy %s", path) : 0;
+}
+
+/* In a .git that came in somebody's archive, such a folder may be a link to one of the owner's. */
+static int copy_unless_linked(struct copy *copy, const char *folder, const char *name,
+                              struct error *err)
+{
+    AUTO_FREE char *parent = xasprintf("%s/%.*s", folder, (int)strcspn(name, "/"), name);
+    struct stat st;
+
+    return lstat(parent, &st) == 0 && S_ISDIR(st.st_mode) ? copy_file(copy, folder, name, err) : 0;
 }
 
 typedef int file_action(struct copy *copy, const char *folder, const char *name, struct error *err);
@@ -198,6 +209,7 @@ static int build(struct copy *copy, struct error *err)
 
     int r = fs_mkdirs(refs, 0755, err) ?: write_refs(copy, err) ?: write_config(copy, err);
     r = r ?: for_each_file(copy, repository->git_dir, own_files, copy_file, err);
+    r = r ?: for_each_file(copy, repository->git_dir, own_folders, copy_unless_linked, err);
     r = r ?: for_each_file(copy, repository->common_dir, shared_files, copy_file, err);
     r = r
             ?: for_each_file(copy, repository->common_dir, WORDS("objects/pack/*.promisor"),

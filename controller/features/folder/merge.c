@@ -4,6 +4,7 @@
 #include "controller/features/folder/base.h"
 #include "controller/features/folder/objects.h"
 #include "controller/features/folder/report.h"
+#include "controller/features/folder/review.h"
 #include "lib/folder/side.h"
 
 /* Deletions make way for files. But a file that was merged under a new name goes only after that.
@@ -96,18 +97,28 @@ static int combine(const struct merge *merge, const struct version *ours,
                          result, err);
 }
 
+/* As after an undo of that one file, which leaves the base as it is. */
+static bool takes_back_a_sync(const struct merge *merge, const struct item *change)
+{
+    const struct item *shared = items_find(&merge->offer->base, change->path);
+
+    return merge->into == IN_FOLDER && shared->kind == ITEM_SYNCED &&
+           version_equal(&shared->old, &change->version);
+}
+
 static int plan_step(const struct merge *merge, const struct item *change, struct step *step,
                      struct error *err)
 {
     const struct version *ours = &items_find(&merge->ours.files, change->path)->version;
     const struct version *theirs = &change->version;
+    bool would_revert = takes_back_a_sync(merge, change);
     struct version result;
 
     step->write =
         (struct item){theirs->type ? ITEM_FILE : ITEM_DELETE, *theirs, *ours, .path = change->path};
     if (version_equal(ours, theirs))
         return 0;
-    if (version_equal(ours, &change->old)) {
+    if (version_equal(ours, &change->old) && !would_revert) {
         step->round = theirs->type ? ROUND_PUT : ROUND_DELETE;
         return 0;
     }
@@ -116,7 +127,7 @@ static int plan_step(const struct merge *merge, const struct item *change, struc
         return 0;
     }
 
-    int r = combine(merge, ours, &change->old, theirs, &result, err);
+    int r = would_revert ? MERGED_NOT : combine(merge, ours, &change->old, theirs, &result, err);
     step->round = ROUND_PUT;
     if (r == MERGED_NOT) {
         step->write.kind = ITEM_BESIDE;
@@ -164,6 +175,10 @@ static int follow_our_rename(struct merge *merge, const char *from, const char *
     struct version result;
 
     if (!step || step->conflict != CONFLICT_DELETED_HERE || step_for(merge, to))
+        return 0;
+
+    /* The owner was asked about the old name, and not about this one. */
+    if (merge->into == IN_FOLDER && review_reader_of(to) && !review_reader_of(from))
         return 0;
     int r = combine(merge, &ours->version, &items_find(&merge->offer->base, from)->version,
                     &step->write.version, &result, err);
@@ -288,6 +303,20 @@ static int run_round(struct merge *merge, enum round round, struct error *err)
     return r;
 }
 
+static int add_to_base(const struct merge *merge, size_t i, struct items *base, struct error *err)
+{
+    const struct step *step = &merge->steps[i];
+    struct item shared = merge->offer->changes.at[i];
+
+    if (merge->into == IN_WORKSPACE && step->round && !step->conflict &&
+        streq(step->write.path, shared.path) &&
+        !version_equal(&step->write.old, &step->write.version)) {
+        shared.kind = ITEM_SYNCED;
+        shared.old = step->write.old;
+    }
+    return items_add(base, &shared, err);
+}
+
 static int advance_base(const struct merge *merge, struct error *err)
 {
     const struct offer *offer = merge->offer;
@@ -296,7 +325,7 @@ static int advance_base(const struct merge *merge, struct error *err)
 
     for (size_t i = 0; r == 0 && i < offer->changes.count; i++)
         if (merge->steps[i].arrived && offer->changes.at[i].version.type)
-            r = items_add(&base, &offer->changes.at[i], err);
+            r = add_to_base(merge, i, &base, err);
     for (size_t i = 0; r == 0 && i < offer->base.count; i++) {
         const struct step *step = step_for(merge, offer->base.at[i].path);
 

@@ -72,9 +72,11 @@ static const struct {
      (const char *const[]){"node_modules", ".npmrc", ".yarnrc*", ".yarn", ".pnpmfile.*js", ".venv",
                            "*.pth", "sitecustomize.py", "usercustomize.py", ".pdbrc", ".gdbinit",
                            ".lldbinit", ".rprofile", ".irbrc", NULL}},
+    {"berth sync, which sends in whatever is no longer ignored",
+     (const char *const[]){".gitignore", NULL}},
 };
 
-static const char *reader_of(const char *path)
+const char *review_reader_of(const char *path)
 {
     AUTO_FREE char *folded = name_fold(path);
 
@@ -100,7 +102,7 @@ static void add_links(cJSON *targets, const char *folder, const char *who)
 
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         AUTO_FREE char *path = xasprintf("%s/%s", folder, entry->d_name);
-        const char *reader = who ?: reader_of(entry->d_name);
+        const char *reader = who ?: review_reader_of(entry->d_name);
 
         if (reader && (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN))
             add_target(targets, path, reader);
@@ -162,7 +164,7 @@ int review_changes(const char *root, const struct items *changes, cJSON *report,
     add_links(targets, root, NULL);
     for (size_t i = 0; r == 0 && i < changes->count; i++) {
         const char *path = changes->at[i].path;
-        const char *who = reader_of(path) ?: reader_by_way_of(targets, root, path);
+        const char *who = review_reader_of(path) ?: reader_by_way_of(targets, root, path);
 
         if (who)
             report_add(report, "review", path, who);
