@@ -9,11 +9,17 @@
 
 #define ADDRESS_CHARACTERS LETTERS_AND_DIGITS "!#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 
+/* Before the @ of an address, a shorter word with no password is a user's name. */
+#define TOKEN_MIN 20
+#define USER_CHARACTERS LETTERS_AND_DIGITS "!%&()*+,-.:;=_~"
+
 /* Where programs keep logins that secret_file_matches cannot tell by name or content. */
-static const char *const known[] = {
+static const char *const stores[] = {
     ".azure",
     ".cache/huggingface/stored_tokens",
     ".cache/huggingface/token",
+    ".claude.json*",
+    ".claude/backups",
     ".config/chromium",
     ".config/doctl",
     ".config/gcloud",
@@ -22,15 +28,79 @@ static const char *const known[] = {
     ".config/google-chrome",
     ".config/hub",
     ".fly/config.yml",
-    ".gemini/oauth_creds.json",
+    ".gemini/*oauth*",
     ".gnupg/private-keys-v1.d",
     ".gnupg/secring.gpg",
     ".kube/cache",
     ".local/share/keyrings",
+    ".local/share/opencode/*auth.json",
+    ".local/share/python_keyring",
+    ".local/share/uv/credentials",
+    ".m2/settings.xml",
     ".mozilla",
     ".password-store",
     ".pki",
+    ".qwen/*oauth*",
+    NULL,
 };
+
+/* These are logins only if they give a credential its value, or have one in an address. */
+static const char *const settings[] = {
+    ".claude/settings*.json",
+    ".codex/config.toml",
+    ".condarc",
+    ".config/.wrangler/config",
+    ".config/configstore",
+    ".config/hcloud",
+    ".config/helm",
+    ".config/netlify",
+    ".config/pip",
+    ".config/pypoetry",
+    ".config/uv",
+    ".cursor/mcp.json",
+    ".gemini/settings.json",
+    ".gradle/gradle.properties",
+    ".kube",
+    ".npmrc",
+    ".pip",
+    ".wrangler/config",
+    NULL,
+};
+
+/* Git's helpers, such as `gh auth git-credential`, would pass for a credential's value. */
+static const char *const settings_of_git[] = {".config/git", ".gitconfig", NULL};
+
+/* A pattern for a folder takes in all that is in it. */
+static bool is_among(const char *const *patterns, const char *path)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+/* As in https://user:password@host and https://token@host, or in a header. */
+static bool sends_login(struct slice text)
+{
+    struct slice rest = text, scheme;
+
+    while (slice_split(&rest, ':', &scheme)) {
+        if (!slice_eat(&rest, "//"))
+            continue;
+        struct slice user = slice_head(rest, slice_span(rest, USER_CHARACTERS));
+        if (slice_starts_with(slice_skip(rest, user.len), "@") &&
+            (slice_contains(user, ":") || user.len >= TOKEN_MIN))
+            return true;
+    }
+    return slice_contains(text, "Authorization") || slice_contains(text, "AUTHORIZATION");
+}
+
+static bool gives_login(const char *path, struct slice content)
+{
+    if (is_among(settings, path))
+        return secret_file_sets_credential(content) || sends_login(content);
+    return is_among(settings_of_git, path) && sends_login(content);
+}
 
 /* ssh and others take root's home from /etc/passwd, which in most images says /root. */
 static const char *path_in_home(const struct file_entry *entry)
@@ -50,17 +120,15 @@ static bool holds_secret(const struct file_entry *entry, const char *path)
     if (depth > LOOKED_AT_DEPTH_MAX || !S_ISREG(entry->mode))
         return false;
     ssize_t len = entry->fd < 0 ? 0 : pread(entry->fd, head, sizeof(head), 0);
-    return len < 0 || secret_file_matches(path, SLICE(head, (size_t)len));
+    struct slice content = SLICE(head, (size_t)MAX(len, 0));
+    return len < 0 || secret_file_matches(path, content) || gives_login(path, content);
 }
 
 bool logins_match(const struct file_entry *entry)
 {
     const char *path = path_in_home(entry);
 
-    for (size_t i = 0; path && i < ARRAY_SIZE(known); i++)
-        if (skip_folder(path, known[i]))
-            return true;
-    return path && holds_secret(entry, path);
+    return path && (is_among(stores, path) || holds_secret(entry, path));
 }
 
 /* The agent writes the first, and from there Docker gives it to each container. */
@@ -72,7 +140,10 @@ bool logins_may_name_proxy(const struct file_entry *entry)
            fnmatch("containerd/*/io.containerd.metadata.*/meta.db", entry->path, FNM_PATHNAME) == 0;
 }
 
-/* As in "httpProxy":"http://user:password@host" and "HTTP_PROXY=user:password@host". */
+/*
+ * As in "httpProxy":"http://user:password@host" and "HTTP_PROXY=user:password@host", but not in an
+ * image's name such as "haproxy:3@sha256:…".
+ */
 void logins_mask_proxies(char *text, size_t len)
 {
     const size_t key_len = strlen("proxy");
@@ -81,7 +152,7 @@ void logins_mask_proxies(char *text, size_t len)
         if (strncasecmp(text + at, "proxy", key_len) != 0)
             continue;
         struct slice address = slice_skip(SLICE(text, len), at + key_len);
-        size_t gap = slice_span(address, "=\": \t");
+        size_t gap = slice_span(slice_head(address, 1), "=\"") ? slice_span(address, "=\": \t") : 0;
 
         address = slice_head(slice_skip(address, gap), LOGINS_ADDRESS_MAX);
         address.len = gap ? slice_span(address, ADDRESS_CHARACTERS) : 0;

@@ -126,7 +126,7 @@ static bool starts_with_value(struct slice text)
            !is_among("true false null", slice_head(value, slice_span(value, LETTERS_AND_DIGITS)));
 }
 
-static bool sets_credential(struct slice text)
+bool secret_file_sets_credential(struct slice text)
 {
     while (text.len) {
         struct slice word = slice_head(text, slice_span(text, LETTERS_AND_DIGITS "_-"));
@@ -169,7 +169,7 @@ bool secret_file_matches(const char *path, struct slice content)
     if (is_among(secret_names, name))
         return !is_among(ordinary_names, name) && !is_public(name, content);
     return (is_among(settings_names, name) || is_among(settings_paths, slice_of(path))) &&
-           !is_among(ordinary_names, name) && sets_credential(content);
+           !is_among(ordinary_names, name) && secret_file_sets_credential(content);
 }
 
 int secret_file_check(int folder, const char *path)

@@ -12,8 +12,12 @@
 /* Only the last components of `path` matter. */
 bool secret_file_matches(const char *path, struct slice content);
 
+/* Whether a tool's settings give a token, password or key its value. */
+bool secret_file_sets_credential(struct slice text);
+
 /*
- * The same for a file below the open `folder`, or AT_FDCWD: 1, 0, or a negative errno if it cannot
- * be read. A link is not followed, and only a regular file holds anything. This blocks.
+ * As secret_file_matches, for a file below the open `folder`, or AT_FDCWD: 1, 0, or a negative
+ * errno if it cannot be read. A link is not followed, and only a regular file holds anything. This
+ * blocks.
  */
 int secret_file_check(int folder, const char *path);
