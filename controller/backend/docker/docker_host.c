@@ -23,6 +23,7 @@ static struct {
     struct buf addresses;
     bool known, has_name;
     bool is_watched;  /* the kernel tells this process of each change */
+    bool is_behind;   /* the last question failed, perhaps after a change */
     int64_t asked_at; /* by the wall clock, which runs on while a laptop sleeps */
 } host;
 
@@ -87,6 +88,7 @@ static int renew(void)
     if (changed < 0)
         return changed;
     changed = ask(&err);
+    host.is_behind = changed < 0;
     fiber_unlock(&host.asking);
     if (changed < 0 && fiber_status() == 0)
         log_line("%s", err.message);
@@ -181,7 +183,7 @@ int docker_host_addresses(char **list, struct error *err)
 
 void docker_host_note_use(void)
 {
-    if (!host.is_watched)
+    if (!host.is_watched || host.is_behind)
         renew_if_stale();
 }
 

@@ -12,5 +12,5 @@ int docker_host_addresses(char **list, struct error *err);
 /* Has a container with this HostConfig know the host as FENCE_HOST_NAME, if the engine can. */
 int docker_host_name_it(cJSON *host_config, struct error *err);
 
-/* As note_use in struct backend: where no change is announced, asks again once a minute. */
+/* As note_use in struct backend: asks again once a minute, if a change could have been missed. */
 void docker_host_note_use(void);
