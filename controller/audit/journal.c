@@ -50,13 +50,21 @@ static const char fold_sql[] =
     "   excluded.entry) WHERE excluded.sequence > sequence"
     " ON CONFLICT DO NOTHING";
 
-/* What workstations cause is counted apart, so that a flood of it cannot push the rest out. */
+#define KEEP_LATEST(kind)                                                                          \
+    ";DELETE FROM audit WHERE " kind " AND id <= (SELECT id FROM audit WHERE " kind                \
+    "  ORDER BY id DESC LIMIT 1 OFFSET :rows)"
+
+/*
+ * What workstations cause is counted apart, so that a flood of it cannot push the rest out. So are
+ * their pushes, which change what is outside.
+ */
 static const char trim_sql[] =
-    "DELETE FROM audit WHERE started_at < :oldest AND id < (SELECT max(id) FROM audit);"
-    "DELETE FROM audit WHERE who = 'workstation' AND id <= (SELECT id FROM audit"
-    "  WHERE who = 'workstation' ORDER BY id DESC LIMIT 1 OFFSET :rows);"
-    "DELETE FROM audit WHERE who != 'workstation' AND id <= (SELECT id FROM audit"
-    "  WHERE who != 'workstation' ORDER BY id DESC LIMIT 1 OFFSET :rows)";
+    "DELETE FROM audit WHERE started_at < :oldest AND id < (SELECT max(id) FROM audit)"
+    // clang-format off
+    KEEP_LATEST("who != 'workstation'")
+    KEEP_LATEST("who = 'workstation' AND tool = 'push'")
+    KEEP_LATEST("who = 'workstation' AND tool != 'push'");
+// clang-format on
 
 static const char last_sql[] =
     "SELECT (SELECT max(id) FROM audit) AS id, (SELECT max(sequence) FROM audit) AS sequence";

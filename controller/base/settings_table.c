@@ -108,7 +108,7 @@ static const struct setting core_settings[] = {
     {"BERTH_AUDIT_RETENTION", SETTING_RETENTION, &settings.audit_retention_ms, "90d",
      .help = "drop audit entries older than this, or never"},
     {"BERTH_AUDIT_MAX_ROWS", SETTING_INT, &settings.audit_max_rows, "500000",
-     "the most audit entries kept of calls, and as many again of workstations' own", .min = 1},
+     "the most audit entries kept of calls, and as many again of workstations' pushes and of their other entries", .min = 1},
 
     {"BERTH_KUBECONFIG", SETTING_PATH, &settings.kubeconfig,
      .help = "the cluster's kubeconfig; else kubectl's usual ones, or the pod's own credentials",

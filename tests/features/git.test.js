@@ -9,7 +9,7 @@ import { buffer } from 'node:stream/consumers';
 import { after, describe, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
 import { GitHost, basic, newCertificate } from '../e2e/support/git-host.js';
-import { output } from '../e2e/support/host.js';
+import { output, until } from '../e2e/support/host.js';
 
 const newToken = () => `secret-${randomBytes(16).toString('hex')}`;
 const tls = await newCertificate();
@@ -135,6 +135,13 @@ describe('git push', () => {
 
     const odd = await said(`git push origin HEAD:refs/notes/x HEAD:refs/tags/release/2 HEAD:refs/heads/${head}`, 1);
     for (const why of [/only branches and tags/, /BERTH_GIT_TAGS/, /could misread/]) assert.match(odd, why);
+  });
+
+  test('a pattern may spell the whole ref', async (t) => {
+    configure({ BERTH_GIT_BRANCHES: '!refs/heads/kept', BERTH_GIT_TAGS: '!refs/tags/v9*' }, t);
+    const head = await commitOn('spelt');
+    await said('git push origin spelt spelt:refs/heads/kept spelt:refs/tags/v9', 1);
+    assert.deepEqual([await tip('spelt'), await tip('kept'), await tip('v9')], [head, '', '']);
   });
 
   test('forces and deletes only where the owner allows it', async () => {
@@ -316,6 +323,15 @@ describe('other repositories', () => {
     assert.deepEqual([host.requests.length, stored.length], before);
   });
 
+  test("naming a submodule on another host does not bring that host's token", async (t) => {
+    configure({ BERTH_GIT_REPOS: '' }, t);
+    const url = await second.create('boss/diary');
+    await commitOn('curious', `git config -f .gitmodules submodule.diary.url ${url}`);
+    await said('git push origin curious && git fetch');
+    assert.match(await said(`git ls-remote berth::${url}`, 128), /went there by itself/);
+    assert.deepEqual(second.requests.filter((request) => request.url.includes('diary')), []);
+  });
+
   test('git still goes to a public one by itself, until the owner lists it', async (t) => {
     // The workstation's own loopback stands in for the internet.
     const port = host.address.split(':')[1];
@@ -353,4 +369,13 @@ test("a fetch, a push and an upload stop before they take the disk's reserve", a
 
   fs.rmSync(join(mirrors, 'ballast'));
   await said('git fetch');
+});
+
+test("a workstation's other entries do not age out its pushes", async (t) => {
+  await commitOn('remembered');
+  await said('git push origin remembered && git fetch && git fetch');
+  await berth.output('stop');
+  configure({ BERTH_AUDIT_MAX_ROWS: '1' }, t);
+  await until(async () => (await trail('fetch')).length <= 1);
+  assert.deepEqual((await trail('push')).map(({ detail }) => detail.ref), ['refs/heads/remembered']);
 });

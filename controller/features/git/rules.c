@@ -24,8 +24,12 @@ bool rules_name_host(const struct git_url *url)
     return false;
 }
 
-/* A pattern that begins with ! excludes. With none that includes, all else is included. */
-static bool patterns_allow(const char *list, const char *name, const char *other_name)
+/*
+ * A pattern that begins with ! excludes. With none that includes, all else is included. `prefix`
+ * may be written before a pattern, and changes nothing.
+ */
+static bool patterns_allow(const char *list, const char *prefix, const char *name,
+                           const char *other_name)
 {
     bool has_including = false, included = false;
     struct slice entry;
@@ -33,6 +37,7 @@ static bool patterns_allow(const char *list, const char *name, const char *other
     for (struct slice rest = slice_of(list); slice_split(&rest, ',', &entry);) {
         entry = slice_trim(entry);
         bool excludes = slice_eat(&entry, "!");
+        slice_eat(&entry, prefix);
         AUTO_FREE char *pattern = slice_to_string(entry);
         bool matches = settings_list_has(pattern, name) || settings_list_has(pattern, other_name);
 
@@ -48,7 +53,7 @@ bool rules_allow_repository(const struct git_url *url)
 {
     AUTO_FREE char *with_host = xasprintf("%s/%s", url->host, url->repository);
 
-    return patterns_allow(git_settings.repos, url->repository, with_host);
+    return patterns_allow(git_settings.repos, "", url->repository, with_host);
 }
 
 bool rules_list_repository(const struct git_url *url)
@@ -85,7 +90,7 @@ static bool looks_like_id(const char *name)
 
 static int check_branch(const char *name, struct error *err)
 {
-    if (patterns_allow(git_settings.branches, name, name))
+    if (patterns_allow(git_settings.branches, HEADS, name, name))
         return 0;
     return error_set(err, EPERM,
                      "the owner does not allow a push to %s (BERTH_GIT_BRANCHES is %s); use "
@@ -97,7 +102,7 @@ static int check_tag(const char *name, struct error *err)
 {
     const char *list = git_settings.tags ?: git_settings.branches;
 
-    if (patterns_allow(list, name, name))
+    if (patterns_allow(list, git_settings.tags ? TAGS : HEADS, name, name))
         return 0;
     return error_set(err, EPERM,
                      "the owner allows only the tags %s, not %s; the owner can set BERTH_GIT_TAGS",
@@ -150,7 +155,7 @@ int rules_check_force(const char *ref, struct error *err)
 
 int rules_check_push_option(const char *option, struct error *err)
 {
-    if (git_settings.push_options && patterns_allow(git_settings.push_options, option, option))
+    if (git_settings.push_options && patterns_allow(git_settings.push_options, "", option, option))
         return 0;
     return error_set(err, EPERM,
                      "the push option \"%.*s\" is not allowed; the owner can add it to "

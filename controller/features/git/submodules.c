@@ -33,7 +33,9 @@ static int search_file(struct search *search, const struct git_url *parent, cons
         slice_split(&entry, '\n', &key);
         AUTO_FREE char *address = slice_to_string(entry);
 
-        if (git_url_resolve(parent, address, &url, IGNORE_ERROR) < 0)
+        /* Or a stranger's repository on one host could open those of the owner on another. */
+        if (git_url_resolve(parent, address, &url, IGNORE_ERROR) < 0 ||
+            !streq(url.origin, parent->origin))
             continue;
         if (git_url_same(&url, search->wanted))
             return 1;
