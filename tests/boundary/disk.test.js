@@ -42,7 +42,8 @@ function onSmallDisk(settings, options) {
     },
   };
   before(async () => {
-    suite.berth = new Berth(settings);
+    // The log of checkpoints comes and goes, and these tests count on what is free.
+    suite.berth = new Berth({ BERTH_CHECKPOINTS: 'false', ...settings });
     suite.disk = await mountSmallDisk(suite.berth.dataDir, options);
     suite.session = await suite.berth.connect();
   });

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
 import { FakeAgent } from '../e2e/support/fake-agent.js';
-import { until } from '../e2e/support/host.js';
+import { output, until } from '../e2e/support/host.js';
 import { assertSameCopy, Workspace } from './support/undo.js';
 
 const MIB = 1 << 20;
@@ -127,6 +127,19 @@ describe('an agent that lies', async () => {
     await until(async () => !(await session.raw('workspace_exec', { command: 'true' })).isError);
     assert.match(await session.refusal('workspace_undo'), /too old for checkpoints/);
   });
+});
+
+test("the store leaves the host's reserve alone", async (t) => {
+  const small = newBerth({ BERTH_STORAGE: 'volume', BERTH_DISK_RESERVE: '24m' }, t);
+  fs.mkdirSync(small.dataDir);
+  await output('mount', ['-t', 'tmpfs', '-o', 'size=48m', 'small', small.dataDir]);
+  t.after(() => output('umount', ['--lazy', small.dataDir]));
+  const shop = await Workspace.create(small, 'shop', { profile: 'hardened' });
+  for (let round = 0; round < 4; round++) {
+    assert.ok((await shop.changed('for i in $(seq 20); do head -c 1M /dev/urandom >$i; done')).unsavedCount > 0);
+    const { bavail, bsize } = fs.statfsSync(small.dataDir);
+    assert.ok(bavail * bsize >= 24 * MIB, `${bavail * bsize} bytes are free`);
+  }
 });
 
 test('a sandbox has no checkpoints, nor has anything when they are off', async (t) => {

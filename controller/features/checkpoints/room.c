@@ -2,6 +2,8 @@
 
 #include "controller/features/checkpoints/pieces.h"
 
+#include <sys/stat.h>
+
 #define BULK_PERCENT 85
 #define SMALL_PERCENT 95
 #define SMALL_SAVE_MAX ((int64_t)MIB)
@@ -23,8 +25,13 @@
 
 void room_begin(struct room *room, struct db *db, const struct room_limits *limits)
 {
+    int64_t size = db_file_bytes(db);
+    struct stat file;
+
+    /* What is only in the log so far has yet to take its room in the file. */
+    int64_t owed = stat(db->path, &file) == 0 ? MAX(size - file.st_size, 0) : 0;
     *room = (struct room){db, *limits, .used = db_used_bytes(db)};
-    room->disk_share = db_file_bytes(db) + MAX(limits->disk_room, 0) / DISK_SHARE;
+    room->disk_share = size + MAX(limits->disk_room - owed, 0) / DISK_SHARE;
 }
 
 void room_measure(struct room *room)
