@@ -118,7 +118,7 @@ async function enter(terminal, model) {
 }
 
 function testInside(assistant) {
-  describe(assistant.name, { concurrency: false }, () => {
+  describe(assistant.name, () => {
     const folder = newProject(`${assistant.name}-shop`);
     const run = (args, signal) => berth.cli(['run', ...args], { cwd: folder.path, env: assistant.env, signal });
 
@@ -164,4 +164,4 @@ function testInside(assistant) {
   });
 }
 
-describe('berth run', { concurrency: true }, () => ASSISTANTS.forEach(testInside));
+ASSISTANTS.forEach(testInside);
