@@ -184,8 +184,8 @@ test('large input waits its turn while other jobs hold 64 MiB of it, and small i
 });
 
 test('the 513th job', async () => {
-  const before = (await session.call('workspace_status')).jobs.length;
-  const [count, refusal] = await untilRefused('workspace_exec', () => ({ command: 'exec sleep 600', wait_seconds: 0 }));
-  assert.deepEqual([before + count, /512 jobs are running.*job_stop/.test(refusal)], [512, true], refusal);
+  const [, refusal] = await untilRefused('workspace_exec', () => ({ command: 'exec sleep 600', wait_seconds: 0 }));
+  const { jobs, jobsNotShown } = await session.call('workspace_status');
+  assert.deepEqual([jobs.length + jobsNotShown, /512 jobs are running.*job_stop/.test(refusal)], [512, true], refusal);
   await assertUnharmed();
 });
