@@ -142,7 +142,10 @@ test('a host with a bad certificate or a private address gets nothing', async ()
 
 test('a reply that repeats the value is masked', async () => {
   assert.match(await shop.sh(`${CURL} -i https://api.example/echo`), /X-Echo: Bearer \*{39}\n.*\n\nBearer \*{39}$/s);
-  for (const options of ['', '--http1.0']) assert.equal(await shop.sh(`${CURL} ${options} https://api.example/pieces`), MASKED);
+  for (const options of ['', '--http1.0', "-H 'Connection: close'"]) {
+    assert.equal(await shop.sh(`${CURL} ${options} https://api.example/pieces`), MASKED);
+    assert.equal(api.requests.at(-1).headers.connection, undefined, 'a host that is asked to close may give no length');
+  }
   for (const options of ['', '--compressed']) assert.equal(await shop.sh(`${CURL} ${options} https://api.example/gzip | tr -d .`), MASKED);
   for (const user of ['', 'a', 'me']) assert.match(await shop.sh(`curl -sS -u "${user}:$KEY" https://api.example/echo`), /^Basic \w{0,4}\*{51,52}[\w=]{0,4}$/);
   assert.match(await shop.sh(`${CURL} --compressed https://api.example/brotli`), /could not be masked/);

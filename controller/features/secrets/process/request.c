@@ -103,6 +103,7 @@ static const char *choose_encoding(const struct message *request)
                : "identity";
 }
 
+/* Asked to close, some hosts leave the length out, and a cut would pass for the end of a reply. */
 static void put_connection_headers(struct buf *out, const struct message *request)
 {
     buf_printf(out, "Accept-Encoding: %s\r\n", choose_encoding(request));
@@ -110,8 +111,6 @@ static void put_connection_headers(struct buf *out, const struct message *reques
         buf_puts(out, "Transfer-Encoding: chunked\r\n");
     if (request_wants_websocket(request))
         buf_puts(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-    else if (request->wants_close)
-        buf_puts(out, "Connection: close\r\n");
 }
 
 int request_put_head(struct buf *out, const struct message *request, const cJSON *keys, cJSON *used,
