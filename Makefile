@@ -138,6 +138,16 @@ $(OUT)/obj/controller/cli/ssh.o: controller/cli/sshd.sh
 $(OUT)/obj/controller/features/run/assistant.o: $(wildcard controller/features/run/assistants/*)
 $(OUT)/obj/controller/features/run/launch.o: $(addprefix controller/features/run/,launch.sh settings.cjs)
 
+# And the dashboard's. XTERM is a folder laid out as libjs-xterm 5 is.
+XTERM_FILE := addons/fit/xterm-addon-fit.js
+XTERM ?= $(if $(wildcard /usr/share/javascript/xterm/$(XTERM_FILE)),/usr/share/javascript/xterm,build/xterm)
+build/xterm/$(XTERM_FILE):
+	@tools/xterm build/xterm
+$(OUT)/obj/controller/features/dashboard/files.o: $(XTERM)/$(XTERM_FILE) \
+	$(wildcard controller/features/dashboard/page/*)
+$(OUT)/obj/controller/features/dashboard/files.o: private CPPFLAGS += -Wa,-I$(XTERM) \
+	-Wa,-Icontroller/features/dashboard/page
+
 $(OUT)/berth: $(OUT)/obj/controller/main.o $(OUT)/controller.a $(OUT)/lib.a
 	@echo "  LINK  $@"
 	@$(LINK) -pie -o $@ $^ $(call libs,$(CONTROLLER_PACKAGES))

@@ -14,4 +14,5 @@ export default [
       'no-control-regex': 'off',
     },
   },
+  { files: ['controller/features/dashboard/page/*.js'], languageOptions: { globals: globals.browser } },
 ];

@@ -18,7 +18,8 @@ enum role {
 
 struct principal {
     enum role role;
-    const char *via; /* "http", "stdio", "cli" or "workstation" */
+    const char *via; /* "http", "stdio", "cli", "dashboard" or "workstation" */
+    bool polls;      /* an owner who asks again and again, so that no reading is audited */
 
     /* The only workspaces that it may use, with commas between them; or "" for all. */
     char confined_to[CONFINED_TO_MAX * (WORKSPACE_NAME_MAX + 1)];

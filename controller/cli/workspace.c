@@ -88,6 +88,19 @@ static int call_and_say(const struct cli *cli, const char *tool, const char *don
     return cli_printf(err, "%s %s\n", done, notice ?: outlook);
 }
 
+static int run_start(const struct cli *cli, struct error *err)
+{
+    return call_and_say(cli, "admin_start", "Started.", "Its services run again.", err);
+}
+
+static const struct cli_verb start_workspace_verb = {
+    .name = "start",
+    .operands = "[WORKSPACE]",
+    .summary = "Start a workstation now, as any call that needs it would.",
+    .example = "berth workspace start shop",
+    .run = run_start,
+};
+
 static int run_stop(const struct cli *cli, struct error *err)
 {
     return call_and_say(cli, "workspace_stop", "Stopped.", "The next call starts it again.", err);
@@ -245,8 +258,9 @@ static const struct cli_verb attach_verb = {
 const struct cli_verb *workspace_verb(void)
 {
     static const struct cli_verb *verbs[VERBS_MAX] = {
-        &list_verb,     &create_verb, &stop_workspace_verb, &destroy_verb, &restore_verb,
-        &recreate_verb, &set_verb,    &upgrade_verb,        &prune_verb,   &attach_verb};
+        &list_verb,    &create_verb,  &start_workspace_verb, &stop_workspace_verb,
+        &destroy_verb, &restore_verb, &recreate_verb,        &set_verb,
+        &upgrade_verb, &prune_verb,   &attach_verb};
     static const struct cli_option options[] = {CLI_OPTION_JSON, {0}};
     static const struct cli_verb group = {
         .name = "workspace",

@@ -17,7 +17,16 @@
 
 static int run_list(struct call *call, UNUSED struct error *err)
 {
+    const char *only = arg_string(call, "id");
+
     call_set_result(call, status_list(principal_of(call->request), arg_bool(call, "all")));
+    for (cJSON *entry = call->result->child, *next; only && entry; entry = next) {
+        next = entry->next;
+        if (!streq(json_get_string(entry, "id"), only))
+            cJSON_Delete(cJSON_DetachItemViaPointer(call->result, entry));
+    }
+    if (arg_bool(call, "usage"))
+        usage_add(call->result, true);
     return 0;
 }
 
@@ -25,8 +34,28 @@ static const struct tool admin_list_tool = {
     .name = "admin_list",
     .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
-    .params = PARAMS({.name = "all", .type = PARAM_BOOL}),
+    .params = PARAMS({.name = "all", .type = PARAM_BOOL}, {.name = "usage", .type = PARAM_BOOL},
+                     {.name = "id", .type = PARAM_STRING}),
     .run = run_list,
+};
+
+static int run_start(struct call *call, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace *workspace = NULL;
+
+    int r = workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err)
+                ?: workspace_wake(workspace, call->request, err);
+    if (r == 0)
+        JSON_SET(call->result, {"started", json_bool(true)},
+                 {"workspace_id", json_string(workspace->record.id)});
+    return r;
+}
+
+static const struct tool admin_start_tool = {
+    .name = "admin_start",
+    .access = TOOL_FOR_OWNER,
+    .params = PARAMS(PARAM_WORKSPACE_ID),
+    .run = run_start,
 };
 
 static int recreate(struct call *call, struct workspace *workspace, const struct recreation *how,
@@ -318,7 +347,7 @@ static int run_status(struct call *call, UNUSED struct error *err)
     json_set_string(call->result, "boundary", boundary);
     json_set(call->result, "workspaces", status_list(principal_of(call->request), false));
     if (arg_bool(call, "usage"))
-        usage_add(json_get(call->result, "workspaces"));
+        usage_add(json_get(call->result, "workspaces"), false);
     return 0;
 }
 
@@ -330,8 +359,14 @@ static const struct tool controller_status_tool = {
     .run = run_status,
 };
 
-const struct tool *const owner_tools[] = {&admin_list_tool,        &admin_recreate_tool,
-                                          &admin_set_tool,         &admin_upgrade_tool,
-                                          &admin_restore_tool,     &admin_prune_tool,
-                                          &admin_attach_tool,      &admin_try_tool,
-                                          &controller_status_tool, NULL};
+const struct tool *const owner_tools[] = {&admin_list_tool,
+                                          &admin_start_tool,
+                                          &admin_recreate_tool,
+                                          &admin_set_tool,
+                                          &admin_upgrade_tool,
+                                          &admin_restore_tool,
+                                          &admin_prune_tool,
+                                          &admin_attach_tool,
+                                          &admin_try_tool,
+                                          &controller_status_tool,
+                                          NULL};

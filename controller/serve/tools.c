@@ -71,6 +71,12 @@ static int check_image(const struct mcp_request *request, struct error *err)
     return principal_check_image(principal_of(request), image, err);
 }
 
+/* The owner's own reading is left out, or following the trail would feed it. */
+static bool is_audited(const struct principal *principal, const struct tool *tool)
+{
+    return !(tool->hints & TOOL_READ_ONLY) || !(tool->access == TOOL_FOR_OWNER || principal->polls);
+}
+
 int tools_call(struct mcp_request *request, struct error *err)
 {
     const struct tool *table[TOOLS_MAX], *tool;
@@ -94,8 +100,7 @@ int tools_call(struct mcp_request *request, struct error *err)
         return r;
     }
 
-    /* The owner's own reading is left out, or following the trail would feed it. */
-    if (tool->access != TOOL_FOR_OWNER || !(tool->hints & TOOL_READ_ONLY))
+    if (is_audited(principal_of(request), tool))
         audit_begin(request, tool, json_member(request->params, "arguments"));
     r = principal_check_tool(principal_of(request), tool, err) ?: check_image(request, err);
     if (r == 0)

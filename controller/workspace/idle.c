@@ -5,6 +5,8 @@
 #include "controller/workspace/status.h"
 #include "lib/base/log.h"
 
+#define HELD_RECHECK_MS 1000
+
 /* In a fiber of its own, since stopping ends the link and, with it, the watcher. */
 static void stop_idle(void *argument)
 {
@@ -22,9 +24,12 @@ static int64_t idle_limit(const struct workspace *workspace)
     return workspace->idle_ms ?: settings.idle_stop_ms;
 }
 
+/* Whoever holds it may only be looking. One who is using it sets last_used on letting go. */
 static int64_t time_left(const struct workspace *workspace)
 {
-    return idle_limit(workspace) - (workspace->users ? 0 : now_ms() - workspace->last_used);
+    int64_t left = idle_limit(workspace) - (now_ms() - workspace->last_used);
+
+    return workspace->users > workspace->onlookers ? MAX(left, HELD_RECHECK_MS) : left;
 }
 
 /* An agent that does not answer may well be slow because of its jobs. */

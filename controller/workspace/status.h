@@ -27,6 +27,6 @@ int status_ask(struct workspace *workspace, enum status_detail detail, cJSON **a
 /*
  * To each entry of a status_list, adds what the features say; and if it runs, `agentVersion`,
  * `memory`, `disk`, `jobs`, `services`, `docker` and `problems`. One that does not answer delays
- * the rest by little.
+ * the rest by little. `in_detail` adds `network`, `runningJobs` and `serviceStates`.
  */
-void usage_add(cJSON *list);
+void usage_add(cJSON *list, bool in_detail);

@@ -6,10 +6,13 @@
 #define ANSWER_TIMEOUT_SECONDS 3
 #define PROBLEMS_MAX 8
 #define WORD_MAX 32
+#define DETAILS_MAX 64
+#define DETAIL_TEXT_MAX 512
 
 struct inquiry {
     struct workspace *workspace;
     cJSON *entry;
+    bool in_detail;
 };
 
 static void copy_bytes(cJSON *entry, const cJSON *account, const char *name, const char *part,
@@ -72,6 +75,32 @@ static void summarise(cJSON *entry, const cJSON *account, cJSON *problems)
     json_set_int(entry, "services", count_services(account, problems));
 }
 
+/* Of the objects in an agent's list, those strings that `keys` names. The first must be there. */
+static cJSON *copy_details(const cJSON *list, const char *const *keys)
+{
+    cJSON *copies = cJSON_CreateArray();
+    const cJSON *item;
+
+    cJSON_ArrayForEach(item, list) {
+        if (!json_get_string(item, *keys) || cJSON_GetArraySize(copies) == DETAILS_MAX)
+            continue;
+        cJSON *copy = json_append_object(copies);
+        for (const char *const *key = keys; *key; key++)
+            json_set_text(copy, *key,
+                          slice_head(slice_of(json_get_string(item, *key) ?: ""), DETAIL_TEXT_MAX));
+    }
+    return copies;
+}
+
+static void add_details(cJSON *entry, const cJSON *account)
+{
+    static const char *const of_job[] = {"jobId", "command", "startedAt", NULL};
+    static const char *const of_service[] = {"name", "state", "reason", NULL};
+
+    JSON_SET(entry, {"runningJobs", copy_details(json_get(account, "jobs"), of_job)},
+             {"serviceStates", copy_details(json_get(account, "services"), of_service)});
+}
+
 static void add_boundary(cJSON *entry, struct workspace *workspace)
 {
     struct runtime in_force = boundary_in_force(workspace);
@@ -80,7 +109,7 @@ static void add_boundary(cJSON *entry, struct workspace *workspace)
     json_set_string(entry, "boundary", boundary);
 }
 
-static void add_account(cJSON *entry, struct workspace *workspace)
+static void add_account(cJSON *entry, struct workspace *workspace, bool in_detail)
 {
     cJSON *problems = cJSON_AddArrayToObject(entry, "problems");
     AUTO_JSON cJSON *account = NULL;
@@ -96,6 +125,8 @@ static void add_account(cJSON *entry, struct workspace *workspace)
         add_problem(problems, "agent", err.message);
     else
         summarise(entry, account, problems);
+    if (r == 0 && in_detail)
+        add_details(entry, account);
 }
 
 static void inquire(void *argument)
@@ -103,11 +134,11 @@ static void inquire(void *argument)
     AUTO_FREE struct inquiry *inquiry = argument;
 
     if (streq(json_get_string(inquiry->entry, "container_status"), "running"))
-        add_account(inquiry->entry, inquiry->workspace);
+        add_account(inquiry->entry, inquiry->workspace, inquiry->in_detail);
     add_boundary(inquiry->entry, inquiry->workspace);
 }
 
-void usage_add(cJSON *list)
+void usage_add(cJSON *list, bool in_detail)
 {
     AUTO(workspaces_release) struct workspace **held = workspaces_hold_all();
     AUTO_GROUP struct fiber_group inquiries = {0};
@@ -121,9 +152,11 @@ void usage_add(cJSON *list)
         if (!*each)
             continue;
         FEATURES_TELL(describe, *each, VIEW_USAGE, entry);
+        if (in_detail && (*each)->record.kind != KIND_ATTACHED)
+            json_set_string(entry, "network", network_names[(*each)->record.network]);
 
         struct inquiry *inquiry = NEW(struct inquiry);
-        *inquiry = (struct inquiry){*each, entry};
+        *inquiry = (struct inquiry){*each, entry, in_detail};
         fiber_start(&inquiries, inquire, inquiry);
     }
     fiber_group_wait(&inquiries, 0);

@@ -42,6 +42,7 @@ struct workspace {
     int (*expire)(struct workspace *workspace, struct error *err);
 
     unsigned users;
+    unsigned onlookers; /* those of the users that put off no idle stop, however long they stay */
     int64_t last_used;
     bool listed;
     TAILQ_ENTRY(workspace) entry;
@@ -68,6 +69,7 @@ void workspace_unref(struct workspace *workspace);
 void workspace_let_go(struct workspace *workspace); /* the same, for what was no use of it */
 DEFINE_AUTO(struct workspace *, workspace_unref)
 #define AUTO_WORKSPACE AUTO(workspace_unref)
+DEFINE_AUTO(struct workspace *, workspace_let_go)
 
 /* A record with a new id and the owner's defaults. */
 struct record workspace_default_record(const char *name);

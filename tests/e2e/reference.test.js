@@ -27,7 +27,7 @@ function leadsSomewhere(page, link) {
   return existsSync(target) && (anchor === undefined || anchorsOf(target).includes(anchor));
 }
 
-const manual = pagesUnder('docs');
+const manual = pagesUnder('docs').filter((page) => page.endsWith('.md'));
 
 test('the references are current: if not, run `make docs`', async () => {
   await output(process.execPath, ['tools/reference.js', join(process.env.BERTH_TEST_BIN, 'berth'), tmpdir()]);

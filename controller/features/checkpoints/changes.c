@@ -271,17 +271,16 @@ static void save_first(struct history *history, cJSON *result)
 /* Only a comparison with the present is worth starting a workstation for. */
 static bool needs_agent(const struct call *call, const struct workspace *workspace)
 {
-    bool is_past =
-        arg_given(call, "until") || arg_given(call, "change_id") || arg_given(call, "before");
-
+    if (arg_given(call, "change_id") || arg_given(call, "before"))
+        return false;
     return !history_exists(workspace) ||
-           (!is_past && history_settings.enabled &&
+           (!arg_given(call, "until") && history_settings.enabled &&
             (workspace->record.state == WORKSPACE_RUNNING || arg_given(call, "since")));
 }
 
 static int run_changes(struct call *call, struct error *err)
 {
-    AUTO_WORKSPACE struct workspace *workspace = NULL;
+    AUTO(workspace_let_go) struct workspace *workspace = NULL;
     struct inquiry inquiry = {call, .is_owner = principal_is_owner(call->request)};
     bool lists_files = arg_given(call, "since") || arg_given(call, "until") ||
                        arg_given(call, "change_id") || arg_given(call, "paths") ||
@@ -290,7 +289,10 @@ static int run_changes(struct call *call, struct error *err)
     int r = selection_set_paths(&inquiry.selection, json_get(call->args, "paths"), err)
                 ?: workspace_of_call(call, WORKSPACE_MUST_EXIST, &workspace, err);
 
-    if (r == 0 && needs_agent(call, workspace) && (r = changes_wake(workspace, call, err)) == 0)
+    /* Reading the store is no use of the workstation, and puts off no idle stop. */
+    AUTO_WORKSPACE struct workspace *used =
+        r == 0 && needs_agent(call, workspace) ? workspace_ref(workspace) : NULL;
+    if (used && (r = changes_wake(used, call, err)) == 0)
         save_first(history_of(workspace), call->result);
     if (r == 0 && !history_exists(workspace))
         r = error_set(err, ENOENT, "there is no checkpoint yet. %s",

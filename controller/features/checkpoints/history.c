@@ -98,6 +98,7 @@ static void close_when_unused(void *argument)
             fiber_unlock(&history->turn);
     }
     history->has_closer = false;
+    history->workspace->onlookers--;
     workspace_let_go(history->workspace);
 }
 
@@ -128,7 +129,7 @@ int history_use(struct history *history, history_work *work, void *argument, str
     fiber_unlock(&history->db_lock);
 
     if (history->db && !TAKE_VALUE(history->has_closer, true)) {
-        workspace_ref(history->workspace);
+        workspace_ref(history->workspace)->onlookers++;
         background_start(close_when_unused, history);
     }
     return r;

@@ -31,7 +31,7 @@ static void check_agents(cJSON *findings, const struct principal *principal)
     const cJSON *entry;
     int running = 0;
 
-    usage_add(list);
+    usage_add(list, false);
     cJSON_ArrayForEach(entry, list) {
         const char *name = json_get_string(entry, "name");
         const char *version = json_get_string(entry, "agentVersion");

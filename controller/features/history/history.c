@@ -36,9 +36,25 @@ static const char latest_sql[] = "SELECT entry FROM (SELECT id, entry FROM audit
                                  " AND id < coalesce(:before, 1e18) ORDER BY id DESC LIMIT :limit)"
                                  " ORDER BY id";
 
+/* For a workspace that is given by its id, and so can be read from the index as a history is. */
+#define LATEST_OF_WORKSPACE(read_only, wanted)                                                     \
+    "SELECT * FROM (SELECT id, entry FROM audit WHERE workspace_id = :workspace"                   \
+    " AND read_only = " read_only " AND id < coalesce(:before, 1e18) AND" FILTERS                  \
+    " ORDER BY id DESC LIMIT " wanted ")"
+
+static const char latest_of_workspace_sql[] =
+    "SELECT entry FROM (SELECT * FROM (" LATEST_OF_WORKSPACE(
+        "0",
+        ":limit") " UNION ALL " LATEST_OF_WORKSPACE("1",
+                                                    "iif(:changes IS 1, 0, :limit)") ") ORDER BY "
+                                                                                     "id DESC "
+                                                                                     "LIMIT "
+                                                                                     ":limit) "
+                                                                                     "ORDER BY id";
+
 static const char following_sql[] =
     "SELECT entry FROM audit WHERE" FILTERS " AND sequence > :after AND sequence <= :upto"
-    " AND outcome != 'running' ORDER BY sequence LIMIT :limit";
+    " AND (:running IS 1 OR outcome != 'running') ORDER BY sequence LIMIT :limit";
 
 static cJSON *copy_of(const cJSON *entry, const char *key)
 {
@@ -174,11 +190,15 @@ static int resolve_since(cJSON *args, struct error *err)
     return 0;
 }
 
-/* With `after`, waits for what ends later. The result's `sequence` is the next call's `after`. */
+/*
+ * With `after`, waits for what ends later, or with `running` begins. The result's `sequence` is the
+ * next call's `after`.
+ */
 static int run_query(struct call *call, struct error *err)
 {
     bool following = arg_given(call, "after");
     int64_t limit = arg_int(call, "limit", QUERY_DEFAULT);
+    bool by_id = workspace_is_uuid(arg_string(call, "workspace") ?: "");
     cJSON *entries = NULL;
     bool behind = false;
     SCOPED_TIMEOUT(TOOL_WAIT_SECONDS * 1000); /* it cuts no query short */
@@ -190,7 +210,8 @@ static int run_query(struct call *call, struct error *err)
     if (r == 0 && following)
         r = journal_sync(err) ?: journal_query(following_sql, call->args, &entries, err);
     else if (r == 0)
-        r = query_stored(latest_sql, call->args, &entries, &behind, err);
+        r = query_stored(by_id ? latest_of_workspace_sql : latest_sql, call->args, &entries,
+                         &behind, err);
     if (r < 0)
         return r;
 
@@ -206,13 +227,14 @@ static const struct tool audit_query_tool = {
     .name = "audit_query",
     .access = TOOL_FOR_OWNER,
     .hints = TOOL_READ_ONLY,
-    .params =
-        PARAMS({.name = "workspace", .type = PARAM_STRING}, {.name = "tool", .type = PARAM_STRING},
-               {"who", PARAM_STRING, .choices = CHOICES("http", "stdio", "cli", "workstation")},
-               {.name = "client", .type = PARAM_STRING}, {.name = "since", .type = PARAM_STRING},
-               {.name = "changes", .type = PARAM_BOOL}, {.name = "failed", .type = PARAM_BOOL},
-               {.name = "after", .type = PARAM_INT}, {.name = "before", .type = PARAM_INT},
-               {"limit", PARAM_INT, .min = 1, .max = QUERY_MAX}),
+    .params = PARAMS(
+        {.name = "workspace", .type = PARAM_STRING}, {.name = "tool", .type = PARAM_STRING},
+        {"who", PARAM_STRING,
+         .choices = CHOICES("http", "stdio", "cli", "dashboard", "workstation")},
+        {.name = "client", .type = PARAM_STRING}, {.name = "since", .type = PARAM_STRING},
+        {.name = "changes", .type = PARAM_BOOL}, {.name = "failed", .type = PARAM_BOOL},
+        {.name = "after", .type = PARAM_INT}, {.name = "before", .type = PARAM_INT},
+        {.name = "running", .type = PARAM_BOOL}, {"limit", PARAM_INT, .min = 1, .max = QUERY_MAX}),
     .run = run_query,
 };
 

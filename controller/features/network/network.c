@@ -3,6 +3,7 @@
 #include "controller/backend/fence_target.h"
 #include "controller/base/settings.h"
 #include "controller/features/network/allowed.h"
+#include "controller/features/network/blocked.h"
 #include "controller/features/network/packages.h"
 #include "controller/features/network/traffic.h"
 #include "controller/features/network/upkeep.h"
@@ -181,7 +182,8 @@ static const struct setting network_table[] = {
 
 const struct feature network_feature = {
     .name = "network",
-    .tools = TOOLS(&admin_network_tool, &admin_network_log_tool, &admin_network_learn_tool),
+    .tools = TOOLS(&admin_network_tool, &admin_network_log_tool, &admin_network_blocked_tool,
+                   &admin_network_learn_tool),
     .verbs = CLI_VERBS(&network_verb),
     .settings = network_table,
     .migrations =

@@ -49,6 +49,22 @@ static int run_log(const struct cli *cli, struct error *err)
     return r < 0 || !note ? r : cli_printf(err, "%s\n", note);
 }
 
+static int run_blocked(const struct cli *cli, struct error *err)
+{
+    AUTO_JSON cJSON *arguments = JSON_OF({"workspace_id", json_string(cli->operands[0])});
+    AUTO_JSON cJSON *hosts = NULL;
+
+    int r = client_call_tool(cli, "admin_network_blocked", arguments, &hosts, err);
+    if (r < 0 || cli_option(cli, "json"))
+        return r ?: cli_print_json(hosts, err);
+    if (!cJSON_GetArraySize(hosts))
+        return cli_printf(err, "No host is waiting to be allowed.\n");
+    return table_print(hosts,
+                       TABLE_COLUMNS({"WORKSPACE", "workspace"}, {"TARGET", "target"},
+                                     {"COUNT", "count"}, {"LAST", "last"}),
+                       err);
+}
+
 static int run_learn(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *arguments = cJSON_CreateObject(), *result = NULL;
@@ -95,6 +111,14 @@ static const struct cli_verb log_verb = {
     .run = run_log,
 };
 
+static const struct cli_verb blocked_verb = {
+    .name = "blocked",
+    .operands = "[WORKSPACE]",
+    .summary = "Show what allow-lists have refused and still would, in all workspaces or one.",
+    .example = "berth network blocked",
+    .run = run_blocked,
+};
+
 static const struct cli_verb learn_verb = {
     .name = "learn",
     .summary = "Learn anew which hosts the set `packages` stands for, and show them.",
@@ -107,5 +131,5 @@ const struct cli_verb network_verb = {
     .summary = "Say where a workspace may connect.",
     .example = "berth network allow shop host:5432",
     .options = CLI_OPTIONS(CLI_OPTION_JSON),
-    .verbs = CLI_VERBS(&allow_verb, &deny_verb, &list_verb, &log_verb, &learn_verb),
+    .verbs = CLI_VERBS(&allow_verb, &deny_verb, &list_verb, &log_verb, &blocked_verb, &learn_verb),
 };

@@ -2,7 +2,7 @@
  * `berth mcp auth`. The provider's answer comes by whichever is first: the browser reaching a
  * loopback port here, or the owner pasting the address at which a browser elsewhere ended up.
  */
-#include "controller/base/process.h"
+#include "controller/client/browser.h"
 #include "controller/features/gateway/cli/mcp.h"
 #include "controller/serve/http.h"
 #include "lib/base/log.h"
@@ -78,9 +78,6 @@ static int listen_for_callback(int *listener, uint16_t wanted, struct error *err
 static void show_page(const char *address)
 {
     AUTO_FREE char *url = xstrdup(address);
-    bool has_desktop = getenv("DISPLAY") || getenv("WAYLAND_DISPLAY");
-    const char *browser = getenv("BROWSER") ?: has_desktop ? "xdg-open" : NULL;
-    struct process process;
 
     utf8_mask_controls(url, strlen(url), "");
     fprintf(stderr,
@@ -88,11 +85,7 @@ static void show_page(const char *address)
             "If the browser is on another machine, it ends at a page that does not load.\n"
             "Paste that page's address here.\n",
             url);
-    /* It is not waited for: it may be the browser itself. */
-    if (browser && *browser &&
-        process_start(&(struct process_spec){.argv = (const char *[]){browser, url, NULL}},
-                      &process, IGNORE_ERROR) == 0)
-        close(process.pidfd);
+    browser_open(url);
 }
 
 static int wait_for_answer(const struct cli *cli, const char *name, struct answers *answers,
