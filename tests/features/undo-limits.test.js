@@ -121,6 +121,14 @@ describe('an agent that lies', async () => {
     assert.deepEqual((await session.call('workspace_changes', { until: 1 })).files, [{ path: 'kept', change: 'added' }]);
   });
 
+  test('leaves a store that it has filled readable', async () => {
+    const { checkpoints } = await session.call('workspace_changes');
+    listing(frame('s'), ...Array.from({ length: 4000 }, (_, i) => link(`n${1e6 + i}`, 'y'.repeat(4000))));
+    const after = await session.call('workspace_changes');
+    assert.match(after.note, /not saved: the store is full/);
+    assert.deepEqual(after.checkpoints, checkpoints);
+  });
+
   test('an older agent goes on working, and undo says what it lacks', async () => {
     agent.behave();
     agent.connection.socket.destroy();

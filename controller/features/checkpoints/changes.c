@@ -11,6 +11,7 @@
 #define AWAIT_SAVE_MS 20000
 #define AWAIT_FOLLOWING_MS 90000
 #define CHECKPOINTS_DEFAULT 20
+#define CHECKPOINTS_MAX 5000
 #define FILES_DEFAULT 100
 #define LIMIT_MAX 100000
 #define LISTED_BYTES_MAX (8 * MIB)
@@ -91,7 +92,7 @@ static int list_checkpoints(struct db *db, void *argument, UNUSED struct error *
     const struct inquiry *inquiry = argument;
     cJSON *result = inquiry->call->result;
     cJSON *list = cJSON_AddArrayToObject(result, "checkpoints");
-    int64_t limit = arg_int(inquiry->call, "limit", CHECKPOINTS_DEFAULT), oldest = 0;
+    int64_t asked = arg_int(inquiry->call, "limit", CHECKPOINTS_DEFAULT), oldest = 0;
 
     /* Those that have a name are shown however old they are. */
     AUTO_ROWS sqlite3_stmt *rows = DB_QUERY(
@@ -101,7 +102,7 @@ static int list_checkpoints(struct db *db, void *argument, UNUSED struct error *
         "  FROM names WHERE checkpoint = id), '[]'), id IN latest FROM checkpoints"
         " WHERE id IN latest OR id IN (SELECT checkpoint FROM names WHERE checkpoint < ?1)"
         " ORDER BY id",
-        DB_INT(arg_int(inquiry->call, "before", INT64_MAX)), DB_INT(limit));
+        DB_INT(arg_int(inquiry->call, "before", INT64_MAX)), DB_INT(MIN(asked, CHECKPOINTS_MAX)));
     while (db_next(db, rows)) {
         cJSON_AddItemToArray(list, describe_checkpoint(rows, inquiry->is_owner));
         oldest = oldest ?: sqlite3_column_int64(rows, 7) ? sqlite3_column_int64(rows, 0) : 0;
@@ -366,7 +367,9 @@ static int run_name(struct call *call, struct error *err)
 
     struct history *history = history_of(workspace);
     if (!history_exists(workspace) || !(arg_given(call, "at") || arg_bool(call, "remove"))) {
-        r = changes_wake(workspace, call, err) ?: saver_await_saved(history, saver_ask(history));
+        r = changes_wake(workspace, call, err);
+        if (r == 0 && (r = saver_await_saved(history, saver_ask(history))) < 0)
+            return error_sys(err, r, "a checkpoint is still being saved");
         if (r == 0 && history->failure)
             return error_set(err, EIO, "cannot save a checkpoint: %s", history->failure);
     }

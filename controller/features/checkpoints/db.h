@@ -12,7 +12,7 @@
 #include <sqlite3.h>
 #include <zstd.h>
 
-#define DB_STATEMENTS_MAX 64
+#define DB_STATEMENTS_MAX 128 /* more than this folder has */
 
 struct db {
     sqlite3 *sqlite;

@@ -12,7 +12,8 @@
 #define TURN_DATA_BYTES ((int64_t)(32 * MIB))
 
 #define CONTENT_MAX (16 * MIB)
-#define PIECE_BYTES 96 /* a guess at its row and index, besides the data */
+#define OFFERED_BYTES_MAX (16 * MIB) /* of hashes; pieces beyond those are sent again */
+#define PIECE_BYTES 96               /* a guess at its row and index, besides the data */
 
 /* In a full store, a file that would have to shrink more than this is not read at all. */
 #define HOPED_COMPRESSION 4
@@ -23,7 +24,8 @@ static void put_known(struct db *db, int64_t earlier, struct buf *frames)
     AUTO_BUF struct buf hashes = {0};
 
     version_load(db, earlier, &version);
-    for (struct extent extent; content_next(&version.content, &extent);)
+    for (struct extent extent;
+         hashes.len < OFFERED_BYTES_MAX && content_next(&version.content, &extent);)
         if (extent.piece)
             piece_append_hash(db, extent.piece, &hashes);
     for (struct slice rest = buf_slice(&hashes); rest.len;

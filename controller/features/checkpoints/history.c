@@ -135,6 +135,19 @@ int history_use(struct history *history, history_work *work, void *argument, str
     return r;
 }
 
+/* A reader that is at work owns the flag until it is done. */
+int history_forget_failure(struct history *history)
+{
+    int r = fiber_lock(&history->db_lock);
+    if (r < 0)
+        return r;
+    bool has_failed = history->db && history->db->failed;
+    fiber_unlock(&history->db_lock);
+    if (has_failed)
+        close_store(history);
+    return 0;
+}
+
 int history_take_turn(struct history *history, struct fiber_lock **held, struct error *err)
 {
     int r = fiber_lock(&history->turn);
@@ -142,15 +155,8 @@ int history_take_turn(struct history *history, struct fiber_lock **held, struct 
     if (r < 0)
         return error_sys(err, r, "a checkpoint is still being saved");
     *held = &history->turn;
-
-    /* After a failure it starts afresh. A reader that is at work owns the flag until it is done. */
-    if ((r = fiber_lock(&history->db_lock)) < 0)
-        return error_sys(err, r, "cannot reach the checkpoints");
-    bool has_failed = history->db && history->db->failed;
-    fiber_unlock(&history->db_lock);
-    if (has_failed)
-        close_store(history);
-    return 0;
+    r = history_forget_failure(history);
+    return r < 0 ? error_sys(err, r, "cannot reach the checkpoints") : 0;
 }
 
 void history_delete(struct workspace *workspace)

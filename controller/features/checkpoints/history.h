@@ -59,6 +59,9 @@ int history_use(struct history *history, history_work *work, void *argument, str
 int history_take_turn(struct history *history, struct fiber_lock **held, struct error *err);
 #define AUTO_TURN AUTO(fiber_unlock) struct fiber_lock *
 
+/* For the holder of the turn: a store that has failed is closed, so its next use starts afresh. */
+int history_forget_failure(struct history *history);
+
 void history_delete(struct workspace *workspace);
 
 /* Deletes the stores whose workspaces went while the controller was being killed. */

@@ -56,9 +56,10 @@ static void note_links(struct intake *intake, const struct file_entry *entry)
         buf_append(&intake->inodes, SLICE(&entry->inode, sizeof(entry->inode)));
 }
 
-static void end_version(struct intake *intake, const struct version *old)
+/* `successor` is the content that takes its place, whose pieces no thinning may sweep meanwhile. */
+static void end_version(struct intake *intake, const struct version *old, struct slice successor)
 {
-    take_room_for_record(intake, END_BYTES, buf_slice(&intake->content));
+    take_room_for_record(intake, END_BYTES, successor);
     version_end(intake->db, old->id, intake->number);
     note_links(intake, &old->entry);
     intake->has_changed = true;
@@ -72,7 +73,7 @@ int64_t intake_replace(struct intake *intake, const struct version *old,
 
     if (old->id) {
         take_room_for_record(intake, bytes, content);
-        end_version(intake, old);
+        end_version(intake, old, content);
     } else if (!room_take(&intake->room, ROOM_FOR_DATA, bytes, content)) {
         intake->lacks_room = intake->lacks_names = true;
         return 0;
@@ -152,7 +153,7 @@ static void advance(struct intake *intake)
 static void end_scope(struct intake *intake)
 {
     for (; intake->old.id; advance(intake))
-        end_version(intake, &intake->old);
+        end_version(intake, &intake->old, SLICE_NONE);
 }
 
 static bool take_scope(struct intake *intake, struct slice path)
@@ -196,7 +197,7 @@ static bool take_entry(struct intake *intake, struct file_entry *entry)
     buf_append(&intake->last_path, entry->path);
 
     for (; old->id && checkpoint_path_compare(old->entry.path, entry->path) < 0; advance(intake))
-        end_version(intake, old);
+        end_version(intake, old, SLICE_NONE);
     bool is_known = old->id && slice_equal(old->entry.path, entry->path);
     bool is_closed_folder = entry->unsaved && (S_ISDIR(entry->mode) || !entry->inode);
     merge_entry(intake, is_known ? old : &none, entry);

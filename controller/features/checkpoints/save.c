@@ -224,9 +224,11 @@ static int converse(struct save *save, struct error *err)
         }
         r = r ?: save_flush(&save->link, err);
     }
-    if (r < 0 && save->intake.db && save->phase != DONE) {
+    if (r < 0 && save->intake.db) {
         SCOPED_SHIELD();
-        history_use(save->history, break_off, save, IGNORE_ERROR);
+        if (save->phase != DONE)
+            history_use(save->history, break_off, save, IGNORE_ERROR);
+        history_forget_failure(save->history); /* what it holds can still be read */
     }
     return r;
 }
