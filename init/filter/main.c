@@ -5,6 +5,7 @@
  * The fence judges its own connections too: at worst, it reaches what `network: bridge` does.
  */
 #include "init/filter/listener.h"
+#include "init/filter/revival.h"
 #include "init/filter/rules.h"
 #include "init/filter/stand_ins.h"
 #include "init/filter/tally.h"
@@ -19,7 +20,6 @@
 #include <sys/un.h>
 
 #define EXIT_MISUSE 2
-#define RULES_MAX MIB
 #define HELPERS_MAX 8
 #define HELPER_TIMEOUT_MS 30000
 
@@ -34,11 +34,17 @@ static bool is_helper(int fd)
            (peer.uid == 0 || peer.uid == FILTER_USER);
 }
 
+static bool take_rules(struct buf *words)
+{
+    revival_keep_rules(buf_slice(words));
+    return rules_replace(words);
+}
+
 static void serve_helper(struct stream *accepted, UNUSED void *unused)
 {
     int fd = stream_take_socket(accepted);
     AUTO_STREAM struct stream *helper = stream_from_socket(fd);
-    AUTO_BUF struct buf words = BUF_LIMITED(RULES_MAX), answer = {0};
+    AUTO_BUF struct buf words = BUF_LIMITED(REVIVAL_RULES_MAX), answer = {0};
     struct control_message message;
     AUTO_CLOSE int log = -1;
     SCOPED_TIMEOUT(HELPER_TIMEOUT_MS);
@@ -57,7 +63,7 @@ static void serve_helper(struct stream *accepted, UNUSED void *unused)
     buf_truncate(&words, words.len - 1);
     if (is_report)
         tally_take(&answer);
-    else if (!rules_replace(&words))
+    else if (!take_rules(&words))
         return;
     buf_puts(&answer, FILTER_DONE);
     listener_apply_rules();
@@ -89,6 +95,15 @@ static void close_all(void)
     rules_replace(&words);
 }
 
+static void resume_rules(void)
+{
+    AUTO_BUF struct buf words = {0};
+
+    buf_append(&words, revival_kept_rules());
+    if (words.len)
+        rules_replace(&words);
+}
+
 static int run(void *is_outside)
 {
     const struct in_addr own = {inet_addr(is_outside ? FENCE_GATEWAY : "127.0.0.1")};
@@ -100,11 +115,12 @@ static int run(void *is_outside)
     struct error err;
 
     close_all();
+    resume_rules();
     stand_ins_prepare();
     tally_set_agent(&agent);
     int r = listener_start(&servers, own, &agent, &err);
     r = r ?: dns_relay_start(&servers, own, FILTER_DNS_PORT, stand_ins_judge, &err);
-    if (r < 0 || listen_for_rules(&err) < 0) {
+    if (r < 0) {
         log_line("%s", err.message);
         return EXIT_FAILURE;
     }
@@ -116,6 +132,7 @@ int main(int argc, char *argv[])
 {
     bool is_outside = argc == 2 && streq(argv[1], FILTER_OUTSIDE);
     struct rlimit files;
+    struct error err;
 
     if (getuid() != FILTER_USER || !(is_outside || (argc == 2 && streq(argv[1], FILTER_BESIDE)))) {
         log_line("this program is for Berth's controller to start");
@@ -125,5 +142,11 @@ int main(int argc, char *argv[])
     prctl(PR_SET_DUMPABLE, 0);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    /* The socket outlasts a death, so new rules wait for the next process and are never missed. */
+    if (listen_for_rules(&err) < 0 || revival_begin(&err) < 0) {
+        log_line("%s", err.message);
+        return EXIT_FAILURE;
+    }
     return fiber_main(run, is_outside ? argv : NULL);
 }

@@ -53,7 +53,7 @@ for text in ${JSON.stringify(texts)}:
         print('cut')`);
 const get = (host, more = '', path = '/') => `GET ${path} HTTP/1.1\r\nHost: ${host}\r\n${more}\r\n`;
 
-/** The ids of the site's name filters. */
+/** The ids of the processes of the site's name filters. Each has a parent and a child. */
 const filters = () => site.engine.processesInside().filter(({ pid }) => /^Uid:\s+65533\s/m.test(procFile(pid, 'status'))).map(({ pid }) => pid);
 
 for (const name of ['workstation', 'hardened']) {
@@ -229,6 +229,20 @@ END`);
   }
 });
 
+test('a filter that is killed comes back by itself, with the same rules', async () => {
+  for (const name of ['workstation', 'hardened']) await berth.json('network', 'allow', name, 'back.test');
+  const all = filters().map(Number);
+  const children = all.filter((pid) => all.includes(Number(/^PPid:\s+(\d+)/m.exec(procFile(pid, 'status'))[1])));
+  assert.equal(children.length, 2);
+  for (const pid of children) process.kill(pid, 'SIGKILL');
+  await until(() => !filters().some((pid) => children.includes(Number(pid))));
+
+  for (const name of ['workstation', 'hardened']) {
+    await until(async () => (await session.in(name).exec('curl -s http://back.test')).stdout === 'hello back.test\n');
+    assert.match((await session.in(name).exec('curl http://other.test')).refused, /refused other\.test:/);
+  }
+});
+
 test('root inside cannot lift it, and the filter has no privilege and no files', async () => {
   const run = await session.in('workstation').exec(`for table in filter nat raw mangle; do iptables -t $table -F; done
     echo nameserver ${RESOLVER} >/etc/resolv.conf; echo ${PUBLIC[0]} good.test >>/etc/hosts
@@ -237,7 +251,7 @@ test('root inside cannot lift it, and the filter has no privilege and no files',
   assert.match(run.refused, /refused other\.test, 10\.0\.2\.3:53, 198\.51\.100\.9:443:/);
   assert.doesNotMatch(seen(), /leak|other\.test/);
 
-  assert.equal(filters().length, 2);
+  assert.equal(filters().length, 4);
   for (const pid of filters()) assert.match(procFile(pid, 'status'), /^CapPrm:\s+0+$[^]*^NoNewPrivs:\s+1$/m);
   const outside = filters().find((pid) => procFile(pid, 'cmdline').includes('outside'));
   assert.equal(await output('find', [`/proc/${outside}/root/`, '-type', 'f', '-printf', '%P\n']), 'etc/resolv.conf');
@@ -258,6 +272,23 @@ test('it holds while the controller is down, and a container started by hand res
   await berth.output('stop');
   assert.equal(await inside('workstation', 'curl -s http://other.test; curl -s http://good.test'), 'hello good.test');
   session = await (await berth.restart()).connect();
+});
+
+test('a name is taken out of BERTH_ALLOW for a workstation that has broken its agent, too', async () => {
+  const program = await docker('inspect', '--format={{.Path}}', containerOf('workstation'));
+  const inside = (script) => docker('exec', containerOf('workstation'), program, 'enter', 'sh', '-c', script);
+  const fetched = () => inside('curl -s http://wide.test || echo closed');
+  settings('BERTH_ALLOW=wide.test');
+  await session.in('workstation').sh('cd /run/berth && mv agent.sock kept && ln -s agent.sock agent.sock');
+  await berth.output('stop');
+  session = await (await berth.restart()).connect();
+  await session.in('workstation').raw('workspace_status');
+  assert.equal(await fetched(), 'hello wide.test');
+
+  settings('');
+  await berth.output('call', 'controller_status');
+  await until(async () => (await fetched()) === 'closed');
+  await inside('cd /run/berth && mv kept agent.sock');
 });
 
 test('a task has the names in BERTH_ALLOW, and no tool can ask for more than BERTH_NETWORK', async () => {
@@ -338,7 +369,15 @@ test("the set `packages` is what the image's own managers fetch from, and where 
   const fetched = await shop.exec('apt-get update >&2 && apt-get download hostname >&2 && ls', { wait_seconds: 280 });
   assert.deepEqual([fetched.stdout, fetched.refused], ['hostname_99_all.deb\n', undefined]);
   await shop.sh('echo deb [trusted=yes] http://other.test/debian ./ >/etc/apt/sources.list');
-  assert.equal(await berth.output('network', 'learn'), 'cdn.test\nmirror.test');
+
+  // Whatever the learner reaches is allowed to all, so no tool may run there.
+  let isLearning = true;
+  const learnt = berth.output('network', 'learn').finally(() => (isLearning = false));
+  await until(async () => {
+    assert.match(await session.in('packages+learner').refusal('workspace_exec', { command: 'curl http://other.test' }), /there is no workspace/);
+    return !isLearning;
+  });
+  assert.equal(await learnt, 'cdn.test\nmirror.test');
   assert.match((await shop.exec('apt-get update -o Acquire::Retries=0')).refused, /refused other\.test:/);
   assert.match(await berth.output('network', 'ls', 'shop'), /^cdn\.test +packages$/m);
   assert.match((await berth.cli(['network', 'deny', 'shop', 'cdn.test'])).stderr, /in the set packages/);

@@ -8,6 +8,7 @@
 #include "lib/dns/name.h"
 
 #define LEARNER_NAME "packages+learner"
+#define LEARNER_GRANT "learner" /* no client has it, so none can run anything there */
 #define HOSTS_MAX 100
 #define RETRY_MS ((int64_t)5 * 60 * 1000)
 #define WAIT_SECONDS 120
@@ -89,6 +90,7 @@ static int watch_managers(cJSON **counts, struct error *err)
     record.kind = KIND_SANDBOX;
     record.network = NETWORK_ALLOWLIST;
     record.leased = true;
+    slice_copy(slice_of(LEARNER_GRANT), record.grant, sizeof(record.grant));
     AUTO_STREAM struct stream *lease = NULL;
     AUTO(remove_learner) struct workspace *learner = workspace_add(&record);
 

@@ -5,6 +5,7 @@
 #include "controller/features/network/allowed.h"
 #include "controller/features/network/network.h"
 #include "controller/features/network/packages.h"
+#include "controller/workspace/lifecycle.h"
 #include "lib/base/log.h"
 #include "lib/protocol/carry.h"
 
@@ -83,6 +84,11 @@ int upkeep_apply(struct workspace *workspace, struct error *err)
     part->missed_change = !workspace->link.up;
     if (workspace->link.up && workspace->backend->fence)
         r = workspace->backend->fence(&record, err);
+
+    /* It may have broken its own agent. An attempt to connect sets the fence even then. */
+    if (!workspace->link.up && workspace->backend->fence && workspace->stage != STAGE_PLANNED &&
+        workspace->record.state == WORKSPACE_RUNNING)
+        workspace_rejoin_soon(workspace);
     fiber_unlock(&part->applying);
     return r;
 }

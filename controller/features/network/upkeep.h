@@ -9,7 +9,7 @@ struct upkeep {
     bool missed_change;         /* one came while it was being connected to */
 };
 
-/* A workstation that is not connected gets today's rules as it is. */
+/* A workstation that is not connected gets today's rules as it is, which is tried soon. */
 int upkeep_apply(struct workspace *workspace, struct error *err);
 void upkeep_apply_or_log(struct workspace *workspace);
 void upkeep_apply_to_all(void);
