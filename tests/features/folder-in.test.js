@@ -22,6 +22,8 @@ describe('a folder goes in', { concurrency: 3 }, () => {
       git worktree add -q ../shop-other other; echo TOKEN=in-a-worktree >../shop-other/.env; git -C ../shop-other add .env
       git remote add origin https://me:hunter2@example.com/shop.git?token=hunter2
       git remote add ssh ssh://git@example.com/shop.git
+      git remote add at https://example.com:8443/@team/shop.git; git remote set-url --push at https://me:hunter2@example.com/@team/shop.git
+      git remote add slash https://me:x/hunter2@example.com/shop.git
       git update-ref refs/remotes/origin/main HEAD; git remote set-head origin main
       git config http.extraHeader 'Authorization: hunter2'; git config core.fsmonitor 'touch ran; false'
       echo 'touch ran' >.git/hooks/post-index-change; chmod +x .git/hooks/post-index-change
@@ -46,6 +48,7 @@ lines' $'\\xff"\\\\.txt' '*' 表`);
     await shop.same(STATE);
     await shop.same(FILES);
     assert.equal(await shop.inside('git remote get-url origin; git remote get-url ssh; git config user.name'), 'https://example.com/shop.git\nssh://git@example.com/shop.git\nOwner');
+    assert.equal(await shop.inside('git remote get-url at; git remote get-url --push at'), 'https://example.com:8443/@team/shop.git\nhttps://example.com/@team/shop.git');
     assert.doesNotMatch(await shop.inside('git fsck --full >&2; git cat-file --batch-all-objects --batch | tr -cd [:print:]; cat .git/config; ls .git'), /TOKEN=|hunter2|hooks/);
     assert.deepEqual((await shop.json(['diff'])).changes, []);
 

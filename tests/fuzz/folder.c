@@ -76,11 +76,17 @@ static void check_text(struct slice input)
  */
 static void check_config(struct slice input)
 {
-    AUTO_FREE char *url = xasprintf("remote.a.url\nhttps://me:\1%s@host/", fuzz_string(input));
+    const char *text = fuzz_string(input);
     AUTO_BUF struct buf out = {0};
     struct slice line;
 
-    ensure(config_carry_over(slice_of(url), &out) && !fuzz_has_any(buf_slice(&out), "\1"));
+    /* With both of these in it, a password would be a host and a path. */
+    for (const char *const *end = (const char *[]){"@", "/", NULL}; *end; end++) {
+        AUTO_FREE char *url =
+            xasprintf("remote.a.url\nhttps://me:\1%.*s@host/", (int)strcspn(text, *end), text);
+
+        ensure(config_carry_over(slice_of(url), &out) && !fuzz_has_any(buf_slice(&out), "\1"));
+    }
     config_carry_over(input, &out);
     for (struct slice rest = buf_slice(&out); slice_split(&rest, '\n', &line);) {
         ensure(slice_starts_with(line, "[") && slice_ends_with(line, "]"));

@@ -44,6 +44,20 @@ static void add_quoted(struct buf *out, struct slice text)
     }
 }
 
+/*
+ * Finds the @ that ends the credentials. One after a slash is the path's, unless what comes before
+ * that slash is no host and port, and so must be the start of a password.
+ */
+static const char *end_of_credentials(const char *rest)
+{
+    size_t len = strcspn(rest, "/");
+    const char *at = memrchr(rest, '@', len), *colon = memchr(rest, ':', len);
+    bool is_host =
+        !colon || *rest == '[' || colon + 1 + strspn(colon + 1, "0123456789") == rest + len;
+
+    return at || is_host ? at : strrchr(rest, '@');
+}
+
 /* A token may stand in the place of the user or in the query. Only ssh needs its user. */
 static bool add_without_credentials(struct buf *out, const char *value)
 {
@@ -53,7 +67,7 @@ static bool add_without_credentials(struct buf *out, const char *value)
         add_quoted(out, slice_of(value));
         return false;
     }
-    const char *at = strrchr(rest, '@'), *host = at ? at + 1 : rest;
+    const char *at = end_of_credentials(rest), *host = at ? at + 1 : rest;
     size_t user_len = at && skip_prefix(value, "ssh:") ? strcspn(rest, ":@") : 0,
            len = strcspn(host, "?#");
 
