@@ -9,7 +9,7 @@ import * as modern from '@modelcontextprotocol/client';
 import { Client as LegacyClient } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport as LegacyHttp } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { newBerth } from '../e2e/support/berth.js';
-import { output } from '../e2e/support/host.js';
+import { output, until } from '../e2e/support/host.js';
 import { launchBrowser, openPage } from './support/browser.js';
 import { consent } from './support/consent.js';
 import { listen, newWeb, openTunnel } from './support/web.js';
@@ -143,15 +143,17 @@ test('a request that is amiss is explained, and never redirected', async () => {
   }
 });
 
-test("the owner's code works once, and ten wrong guesses end it", async () => {
+test("the owner's code works once, and guesses are limited but do not end it", async () => {
   const { url } = newRequest((await register({ redirect_uris: [CLAUDE_CALLBACK] })).client_id, CLAUDE_CALLBACK);
   const statusOf = async (code, headers) => (await post(url, { code }, headers)).status;
-  for (const [guesses, expected] of [[9, 200], [10, 403]]) {
-    const code = await berth.output('sign-in');
-    assert.equal(await statusOf(code, { Origin: 'http://localhost:3000' }), 403);
-    for (let i = 0; i < guesses; i++) assert.equal(await statusOf(i ? `0000-0000-000${i}` : ''), 403);
-    assert.deepEqual([await statusOf(` ${code.toUpperCase()}`), await statusOf(code)], [expected, 403]);
-  }
+  const guess = (count) => Promise.all(Array.from({ length: count }, (_, i) => statusOf(i ? `0000-0000-000${i}` : '')));
+  await berth.output('sign-in');
+  await until(async () => (await guess(10)).includes(429));
+
+  const code = await berth.output('sign-in');
+  assert.equal(await statusOf(code, { Origin: 'http://localhost:3000' }), 403);
+  assert.deepEqual([...(await guess(10)), ...(await guess(10))], Array(20).fill(403));
+  assert.deepEqual([await statusOf(` ${code.toUpperCase()}`), await statusOf(code)], [200, 403]);
   assert.equal((await post(url, { ticket: '', reach: 'all' })).status, 403);
   assert.doesNotMatch(await (await fetch(url)).text(), /shop|blog/);
 });

@@ -3,18 +3,19 @@
 #include "controller/audit/audit.h"
 #include "controller/auth/access.h"
 #include "controller/client/client.h"
+#include "controller/features/oauth/oauth.h"
 #include "lib/base/digest.h"
 
 #include <ctype.h>
 #include <stdio.h>
 
 #define LIFETIME_MINUTES 10
-#define WRONG_GUESSES_MAX 10
+#define GUESSES_PER_MINUTE 300 /* so a code is guessed once in 10^11 lifetimes */
 
 static struct {
     char digits[SIGN_IN_DIGITS + 1];
     int64_t expires_at; /* by the wall clock, which also runs while the machine sleeps */
-    unsigned wrong_guesses;
+    struct oauth_rate guesses;
 } code;
 
 bool sign_in_read_code(const char *typed, char digits[SIGN_IN_DIGITS + 1])
@@ -35,15 +36,20 @@ bool sign_in_read_code(const char *typed, char digits[SIGN_IN_DIGITS + 1])
     return count == SIGN_IN_DIGITS;
 }
 
+bool sign_in_allows_guess(void)
+{
+    return oauth_rate_allows(&code.guesses, GUESSES_PER_MINUTE);
+}
+
 bool sign_in_spend(const char *typed)
 {
     char digits[SIGN_IN_DIGITS + 1];
     bool right = wall_ms() < code.expires_at && sign_in_read_code(typed, digits) &&
                  digest_equal_secret(slice_of(digits), slice_of(code.digits));
 
-    if (right || ++code.wrong_guesses >= WRONG_GUESSES_MAX)
+    if (right)
         code.expires_at = 0;
-    if (!right)
+    else
         audit_record_stranger("a wrong sign-in code was typed on the consent page");
     return right;
 }
@@ -56,7 +62,7 @@ static int run_tool(struct call *call, struct error *err)
                          "address of your tunnel or proxy");
     random_hex(code.digits, sizeof(code.digits));
     code.expires_at = wall_ms() + (int64_t)LIFETIME_MINUTES * 60 * 1000;
-    code.wrong_guesses = 0;
+    code.guesses = (struct oauth_rate){0};
     JSON_SET(call->result,
              {"code", json_format("%.4s-%.4s-%.4s", code.digits, code.digits + 4, code.digits + 8)},
              {"url", json_format("%s/mcp", access_public_origin())});

@@ -1,7 +1,7 @@
 /*
  * `berth sign-in`: the code by which the owner proves on the consent page who they are. There is
- * one at a time, in memory. It ends when it is used, after some minutes, or after a few wrong
- * guesses.
+ * one at a time, in memory. It ends when it is used, or after some minutes. Wrong guesses do not
+ * end it, since any stranger can make them.
  */
 #pragma once
 
@@ -11,6 +11,9 @@
 
 extern const struct tool admin_sign_in_tool;
 extern const struct cli_verb sign_in_verb;
+
+/* Counts a guess, and says whether it is within the limit. */
+bool sign_in_allows_guess(void);
 
 /* Spends the code, if that is what was typed. */
 bool sign_in_spend(const char *typed);
