@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
 import { output, until } from '../e2e/support/host.js';
+import { freePorts } from '../e2e/support/tcp.js';
 import { launchBrowser, openPage } from './support/browser.js';
 
 const MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>';
@@ -349,6 +350,20 @@ test('a page on another port can neither read the sign-in, use it, nor frame the
   const tryCall = ([url, given]) => fetch(url, { method: 'POST', headers: { Authorization: `Bearer ${given}` } }).then(() => 'answered', () => 'refused');
   assert.equal(await other.evaluate(tryCall, [`${origin}/dashboard/api/call`, token]), 'refused');
   assert.equal((await callAs(token, 'admin_list', {}, { Origin: new URL(other.url()).origin })).status, 403);
+});
+
+test('a sign-in does not follow the controller to another port, since a workstation may get the old one', async (t) => {
+  const moving = newBerth({ BROWSER: '' }, t);
+  const post = (link, name, token) => fetch(new URL(`api/${name}`, link), { method: 'POST', headers: { Authorization: `Bearer ${token}` } });
+  await moving.start();
+  const link = await moving.output('open');
+  const { token } = await (await post(link, 'sign-in', link.split('=')[1])).json();
+  assert.equal((await post(link, 'absent', token)).status, 404);
+
+  const elsewhere = await freePorts();
+  await moving.kill();
+  moving.env.BERTH_PORT = String(elsewhere);
+  assert.equal((await post(await moving.output('open'), 'absent', token)).status, 401);
 });
 
 test('it is served at the public URL only if the owner says so', async () => {

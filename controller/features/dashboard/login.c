@@ -1,15 +1,27 @@
 #include "controller/features/dashboard/login.h"
 
 #include "controller/base/database.h"
+#include "controller/serve/http_server.h"
 
 #define CODE_MS (LOGIN_CODE_MINUTES * 60 * 1000)
 #define LOGIN_MS (24 * 60 * 60 * 1000)
+
+/*
+ * A secret holds only for this port. Once the controller has moved to another, a workstation may
+ * serve a page on this one, and read what browsers have stored for it.
+ */
+static void hash_secret(struct slice secret, char hash[SHA256_HEX_SIZE])
+{
+    AUTO_FREE char *bound = xasprintf("%u %.*s", http_server_port(), (int)secret.len, secret.data);
+
+    digest_sha256_hex(slice_of(bound), hash);
+}
 
 static cJSON *hash_of(struct slice secret)
 {
     char hash[SHA256_HEX_SIZE];
 
-    digest_sha256_hex(secret, hash);
+    hash_secret(secret, hash);
     return json_string(hash);
 }
 
@@ -40,7 +52,7 @@ static int find(struct slice secret, bool is_code, struct login *login, struct e
         return error_set(err, EACCES, "%s; run `berth open`",
                          is_code ? "this link has been used or has expired"
                                  : "this browser is not signed in");
-    digest_sha256_hex(secret, login->hash);
+    hash_secret(secret, login->hash);
     login->expires_at = json_get_int(rows->child, "expires_at", 0);
     return 0;
 }
