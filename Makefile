@@ -235,7 +235,7 @@ test-core: ## Build the controller with no features, and run the core's tests on
 test-boundary: ## Test the profiles, the fence, the disk's limits and the lasting system
 	@tools/test tests/boundary
 
-test-features: ## Run the tests of undo, forks, allow-lists and secrets
+test-features: ## Test undo, copies, allow-lists, secrets, folders, ssh, clients and the dashboard
 	@tools/test tests/features
 
 test-slow: ## Run the JVM languages, and a short soak

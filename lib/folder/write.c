@@ -211,7 +211,8 @@ static int replace(int folder, const char *from, const char *to, enum file_type 
             mode = type == FILE_EXECUTABLE ? mode | (mode & 0444) >> 2 : mode & 0666;
         if (fchownat(folder, from, old->st_uid, old->st_gid, AT_SYMLINK_NOFOLLOW) < 0)
             mode &= 0707;
-        fchmodat(folder, from, mode, 0);
+        if (fchmodat(folder, from, mode, 0) < 0)
+            return -errno;
     }
     return renameat(folder, from, folder, to) < 0 ? -errno : 0;
 }

@@ -37,8 +37,7 @@ static void check_websocket(struct slice input)
 {
     CLEANUP(mask_set_free) struct mask_set set = {0}, nothing = {0};
     CLEANUP(websocket_free)
-    struct websocket first = {.masker.set = &set},
-                     second = {.masker.set = &nothing};
+    struct websocket first = {.masker.set = &set}, second = {.masker.set = &nothing};
     AUTO_BUF struct buf out = {0}, again = {0};
     size_t piece = fuzz_piece(input);
 
