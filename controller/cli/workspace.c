@@ -58,7 +58,7 @@ static int run_create(const struct cli *cli, struct error *err)
 static struct cli_option create_options[CREATE_OPTIONS_MAX] = {
     {"image", "IMAGE", "any Linux image, if not BERTH_IMAGE", 0},
     {"profile", "PROFILE", "workstation, hardened, or privileged (no boundary)", 0},
-    {"network", "NETWORK", "bridge or none", 0},
+    {"network", "NETWORK", "bridge, allowlist or none", 0},
     {"memory", "SIZE", "a limit below BERTH_MEMORY", 0},
     {"cpus", "NUMBER", "a limit below BERTH_CPUS", 0},
 };
@@ -192,7 +192,7 @@ static const struct cli_verb set_verb = {
     .example = "berth workspace set shop --network none",
     .options =
         CLI_OPTIONS({"profile", "PROFILE", "workstation, hardened, or privileged (no boundary)", 0},
-                    {"network", "NETWORK", "bridge or none", 0}, OPTION_FORCE),
+                    {"network", "NETWORK", "bridge, allowlist or none", 0}, OPTION_FORCE),
     .run = run_set,
 };
 

@@ -14,6 +14,9 @@ const onHost = (...parts) => join(berth.root, ...parts);
 // It takes no room, and minutes to copy.
 const MAKE_ENDLESS = 'mkdir tree; truncate -s 800G tree/endless';
 await session.sh(MAKE_ENDLESS);
+
+// The same for an export, which refuses a single file that the disk could not hold.
+await session.sh('mkdir parts; truncate -s 100M parts/{1..2000}');
 await output('sh', ['-ec', MAKE_ENDLESS], { cwd: onHost('input') });
 
 async function agentPid() {
@@ -51,7 +54,7 @@ test('an agent that is killed during an import leaves nothing inside', async () 
 
 test('an agent that is killed during an export leaves no part of the folder outside', async () => {
   fs.mkdirSync(onHost('output/shop'), { recursive: true });
-  const refusal = session.refusal('file_export', { path: 'tree' });
+  const refusal = session.refusal('file_export', { path: 'parts' });
   await writesIn(berth.pid, onHost('output/shop'));
   process.kill(await agentPid(), 'SIGKILL');
   assert.match(await refusal, /cut short/);
@@ -70,12 +73,11 @@ test('at the limit on processes a copy is refused, and files can still be read',
 });
 
 test('what a killed controller had exported of a folder is gone once it is back', async () => {
-  await session.sh('mkdir other; truncate -s 800G other/endless');
-  const call = session.raw('file_export', { path: 'other' }).catch(() => {});
+  const call = session.raw('file_export', { path: 'parts' }).catch(() => {});
   await writesIn(berth.pid, onHost('output/shop'));
   await berth.kill();
   await call;
-  assert.ok(!fs.existsSync(onHost('output/shop/other')));
+  assert.ok(!fs.existsSync(onHost('output/shop/parts')));
   await berth.restart();
   assert.deepEqual(fs.readdirSync(onHost('output/shop')), []);
 });
