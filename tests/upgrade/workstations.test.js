@@ -74,6 +74,7 @@ async function secretSeenFromInside() {
 
 test('every record is as it was, and no container is touched', async () => {
   assert.deepEqual(before.workspaces.map(({ name }) => name).sort(), NAMES.toSorted());
+  before.workspaces.find(({ name }) => name === 'hardened').hardened = true; // a field that the release's list lacks
   assert.deepEqual(await stored(), before);
 });
 
