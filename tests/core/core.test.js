@@ -29,7 +29,7 @@ test("its tools are the core's and the agent's", async () => {
 
 test("its verbs are the core's", async () => {
   assert.deepEqual((await verbs()).sort(), ['call', 'connect', 'exec', 'logs', 'serve', 'settings', 'setup', 'shell', 'ssh', 'status', 'stdio', 'stop', 'token', 'workspace']);
-  assert.deepEqual((await verbs('workspace')).sort(), ['attach', 'create', 'destroy', 'list', 'prune', 'recreate', 'restore', 'set', 'stop', 'upgrade']);
+  assert.deepEqual((await verbs('workspace')).sort(), ['attach', 'create', 'destroy', 'list', 'prune', 'recreate', 'restore', 'set', 'start', 'stop', 'upgrade']);
 });
 
 test("it has no feature's setting, page or table", async () => {
@@ -40,7 +40,7 @@ test("it has no feature's setting, page or table", async () => {
 
   const metrics = await fetch(new URL('/metrics', berth.endpoint), { headers: { Authorization: `Bearer ${berth.token}` } });
   assert.equal(metrics.status, 404);
-  assert.equal(await sql(berth, "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name", 'SELECT * FROM features'), 'controller\nfeatures\nworkspaces');
+  assert.equal(await sql(berth, "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name", 'SELECT * FROM features'), 'controller\nfeatures\ngrant_tokens\ngrants\nworkspaces');
 });
 
 test('a data folder goes back and forth between the two builds', async (t) => {
