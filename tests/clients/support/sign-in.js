@@ -53,7 +53,7 @@ export function testSignIn(assistant) {
     const opened = addBrowser(user);
     const model = new ScriptedModel(assistant.api);
     const modelUrl = await model.listen();
-    const { command, env } = assistant.start(user, modelUrl, 'Where are you?');
+    const { command, env = {} } = assistant.start(user, modelUrl, 'Where are you?');
     t.after(() => model.close());
 
     // While it signs in, there is no model to answer it.
