@@ -22,9 +22,7 @@ else
 OUT := $(if $(UBSAN),build/ubsan,build)
 MODE_FLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	$(if $(UBSAN),-fsanitize=undefined -fno-sanitize-recover=all)
-# libnl has helpers that need NSS, which a static program lacks. Init calls none of them.
-NEEDS_NSS := getaddrinfo freeaddrinfo gai_strerror getprotobyname getprotobynumber getservbyname
-INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
+INIT_LINKAGE := -static-pie
 endif
 
 # Before Debian 13, llhttp is packaged only as source, by node-llhttp.
@@ -33,7 +31,7 @@ LLHTTP_SOURCE := /usr/share/llhttp
 LLHTTP_INCLUDE := $(if $(HAS_LLHTTP),,-isystem /usr/share/include/llhttp -isystem /usr/share/include)
 LLHTTP_OBJECTS := $(if $(HAS_LLHTTP),,$(patsubst %,$(OUT)/obj/llhttp/%.o,api http llhttp))
 
-INIT_PACKAGES := libcap libseccomp libnl-route-3.0
+INIT_PACKAGES := libcap libseccomp
 AGENT_PACKAGES := libcjson nettle libevent_core libarchive vterm libpcre2-8 zlib
 PICTURE_PACKAGES := libcjson libpng libjpeg libgif libwebpdemux libwebp libexif
 CONTROLLER_PACKAGES := libcjson nettle libevent_core libmicrohttpd libcurl sqlite3 libarchive \
@@ -46,9 +44,8 @@ PACKAGES := $(INIT_PACKAGES) $(AGENT_PACKAGES) $(PICTURE_PACKAGES) $(CONTROLLER_
 INCLUDES := $(sort $(foreach p,$(sort $(PACKAGES)),$(shell pkg-config --cflags $(p) 2>/dev/null)))
 libs = $(shell pkg-config --libs $(1))
 
-# The agent needs only libarchive's tar code. The shared library would bring libxml2 and ICU along.
-# zlib is for binary patches alone, and a shared library takes memory even while it is unused.
-AGENT_LIBS = $(patsubst -lz,-l:libz.a,$(patsubst -larchive,-l:libarchive.a,$(call libs,$(AGENT_PACKAGES))))
+# A shared library takes memory whole, used or not, and libarchive would bring libxml2 and ICU along.
+AGENT_LIBS = -lcjson -Wl,-Bstatic $(call libs,$(filter-out libcjson,$(AGENT_PACKAGES))) -Wl,-Bdynamic
 FILTER_LIBS = $(call libs,libevent_core) -lresolv
 COPIER_LIBS = $(call libs,libcjson) -l:libarchive.a -l:libseccomp.a -l:libz.a
 
@@ -84,7 +81,8 @@ $(OUT)/obj/llhttp/%.o: $(LLHTTP_SOURCE)/%.c
 
 # Each folder is an archive, so that a program or a unit test links only what it uses.
 $(OUT)/lib.a: $(call objects,lib) | $(filter %.o,$(MODE_LIBS))
-$(OUT)/static.a: $(call objects,lib/base lib/disk lib/linux lib/protocol/control.c lib/protocol/fence.c)
+$(OUT)/static.a: $(call objects,lib/base lib/disk lib/linux lib/protocol/control.c lib/protocol/fence.c) \
+	| $(filter %.o,$(MODE_LIBS))
 $(OUT)/filter.a: $(call objects,init/filter lib/dns lib/io)
 $(OUT)/init.a: $(filter-out $(OUT)/obj/init/filter/%,$(call objects,init))
 $(OUT)/agent.a: $(call objects,agent)
@@ -93,15 +91,16 @@ $(OUT)/%.a:
 	@rm -f $@
 	@$(AR) qcs $@ $(filter-out %/main.o,$^)
 
-$(OUT)/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
+INIT := $(call objects,$(wildcard init/*.c) init/outer init/helpers) $(OUT)/static.a
+INIT_LIBS = -Wl,--wrap=__libc_start_main $(call libs,--static $(INIT_PACKAGES))
+$(OUT)/berth-init: $(INIT)
 	@echo "  LINK  $@"
-	@$(LINK) $(INIT_LINKAGE) -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+	@$(LINK) $(INIT_LINKAGE) -o $@ $^ $(INIT_LIBS)
 
 # These must be static, which ASan cannot be, so the tests have them with UBSan alone.
 ifdef INIT_LINKAGE
-$(OUT)/berth-outer: $(call objects,init/outer init/helpers) $(OUT)/static.a
-	@echo "  LINK  $@"
-	@$(LINK) $(INIT_LINKAGE) -Wl,--wrap=__libc_start_main -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+$(OUT)/berth-outer: $(OUT)/berth-init
+	@ln -f $< $@
 $(OUT)/berth-filter: $(OUT)/obj/init/filter/main.o $(OUT)/filter.a $(OUT)/static.a
 	@echo "  LINK  $@"
 	@$(LINK) $(INIT_LINKAGE) -o $@ $^ $(FILTER_LIBS)
@@ -110,7 +109,7 @@ $(OUT)/berth-filter: $(shell find init/filter lib/base lib/dns lib/io lib/linux 
 		| $(OUT)/berth-outer
 	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-filter
 	@cp build/ubsan/berth-filter $@
-$(OUT)/berth-outer: $(shell find init/outer init/helpers lib/base lib/disk lib/linux lib/protocol -type f)
+$(OUT)/berth-outer: $(OUT)/berth-init
 	@$(MAKE) SANITIZE= UBSAN=1 build/ubsan/berth-outer
 	@cp build/ubsan/berth-outer $@
 endif
@@ -172,9 +171,9 @@ $(OUT)/bundle.stamp: $(BUNDLE_PROGRAMS:$(OUT)/%=$(OUT)/bundled/%) $(DRIVERS) too
 	@tools/bundle $(OUT)/bundle $(filter $(OUT)/%,$^)
 	@touch $@
 
-$(OUT)/bundled/berth-init: $(OUT)/obj/init/main.o $(OUT)/init.a $(OUT)/lib.a
+$(OUT)/bundled/berth-init: $(INIT)
 	@mkdir -p $(@D)
-	@$(LINK) $(or $(INIT_LINKAGE),$(BUNDLED)) -o $@ $^ $(call libs,--static $(INIT_PACKAGES))
+	@$(LINK) $(or $(INIT_LINKAGE),$(BUNDLED)) -o $@ $^ $(INIT_LIBS)
 
 $(OUT)/bundled/berth-outer $(OUT)/bundled/berth-filter: $(OUT)/bundled/%: $(OUT)/%
 	@install -D $< $@

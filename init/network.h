@@ -1,4 +1,4 @@
-/* The workstation's own network, by way of libnl. */
+/* The workstation's own network. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -1,8 +1,7 @@
 #include "init/outer/environment.h"
 
-#include "lib/base/fs.h"
-
-static struct buf saved;
+/* The kernel lays the variables out one after the other, each with its NUL. */
+static const char *first, *last;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 typedef int start_function(void *main, int argc, char **argv, void *init, void *fini,
@@ -17,15 +16,18 @@ __attribute__((no_stack_protector, no_sanitize("address", "undefined"))) int
 __wrap___libc_start_main(void *main, int argc, char **argv, void *init, void *fini,
                          void *loader_fini, void *stack_end)
 {
-    for (char **variable = &argv[argc + 1]; *variable; variable++)
+    first = argv[argc + 1];
+    for (char **variable = &argv[argc + 1]; *variable; variable++) {
+        last = *variable;
         *variable = (char *)&argv[argc];
+    }
     return __real___libc_start_main(main, argc, argv, init, fini, loader_fini, stack_end);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-int environment_save(struct error *err)
+static struct slice saved(void)
 {
-    return fs_read("/proc/self/environ", &saved, err);
+    return first ? SLICE(first, (size_t)(last - first) + strlen(last)) : SLICE_NONE;
 }
 
 int environment_restore(struct error *err)
@@ -33,7 +35,7 @@ int environment_restore(struct error *err)
     struct slice variable;
 
     clearenv();
-    for (struct slice rest = buf_slice(&saved); slice_split(&rest, '\0', &variable);)
+    for (struct slice rest = saved(); slice_split(&rest, '\0', &variable);)
         if (slice_contains(variable, "=") && putenv((char *)variable.data) != 0)
             return error_errno(err, "cannot set the environment");
     return 0;
@@ -43,7 +45,7 @@ struct slice environment_find(const char *name)
 {
     struct slice variable;
 
-    for (struct slice rest = buf_slice(&saved); slice_split(&rest, '\0', &variable);)
+    for (struct slice rest = saved(); slice_split(&rest, '\0', &variable);)
         if (slice_eat(&variable, name) && slice_eat(&variable, "="))
             return variable;
     return SLICE_NONE;

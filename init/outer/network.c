@@ -2,9 +2,10 @@
 
 #include "init/outer/dns.h"
 #include "init/outer/fence.h"
-#include "init/outer/netlink.h"
 #include "init/outer/stage.h"
 #include "lib/base/fs.h"
+#include "lib/linux/interface.h"
+#include "lib/linux/netlink.h"
 #include "lib/linux/resolver.h"
 #include "lib/protocol/fence.h"
 
@@ -13,7 +14,6 @@
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 #include <net/if.h>
-#include <sys/ioctl.h>
 
 #define LINK "berth0"
 #define RESOLVERS STAGE RESOLVER_FILE
@@ -40,22 +40,19 @@ static const struct {
 
 static int find_uplink(struct uplink *uplink, struct error *err)
 {
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ip_range address;
     struct ifaddrs *all;
 
-    if (fd < 0 || getifaddrs(&all) < 0)
+    if (getifaddrs(&all) < 0)
         return error_errno(err, "cannot list the container's addresses");
     for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
-        struct ifreq link = {0};
-
         if ((each->ifa_flags & IFF_LOOPBACK) || !ip_range_of(each->ifa_addr, NULL, &address) ||
             ip_range_is_in(&address, "fe80::/10"))
             continue;
         uplink->has_ipv6 |= address.family == AF_INET6;
-        slice_copy(slice_of(each->ifa_name), link.ifr_name, sizeof(link.ifr_name));
-        if (ioctl(fd, SIOCGIFMTU, &link) == 0)
-            uplink->mtu = MIN(uplink->mtu ?: UINT16_MAX, (uint32_t)link.ifr_mtu);
+        unsigned mtu = interface_mtu(each->ifa_name);
+        if (mtu)
+            uplink->mtu = MIN(uplink->mtu ?: UINT16_MAX, mtu);
     }
     freeifaddrs(all);
     return 0;
@@ -87,20 +84,8 @@ static int make_link(pid_t inside, const struct uplink *uplink, struct error *er
     return index < 0 ? error_sys(err, index, "cannot make a veth pair") : index;
 }
 
-static void add_address(int link, const char *address, const char *subnet)
+static int bring_up(unsigned link, bool has_ipv6, struct error *err)
 {
-    struct ip_range own = {0}, neighbours = {0};
-
-    ip_range_parse(slice_of(address), &own);
-    ip_range_parse(slice_of(subnet), &neighbours);
-    struct ifaddrmsg header = {own.family, neighbours.bits, IFA_F_NODAD, 0, (unsigned)link};
-    netlink_begin(RTM_NEWADDR, NLM_F_CREATE, BYTES_OF(header));
-    netlink_put(IFA_LOCAL, SLICE(own.first, own.len));
-}
-
-static int bring_up(int link, bool has_ipv6, struct error *err)
-{
-    const struct ifinfomsg up = {.ifi_index = link, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(kernel_settings); i++)
@@ -108,10 +93,10 @@ static int bring_up(int link, bool has_ipv6, struct error *err)
             r = fs_poke(kernel_settings[i].path, kernel_settings[i].value, err);
     if (r < 0)
         return r;
-    netlink_begin(RTM_SETLINK, 0, BYTES_OF(up));
-    add_address(link, FENCE_GATEWAY, FENCE_GATEWAY FENCE_BITS);
+    interface_add_up(link);
+    interface_add_address(link, FENCE_GATEWAY FENCE_BITS);
     if (has_ipv6)
-        add_address(link, FENCE_GATEWAY6, FENCE_GATEWAY6 FENCE_BITS6);
+        interface_add_address(link, FENCE_GATEWAY6 FENCE_BITS6);
     r = netlink_send(NETLINK_ROUTE);
     return r < 0 ? error_sys(err, r, "cannot bring up the workstation's network") : 0;
 }
@@ -124,6 +109,6 @@ int network_connect(pid_t inside, struct error *err)
     int link = r < 0 || !uplink.mtu ? r : make_link(inside, &uplink, err);
     if (link <= 0)
         return link;
-    r = fence_build((unsigned)link, RESOLVERS, err) ?: bring_up(link, uplink.has_ipv6, err);
-    return r ?: dns_start_relay(RESOLVERS, err);
+    r = fence_build((unsigned)link, RESOLVERS, err);
+    return r ?: bring_up((unsigned)link, uplink.has_ipv6, err) ?: dns_start_relay(RESOLVERS, err);
 }

@@ -1,6 +1,6 @@
 #include "init/outer/nft.h"
 
-#include "init/outer/netlink.h"
+#include "lib/linux/netlink.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>

@@ -18,7 +18,7 @@
 #define UNLINK_OUTPUT                                                                              \
     "cd /" VOLUME_FILES                                                                            \
     "; [ ! -L home/output ] || mv -T --backup=numbered home/output home/output.link"
-#define COPY_BUNDLE "cp -R " BUNDLE_DIR "/* /" VOLUME_BUNDLE
+#define COPY_BUNDLE "cp -R --preserve=links " BUNDLE_DIR "/* /" VOLUME_BUNDLE
 #define REQUIRE_OUTER                                                                              \
     "[ -x " BUNDLE_OUTER " ] || { echo 'BERTH_IMAGE is not an image of this version of Berth; "    \
     "the owner must build one, push it and name it there'; exit 1; }"

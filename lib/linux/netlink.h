@@ -1,6 +1,6 @@
 /*
  * Netlink requests, gathered in one buffer and sent at once. libnl's routing part would do half of
- * this, but it reads files before main, when the root is still the image.
+ * this, but it reads files before main, when berth-outer's root is still the image.
  */
 #pragma once
 
@@ -17,6 +17,9 @@ void netlink_put(unsigned type, struct slice value);
 size_t netlink_nest(unsigned type, struct slice header);
 void netlink_unnest(size_t nest);
 
-/* Sends what was gathered. Returns the socket, or the kernel's first error. */
+/* Sends what was gathered, and returns a socket that has the answers. */
+int netlink_ask(int protocol);
+
+/* The same for what has no answer. Returns the socket, or the kernel's first error. */
 int netlink_send_and_keep(int protocol);
 int netlink_send(int protocol);

@@ -1,15 +1,9 @@
-/*
- * berth-outer: the half of init that has the host's privilege. As PID 1 of a privileged container
- * it builds a user namespace, starts berth-init as PID 1 in there, and then only passes signals on.
- *
- * It runs, loads and parses nothing that comes from the image or from inside. Any failure ends it
- * before anything of theirs has started. lib/protocol/outer.h says how it is called.
- */
+#include "init/outer/outer.h"
+
 #include "init/helpers/fence_self.h"
 #include "init/helpers/shrink.h"
 #include "init/outer/cgroups.h"
 #include "init/outer/disk.h"
-#include "init/outer/environment.h"
 #include "init/outer/fence.h"
 #include "init/outer/ids.h"
 #include "init/outer/inside.h"
@@ -23,7 +17,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -142,22 +135,18 @@ static pid_t enter(const char *folder, bool fences, char *const argv[], struct e
         slice_to_int(buf_slice(&text), 2, INT32_MAX, &init) < 0)
         return error_set(err, ESRCH, "no workstation runs in this container");
 
-    int r = environment_save(err) ?: fences ? fence_set(argv, err) : 0;
+    int r = fences ? fence_set(argv, err) : 0;
     while (fences && *argv)
         fences = !streq(*argv++, "--");
     return r < 0 || !*argv ? r : inside_enter((pid_t)init, argv, err);
 }
 
 /* The folder above the bundle, for the caller to free; NULL if this program is anywhere else. */
-static char *find_folder(void)
+static char *find_folder(const char *path)
 {
-    AUTO_FREE char *path = realpath((const char *)getauxval(AT_EXECFN), NULL); /* NOLINT */
-    char *end = path && skip_prefix(path, OUTER_FOLDER_PREFIX) ? strchr(path + 1, '/') : NULL;
+    const char *end = path && skip_prefix(path, OUTER_FOLDER_PREFIX) ? strchr(path + 1, '/') : NULL;
 
-    if (!streq(end, "/" OUTER_PROGRAM))
-        return NULL;
-    *end = '\0';
-    return TAKE_PTR(path);
+    return streq(end, "/" OUTER_PROGRAM) ? slice_to_string(SLICE(path, (size_t)(end - path))) : NULL;
 }
 
 /* Whatever ends init is inside's doing, and must not pass for a boundary that cannot be built. */
@@ -165,7 +154,7 @@ static int run_workstation(const char *folder, const char *system, bool online)
 {
     struct error err;
 
-    pid_t init = environment_save(&err) ?: build(folder, system, online, &err);
+    pid_t init = build(folder, system, online, &err);
     if (init > 0) {
         shrink_process();
         int status = supervise(init);
@@ -184,9 +173,9 @@ static int finish(pid_t child, const struct error *err)
     return child > 0 ? supervise(child) : child < 0;
 }
 
-int main(int argc, char *argv[])
+int outer_main(const char *path, int argc, char *argv[])
 {
-    AUTO_FREE char *folder = find_folder();
+    AUTO_FREE char *folder = find_folder(path);
     const char *verb = argc < 3 ? "" : argv[1];
     struct error err;
 

@@ -1,4 +1,4 @@
-#include "init/outer/netlink.h"
+#include "lib/linux/netlink.h"
 
 #include <linux/netlink.h>
 #include <sys/socket.h>
@@ -47,21 +47,30 @@ void netlink_unnest(size_t nest)
         memcpy(request.data + nest, &(uint16_t){(uint16_t)(request.len - nest)}, 2);
 }
 
-/* The kernel does the work within send, and answers only what has failed. */
-int netlink_send_and_keep(int protocol)
+int netlink_ask(int protocol)
 {
     AUTO_BUF struct buf bytes = TAKE_VALUE(request, BUF_LIMITED(REQUEST_MAX));
     AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
-    struct {
-        struct nlmsghdr head;
-        struct nlmsgerr body;
-    } answer;
 
     if (bytes.overflowed)
         return -E2BIG;
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){REQUEST_MAX}, sizeof(int)) < 0 ||
         send(fd, bytes.data, bytes.len, 0) < 0)
         return -errno;
+    return TAKE_FD(fd);
+}
+
+/* The kernel does the work within send, and answers only what has failed. */
+int netlink_send_and_keep(int protocol)
+{
+    AUTO_CLOSE int fd = netlink_ask(protocol);
+    struct {
+        struct nlmsghdr head;
+        struct nlmsgerr body;
+    } answer;
+
+    if (fd < 0)
+        return fd;
     if (recv(fd, &answer, sizeof(answer), 0) < 0)
         return errno == EAGAIN ? TAKE_FD(fd) : -errno;
     return answer.head.nlmsg_type == NLMSG_ERROR ? error_code(answer.body.error) : TAKE_FD(fd);

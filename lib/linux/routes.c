@@ -1,0 +1,71 @@
+#include "lib/linux/routes.h"
+
+#include "lib/base/error.h"
+#include "lib/linux/netlink.h"
+
+#include <linux/rtnetlink.h>
+
+/* The kernel puts no more than this in one answer. */
+#define ANSWER_BYTES (32 * KIB)
+
+static const struct rtattr *find(const void *attributes, size_t len, unsigned type)
+{
+    int left = (int)len;
+
+    for (const struct rtattr *each = attributes; RTA_OK(each, left); each = RTA_NEXT(each, left))
+        if ((each->rta_type & NLA_TYPE_MASK) == type)
+            return each;
+    return NULL;
+}
+
+static uint32_t word_of(const void *attributes, size_t len, unsigned type)
+{
+    const struct rtattr *found = find(attributes, len, type);
+
+    return found && RTA_PAYLOAD(found) == sizeof(uint32_t) ? *(uint32_t *)RTA_DATA(found) : 0;
+}
+
+static struct route read_route(const struct nlmsghdr *message)
+{
+    const struct rtmsg *head = NLMSG_DATA(message);
+    const struct rtattr *all = RTM_RTA(head);
+    size_t len = RTM_PAYLOAD(message);
+    const struct rtattr *metrics = find(all, len, RTA_METRICS);
+    const struct rtattr *hops = find(all, len, RTA_MULTIPATH);
+    struct route route = {
+        .destination = {word_of(all, len, RTA_DST)},
+        .gateway = {word_of(all, len, RTA_GATEWAY)},
+        .bits = head->rtm_dst_len,
+        .link = word_of(all, len, RTA_OIF),
+        .mtu = metrics ? word_of(RTA_DATA(metrics), RTA_PAYLOAD(metrics), RTAX_MTU) : 0,
+        .is_unicast = head->rtm_type == RTN_UNICAST,
+    };
+
+    if (hops) {
+        const struct rtnexthop *hop = RTA_DATA(hops);
+
+        route.link = (uint32_t)hop->rtnh_ifindex;
+        route.gateway.s_addr = word_of(hop + 1, hop->rtnh_len - sizeof(*hop), RTA_GATEWAY);
+    }
+    return route;
+}
+
+int routes_list(void (*visit)(const struct route *route, void *context), void *context)
+{
+    const struct rtmsg wanted = {.rtm_family = AF_INET};
+    AUTO_FREE struct nlmsghdr *answer = xmalloc(ANSWER_BYTES);
+
+    netlink_begin(RTM_GETROUTE, NLM_F_DUMP, BYTES_OF(wanted));
+    AUTO_CLOSE int fd = netlink_ask(NETLINK_ROUTE);
+    if (fd < 0)
+        return fd;
+    for (ssize_t len; (len = recv(fd, answer, ANSWER_BYTES, 0)) > 0;)
+        for (const struct nlmsghdr *each = answer; NLMSG_OK(each, (size_t)len);
+             each = NLMSG_NEXT(each, len)) {
+            if (each->nlmsg_type != RTM_NEWROUTE)
+                return each->nlmsg_type == NLMSG_DONE ? 0 : -EIO;
+            struct route route = read_route(each);
+            visit(&route, context);
+        }
+    return -EIO;
+}
