@@ -12,6 +12,9 @@
 #define CALL_WAIT_MS_MAX 30000
 #define STREAM_WAIT_MS 80000 /* the controller gives a stream 90 s to open */
 
+/* A tree of up to this many entries takes a few milliseconds to list. */
+#define SMALL_TREE_MAX 5000
+
 #define EXPECT_MS 20000
 #define DRAIN_PAUSE_MS 10
 #define COMMAND_SHOWN_MAX 80
@@ -402,6 +405,8 @@ int checkpoints_handle_save(struct mcp_request *request, struct error *err)
     if (json_get_bool(params, "everything", false))
         suspects_add(&watches_suspects, SLICE_NONE, false);
     undo_follows = json_get_bool(params, "undoFollows", false);
+    if (undo_follows || sending_tree_size <= SMALL_TREE_MAX)
+        watches_suspect_hidden_writes();
     sending.max_file_bytes = json_get_int(params, "maxFileBytes", 0);
     saving = &sending;
     r = save(request, &sending, err);

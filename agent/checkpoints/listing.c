@@ -17,7 +17,10 @@ struct listing {
     struct sending *sending;
     struct buf path;
     bool is_root; /* the user, who can read everything */
+    size_t entries;
 };
+
+size_t sending_tree_size;
 
 bool sending_must_stop(int error)
 {
@@ -44,6 +47,7 @@ int sending_describe(const struct sending *sending, int folder, const char *name
 
 static int send_entry(struct listing *listing, struct file_entry *entry)
 {
+    listing->entries++;
     entry->path = buf_slice(&listing->path);
     frame_put_entry(&listing->sending->link.out, FRAME_ENTRY, entry);
     return frame_flush_if_full(&listing->sending->link);
@@ -175,9 +179,13 @@ static int list_scope(struct listing *listing, struct slice path, bool written)
     buf_append(&listing->path, path);
     if (folder < 0)
         return frame_flush_if_full(&listing->sending->link);
-    if (!path.len)
-        return visit_folder(listing, folder, ".", NULL, 0, true);
-    return visit(listing, folder, cursor->name, cursor->depth, true, written ? ENTRY_WRITTEN : 0);
+    if (path.len)
+        return visit(listing, folder, cursor->name, cursor->depth, true,
+                     written ? ENTRY_WRITTEN : 0);
+
+    int r = visit_folder(listing, folder, ".", NULL, 0, true);
+    sending_tree_size = listing->entries;
+    return r;
 }
 
 int sending_list(struct sending *sending, const struct suspects *suspects)

@@ -15,6 +15,7 @@ struct sending {
 };
 
 /* listing.c */
+extern size_t sending_tree_size; /* the entries of the last listing of everything */
 int sending_list(struct sending *sending, const struct suspects *suspects);
 
 /* contents.c. It ends when the controller has the checkpoint on disk, and gives its number. */

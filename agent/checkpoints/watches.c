@@ -38,6 +38,9 @@ static size_t count, capacity, ended, allowed;
 static uint32_t listing;
 static bool folder_has_moved;
 
+static uint32_t file_events; /* since the last listing */
+static bool write_may_be_hidden;
+
 static void suspect_everything(void)
 {
     suspects_free(&watches_suspects);
@@ -184,6 +187,11 @@ static void take_event(const struct inotify_event *event, struct buf *path)
     checkpoint_path_append(path, slice_of(event->name));
     suspects_add(&watches_suspects, buf_slice(path), event->mask & IN_CLOSE_WRITE);
     folder_has_moved |= event->mask & IN_ISDIR && event->mask & IN_MOVED_FROM;
+    if (event->mask & IN_ISDIR)
+        return;
+    write_may_be_hidden |= event->mask & IN_DELETE && file_events & IN_CREATE &&
+                           file_events & (IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE);
+    file_events |= event->mask;
 }
 
 static void read_events(void)
@@ -223,9 +231,17 @@ void watches_drain(void)
     }
 }
 
+void watches_suspect_hidden_writes(void)
+{
+    if (write_may_be_hidden)
+        suspects_add(&watches_suspects, SLICE_NONE, false);
+    write_may_be_hidden = false;
+}
+
 struct suspects watches_take(void)
 {
     listing++;
+    file_events = 0;
     watches_first_event_ms = watches_last_event_ms = 0;
     suspects_tidy(&watches_suspects);
     return TAKE_VALUE(watches_suspects, (struct suspects){0});

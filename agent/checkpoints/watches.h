@@ -19,6 +19,12 @@ void watches_stop(void);
 /* Takes in all that has happened until now. */
 void watches_drain(void);
 
+/*
+ * A file that was made, written and removed may have been a second name of any other, which no
+ * event tells. If there was such a file, this suspects everything.
+ */
+void watches_suspect_hidden_writes(void);
+
 /* Hands the suspects over, tidied, for a listing of them. */
 struct suspects watches_take(void);
 

@@ -184,6 +184,23 @@ test('a write through a mapping that stays open is found, though it raises no ev
   await session.raw('reset_session');
 });
 
+test('a write through a hard link that is gone again is found', async () => {
+  await shop.sh('echo one >kept; echo one >linked; ln linked second');
+  await shop.sh('touch settled');
+  const before = shop.copy();
+  for (const [path, script] of [['kept', 'ln kept brief; echo two >>brief; rm brief'], ['linked', 'echo two >>second; rm second']]) {
+    assert.ok((await shop.changed(script)).paths.includes(path), script);
+    await shop.undo();
+    assertSameCopy(shop.copy(), before, { ignored: ['mtime'] });
+  }
+
+  await shop.sh('mkdir many; cd many; seq 5000 | xargs touch; rm 1');
+  const { checkpoint } = await shop.latest();
+  await shop.sh('ln kept brief; echo two >>brief; rm brief');
+  await shop.undo({ checkpoint });
+  assert.equal(await shop.sh('cat kept; rm -r many; touch brief; rm brief'), 'one');
+});
+
 test('paths longer than PATH_MAX, sparse files and a renamed folder cost little and come back', async () => {
   const name = 'd'.repeat(200);
   const atTheEnd = (command) => `python3 -c 'import os
