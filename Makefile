@@ -22,7 +22,9 @@ else
 OUT := $(if $(UBSAN),build/ubsan,build)
 MODE_FLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	$(if $(UBSAN),-fsanitize=undefined -fno-sanitize-recover=all)
-INIT_LINKAGE := -static-pie
+# libevent has helpers that need NSS, which a static program lacks. The filter calls none of them.
+NEEDS_NSS := getaddrinfo freeaddrinfo gai_strerror getprotobyname getprotobynumber getservbyname
+INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
 endif
 
 # Before Debian 13, llhttp is packaged only as source, by node-llhttp.

@@ -70,6 +70,7 @@ void job_unref(struct job *job)
     for (int i = 0; i < JOB_STREAMS; i++)
         job_log_free(&job->logs[i]);
     refusals_unwatch(&job->refusals);
+    free(job->refusals.refused);
     port_watch_free(&job->port_watch);
     process_free(job->process);
     terminal_free(job->terminal);

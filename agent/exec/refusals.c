@@ -2,18 +2,29 @@
 
 #include "agent/network/filter_port.h"
 #include "agent/settings.h"
+#include "lib/dns/name.h"
 #include "lib/linux/refusal_packet.h"
 #include "lib/protocol/fence.h"
+#include "lib/protocol/name_filter.h"
 
 #include <fcntl.h>
 
 #define MESSAGE_MAX 1024
+#define SHOWN_MAX 3
+#define TARGET_SIZE (DNS_NAME_SIZE + sizeof(":65535"))
 
 /* More than the socket holds. A flood must not keep the agent here. */
 #define READS_MAX 1024
 
 /* Programs try these unasked, and no rule of the owner's would lead anywhere. */
 #define NOT_WORTH_TELLING "224.0.0.0/4,255.255.255.255,ff00::/8," FENCE_GATEWAY "," FENCE_GATEWAY6
+
+struct refused {
+    char first[SHOWN_MAX][TARGET_SIZE]; /* as the owner would allow them */
+    size_t count;
+    bool has_more;
+    char note[FILTER_NOTE_MAX + 1]; /* the first that came */
+};
 
 static int source = -1, source_family, filter = -1;
 static bool has_allowlist;
@@ -41,15 +52,15 @@ void refusals_hear_filter(void)
         filter = filter_port_bind(SOCK_DGRAM);
 }
 
-static void add(struct refusals *refusals, struct slice target)
+static void add(struct refused *refused, struct slice target)
 {
-    for (size_t i = 0; i < refusals->count; i++)
-        if (slice_is(target, refusals->first[i]))
+    for (size_t i = 0; i < refused->count; i++)
+        if (slice_is(target, refused->first[i]))
             return;
-    if (refusals->count == REFUSALS_SHOWN_MAX)
-        refusals->has_more = true;
-    else if (slice_copy(target, refusals->first[refusals->count], REFUSAL_TARGET_SIZE))
-        refusals->count++;
+    if (refused->count == SHOWN_MAX)
+        refused->has_more = true;
+    else if (slice_copy(target, refused->first[refused->count], TARGET_SIZE))
+        refused->count++;
 }
 
 static void tell_watchers(struct slice target, struct slice note)
@@ -57,10 +68,12 @@ static void tell_watchers(struct slice target, struct slice note)
     struct refusals *watcher;
 
     LIST_FOREACH(watcher, &watchers, link) {
+        struct refused *refused = watcher->refused = watcher->refused ?: NEW(struct refused);
+
         if (target.len && slice_span(target, LOWER_CASE_AND_DIGITS "._-:[]") == target.len)
-            add(watcher, target);
-        if (!*watcher->note)
-            slice_copy(slice_head(note, FILTER_NOTE_MAX), watcher->note, sizeof(watcher->note));
+            add(refused, target);
+        if (!*refused->note)
+            slice_copy(slice_head(note, FILTER_NOTE_MAX), refused->note, sizeof(refused->note));
     }
 }
 
@@ -134,21 +147,21 @@ void refusals_unwatch(struct refusals *refusals)
 }
 
 /* `quote` keeps a shell from taking brackets for a pattern. */
-static void list(const struct refusals *refusals, const char *separator, const char *quote,
+static void list(const struct refused *refused, const char *separator, const char *quote,
                  struct buf *out)
 {
-    for (size_t i = 0; i < refusals->count; i++) {
-        const char *around = *refusals->first[i] == '[' ? quote : "";
+    for (size_t i = 0; i < refused->count; i++) {
+        const char *around = *refused->first[i] == '[' ? quote : "";
 
-        buf_printf(out, "%s%s%s%s", i ? separator : "", around, refusals->first[i], around);
+        buf_printf(out, "%s%s%s%s", i ? separator : "", around, refused->first[i], around);
     }
 }
 
-static void describe_targets(const struct refusals *refusals, struct buf *text)
+static void describe_targets(const struct refused *refused, struct buf *text)
 {
     buf_puts(text, "Berth refused ");
-    list(refusals, ", ", "", text);
-    buf_printf(text, "%s: %s, ", refusals->has_more ? " and more" : "",
+    list(refused, ", ", "", text);
+    buf_printf(text, "%s: %s, ", refused->has_more ? " and more" : "",
                has_allowlist
                    ? "only what is on the allow-list is open. Only the owner can add to it"
                    : "the host and local networks are closed. Only the owner can open them");
@@ -156,22 +169,28 @@ static void describe_targets(const struct refusals *refusals, struct buf *text)
         buf_printf(text, "with `berth network allow %s ", settings.workspace_name);
     else
         buf_puts(text, "by adding to the setting BERTH_ALLOW `");
-    list(refusals, *settings.workspace_name ? " " : ",", *settings.workspace_name ? "'" : "", text);
+    list(refused, *settings.workspace_name ? " " : ",", *settings.workspace_name ? "'" : "", text);
     buf_puts(text, "`.");
+}
+
+char *refusals_describe(const struct refusals *refusals)
+{
+    const struct refused *refused = refusals->refused;
+    AUTO_BUF struct buf text = {0};
+
+    if (refused && refused->count)
+        describe_targets(refused, &text);
+    if (refused && *refused->note)
+        buf_printf(&text, "%s%s", text.len ? " " : "", refused->note);
+    return text.len ? xstrdup(buf_string(&text)) : NULL;
 }
 
 char *refusals_take(struct refusals *refusals)
 {
-    AUTO_BUF struct buf text = {0};
-
     if (refusals->link.le_prev)
         read_queue();
-    if (refusals->count)
-        describe_targets(refusals, &text);
-    if (*refusals->note)
-        buf_printf(&text, "%s%s", text.len ? " " : "", refusals->note);
-    refusals->count = 0;
-    refusals->has_more = false;
-    refusals->note[0] = '\0';
-    return text.len ? xstrdup(buf_string(&text)) : NULL;
+
+    char *text = refusals_describe(refusals);
+    free(TAKE_PTR(refusals->refused));
+    return text;
 }

@@ -5,17 +5,12 @@
  */
 #pragma once
 
-#include "lib/dns/name.h"
-#include "lib/protocol/name_filter.h"
+#include "lib/base/util.h"
 
-#define REFUSALS_SHOWN_MAX 3
-#define REFUSAL_TARGET_SIZE (DNS_NAME_SIZE + sizeof(":65535"))
+#include <sys/queue.h>
 
 struct refusals {
-    char first[REFUSALS_SHOWN_MAX][REFUSAL_TARGET_SIZE]; /* as the owner would allow them */
-    size_t count;
-    bool has_more;
-    char note[FILTER_NOTE_MAX + 1]; /* the first that came */
+    struct refused *refused; /* NULL while there is nothing to tell; from malloc */
     LIST_ENTRY(refusals) link;
 };
 
@@ -32,5 +27,6 @@ void refusals_note(const char *note);
 void refusals_watch(struct refusals *refusals);
 void refusals_unwatch(struct refusals *refusals);
 
-/* The sentence for a result, for the caller to free; or NULL. It tells of each only once. */
+/* The sentence for a result, for the caller to free; or NULL. The second tells of each only once. */
+char *refusals_describe(const struct refusals *refusals);
 char *refusals_take(struct refusals *refusals);

@@ -163,8 +163,7 @@ static int send_rest_and_end(struct attachment *attachment)
     const struct job *job = attachment->job;
     const uint64_t end[JOB_STREAMS] = {job->logs[JOB_STDOUT].size, job->logs[JOB_STDERR].size};
     AUTO_JSON cJSON *state = report_state(job);
-    struct refusals kept = job->refusals; /* for whoever asks after the job too */
-    AUTO_FREE char *refused = job->running ? NULL : refusals_take(&kept);
+    AUTO_FREE char *refused = job->running ? NULL : refusals_describe(&job->refusals);
     AUTO_BUF struct buf text = {0};
     int r = 0;
 

@@ -10,7 +10,7 @@
 
 static const struct rtattr *find(const void *attributes, size_t len, unsigned type)
 {
-    int left = (int)len;
+    ssize_t left = (ssize_t)len;
 
     for (const struct rtattr *each = attributes; RTA_OK(each, left); each = RTA_NEXT(each, left))
         if ((each->rta_type & NLA_TYPE_MASK) == type)

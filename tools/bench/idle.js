@@ -74,7 +74,7 @@ async function measure({ berth, commands, qemu, report }) {
     report({ work, ours: megabytes(field, ...pids), beside, reference: megabytes(field, pid), unit: 'MB', atMost });
   const subjects = [
     ['init', [init], catatonit, 1],
-    [relay ? 'both halves of init, agent and relay' : 'both halves of init and agent', inside, qemuGa, 1],
+    [relay ? 'both halves of init, agent and relay' : 'both halves of init and agent', inside, qemuGa, 0.6],
     ['the controller', [berth.pid], server, 0.2],
   ];
 

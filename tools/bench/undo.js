@@ -1,5 +1,6 @@
 // What checkpoints cost, beside a shadow git repository and restic, which run on the host over the
 // same files. UNDO_FILES sets the smaller tree; the larger has ten times as many.
+// UNDO_PEERS=small spares the peers the larger, on which they take ten minutes.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
@@ -59,14 +60,27 @@ async function firstCheckpoint(shop, files) {
   return milliseconds(async () => assert.equal((await shop.latest()).changed.added, files));
 }
 
+const edited = (shop, save) => () => {
+  fs.appendFileSync(join(shop.folder, pathOf(0)), '/* edited */\n');
+  return save();
+};
+
 /** From the change to its being on disk. `workspace_changes` answers only then. */
-async function saveOneChange(shop, peer) {
-  const edited = (save) => () => {
-    fs.appendFileSync(join(shop.folder, pathOf(0)), '/* edited */\n');
-    return save();
-  };
-  const { ours } = await compare({ ours: edited(() => shop.latest()) });
-  return { ours, ...await compare({ git: edited(peer.git), restic: edited(peer.restic) }, { rounds: 2, each: 1 }) };
+const savedChange = (shop) => edited(shop, () => shop.latest());
+
+async function besidePeers(shop, firstSeconds, size, report) {
+  const peer = peers(shop.berth.root, shop.folder);
+  await peer.begin();
+  const first = { work: `The first checkpoint, ${size}`, ours: firstSeconds, unit: 's' };
+  report({ ...first, beside: 'restic', reference: await alone(peer.restic) / 1000, atMost: 1 });
+  report({ ...first, beside: 'shadow git', reference: await alone(peer.git) / 1000 });
+
+  await output('sync', []);
+  const { ours } = await compare({ ours: savedChange(shop) });
+  const { git, restic } = await compare({ git: edited(shop, peer.git), restic: edited(shop, peer.restic) }, { rounds: 2, each: 1 });
+  const saving = { work: `Saving a change to one file, ${size}`, ours: ours.p50, unit: 'ms' };
+  report({ ...saving, beside: 'shadow git', reference: git.p50, timesFaster: 10 });
+  report({ ...saving, beside: 'restic', reference: restic.p50, timesFaster: 10 });
 }
 
 async function undoRemoval(shop, report) {
@@ -110,34 +124,25 @@ async function idle(shop, plain, size, report) {
 export default async function ({ newBerth, report }) {
   await output(fileURLToPath(new URL('../deps', import.meta.url)), ['bench']);
   const plain = await Workspace.create(newBerth({ BERTH_CHECKPOINTS: 'false' }), 'plain');
-  let inSmallTree;
+  const shops = [];
 
   for (const files of [FILES, 10 * FILES]) {
     const shop = await Workspace.create(newBerth(), 'shop');
-    const peer = peers(shop.berth.root, shop.folder);
     const size = `${count(files)} files`;
-    await peer.begin();
-
-    const first = { work: `The first checkpoint, ${size}`, ours: await firstCheckpoint(shop, files) / 1000, unit: 's' };
-    report({ ...first, beside: 'restic', reference: await alone(peer.restic) / 1000, atMost: 1 });
-    report({ ...first, beside: 'shadow git', reference: await alone(peer.git) / 1000 });
+    const firstSeconds = await firstCheckpoint(shop, files) / 1000;
+    if (files === FILES || process.env.UNDO_PEERS !== 'small') await besidePeers(shop, firstSeconds, size, report);
 
     await output('sync', []);
     const { on, off } = await compare({ on: () => shop.sh('true'), off: () => plain.sh('true') }, { each: 40, pauseMs: 5 });
     report({ work: `\`true\`, ${size}`, ours: on.p50, beside: 'checkpoints off', reference: off.p50, unit: 'ms', atMost: 1.1 });
-
-    const { ours, git, restic } = await saveOneChange(shop, peer);
-    const saving = { work: `Saving a change to one file, ${size}`, ours: ours.p50, unit: 'ms' };
-    report({ ...saving, beside: 'shadow git', reference: git.p50, timesFaster: 10 });
-    report({ ...saving, beside: 'restic', reference: restic.p50, timesFaster: 10 });
-    if (inSmallTree) report({ ...saving, beside: `${count(FILES)} files`, reference: inSmallTree, atMost: 1.25 });
-    inSmallTree = ours.p50;
-
     if (files === FILES) {
       await undoRemoval(shop, report);
       await manyEdits(shop, report);
     }
     await idle(shop, plain, size, report);
-    await shop.berth.remove();
+    shops.push(shop);
   }
+
+  const { small, large } = await compare({ small: savedChange(shops[0]), large: savedChange(shops[1]) }, { rounds: 100, each: 10 });
+  report({ work: `Saving a change to one file, ${count(10 * FILES)} files`, ours: large.p50, beside: `${count(FILES)} files`, reference: small.p50, unit: 'ms', atMost: 1.1 });
 }
