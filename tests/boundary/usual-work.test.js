@@ -100,6 +100,13 @@ test('the outer half opens nothing, and heeds no variable, as it starts', async 
   assert.equal(await trace('/opt/berth/berth-outer'), "berth-outer: this program is for Berth's controller to start");
 });
 
+// The halves are one program, and the inner one would run its arguments.
+test('no link to or by the name of the outer half leads to the inner one', async () => {
+  const output = await session.in('workstation').sh(`cd $(mktemp -d); ln -s /opt/berth/berth-outer berth-init; ln -s /opt/berth/berth-init berth-outer
+    ln -s /opt/berth/berth-init other; for name in berth-init berth-outer other; do ./$name echo ran 2>&1; done`);
+  assert.match(output, /^(.*this program is for Berth's controller to start\n){2}ran$/);
+});
+
 test('any image keeps its owners, set-id bits and capabilities, and loses its devices', async (t) => {
   const image = `berth-test-odd:${process.pid}`;
   const python = `import os; os.setxattr('bin/capable', 'security.capability', bytes([1, 0, 0, 2, 2] + [0] * 15))`;
