@@ -143,16 +143,30 @@ test('a request that is amiss is explained, and never redirected', async () => {
   }
 });
 
-test("the owner's code works once, and guesses are limited but do not end it", async () => {
+test("the owner's code works once; guesses at it are limited, and a stranger's do not hold it up", async () => {
   const { url } = newRequest((await register({ redirect_uris: [CLAUDE_CALLBACK] })).client_id, CLAUDE_CALLBACK);
   const statusOf = async (code, headers) => (await post(url, { code }, headers)).status;
-  const guess = (count) => Promise.all(Array.from({ length: count }, (_, i) => statusOf(i ? `0000-0000-000${i}` : '')));
-  await berth.output('sign-in');
-  await until(async () => (await guess(10)).includes(429));
+  const answers = new Set();
+  async function guess(codeOf, count) {
+    for (let i = 0; i < count; i += 10) {
+      const responses = await Promise.all(Array.from({ length: 10 }, (_, j) => post(url, { code: codeOf(String(i + j).padStart(12, '0')) })));
+      for (const response of responses) answers.add(`${response.status} ${(await response.text()).split('</style>')[1]}`);
+    }
+  }
+
+  // The limit is for each minute, which a slow machine may outlast.
+  await until(async () => {
+    const hunted = await berth.output('sign-in');
+    await guess((rest) => hunted.slice(0, 5) + rest, 300);
+    return (await statusOf(hunted)) === 403;
+  });
 
   const code = await berth.output('sign-in');
   assert.equal(await statusOf(code, { Origin: 'http://localhost:3000' }), 403);
-  assert.deepEqual([...(await guess(10)), ...(await guess(10))], Array(20).fill(403));
+  await guess((rest) => (code[0] === '0' ? '1111' : '0000') + rest, 400);
+  await guess((rest) => code.slice(0, 5) + rest, 10);
+  await guess(() => '', 10);
+  assert.deepEqual([...answers].map((answer) => answer.slice(0, 3)), ['403'], 'no answer says how near a guess was');
   assert.deepEqual([await statusOf(` ${code.toUpperCase()}`), await statusOf(code)], [200, 403]);
   assert.equal((await post(url, { ticket: '', reach: 'all' })).status, 403);
   assert.doesNotMatch(await (await fetch(url)).text(), /shop|blog/);

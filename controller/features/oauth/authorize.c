@@ -144,9 +144,6 @@ static void take_code(struct http_incoming *request, const cJSON *form)
         redirect(request, sign_in, "error", "access_denied");
     } else if (!json_get(form, "code")) {
         page_ask_for_code(request, sign_in, NULL);
-    } else if (!sign_in_allows_guess()) {
-        page_refuse(request, MHD_HTTP_TOO_MANY_REQUESTS,
-                    "Too many codes have been tried. Try again in a minute, or make a new one");
     } else if (!sign_in_spend(json_get_string(form, "code"))) {
         page_ask_for_code(request, sign_in,
                           "That code is wrong, or has ended. Check it, or make a new one");

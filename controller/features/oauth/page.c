@@ -128,8 +128,9 @@ void page_ask_for_code(struct http_incoming *request, const cJSON *sign_in, cons
         "<small id=how>Run <code>berth sign-in</code> on the machine that has Berth. Go on only "
         "if you have just added Berth to this client yourself, and not if somebody sent you "
         "this page.</small>"
-        "<input type=text id=code name=code aria-describedby=how placeholder=xxxx-xxxx-xxxx "
-        "required autofocus autocomplete=one-time-code autocapitalize=none spellcheck=false>");
+        "<input type=text id=code name=code aria-describedby=how "
+        "placeholder=xxxx-xxxx-xxxx-xxxx required autofocus autocomplete=one-time-code "
+        "autocapitalize=none spellcheck=false>");
     end_form(&html, "Continue", problem);
     send_page(request, problem ? MHD_HTTP_FORBIDDEN : MHD_HTTP_OK, &html);
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #define LIFETIME_MINUTES 10
+#define SELECTOR_DIGITS 4
 #define GUESSES_PER_MINUTE 300 /* so a code is guessed once in 10^11 lifetimes */
 
 static struct {
@@ -36,16 +37,15 @@ bool sign_in_read_code(const char *typed, char digits[SIGN_IN_DIGITS + 1])
     return count == SIGN_IN_DIGITS;
 }
 
-bool sign_in_allows_guess(void)
-{
-    return oauth_rate_allows(&code.guesses, GUESSES_PER_MINUTE);
-}
-
 bool sign_in_spend(const char *typed)
 {
-    char digits[SIGN_IN_DIGITS + 1];
-    bool right = wall_ms() < code.expires_at && sign_in_read_code(typed, digits) &&
-                 digest_equal_secret(slice_of(digits), slice_of(code.digits));
+    char digits[SIGN_IN_DIGITS + 1] = "";
+    bool is_whole = sign_in_read_code(typed, digits);
+    bool is_meant =
+        digest_equal_secret(SLICE(digits, SELECTOR_DIGITS), SLICE(code.digits, SELECTOR_DIGITS));
+    bool is_equal = digest_equal_secret(slice_of(digits), slice_of(code.digits));
+    bool right = is_whole && is_meant && oauth_rate_allows(&code.guesses, GUESSES_PER_MINUTE) &&
+                 is_equal && wall_ms() < code.expires_at;
 
     if (right)
         code.expires_at = 0;
@@ -64,7 +64,8 @@ static int run_tool(struct call *call, struct error *err)
     code.expires_at = wall_ms() + (int64_t)LIFETIME_MINUTES * 60 * 1000;
     code.guesses = (struct oauth_rate){0};
     JSON_SET(call->result,
-             {"code", json_format("%.4s-%.4s-%.4s", code.digits, code.digits + 4, code.digits + 8)},
+             {"code", json_format("%.4s-%.4s-%.4s-%.4s", code.digits, code.digits + 4,
+                                  code.digits + 8, code.digits + 12)},
              {"url", json_format("%s/mcp", access_public_origin())});
     return 0;
 }
