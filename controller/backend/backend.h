@@ -45,7 +45,10 @@ struct runtime {
     bool inherited;                /* an earlier process of this controller made it */
     char status[RUNTIME_TEXT_MAX]; /* in the back end's own word */
 
-    /* From `inspect` alone, as the engine describes it and whatever the record says. */
+    /*
+     * From `inspect`, as the engine describes it and whatever the record says. Of these, `list`
+     * need only say whether the boundary is BOUNDARY_USER_NAMESPACE.
+     */
     enum boundary boundary;
     char oci_runtime[RUNTIME_TEXT_MAX];
     bool unfenced;         /* it has a network, and no fence */

@@ -144,7 +144,7 @@ static int serve(const struct cli *cli, const cJSON *list, const char *id, struc
 
 static bool is_hardened(const cJSON *workspace)
 {
-    return json_get_bool(workspace, "hardened", false);
+    return streq(json_get_string(workspace, "profile"), "hardened");
 }
 
 static void add_argument(struct buf *words, const char *word)

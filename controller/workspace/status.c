@@ -131,16 +131,30 @@ void status_describe(struct workspace *workspace, cJSON *status)
         json_set_bool(cJSON_AddObjectToObject(status, "git"), "available", false);
 }
 
-static const char *listed_status(const struct workspace *workspace, const struct runtime *runtimes,
-                                 size_t count)
+static const struct runtime *find_runtime(const struct record *record,
+                                          const struct runtime *runtimes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (streq(runtimes[i].workspace_id, workspace->record.id) &&
-            runtimes[i].generation == workspace->record.generation)
-            return runtimes[i].status;
+        if (streq(runtimes[i].workspace_id, record->id) &&
+            runtimes[i].generation == record->generation)
+            return &runtimes[i];
+    return NULL;
+}
+
+static const char *status_of_unlisted(const struct workspace *workspace, bool has_list)
+{
     if (workspace->link.up)
         return "running";
-    return runtimes && streq(workspace->record.backend, settings.backend) ? "missing" : "unknown";
+    return has_list && streq(workspace->record.backend, settings.backend) ? "missing" : "unknown";
+}
+
+/* A workstation that Berth 0.1 started is privileged for as long as it runs on. */
+static enum profile listed_profile(const struct record *record, const struct runtime *runtime)
+{
+    return record_has_outer(record) && runtime && runtime->running &&
+                   runtime->boundary != BOUNDARY_USER_NAMESPACE
+               ? PROFILE_PRIVILEGED
+               : record->profile;
 }
 
 cJSON *status_list(const struct principal *principal, bool with_destroyed)
@@ -157,10 +171,14 @@ cJSON *status_list(const struct principal *principal, bool with_destroyed)
         if (!principal_sees_workspace(principal, &workspace->record) ||
             !(workspace_is_kept(workspace) || (destroyed && with_destroyed)))
             continue;
+        const struct record *record = &workspace->record;
+        const struct runtime *runtime = find_runtime(record, runtimes, count);
         cJSON *entry = describe_record(workspace);
-        json_set_string(entry, "container_status", listed_status(workspace, runtimes, count));
-        if (workspace->record.profile == PROFILE_HARDENED)
-            json_set_bool(entry, "hardened", true);
+
+        json_set_string(entry, "container_status",
+                        runtime ? runtime->status : status_of_unlisted(workspace, runtimes));
+        if (record->kind != KIND_ATTACHED)
+            json_set_string(entry, "profile", profile_names[listed_profile(record, runtime)]);
         cJSON_AddItemToArray(list, entry);
     }
     return list;

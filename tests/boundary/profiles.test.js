@@ -45,7 +45,7 @@ async function choosing() {
       }
     }
     assert.match(await failure(berth, 'call', 'workspace_create', JSON.stringify(args)), /workstation, hardened/);
-    assert.deepEqual((await session.call('workspace_list')).map(({ name }) => name), ['open', 'usual']);
+    assert.deepEqual((await session.call('workspace_list')).map(({ name, profile }) => [name, profile]), [['open', 'privileged'], ['usual', 'workstation']]);
   });
 
   test("a change of profile runs nothing from the home folder, though that is first on the image's PATH", async () => {

@@ -85,7 +85,7 @@ test('a kill at any write of the migration loses nothing, and the next start fin
 });
 
 test('what every such start ends with is what the release stored', async () => {
-  assert.deepEqual(await berth.json('workspace', 'list', '--all'), before.workspaces);
+  assert.deepEqual(await berth.json('workspace', 'list', '--all'), before.workspaces.map((each) => ({ ...each, profile: 'workstation' })));
   assert.deepEqual(await berth.json('ports', 'shop'), before.ports);
   const trail = await berth.trail();
   assert.deepEqual(trail.slice(0, before.trail.length), before.trail);

@@ -74,7 +74,9 @@ async function secretSeenFromInside() {
 
 test('every record is as it was, and no container is touched', async () => {
   assert.deepEqual(before.workspaces.map(({ name }) => name).sort(), NAMES.toSorted());
-  before.workspaces.find(({ name }) => name === 'hardened').hardened = true; // a field that the release's list lacks
+  // The release's list has no profile. What it left running has no boundary yet.
+  const profiles = { volume: 'privileged', shop: 'privileged', hardened: 'hardened', stopped: 'workstation', destroyed: 'workstation' };
+  for (const workspace of before.workspaces) workspace.profile = profiles[workspace.name];
   assert.deepEqual(await stored(), before);
 });
 

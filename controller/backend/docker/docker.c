@@ -217,9 +217,14 @@ static int docker_list(struct runtime **runtimes, size_t *count, struct error *e
         return r;
     *count = 0;
     *runtimes = xcalloc((size_t)cJSON_GetArraySize(containers), sizeof(**runtimes));
-    cJSON_ArrayForEach(container, containers)
-        (*runtimes)[(*count)++] =
+    cJSON_ArrayForEach(container, containers) {
+        struct runtime *runtime = &(*runtimes)[(*count)++];
+
+        *runtime =
             describe_runtime(json_get(container, "Labels"), json_get_string(container, "State"));
+        if (docker_outer_runs_in(container))
+            runtime->boundary = BOUNDARY_USER_NAMESPACE;
+    }
     return 0;
 }
 

@@ -44,7 +44,10 @@ int docker_outer_configure(const struct record *record, const char *folder, cJSO
 
 bool docker_outer_runs_in(const cJSON *details)
 {
-    return skip_prefix(json_get_string(details, "Path") ?: "", OUTER_FOLDER_PREFIX);
+    /* An entry of the engine's list has the whole command. */
+    const char *program = json_get_string(details, "Path") ?: json_get_string(details, "Command");
+
+    return skip_prefix(program ?: "", OUTER_FOLDER_PREFIX);
 }
 
 int docker_outer_begin_command(const struct record *record, cJSON *command, struct error *err)
