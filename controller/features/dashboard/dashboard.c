@@ -2,6 +2,7 @@
 #include "controller/audit/audit.h"
 #include "controller/auth/access.h"
 #include "controller/base/feature.h"
+#include "controller/base/findings.h"
 #include "controller/base/settings.h"
 #include "controller/features/dashboard/calls.h"
 #include "controller/features/dashboard/files.h"
@@ -126,6 +127,15 @@ static void follow_setting(void)
         streams_end(NULL);
 }
 
+static void check_terminal(cJSON *findings)
+{
+    if (!files_have_terminal())
+        found_warning(findings, "dashboard",
+                      "use `berth shell`; or in Berth's source, remove build/xterm, and build and "
+                      "install it again with Debian's mirror in reach, or with XTERM=FOLDER",
+                      "it has no terminal, since Berth was built without xterm.js 5");
+}
+
 /* clang-format off */
 static const struct setting dashboard_table[] = {
     {"BERTH_DASHBOARD_PUBLIC", SETTING_BOOL, &serves_public, "false", .flags = SETTING_LIVE,
@@ -141,6 +151,7 @@ const struct feature dashboard_feature = {
     .name = "dashboard",
     .verbs = CLI_VERBS(&open_verb),
     .settings = dashboard_table,
+    .check = check_terminal,
     .routes = ROUTES({API_PATH "sign-in", "POST", sign_in, WHERE_ALLOWED},
                      {API_PATH, "POST", serve_api, WHERE_ALLOWED, .body_max = BODY_MAX},
                      {PATH, "GET, HEAD", serve_file, WHERE_ALLOWED},

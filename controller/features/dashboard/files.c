@@ -66,3 +66,8 @@ void files_serve(struct http_incoming *request, const char *name)
     http_reply(request, MHD_HTTP_OK, file->type,
                SLICE(file->start, (uintptr_t)file->end - (uintptr_t)file->start));
 }
+
+bool files_have_terminal(void)
+{
+    return slice_trim(SLICE(page_xterm, (uintptr_t)page_xterm_end - (uintptr_t)page_xterm)).len;
+}

@@ -1,6 +1,6 @@
 // A shell in the workstation, as `berth shell` gives, drawn by xterm.js.
 import { openStream } from './api.js';
-import { button, code, draw, h } from './dom.js';
+import { button, code, draw, empty, h } from './dom.js';
 
 const OPTIONS = {
   fontFamily: 'ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace',
@@ -34,8 +34,7 @@ async function load() {
   const link = Object.assign(document.createElement('link'), { rel: 'stylesheet', href: 'xterm.css' });
   const styled = new Promise((resolve) => (document.head.appendChild(link).onload = resolve));
   await Promise.all([styled, ...['./xterm.js', './addons/fit/xterm-addon-fit.js'].map((file) => import(file))]);
-  if (!('Terminal' in window)) throw new Error('this Berth was built without xterm.js; use `berth shell`');
-  redirectInlineStyles();
+  if ('Terminal' in window) redirectInlineStyles();
 }
 
 /** @param {HTMLElement} root @param {AbortSignal} signal @param {import('./workspace.js').Subject} subject */
@@ -73,6 +72,9 @@ export function showTerminal(root, signal, { id }) {
 
   async function open() {
     if (!('Terminal' in window)) await load();
+    if (!('Terminal' in window)) {
+      return draw(root, empty('This Berth was built without xterm.js', 'Use ', code('berth shell'), ' for a terminal. ', code('berth doctor'), ' says how to get one here.'));
+    }
     if (terminal) terminal.reset();
     else makeTerminal();
     life = new AbortController();
