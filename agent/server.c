@@ -1,6 +1,7 @@
 #include "agent/server.h"
 
 #include "agent/checkpoints/checkpoints.h"
+#include "agent/exec/clients.h"
 #include "agent/exec/events.h"
 #include "agent/methods.h"
 #include "agent/picture/picture.h"
@@ -77,6 +78,7 @@ static const struct mcp_method methods[] = {
     {"berth/output", fresh_handle, 0},
     {"berth/pictures", picture_handle_content, 0},
     {"berth/status", status_handle, 0},
+    {"berth/revoke", clients_handle_revoke, 0},
     {"berth/events", events_handle, MCP_TAKES_STREAM},
     {"berth/exec", streaming_handle_exec, MCP_TAKES_STREAM},
     {"berth/logs", streaming_handle_logs, MCP_TAKES_STREAM},

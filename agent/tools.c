@@ -1,6 +1,7 @@
 #include "agent/tools.h"
 
 #include "agent/checkpoints/checkpoints.h"
+#include "agent/exec/clients.h"
 #include "agent/methods.h"
 #include "agent/system/disk.h"
 
@@ -42,12 +43,15 @@ int tools_list(struct mcp_request *request, UNUSED struct error *err)
 int tools_call(struct mcp_request *request, struct error *err)
 {
     const struct tool *tool;
+    struct client_call call;
 
     int r = tool_find(tools, request, &tool, err);
     if (r < 0)
         return r;
+    clients_begin_call(&call, request);
     disk_await_room();
     checkpoints_run_tool(tool, request);
+    clients_end_call(&call);
     fresh_mark_result(request);
     return 0;
 }

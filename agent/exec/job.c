@@ -1,6 +1,7 @@
 #include "agent/exec/job.h"
 
 #include "agent/checkpoints/blame.h"
+#include "agent/exec/clients.h"
 #include "agent/exec/events.h"
 #include "agent/exec/process.h"
 #include "agent/exec/table.h"
@@ -53,6 +54,7 @@ struct job *job_open(enum job_kind kind, const char *command)
     job->input.fd = job->input.terminal = -1;
     table_add(job);
     blame_note_new_job(job);
+    clients_note_new_job(job);
     return job;
 }
 
@@ -76,6 +78,7 @@ void job_unref(struct job *job)
     terminal_free(job->terminal);
     job_unref(job->parent);
     cJSON_Delete(job->result);
+    free(job->client);
     free(job->request_key);
     free(job->request_digest);
     free(job->note);

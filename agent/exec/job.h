@@ -73,7 +73,7 @@ struct job {
     unsigned references, feeds;
     int64_t started_ms, ended_ms, active_ms;
     bool end_reported, input_wait_reported, evicted, on_alternate_screen;
-    char *request_key, *request_digest, *note;
+    char *client, *request_key, *request_digest, *note;
     struct refusals refusals;
     struct job *parent;
     struct process *process;

@@ -107,6 +107,22 @@ static int join_workspaces(const cJSON *names, cJSON *row, struct error *err)
     return 0;
 }
 
+static const cJSON *find_same_for_stdio(const char *name, const cJSON *row)
+{
+    const cJSON *grant;
+
+    cJSON_ArrayForEach(grant, grants) {
+        const char *number = skip_prefix(json_get_string(grant, "name") ?: "", name);
+
+        if (streq(json_get_string(grant, "signed_in_from"), GRANT_FROM_STDIO) && number &&
+            !number[strspn(number, "-0123456789")] &&
+            streq(json_get_string(grant, "workspaces"), json_get_string(row, "workspaces")) &&
+            json_get_int(grant, "read_only", 1) == json_get_int(row, "read_only", 1))
+            break;
+    }
+    return grant;
+}
+
 int grant_create(const struct grant_terms *terms, struct principal *client, struct error *err)
 {
     static struct fiber_lock naming;
@@ -121,10 +137,15 @@ int grant_create(const struct grant_terms *terms, struct principal *client, stru
         return error_sys(err, r, "no token was made");
 
     AUTO(fiber_unlock) struct fiber_lock *held = &naming;
+    if ((r = join_workspaces(terms->workspaces, row, err)) < 0)
+        return r;
+    if (streq(terms->signed_in_from, GRANT_FROM_STDIO) &&
+        as_principal(find_same_for_stdio(terms->name, row), client))
+        return 0;
     if (cJSON_GetArraySize(grants) >= GRANTS_MAX)
         return error_set(err, ENOSPC, "there are %d clients; remove one with `berth token rm`",
                          GRANTS_MAX);
-    r = choose_name(terms, row, err) ?: join_workspaces(terms->workspaces, row, err);
+    r = choose_name(terms, row, err);
     if (r == 0 && !as_principal(row, client))
         return error_set(err, EINVAL, "no workspace has a name that long");
     return r

@@ -1,6 +1,7 @@
 /*
- * Grants: what the owner has given each HTTP client, and the tokens by which it shows that. A token
- * is stored only as its hash. All of it is in berth.db and in memory too, so a check never waits.
+ * Grants: what the owner has given each client. Over HTTP it shows that by a token, which is stored
+ * only as its hash. `berth stdio` is the owner's own program, and just names the grant. All of it
+ * is in berth.db and in memory too, so a check never waits.
  */
 #pragma once
 
@@ -8,6 +9,7 @@
 #include "controller/base/mask.h"
 
 #define GRANTS_MAX 256
+#define GRANT_FROM_STDIO "stdio"
 #define GRANT_TOKEN_SIZE (sizeof(CLIENT_TOKEN_PREFIX) + CLIENT_TOKEN_DIGITS)
 
 struct grant_terms {
@@ -15,13 +17,16 @@ struct grant_terms {
     bool numbered;           /* a name that is taken becomes NAME-2, and is no error */
     const cJSON *workspaces; /* an array of their names; NULL for all */
     bool read_only;
-    const char *signed_in_from; /* for one that OAuth makes: where its client redirects */
+    const char *signed_in_from; /* where its OAuth client redirects, GRANT_FROM_STDIO, or NULL */
 };
 
 int grants_load(struct error *err);
 void grants_unload(void);
 
-/* Makes a grant that has no token yet. *client is who its tokens will stand for. */
+/*
+ * Makes a grant that has no token yet. *client is who its tokens will stand for. One for stdio is
+ * made only once for the same terms, so that `berth connect` can be run again.
+ */
 int grant_create(const struct grant_terms *terms, struct principal *client, struct error *err);
 
 void grant_make_token(char token[GRANT_TOKEN_SIZE]);

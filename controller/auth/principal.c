@@ -80,7 +80,7 @@ const char *principal_only_workspace(const struct principal *principal)
                                                                            : NULL;
 }
 
-/* Those with no token of their own share one set, which a confined one is kept out of. */
+/* Those with no grant share one set, which a confined one is kept out of. */
 bool principal_has_sandboxes(const struct principal *principal)
 {
     return *principal->grant || !*principal->confined_to;

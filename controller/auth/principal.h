@@ -14,6 +14,7 @@ enum role {
 };
 
 #define CLIENT_NAME_MAX 40
+#define CLIENT_OWN_NAME_MARK "~" /* no grant's name has it */
 #define CONFINED_TO_MAX 32
 
 struct principal {
@@ -24,7 +25,10 @@ struct principal {
     /* The only workspaces that it may use, with commas between them; or "" for all. */
     char confined_to[CONFINED_TO_MAX * (WORKSPACE_NAME_MAX + 1)];
 
-    /* For a client with a token of its own (grant.h); otherwise "" and false. */
+    /*
+     * For a client with a grant (grant.h); otherwise "" and false. A bare `berth stdio` has only
+     * `client`, for the audit trail: CLIENT_OWN_NAME_MARK and what its client calls itself.
+     */
     char grant[GRANT_ID_SIZE], client[CLIENT_NAME_MAX + 1];
     bool read_only;
 };

@@ -109,19 +109,18 @@ static int write_command(const struct cli *cli, const struct connect_client *cli
         "docker", "compose", "--project-name", settings.compose_project, "exec", "-T", "mcp",
         "berth",  NULL};
     AUTO_JSON cJSON *argv = json_strings(settings.compose_project ? compose : NULL);
-    AUTO_JSON cJSON *env = cJSON_CreateObject();
+    AUTO_JSON cJSON *env = cJSON_CreateObject(), *made = NULL;
     int r = 0;
 
     if (!settings.compose_project && (r = name_this_program(cli, argv, err)) == 0)
         carry_settings(env, notes);
     json_append_string(argv, "stdio");
-    if (cli_option(cli, "workspace"))
-        add_option(argv, "--workspace", cli_option(cli, "workspace"));
-
     r = r ?: check_values(client, argv, err) ?: check_values(client, env, err);
-    if (r == 0)
-        client->write(out, &(struct connection){.argv = argv, .env = env});
-    return r;
+    if ((r = r ?: token_create(cli, client->name, TOKEN_FOR_STDIO, &made, notes, err)) < 0)
+        return r;
+    add_option(argv, "--client", json_get_string(made, "client"));
+    client->write(out, &(struct connection){.argv = argv, .env = env});
+    return 0;
 }
 
 static int write_http(const struct cli *cli, const struct connect_client *client, struct buf *out,
@@ -130,10 +129,8 @@ static int write_http(const struct cli *cli, const struct connect_client *client
     AUTO_JSON cJSON *made = NULL;
 
     if (client->no_http)
-        return error_set(err, CLI_EUSAGE, "%s; leave out %s", client->no_http,
-                         cli_option(cli, "http") ? "--http"
-                                                 : "--read-only, and all but one workspace");
-    int r = token_create(cli, client->name, true, &made, notes, err);
+        return error_set(err, CLI_EUSAGE, "%s; leave out --http", client->no_http);
+    int r = token_create(cli, client->name, TOKEN_FOR_HTTP, &made, notes, err);
     if (r < 0)
         return r;
 
@@ -181,15 +178,6 @@ static void note_own_shell(const struct connect_client *client, struct buf *note
             "the editor open one.\n");
 }
 
-/* Only a token can be read-only, or have several workspaces. */
-static bool wants_http(const struct cli *cli, const struct connect_client *client)
-{
-    AUTO_JSON cJSON *workspaces = client_list(cli, "workspace");
-
-    return cli_option(cli, "http") || client->no_stdio || cli_option(cli, "read-only") ||
-           cJSON_GetArraySize(workspaces) > 1;
-}
-
 static bool asks_for_token(const struct cli *cli)
 {
     return cli_option(cli, "http") || cli_option(cli, "workspace") || cli_option(cli, "read-only");
@@ -229,8 +217,10 @@ static int run_connect(const struct cli *cli, struct error *err)
         r = write_public_url(cli, client, &out, &notes, err);
     else if (!client->write)
         r = write_ssh(cli, client, &out, &notes, err);
+    else if (cli_option(cli, "http") || client->no_stdio)
+        r = write_http(cli, client, &out, &notes, err);
     else
-        r = (wants_http(cli, client) ? write_http : write_command)(cli, client, &out, &notes, err);
+        r = write_command(cli, client, &out, &notes, err);
     if (r < 0)
         return r;
 
@@ -249,7 +239,8 @@ const struct cli_verb connect_verb = {
     .name = "connect",
     .operands = CONNECT_CLIENT_NAMES,
     .summary = "Print the command or configuration that adds Berth to an MCP client, or to ssh.\n"
-               "It carries the settings given here, and changes none of the client's files.",
+               "It carries the settings given here, and changes none of the client's files.\n"
+               "`berth token` lists and revokes the clients.",
     .example = "berth connect claude-code",
     .options = CLI_OPTIONS(
         {"http", NULL, "use the URL and a new token, not `berth stdio`", 0},

@@ -19,6 +19,7 @@ struct bridge {
     struct fiber_lock writing;
     struct fiber_group replies; /* has a member for as long as the daemon is there */
     cJSON *pending;             /* a key for each request in flight: its id's own text */
+    char own_name[MCP_NAME_MAX];
 };
 
 static int send_to_client(struct bridge *bridge, struct buf *line)
@@ -115,6 +116,29 @@ static int ensure_daemon(struct bridge *bridge, struct error *err)
     return r;
 }
 
+/* The daemon answers what it has been sent, and then hangs up too. */
+static void hang_up(struct bridge *bridge)
+{
+    if (bridge->daemon)
+        stream_finish(bridge->daemon);
+    fiber_group_wait(&bridge->replies, 0);
+}
+
+/* The daemon learns who speaks as a session begins, so this ends the one that has no name. */
+static void note_own_name(struct bridge *bridge, struct slice message)
+{
+    if (bridge->session.client || bridge->session.calls_itself || bridge->pending->child)
+        return;
+
+    struct slice params = json_member(message, "params"), info = json_member(params, "clientInfo");
+    if (!info.len)
+        info = json_member(json_member(params, "_meta"), MCP_META("clientInfo"));
+    if (!json_copy_string(json_member(info, "name"), bridge->own_name, sizeof(bridge->own_name)))
+        return;
+    bridge->session.calls_itself = bridge->own_name;
+    hang_up(bridge);
+}
+
 /* An oversized line goes through in pieces, for the daemon to refuse. */
 static int pass_requests(struct bridge *bridge)
 {
@@ -123,8 +147,10 @@ static int pass_requests(struct bridge *bridge)
     int r;
 
     while ((r = stream_read_line(bridge->client, &line)) > 0 || r == -EMSGSIZE) {
-        int connected = ensure_daemon(bridge, &err);
+        if (r > 0)
+            note_own_name(bridge, buf_slice(&line));
 
+        int connected = ensure_daemon(bridge, &err);
         if (r > 0)
             note_each(bridge, buf_slice(&line), note_request);
         if (connected < 0)
@@ -139,18 +165,21 @@ static int pass_requests(struct bridge *bridge)
 static int run_stdio(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *pending = cJSON_CreateObject();
-    struct bridge bridge = {cli, {true, cli_option(cli, "workspace"), false}, .pending = pending};
+    struct bridge bridge = {
+        cli,
+        {true, cli_option(cli, "workspace"), .client = cli_option(cli, "client")},
+        .pending = pending};
 
+    if (bridge.session.client && bridge.session.workspace)
+        return error_set(err, CLI_EUSAGE,
+                         "a --client has the workspaces that it was given; give --workspace to "
+                         "`berth connect` instead");
     int r = ensure_daemon(&bridge, err);
     if (r < 0)
         return r;
     bridge.client = stream_from_stdio();
     r = pass_requests(&bridge);
-
-    /* The daemon answers what it has been sent, and then hangs up. */
-    if (bridge.daemon)
-        stream_finish(bridge.daemon);
-    fiber_group_wait(&bridge.replies, 0);
+    hang_up(&bridge);
     stream_close(bridge.daemon);
     stream_close(bridge.client);
     return r < 0 ? error_sys(err, r, "cannot read standard input") : 0;
@@ -161,6 +190,7 @@ const struct cli_verb stdio_verb = {
     .summary = "Serve MCP on standard input and output, for a client that starts its own servers.",
     .example = "claude mcp add berth -- berth stdio",
     .options =
-        CLI_OPTIONS({"workspace", "WORKSPACE", "confine the client to this one workspace", 0}),
+        CLI_OPTIONS({"workspace", "WORKSPACE", "confine the client to this one workspace", 0},
+                    {"client", "NAME:ID", "be this client, as `berth connect` has set it up", 0}),
     .run = run_stdio,
 };

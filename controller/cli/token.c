@@ -7,22 +7,38 @@
 
 #include <stdio.h>
 
-int token_create(const struct cli *cli, const char *name, bool numbered, cJSON **made,
+/* A command carries its own settings, so a controller that runs with others may make its grant. */
+static int call_create(const struct cli *cli, enum token_use use, const cJSON *arguments,
+                       cJSON **made, struct error *err)
+{
+    AUTO_STREAM struct stream *daemon = NULL;
+
+    if (use == TOKEN_FOR_STDIO &&
+        client_connect(cli, &(struct client_session){.as_it_is = true}, &daemon, err) == 0 &&
+        rpc_call_tool(daemon, "admin_token_create", arguments, NULL, made, err) == 0)
+        return 0;
+    return client_call_tool(cli, "admin_token_create", arguments, made, err);
+}
+
+int token_create(const struct cli *cli, const char *name, enum token_use use, cJSON **made,
                  struct buf *notes, struct error *err)
 {
     AUTO_JSON cJSON *arguments =
-        JSON_OF({"name", json_string(name)}, {"numbered", json_bool(numbered)},
+        JSON_OF({"name", json_string(name)}, {"numbered", json_bool(use != TOKEN_AS_NAMED)},
+                {"stdio", use == TOKEN_FOR_STDIO ? json_bool(true) : NULL},
                 {"workspaces", client_list(cli, "workspace")},
                 {"read_only", json_bool(cli_option(cli, "read-only"))});
     const cJSON *absent;
 
-    int r = client_call_tool(cli, "admin_token_create", arguments, made, err);
+    int r = call_create(cli, use, arguments, made, err);
     if (r < 0)
         return r;
-    buf_printf(notes,
-               "Treat the token as a password. It is shown only now, and `berth token rm %s` "
-               "revokes it.\n",
-               json_get_string(*made, "name"));
+    name = json_get_string(*made, "name");
+    if (use == TOKEN_FOR_STDIO)
+        buf_printf(notes, "The audit trail calls this client %s.\n", name);
+    else
+        buf_puts(notes, "Treat the token as a password. It is shown only now.\n");
+    buf_printf(notes, "`berth token rm %s` revokes it.\n", name);
     cJSON_ArrayForEach(absent, json_get(*made, "absent"))
         buf_printf(notes, "There is no workspace %s yet. The client has it once it is made.\n",
                    json_as_string(absent));
@@ -34,7 +50,7 @@ static int run_create(const struct cli *cli, struct error *err)
     AUTO_JSON cJSON *made = NULL;
     AUTO_BUF struct buf notes = {0};
 
-    int r = token_create(cli, cli->operands[0], false, &made, &notes, err);
+    int r = token_create(cli, cli->operands[0], TOKEN_AS_NAMED, &made, &notes, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(made, err);
     r = cli_printf(err, "%s\n", json_get_string(made, "token"));
@@ -75,7 +91,8 @@ static int run_list(const struct cli *cli, struct error *err)
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(clients, err);
     if (!clients->child)
-        return cli_printf(err, "No client has a token. Make one with `berth token create NAME`.\n");
+        return cli_printf(
+            err, "There are no clients. Add one with `berth connect` or `berth token create`.\n");
     cJSON_ArrayForEach(client, clients)
         put_in_words(client);
     return table_print(clients,
@@ -88,7 +105,7 @@ static int run_list(const struct cli *cli, struct error *err)
 static const struct cli_verb list_verb = {
     .name = "ls",
     .alias = "list",
-    .summary = "List the clients that have a token or have signed in, and what each was given.",
+    .summary = "List the clients, and what each was given.",
     .example = "berth token ls",
     .run = run_list,
 };
@@ -96,26 +113,33 @@ static const struct cli_verb list_verb = {
 static int run_remove(const struct cli *cli, struct error *err)
 {
     AUTO_JSON cJSON *arguments = client_with_operand(cli, "name"), *result = NULL;
+    const cJSON *name;
 
     int r = client_call_tool(cli, "admin_token_remove", arguments, &result, err);
     if (r < 0 || cli_option(cli, "json"))
         return r ?: cli_print_json(result, err);
-    return cli_printf(err, "Revoked %s. Commands that it started in a workspace run on.\n",
-                      json_get_string(result, "revoked"));
+    r = cli_printf(err, "Revoked %s. Any services and exposed ports that it made go on.\n",
+                   json_get_string(result, "revoked"));
+    cJSON_ArrayForEach(name, json_get(result, "unreached"))
+        if (r == 0)
+            r = cli_printf(
+                err, "Its commands in %s may still run; `berth workspace stop %s` ends them.\n",
+                json_as_string(name), json_as_string(name));
+    return r;
 }
 
 static const struct cli_verb remove_verb = {
     .name = "rm",
     .alias = "remove",
     .operands = "CLIENT",
-    .summary = "Revoke a client: end its calls, and remove its scratch sandbox.",
+    .summary = "Revoke a client: end its calls and commands, and remove its scratch sandbox.",
     .example = "berth token rm reviewer",
     .run = run_remove,
 };
 
 const struct cli_verb token_verb = {
     .name = "token",
-    .summary = "Give each HTTP client a token of its own, and take it back.",
+    .summary = "Give an HTTP client a token of its own; list and revoke any client.",
     .example = "berth token create laptop --workspace shop",
     .options = CLI_OPTIONS(CLI_OPTION_JSON),
     .verbs = CLI_VERBS(&create_verb, &list_verb, &remove_verb),

@@ -128,7 +128,9 @@ static cJSON *describe_session(const struct client_session *session, const char 
 {
     cJSON *params =
         JSON_OF({"owner", json_bool(!session->is_assistant)},
-                {"workspace", json_string(session->workspace)}, {"mistake", json_string(mistake)});
+                {"workspace", json_string(session->workspace)}, {"mistake", json_string(mistake)},
+                {"client", json_string(session->client)},
+                {"callsItself", json_string(session->calls_itself)});
 
     settings_add_to_session(params, !session->as_it_is);
     if (!session->as_it_is)

@@ -10,9 +10,11 @@
 #include "lib/mcp/rpc.h"
 
 struct client_session {
-    bool is_assistant;     /* speaks for an MCP client, and not for the owner */
-    const char *workspace; /* confines an assistant */
-    bool as_it_is;         /* never starts the daemon (-ESRCH), and accepts its settings */
+    bool is_assistant;        /* speaks for an MCP client, and not for the owner */
+    const char *workspace;    /* confines an assistant */
+    bool as_it_is;            /* never starts the daemon (-ESRCH), and accepts its settings */
+    const char *client;       /* an assistant's grant, as NAME:ID */
+    const char *calls_itself; /* for one with none: the name that it gives */
 };
 
 /* A stream on which the daemon serves newline-delimited MCP. */

@@ -1,9 +1,12 @@
-/* The owner's tools for the clients that have a token of their own (auth/grant.h), and revoking. */
+/* The owner's tools for the clients that have a grant (auth/grant.h), and revoking. */
 #pragma once
 
-#include "lib/mcp/tool.h"
+#include "controller/auth/principal.h"
 
 extern const struct tool *const client_tools[];
 
-/* Deletes a grant, and ends its client's calls and its jobs in the controller. */
-int clients_revoke(const char *grant, struct error *err);
+/*
+ * Deletes a grant, and ends its client's calls, its jobs in the controller and its commands in
+ * workspaces. The array `unreached`, which may be NULL, gets the names of those where that failed.
+ */
+int clients_revoke(const struct principal *client, cJSON *unreached, struct error *err);

@@ -16,4 +16,7 @@ extern const struct mcp_server assistant_server;
  */
 void server_serve_private(struct stream *stream, void *unused);
 
+/* Cancels the calls that came through `berth stdio` under this grant. */
+void server_cancel_calls(const char *grant);
+
 extern const struct cli_verb daemon_serve_verb;

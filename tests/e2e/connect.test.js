@@ -78,18 +78,20 @@ const READERS = {
 };
 
 /** The client has none of the test's settings but those that were printed. */
-async function connect(client, ...options) {
-  const server = await READERS[client](await berth.output('connect', client, ...options));
+async function connectAs(client, printed) {
+  const server = await READERS[client](printed);
   const sanitizers = Object.entries(process.env).filter(([name]) => /SAN_OPTIONS$/.test(name));
   const env = { HOME: berth.root, ...Object.fromEntries(sanitizers), ...server.env };
   berth.sessions.push(await Session.connect({ ...server, env }));
   return berth.sessions.at(-1);
 }
 
+const connect = async (client, ...options) => connectAs(client, await berth.output('connect', client, ...options));
+
 test('a client that starts the controller gives it the settings that `connect` had', async () => {
-  await berth.output('connect', 'gemini');
-  assert.ok(!fs.existsSync(berth.dataDir), 'printing a command starts nothing');
-  const session = await connect('gemini');
+  const printed = await berth.output('connect', 'gemini');
+  await berth.output('stop');
+  const session = await connectAs('gemini', printed);
   await session.finish('workspace_create', { name: 'shop' });
   assert.equal((await berth.json('status')).dataDir, berth.dataDir);
   await berth.output('workspace', 'list'); // which is refused if any setting differs
@@ -109,8 +111,9 @@ test('with a public URL, the web clients are given that and no token', async () 
 });
 
 for (const client of Object.keys(READERS)) {
-  test(`${client} connects in its usual way`, async () => {
+  test(`${client} connects in its usual way, under its own name`, async () => {
     assert.equal(await (await connect(client)).sh('hostname'), 'shop');
+    assert.equal((await berth.json('audit', '-n', '1')).client, client);
   });
 
   test(`${client} can be confined to a workspace`, async () => {
@@ -130,7 +133,7 @@ test('each use of HTTP gets a token of its own, and never the master token', asy
     const { stdout, stderr } = await berth.cli(['connect', client, '--http']);
     assert.ok(!(stdout + stderr).includes(token), client);
   }
-  const session = await connect('cursor', '--workspace', 'shop', '--workspace', 'other', '--read-only');
+  const session = await connect('cursor', '--http', '--workspace', 'shop', '--workspace', 'other', '--read-only');
   assert.match(await session.refusal('workspace_exec', { command: 'true' }), /only read/);
   const { name, workspaces, readOnly } = (await berth.json('token', 'ls')).at(-1);
   assert.match(name, /^cursor-\d+$/);
@@ -143,7 +146,7 @@ test('an env file is named and not copied, and a secret is left out', async () =
   const env = { https_proxy: undefined, GITHUB_TOKEN: 'not-for-the-client', DOCKER_CONTEXT: 'far', HTTPS_PROXY: 'http://me:not-for-the-client@127.0.0.1:9' };
   const { stdout, stderr } = await berth.cli(['--env-file', 'my.env', 'connect', 'cursor'], { env, cwd: berth.root });
   const server = JSON.parse(stdout).mcpServers.berth;
-  assert.deepEqual(server.args, ['--env-file', file, 'stdio']);
+  assert.deepEqual(server.args.slice(0, -1), ['--env-file', file, 'stdio', '--client']);
   assert.equal(server.env.DOCKER_CONTEXT, 'far');
   assert.doesNotMatch(stdout + stderr, /BERTH_CPUS|not-for-the-client/);
   assert.ok(stderr.includes(`GITHUB_TOKEN is a secret, so it is left out: put it in ${file}.`), stderr);
@@ -155,7 +158,7 @@ test('what cannot work is refused, with the way out', async () => {
     [['claude'], {}, 2, /unknown client "claude".*claude-code\|claude-desktop/],
     [[], {}, 2, /expected claude-code\|/],
     [['claude-desktop', '--http'], {}, 2, /takes only commands; leave out --http/],
-    [['claude-desktop', '--read-only'], {}, 2, /takes only commands; leave out --read-only/],
+    [['claude-desktop', '--workspace', '*'], {}, 1, /cannot name a workspace/],
     [['claude-ai'], {}, 1, /needs an HTTPS tunnel or proxy.*BERTH_PUBLIC_URL/],
     [['claude-ai', '--read-only'], {}, 2, /on the consent page/],
     [['claude-ai'], { BERTH_PUBLIC_URL: 'http://berth.example' }, 1, /BERTH_PUBLIC_URL.*must begin with https/],

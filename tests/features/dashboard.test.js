@@ -277,10 +277,31 @@ test('a blocked host is allowed with its button', async () => {
   assert.ok(targets.includes('other.blocked.test') && !targets.includes('api.blocked.test') && !targets.includes('all'), String(targets));
 });
 
+test('to allow an address, which may be private, it asks first', async (t) => {
+  // The refusal is played, so that nothing is sent to that address.
+  const target = '192.0.2.7:5432';
+  const text = JSON.stringify([{ workspace: 'shop', workspaceId: shop.workspace.id, target, isAddress: true, count: 1, last: new Date() }]);
+  await page.route('**/api/call', (route) => (route.request().postData().includes('admin_network_blocked')
+    ? route.fulfill({ json: { jsonrpc: '2.0', id: 1, result: { content: [{ type: 'text', text }] } } })
+    : route.continue()));
+  t.after(() => page.unrouteAll({ behavior: 'ignoreErrors' }));
+  const isAllowed = async () => (await berth.json('network', 'ls', 'shop')).allowed.some((each) => each.target === target);
+
+  await press(`Allow ${target} for shop`);
+  await press('Cancel', dialog);
+  assert.ok(!(await isAllowed()));
+  await press(`Allow ${target} for shop`);
+  await press('Allow', dialog);
+  await see(`shop may now reach ${target}`);
+  assert.ok(await isAllowed());
+});
+
 test('clients are listed with their grants, and one is revoked', async () => {
   const token = await berth.output('token', 'create', 'reviewer', '--workspace', 'shop', '--read-only');
   const ping = async () => (await request('/mcp', { token, body: { jsonrpc: '2.0', id: 1, method: 'ping' } })).status;
+  await berth.output('connect', 'codex');
   await go('Clients');
+  await see(/codex reads and writes\s*All workspaces · runs berth stdio/, page.locator('main'));
   await see(/reviewer reads only\s*Only shop · never used/, page.locator('main'));
   await shot('clients');
   await press('Revoke reviewer');
@@ -364,6 +385,27 @@ test('a sign-in does not follow the controller to another port, since a workstat
   await moving.kill();
   moving.env.BERTH_PORT = String(elsewhere);
   assert.equal((await post(await moving.output('open'), 'absent', token)).status, 401);
+});
+
+test('a build without xterm.js says so, on the page and in `berth doctor`', async (t) => {
+  const lacking = newBerth({ BROWSER: '' }, t);
+  const script = Buffer.from(await (await fetch(`${origin}/dashboard/xterm.js`)).arrayBuffer());
+  const program = fs.readFileSync(lacking.program);
+  const start = program.indexOf(script);
+  fs.writeFileSync((lacking.program = join(lacking.root, 'berth')), program.fill(' ', start, start + script.length), { mode: 0o755 });
+  const { workspace } = JSON.parse(await lacking.output('call', 'workspace_create'));
+
+  const other = await openPage(browser);
+  t.after(() => other.close());
+  await other.goto(await lacking.output('open'));
+  await other.getByRole('link', { name: workspace.name }).click();
+  await other.getByRole('link', { name: 'Terminal' }).click();
+  await press('Open a terminal', other);
+  await see(/built without xterm\.js\s*Use berth shell/, other.locator('main'));
+
+  await lacking.output('stop');
+  const { stdout } = await lacking.cli(['doctor'], { env: { BERTH_IMAGE: 'berth-never-built' } });
+  assert.match(stdout, /^warning +dashboard +it has no terminal/m);
 });
 
 test('it is served at the public URL only if the owner says so', async () => {

@@ -27,6 +27,10 @@ async function connectWith(token, era) {
   return berth.sessions.at(-1);
 }
 
+const commandOf = async (client, ...options) => JSON.parse(await berth.output('connect', client, ...options)).mcpServers.berth.args;
+const overStdio = (args, era) => berth.connect({ transport: 'stdio', args: args.slice(1), era });
+const processesIn = async (workspace) => (await master.in(workspace).sh("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '")).match(/sleep 7\d\d/g)?.sort() ?? [];
+
 const post = (path, token, message = { jsonrpc: '2.0', id: 1, method: 'ping' }) =>
   fetch(new URL(path, berth.endpoint), { method: 'POST', headers: token && { Authorization: `Bearer ${token}` }, body: JSON.stringify(message) });
 
@@ -225,8 +229,89 @@ test("revoking ends a client's calls, tasks and sandbox, and nobody else's", asy
   }
   assert.equal((await post('/mcp', guest.token)).status, 401);
   await until(async () => (await containers()) === before - 1);
+  await until(async () => (await master.in('shop').call('workspace_status')).jobs.length === 1, 'only the bystander has a command');
   await master.in('shop').sh('touch go');
   assert.equal(JSON.parse((await bystander).content[0].text).exitCode, 0);
+});
+
+test('revoking stops all its commands, with what they left behind; services and the commands of others go on', async () => {
+  const leaving = (await newClient('leaving')).in('shop');
+  const { jobId } = await leaving.exec('sleep 701', { wait_seconds: 0 });
+  await leaving.sh('setsid nohup sleep 702 >/dev/null 2>&1 &');
+  await leaving.exec("trap '' TERM; sleep 703", { wait_seconds: 0 });
+  await leaving.in(VAULT).exec('sleep 704', { wait_seconds: 0 });
+  await leaving.call('service_start', { name: 'web', command: 'sleep 711' });
+  await everywhere.in('shop').exec('sleep 712', { wait_seconds: 0 });
+  await master.in('shop').exec('sleep 713', { wait_seconds: 0 });
+  const code = leaving.raw('execute_code', { language: 'python', code: 'import subprocess; subprocess.run(["sleep", "705"])' });
+  await until(async () => new Set(await processesIn('shop')).size === 7);
+
+  assert.deepEqual(await berth.json('token', 'rm', 'leaving'), { revoked: 'leaving', unreached: [] });
+  await code;
+  await until(async () => !/70\d/.test([await processesIn('shop'), await processesIn(VAULT)].join()));
+  assert.deepEqual([...new Set(await processesIn('shop'))], ['sleep 711', 'sleep 712', 'sleep 713']);
+  const ended = await master.call('job_wait', { job_id: jobId });
+  assert.equal(ended.cause, 'stopped');
+  assert.match(ended.note, /revoked the client/);
+});
+
+test('revoking names a workspace that does not answer', async (t) => {
+  await berth.output('token', 'create', 'unheard');
+  const container = await berth.container(vault);
+  await docker('pause', container);
+  t.after(() => docker('unpause', container));
+  assert.deepEqual((await berth.output('token', 'rm', 'unheard')).split('\n').slice(1), [
+    `Its commands in ${VAULT} may still run; \`berth workspace stop ${VAULT}\` ends them.`]);
+});
+
+test('`berth connect` gives a client on stdio a grant: its name, its limits and its own sandbox', async () => {
+  const options = ['--workspace', 'shop', '--workspace', 'later', '--read-only'];
+  const [full, limited] = [await commandOf('cursor'), await commandOf('cursor', ...options)];
+  assert.deepEqual([await commandOf('cursor'), await commandOf('cursor', ...options)], [full, limited], 'asking again makes no more');
+  const [cursor, onlooker] = [await overStdio(full), await overStdio(limited, 'legacy')];
+  assert.deepEqual((await onlooker.call('workspace_list')).map(({ name }) => name), ['shop']);
+  assert.match(await onlooker.refusal('workspace_exec', { command: 'true' }), /only read/);
+  await cursor.raw('execute_code', { language: 'python', code: 'open("/output/who", "w").write("cursor")' });
+  assert.equal(fs.readFileSync(join(berth.root, 'output/scratch@cursor/who'), 'utf8'), 'cursor');
+  assert.match(await berth.output('audit', '--client', 'cursor'), / stdio:cursor +scratch@cursor +execute_code /);
+  assert.match(await berth.output('token', 'ls'), /^cursor +\(all\) +read, change +stdio +\d.*\ncursor-2 +shop,later +read +stdio +\d/m);
+  assert.equal((await post('/mcp', full.at(-1))).status, 401, 'what a command line shows is no token');
+});
+
+test('a client on stdio is revoked like any other, and for good', async () => {
+  const args = await commandOf('claude-desktop');
+  const desktop = (await overStdio(args)).in('shop');
+  const call = desktop.refusal('workspace_exec', { command: 'sleep 706', wait_seconds: 280 });
+  await until(async () => (await processesIn('shop')).includes('sleep 706'));
+  await berth.output('token', 'rm', 'claude-desktop');
+  for (const refusal of [await call, await desktop.refusal('file_list')]) assert.match(refusal, /the owner has revoked/);
+  await until(async () => !(await processesIn('shop')).includes('sleep 706'));
+
+  assert.match((await commandOf('claude-desktop')).at(-1), /^claude-desktop:/);
+  for (const [words, code, message] of [
+    [args, 1, /claude-desktop has been revoked.*run `berth connect`/],
+    [['stdio', '--client', 'claude-desktop'], 1, /takes the NAME:ID/],
+    [['stdio', '--client', ''], 1, /takes the NAME:ID/],
+    [[...args, '--workspace', 'shop'], 2, /give --workspace to `berth connect`/],
+  ]) {
+    const result = await berth.cli(words, { input: '' });
+    assert.equal(result.code, code, words.join(' '));
+    assert.match(result.stderr, message);
+  }
+});
+
+test('a bare `berth stdio` is audited under the name that its client gives, which is marked and opens nothing', async () => {
+  const lastClient = async () => (await berth.json('audit', '-n', '1', '--who', 'stdio')).client;
+  for (const era of ['modern', 'legacy']) {
+    await (await overStdio(['stdio'], era)).call('workspace_list');
+    assert.equal(await lastClient(), '~berth-tests', era);
+  }
+  for (const [name, shown] of [['cursor', '~cursor'], ['a b\x1b[2J', '~a-b-2J'], ['x'.repeat(200), `~${'x'.repeat(39)}`], [7, undefined]]) {
+    const input = [['initialize', { clientInfo: { name } }], ['tools/call', { name: 'file_list', arguments: { workspace_id: 'scratch@cursor' } }]]
+      .map(([method, params], id) => `${JSON.stringify({ jsonrpc: '2.0', id, method, params })}\n`).join('');
+    assert.match((await berth.cli(['stdio'], { input })).stdout, /"serverInfo".*\n.*there is no workspace/);
+    assert.equal(await lastClient(), shown);
+  }
 });
 
 test("a job in the controller is its own client's", async () => {
@@ -237,10 +322,16 @@ test("a job in the controller is its own client's", async () => {
 
 test('tokens and revocations outlast the controller, and so does no sandbox', async () => {
   const instance = await berth.instance();
+  const named = await overStdio(['stdio'], 'legacy');
   await berth.output('stop');
   assert.equal((await docker('ps', '--all', '--quiet', '--filter', `label=berth.controller=${instance}`)).split('\n').length, 2);
   await berth.restart();
   const statuses = [reader.token, guest.token, berth.token].map(async (token) => (await post('/mcp', token)).status);
   assert.deepEqual(await Promise.all(statuses), [200, 401, 200]);
   assert.equal(await output('sqlite3', [join(berth.dataDir, 'berth.db'), 'SELECT count(*) FROM grant_tokens']), '4');
+  await named.call('workspace_list');
+  assert.equal((await berth.json('audit', '-n', '1')).client, '~berth-tests');
+
+  await berth.output('token', 'rm', 'everywhere');
+  await until(async () => !(await processesIn('shop')).includes('sleep 712'), 'a command from before the restart is stopped');
 });

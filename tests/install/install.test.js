@@ -96,7 +96,7 @@ test('installed from the package', async (t) => {
   await machine.startDocker();
 
   await t.test("the README's commands work", async () => {
-    assert.match(await machine.sh(FIRST_RUN.join('\n')), /Berth is ready[^]*claude mcp add .* -- \/usr\/bin\/berth stdio/);
+    assert.match(await machine.sh(FIRST_RUN.join('\n')), /Berth is ready[^]*claude mcp add .* -- \/usr\/bin\/berth stdio --client claude-code:/);
     const shown = await machine.sh(LOOK_AROUND.join('\n'));
     for (const words of [/^Linux .* GNU\/Linux$/m, /^shop +running/m, /^ok +inner docker/m, /workspace_create/]) assert.match(shown, words);
   });

@@ -94,5 +94,5 @@ interface Results {
   admin_network_blocked: BlockedHost[];
   admin_network: { note?: string };
   admin_token_list: Grant[];
-  admin_token_remove: object;
+  admin_token_remove: { unreached: string[] };
 }

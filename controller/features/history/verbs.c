@@ -85,7 +85,7 @@ const struct cli_verb audit_verb = {
     .options = CLI_OPTIONS({"workspace", "WORKSPACE", "only this one, destroyed or not", 'w'},
                            {"tool", "PATTERN", "only these tools, such as 'git_*'", 0},
                            {"who", "WHO", "only http, stdio, cli, dashboard or workstation", 0},
-                           {"client", "CLIENT", "only the client that has, or had, this token", 0},
+                           {"client", "CLIENT", "only the client that has, or had, this name", 0},
                            {"since", "WHEN", "an age such as 2h, or a UTC date or time", 0},
                            {"changes", NULL, "leave out reads and polls", 0},
                            {"failed", NULL, "only errors, refusals and failed commands", 0},

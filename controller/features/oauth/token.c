@@ -89,7 +89,7 @@ static int revoke_grant(const char *grant, const char *why, struct error *err)
         return 0;
     audit_record(
         &(struct audit_event){"http", "revoke", .detail = detail, .client = client.client});
-    return clients_revoke(client.grant, err);
+    return clients_revoke(&client, NULL, err);
 }
 
 static int refuse_reuse(const char *grant, const char *why, struct error *err)

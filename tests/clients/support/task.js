@@ -129,6 +129,7 @@ export function testAssistant(assistant) {
           assert.ok(stdout.includes(CLOSING_WORDS), stdout + stderr);
         });
         await Promise.all([work(model, berth, assistant), answered]);
+        assert.match(await berth.output('audit', '--client', assistant.name), /file_write/);
       });
     }
   });
