@@ -10,6 +10,7 @@
 #define VERSION_MAJOR 3
 #define MESSAGE_CLIENT_HELLO 1
 #define EXTENSION_SERVER_NAME 0
+#define EXTENSION_PROTOCOLS 16
 #define NAME_OF_HOST 0
 
 /* These take from the front of *rest, and are false if it is too short. */
@@ -45,7 +46,17 @@ static bool parse_server_name(struct slice extension, char name[DNS_NAME_SIZE])
            dns_name_parse(host, name);
 }
 
-static bool parse_hello(struct slice body, char name[DNS_NAME_SIZE])
+static bool lists_http1(struct slice extension)
+{
+    struct slice list = SLICE_NONE, protocol;
+
+    for (take_vector(&extension, 2, &list); take_vector(&list, 1, &protocol);)
+        if (slice_starts_with(protocol, "http/1."))
+            return true;
+    return false;
+}
+
+static bool parse_hello(struct slice body, struct client_hello *hello)
 {
     struct slice session, ciphers, compressions, extensions = SLICE_NONE, extension;
     size_t kind;
@@ -55,10 +66,15 @@ static bool parse_hello(struct slice body, char name[DNS_NAME_SIZE])
         !take_vector(&body, 1, &compressions) ||
         (body.len && (!take_vector(&body, 2, &extensions) || body.len)))
         return false;
-    for (name[0] = '\0'; extensions.len;)
-        if (!take_number(&extensions, 2, &kind) || !take_vector(&extensions, 2, &extension) ||
-            (kind == EXTENSION_SERVER_NAME && (*name || !parse_server_name(extension, name))))
+    for (*hello = (struct client_hello){0}; extensions.len;) {
+        if (!take_number(&extensions, 2, &kind) || !take_vector(&extensions, 2, &extension))
             return false;
+        if (kind == EXTENSION_SERVER_NAME &&
+            (*hello->name || !parse_server_name(extension, hello->name)))
+            return false;
+        if (kind == EXTENSION_PROTOCOLS)
+            hello->lacks_http1 = !lists_http1(extension);
+    }
     return true;
 }
 
@@ -86,7 +102,7 @@ static int read_record(struct stream *client, struct buf *records, struct buf *m
     return buf_append(records, SLICE(fragment, len));
 }
 
-int client_hello_read(struct stream *client, struct buf *records, char name[DNS_NAME_SIZE])
+int client_hello_read(struct stream *client, struct buf *records, struct client_hello *hello)
 {
     AUTO_BUF struct buf message = BUF_LIMITED(HELLO_MAX);
 
@@ -99,6 +115,6 @@ int client_hello_read(struct stream *client, struct buf *records, char name[DNS_
         if (message.data[0] != MESSAGE_CLIENT_HELLO)
             return -EBADMSG;
         if (take_vector(&rest, MESSAGE_HEADER_BYTES - 1, &body))
-            return !rest.len && parse_hello(body, name) ? 0 : -EBADMSG;
+            return !rest.len && parse_hello(body, hello) ? 0 : -EBADMSG;
     }
 }

@@ -45,11 +45,16 @@ static int connect_to_agent(void)
     return fd;
 }
 
-static int carry(struct connection *connection, struct error *err)
+static int carry(struct connection *connection, const struct client_hello *hello, struct error *err)
 {
     connection->place = connection->named;
     const char *to = PLACE_TEXT(&connection->place);
 
+    if (hello->lacks_http1)
+        return error_set(err, EPROTONOSUPPORT,
+                         "%s has a secret, so only HTTP/1.1 passes to it, and not gRPC or a client "
+                         "that insists on HTTP/2. Use the client's HTTP/1.1 or REST transport.",
+                         to);
     int fd = connect_to_agent();
     if (fd < 0)
         return error_set(err, EIO,
@@ -65,13 +70,15 @@ static int carry(struct connection *connection, struct error *err)
 static int pass_tls(struct connection *connection, struct error *err)
 {
     struct place place = {.port = connection->place.port};
-    AUTO_BUF struct buf hello = {0};
+    struct client_hello hello = {0};
+    AUTO_BUF struct buf records = {0};
     int r;
 
     {
         SCOPED_TIMEOUT(OPENING_TIMEOUT_MS);
-        r = client_hello_read(connection->client.stream, &hello, place.host);
+        r = client_hello_read(connection->client.stream, &records, &hello);
     }
+    slice_copy(slice_of(hello.name), place.host, sizeof(place.host));
     connection->is_tls = *place.host;
     r = r
             ?: connection_judge(connection, *place.host ? &place : &connection->place,
@@ -79,9 +86,9 @@ static int pass_tls(struct connection *connection, struct error *err)
     if (r < 0)
         return r;
     r = !connection->server.stream && !connection->is_direct && rules_carry(&place)
-            ? carry(connection, err)
+            ? carry(connection, &hello, err)
             : connection_dial(connection, err);
-    return r ?: connection_pass_all(connection, buf_slice(&hello));
+    return r ?: connection_pass_all(connection, buf_slice(&records));
 }
 
 static int read_first_request(struct connection *connection, struct plain_request *request)

@@ -29,7 +29,7 @@ Object.assign(berth.env, { DOCKER_HOST: site.engine.host, DOCKER_CONFIG: berth.r
 
 const session = await berth.connect();
 const status = await session.finish('workspace_create', { name: 'shop' });
-await session.finish('workspace_create', { name: 'bare', profile: 'hardened' });
+const bareStatus = await session.finish('workspace_create', { name: 'bare', profile: 'hardened' });
 const [shop, bare] = [session.in('shop'), session.in('bare')];
 
 const set = (name, value, hosts, ...scope) => setSecret(berth, name, value, '--host', hosts, ...(scope.length ? scope : ['--workspace', 'shop']));
@@ -43,7 +43,27 @@ async function unsent(command) {
   return result;
 }
 
-test('with no secret there is no authority, no process and no variable', async () => {
+/** How many of the fence's rules lead to the name filter, by asking nftables for all of them. */
+async function divertingRules(of) {
+  const pid = await site.engine.docker('inspect', '--format={{.State.Pid}}', await berth.container(of));
+  return Number(await output('nsenter', ['--net', `--target=${pid}`, 'python3', '-c', `import socket, struct
+NETFILTER, GET_RULES, DUMP, DONE = 12, 0xa07, 0x301, b'\\3\\0'
+link, rules = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETFILTER), b''
+link.send(struct.pack('=IHH12x', 20, GET_RULES, DUMP))
+while rules[-16:-14] != DONE: rules += link.recv(1 << 16)
+print(rules.count(b'redir'))`]));
+}
+
+/** All that a secret or an allow-list adds to a workspace. */
+const additions = async (where, of) => ({
+  filter: site.engine.processesInside().some(({ pid }) => /^Uid:\s+65533\s/m.test(procFile(pid, 'status'))),
+  rules: (await divertingRules(of)) > 0,
+  standIn: (await where.sh('getent ahostsv4 api.example')).startsWith('250.98.'),
+  variables: /placeholder|JAVA_TOOL_OPTIONS/.test(await where.sh('env')),
+});
+
+test('with no secret there is no authority, no process, no rule and no variable', async () => {
+  for (const each of [[shop, status], [bare, bareStatus]]) assert.deepEqual(await additions(...each), { filter: false, rules: false, standIn: false, variables: false });
   assert.equal(await shop.sh('curl -sS https://api.example/ok; ls /usr/local/share/ca-certificates /usr/local/sbin | grep -c "secrets\\|runc"; echo $JAVA_TOOL_OPTIONS'), 'ok0');
   assert.ok(!fs.existsSync(join(berth.dataDir, 'authority.pem')));
   assert.deepEqual(injectors(), []);
@@ -80,6 +100,7 @@ test('the host gets the value in any header, also from a shell that was there be
   assert.match(await shop.sh('until [ -p /tmp/go ]; do sleep 0.05; done; echo $KEY | tee /tmp/go'), /^berth-placeholder-[\da-f]{32}$/);
   assert.equal((await session.finish('job_wait', { job_id: jobId })).stdout, 'ok');
   assert.equal(api.authorization, KEY);
+  assert.deepEqual(await additions(shop, status), { filter: true, rules: true, standIn: true, variables: true });
 
   await shop.sh('curl -sSf --http2 -u "me:$KEY" -H "X-Both: $KEY;$KEY" -H "Empty;" -d $KEY "https://one.many.example:8443/ok?$KEY"');
   const { headers, url } = api.requests.at(-1);
@@ -149,6 +170,19 @@ test('a reply that repeats the value is masked', async () => {
   for (const options of ['', '--compressed']) assert.equal(await shop.sh(`${CURL} ${options} https://api.example/gzip | tr -d .`), MASKED);
   for (const user of ['', 'a', 'me']) assert.match(await shop.sh(`curl -sS -u "${user}:$KEY" https://api.example/echo`), /^Basic \w{0,4}\*{51,52}[\w=]{0,4}$/);
   assert.match(await shop.sh(`${CURL} --compressed https://api.example/brotli`), /could not be masked/);
+});
+
+test('so is a part of it before a cut, in a reply that has no length', async () => {
+  for (const end of ['abruptly', 'politely']) {
+    assert.equal(await shop.sh(`${CURL} https://api.example/cut?${end}`), MASKED.slice(0, -1));
+    assert.equal(await shop.sh(`curl -sS -H 'Authorization: sk-not-the-key-at-all.' https://api.example/cut?${end}`), 'sk-not-the-key-at-all');
+  }
+});
+
+test('a client that speaks only HTTP/2, as gRPC does, is told why it fails', async () => {
+  const { exitCode, refused } = await unsent('openssl s_client -alpn grpc-exp,h2 -connect api.example:443 </dev/null');
+  assert.notEqual(exitCode, 0);
+  assert.match(refused, /^api\.example:443 has a secret, so only HTTP\/1\.1 passes to it, and not gRPC/);
 });
 
 test('one connection serves many requests, and a stream comes as it is sent', async () => {

@@ -42,26 +42,28 @@ static void check_query(struct slice input)
                query.bytes[DNS_HEADER_BYTES + 1 + i] == (uint8_t)question.name[i]);
 }
 
-/* Returns the name, and appends what would be sent on. */
-static int read_hello(struct slice input, size_t piece, struct buf *sent, char name[DNS_NAME_SIZE])
+/* Appends what would be sent on. */
+static int read_hello(struct slice input, size_t piece, struct buf *sent,
+                      struct client_hello *hello)
 {
     AUTO_STREAM struct stream *client = fuzz_stream(input, piece, NULL);
 
-    return client_hello_read(client, sent, name);
+    return client_hello_read(client, sent, hello);
 }
 
 static void check_hello(struct slice input)
 {
-    char name[DNS_NAME_SIZE], in_pieces[DNS_NAME_SIZE];
+    struct client_hello whole, in_pieces;
     AUTO_BUF struct buf sent = {0}, sent_in_pieces = {0};
 
-    int r = read_hello(input, SIZE_MAX, &sent, name);
-    ensure(r == read_hello(input, fuzz_piece(input), &sent_in_pieces, in_pieces));
+    int r = read_hello(input, SIZE_MAX, &sent, &whole);
+    ensure(r == read_hello(input, fuzz_piece(input), &sent_in_pieces, &in_pieces));
     if (r < 0)
         return;
-    ensure(streq(name, in_pieces) && slice_equal(buf_slice(&sent), slice_head(input, sent.len)));
-    if (*name)
-        check_name(name);
+    ensure(streq(whole.name, in_pieces.name) && whole.lacks_http1 == in_pieces.lacks_http1);
+    ensure(slice_equal(buf_slice(&sent), slice_head(input, sent.len)));
+    if (*whole.name)
+        check_name(whole.name);
 }
 
 /* As the most lenient server would count them: any line that begins so, however it ends. */

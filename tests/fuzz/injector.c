@@ -32,6 +32,26 @@ static void check_masker(struct slice input)
     ensure(out.len == input.len && !slice_contains(buf_slice(&out), KEY));
 }
 
+/* Wherever a key is cut, no more of it leaves than the quarter that a pause gives away. */
+static void check_cut(struct slice input)
+{
+    CLEANUP(mask_set_free) struct mask_set set = {0};
+    CLEANUP(masker_free) struct masker masker = {.set = &set};
+    AUTO_BUF struct buf out = {0};
+    struct slice part = slice_head(slice_of(KEY), input.len % strlen(KEY));
+
+    mask_set_add(&set, KEY);
+    masker_feed(&masker, input, &out);
+    for (size_t i = 0; i < part.len; i++) {
+        masker_feed(&masker, SLICE(part.data + i, 1), &out);
+        masker_pause(&masker, &out);
+    }
+    masker_finish_cut(&masker, &out);
+    ensure(out.len == input.len + part.len);
+    for (size_t i = input.len + strlen(KEY) / 4; i < out.len; i++)
+        ensure(out.data[i] == '*');
+}
+
 /* What it sends is itself a server's frames, with nothing left to mask. */
 static void check_websocket(struct slice input)
 {
@@ -130,6 +150,7 @@ static void check_host(struct slice typed)
 void fuzz(struct slice input)
 {
     check_masker(input);
+    check_cut(input);
     check_websocket(input);
     check_host(input);
     fuzz_in_fiber(check_relay, input);

@@ -55,6 +55,10 @@ const ROUTES = {
     for (const letter of headers.authorization) await setImmediate(response.write(letter));
     response.end();
   },
+  /** With no length, all but the last letter; and then an end as the query says. */
+  cut({ headers, socket, url }) {
+    socket.write(`HTTP/1.1 200 OK\r\n\r\n${headers.authorization.slice(0, -1)}`, () => (url.endsWith('?politely') ? socket.end() : socket.destroy()));
+  },
   gzip: ({ headers }, response) =>
     response.setHeader('Content-Encoding', 'gzip').end(zlib.gzipSync(`${'.'.repeat(65530)}${headers.authorization}`)),
   brotli: ({ headers }, response) => response.setHeader('Content-Encoding', 'br').end(zlib.brotliCompressSync(headers.authorization)),

@@ -80,16 +80,22 @@ void mask_set_free(struct mask_set *set)
     buf_free(&set->forms);
 }
 
-/* `copy` ends as `text` does, and may begin later. Keys that overlap are all covered. */
-static void star_out(const struct mask_set *set, struct slice text, char *copy, size_t copy_len)
+/*
+ * Knows a key by at most its first `letters`. `copy` ends as `text` does, and may begin later. Keys
+ * that overlap are all covered.
+ */
+static void star_out(const struct mask_set *set, size_t letters, struct slice text, char *copy,
+                     size_t copy_len)
 {
     size_t missing = text.len - copy_len;
     struct slice form;
 
     for (struct slice rest = buf_slice(&set->forms); slice_split(&rest, '\0', &form);) {
+        struct slice sign = slice_head(form, letters);
+
         for (const char *at = text.data;
-             (at = memmem(at, text.len - (size_t)(at - text.data), form.data, form.len)); at++) {
-            size_t start = (size_t)(at - text.data), end = start + form.len;
+             (at = memmem(at, text.len - (size_t)(at - text.data), sign.data, sign.len)); at++) {
+            size_t start = (size_t)(at - text.data), end = MIN(start + form.len, text.len);
 
             if (end > missing)
                 memset(copy + MAX(start, missing) - missing, '*', end - MAX(start, missing));
@@ -103,7 +109,7 @@ void mask_set_apply(const struct mask_set *set, struct buf *text, size_t start)
 
     buf_append(&original, slice_skip(buf_slice(text), start));
     if (original.len)
-        star_out(set, buf_slice(&original), text->data + start, original.len);
+        star_out(set, SIZE_MAX, buf_slice(&original), text->data + start, original.len);
 }
 
 static void pass_on(struct masker *masker, size_t len, struct buf *out)
@@ -122,7 +128,7 @@ void masker_feed(struct masker *masker, struct slice bytes, struct buf *out)
         return;
     buf_append(recent, bytes);
     buf_append(held, bytes);
-    star_out(set, buf_slice(recent), held->data, held->len);
+    star_out(set, SIZE_MAX, buf_slice(recent), held->data, held->len);
 
     while (word + 1 < set->longest && word < recent->len &&
            set->in_word[(unsigned char)recent->data[recent->len - word - 1]])
@@ -131,15 +137,28 @@ void masker_feed(struct masker *masker, struct slice bytes, struct buf *out)
     pass_on(masker, held->len - MIN(word, held->len), out);
 }
 
+static size_t short_word(const struct mask_set *set)
+{
+    return MIN(SHORT_WORD_MAX, set->shortest / SHORT_WORD_PARTS);
+}
+
 void masker_pause(struct masker *masker, struct buf *out)
 {
-    if (masker->recent.len <= MIN(SHORT_WORD_MAX, masker->set->shortest / SHORT_WORD_PARTS))
+    if (masker->recent.len <= short_word(masker->set))
         masker_finish(masker, out);
 }
 
 void masker_finish(struct masker *masker, struct buf *out)
 {
     pass_on(masker, masker->held.len, out);
+}
+
+void masker_finish_cut(struct masker *masker, struct buf *out)
+{
+    if (masker->held.len)
+        star_out(masker->set, short_word(masker->set), buf_slice(&masker->recent),
+                 masker->held.data, masker->held.len);
+    masker_finish(masker, out);
 }
 
 void masker_free(struct masker *masker)

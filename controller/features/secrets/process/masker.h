@@ -47,4 +47,10 @@ void masker_pause(struct masker *masker, struct buf *out);
 /* Appends all that is held. */
 void masker_finish(struct masker *masker, struct buf *out);
 
+/*
+ * The same where the end may be a cut, which the workstation can cause too. What begins like a key
+ * is masked, judged only by as many letters as a pause can give away.
+ */
+void masker_finish_cut(struct masker *masker, struct buf *out);
+
 void masker_free(struct masker *masker);

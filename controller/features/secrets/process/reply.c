@@ -157,7 +157,11 @@ static int relay_body(struct transfer *transfer, struct error *err)
     }
     if (transfer->is_mid_stream)
         return error_set(err, EPROTO, "its compressed body was cut short");
-    masker_finish(&transfer->masker, &transfer->masked);
+    /* Even a host that says farewell in TLS may have given up, since its client seemed gone. */
+    if (reply->has_length || reply->is_chunked)
+        masker_finish(&transfer->masker, &transfer->masked);
+    else
+        masker_finish_cut(&transfer->masker, &transfer->masked);
     return send_masked(transfer, true, err);
 }
 
