@@ -332,6 +332,37 @@ describe('other repositories', () => {
     assert.deepEqual(second.requests.filter((request) => request.url.includes('diary')), []);
   });
 
+  test('a submodule that a push was the first to name gets no token, in any workspace, until it is listed', async (t) => {
+    configure({ BERTH_GIT_REPOS: '' }, t);
+    const name = (repository) => `git config -f .gitmodules submodule.${repository}.url ../${repository}.git`;
+    const read = (repository) => `git ls-remote berth::${host.url(`acme/${repository}`)}`;
+    const hidden = ['by-git', 'by-tool', 'by-merge'];
+    for (const each of [...hidden, 'theirs']) await host.create(`acme/${each}`);
+
+    await commitOn('by-git', name('by-git'));
+    await said('git push origin by-git');
+    await commitOn('by-tool', name('by-tool'));
+    assert.equal((await shop.finish('git_push')).exitCode, 0);
+    const side = await commitOn('side', name('by-merge'));
+    await commitOn('by-merge');
+    await said(`git merge -q -s ours -m Merge side && git push origin by-merge && git push origin ${side}:refs/tags/side`);
+
+    // A colleague's version has those names too.
+    const modules = ['art', ...hidden, 'theirs'].map((each) => `[submodule "${each}"]\nurl = ../${each}.git\n`).join('');
+    await host.commit('acme/shop', { '.gitmodules': modules }, 'colleague');
+    await said(`git fetch && ${read('theirs')}`);
+    await client.finish('workspace_create', { name: 'later', repository_url: host.url('acme/shop'), image });
+    assert.equal(await client.in('later').sh('cat art/logo.mov'), 'logo');
+    for (const where of [shop, client.in('later')]) {
+      for (const each of hidden) assert.match((await where.exec(read(each))).stderr, /without the owner's token.*BERTH_GIT_REPOS/);
+    }
+    assert.deepEqual(host.requests.filter(({ url }) => url.startsWith('/acme/by-')), []);
+    await client.in('later').finish('workspace_destroy');
+
+    configure({});
+    await said(read('by-git'));
+  });
+
   test('git still goes to a public one by itself, until the owner lists it', async (t) => {
     // The workstation's own loopback stands in for the internet.
     const port = host.address.split(':')[1];

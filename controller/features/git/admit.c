@@ -1,7 +1,7 @@
 #include "controller/features/git/admit.h"
 
-#include "controller/features/git/mirror.h"
 #include "controller/features/git/rules.h"
+#include "controller/features/git/submodules.h"
 
 #define BURST 256
 #define INTERVAL_MS 2000

@@ -5,7 +5,7 @@
 
 enum admission {
     ADMIT_NOT,       /* the broker has nothing to do with it */
-    ADMIT_SUBMODULE, /* the remote's history names it, so it may be read */
+    ADMIT_SUBMODULE, /* it may be read: see submodules.h */
     ADMIT_LISTED,    /* see rules_list_repository */
     ADMIT_RECORDED,
 };

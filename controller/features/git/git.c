@@ -171,7 +171,10 @@ const struct feature git_feature = {
         "INSERT INTO git_repositories SELECT id, repository_url, branch FROM workspaces"
         "  WHERE coalesce(repository_url, branch) NOT NULL;"
         "ALTER TABLE workspaces DROP COLUMN repository_url;"
-        "ALTER TABLE workspaces DROP COLUMN branch"),
+        "ALTER TABLE workspaces DROP COLUMN branch",
+        "CREATE TABLE git_pushed_submodules ("
+        "  origin TEXT NOT NULL, parent TEXT NOT NULL COLLATE NOCASE,"
+        "  submodule TEXT NOT NULL COLLATE NOCASE, PRIMARY KEY (origin, parent, submodule))"),
     .part_size = sizeof(struct repository),
     .free_part = free_repository,
     .start = load,

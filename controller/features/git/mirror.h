@@ -45,10 +45,3 @@ int mirrors_erase(const char *workspace_id, const char *spared, struct error *er
 
 /* Deletes those that a killed controller left with no workspace. */
 void mirrors_sweep(void);
-
-/*
- * Returns 1 if the remote's own history of `parent`, or of a submodule of it, names `wanted` as a
- * submodule, or 0. What the workstation's copy says counts for nothing.
- */
-int submodules_include(const struct workspace *workspace, const struct git_url *parent,
-                       const struct git_url *wanted, struct error *err);

@@ -3,6 +3,7 @@
 #include "controller/audit/audit.h"
 #include "controller/audit/journal.h"
 #include "controller/features/git/rules.h"
+#include "controller/features/git/submodules.h"
 
 void push_free(struct push *push)
 {
@@ -123,7 +124,8 @@ static int check_objects(struct push *push, const struct staging *staging, struc
     if (r < 0 || !goes_on(push))
         return r;
     list_tips(push, &tips);
-    return lfs_check(staging, buf_slice(&tips), &push->mirror.remote, push->lfs_supplier, err);
+    return lfs_check(staging, buf_slice(&tips), &push->mirror.remote, push->lfs_supplier, err)
+               ?: submodules_note_pushed(staging, push->url, buf_slice(&tips), err);
 }
 
 static int record_intent(const struct push *push, struct error *err)
