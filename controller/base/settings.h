@@ -129,6 +129,9 @@ int settings_admit(const cJSON *session, cJSON *notices, struct error *err);
  */
 void settings_refresh(void);
 
+/* A fiber that does so whenever the file is saved, since no request may follow an edit. */
+void settings_follow(void *unused);
+
 cJSON *settings_for_agent(void);
 
 /* Whether any entry of a comma-separated list of shell patterns matches, ignoring case. */

@@ -6,6 +6,8 @@
 #include "lib/base/log.h"
 #include "lib/io/fiber.h"
 
+#include <libgen.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 
 /* An editor may empty or remove a file before it writes the new one. */
@@ -139,6 +141,36 @@ void settings_refresh(void)
     if (changed || is_first)
         take_text(r);
     fiber_unlock(&file.lock);
+}
+
+/* Other events come in the middle of a save, when the file may be missing. */
+static bool was_saved(int watcher, const char *name)
+{
+    _Alignas(struct inotify_event) char events[sizeof(struct inotify_event) + NAME_MAX + 1];
+    const struct inotify_event *event;
+    bool found = false;
+
+    for (ssize_t len; (len = read(watcher, events, sizeof(events))) > 0;) {
+        for (size_t at = 0; at < (size_t)len; at += sizeof(*event) + event->len) {
+            event = (const void *)(events + at);
+            found |= event->len && streq(event->name, name);
+        }
+    }
+    return found;
+}
+
+/* Editors replace a file, so its folder is watched. Where that fails, requests still refresh. */
+void settings_follow(UNUSED void *unused)
+{
+    AUTO_FREE char *path = realpath(settings.env_file, NULL) ?: xstrdup(settings.env_file);
+    AUTO_FREE char *name = xstrdup(basename(path));
+    AUTO_CLOSE int watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+    if (watcher < 0 || inotify_add_watch(watcher, dirname(path), IN_CLOSE_WRITE | IN_MOVED_TO) < 0)
+        return;
+    while (fiber_wait_readable(watcher) == 0)
+        if (was_saved(watcher, name))
+            settings_refresh();
 }
 
 void settings_add_to_session(cJSON *session, bool insist)

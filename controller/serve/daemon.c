@@ -49,6 +49,7 @@ static int start(struct error *err)
     fiber_start(&listeners, http_server_serve, &http_socket);
     fiber_start(&listeners, serve_private_socket, NULL);
     background_start(reconcile_runtimes, NULL);
+    background_start(settings_follow, NULL);
     return 0;
 }
 

@@ -19,9 +19,13 @@ const dockerConfig = join(berth.root, 'docker');
 const shell = (script) => output('bash', ['-ec', script], { cwd: served });
 for (const folder of [join(served, 'files'), dockerConfig, berth.dataDir]) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
 
-// Only Node and Java are wanted of the full image, which would take minutes to copy to the site.
-const runtimes = shell(`docker run --rm --network none --entrypoint sh ${process.env.BERTH_TEST_FULL_IMAGE} -c '
-  cd / && tar -c opt/node/bin/node opt/node/lib/*.so* usr/lib/jvm etc/java-*' >runtimes.tar`);
+// Only Node, Java, npm and pip are wanted of the full image, which would take minutes to copy to the site.
+const pack = (paths, file) => shell(`docker run --rm --network none --entrypoint sh ${process.env.BERTH_TEST_FULL_IMAGE} -c 'cd / && tar -c ${paths}' >${file}`);
+const NODE = 'opt/node/bin/node opt/node/lib/*.so*';
+const runtimes = Promise.all([
+  pack(`${NODE} usr/lib/jvm etc/java-*`, 'runtimes.tar'),
+  pack(`${NODE} opt/node/bin/npm opt/node/lib/node_modules/npm usr/local/bin/node usr/local/bin/npm usr/bin/pip usr/lib/python3/dist-packages/pip`, 'managers.tar'),
+]);
 await shell(`touch seen
   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test -keyout key.pem -out cert.pem \
     -addext 'subjectAltName=DNS:good.test,DNS:*.good.test,DNS:other.test' 2>/dev/null
@@ -291,6 +295,39 @@ test('a name is taken out of BERTH_ALLOW for a workstation that has broken its a
   await inside('cd /run/berth && mv kept agent.sock');
 });
 
+test('deny says what BERTH_ALLOW or another target keeps open', async () => {
+  const deny = (...targets) => berth.cli(['network', 'deny', 'hardened', ...targets]);
+  const reached = () => session.in('hardened').sh('for name in own all; do curl -s http://$name.deny.test; done; true');
+  await berth.json('network', 'allow', 'hardened', 'own.deny.test');
+
+  settings('BERTH_ALLOW=*.deny.test');
+  assert.match((await deny('own.deny.test')).stderr, /nothing was denied: own\.deny\.test would stay open, since \*\.deny\.test is allowed; take that out of BERTH_ALLOW/);
+  settings('BERTH_ALLOW=all.deny.test');
+  assert.equal(await reached(), 'hello own.deny.test\nhello all.deny.test');
+  assert.match((await deny('*.deny.test')).stdout, /^Part of \*\.deny\.test stays open, since all\.deny\.test is allowed; take that out of BERTH_ALLOW\.$/m);
+  assert.equal(await reached(), 'hello all.deny.test');
+  assert.match((await deny('*.deny.test')).stderr, /nothing was denied: part of \*\.deny\.test would stay open, since all\.deny\.test/);
+
+  settings('BERTH_ALLOW=*.deny.test:8443');
+  await berth.json('network', 'allow', 'hardened', 'own.deny.test', 'all.deny.test:80');
+  assert.match((await deny('own.deny.test')).stdout, /stays open, since \*\.deny\.test:8443 is allowed/);
+  await berth.json('network', 'allow', 'hardened', '*.deny.test:80');
+  assert.equal((await berth.json('network', 'deny', 'hardened', 'all.deny.test:80', '*.deny.test:80')).note, undefined);
+  assert.equal(await reached(), '');
+  settings('');
+});
+
+test('saving BERTH_ALLOW without a name cuts its connections, though no call follows', async () => {
+  settings('BERTH_ALLOW=saved.test:22');
+  const hold = python("s = socket.create_connection(('saved.test', 22))\ns.settimeout(None)\nopen('held', 'wb').write(s.recv(99))\ns.recv(99)");
+  const has = (name) => fs.existsSync(join(berth.dataDir, 'workspaces', statuses.workstation.workspace.id, 'repo', name));
+  await session.in('workstation').exec(`${hold}\ntouch cut`, { wait_seconds: 0 });
+  await until(() => has('held'));
+  assert.ok(!has('cut'));
+  settings('');
+  await until(() => has('cut'));
+});
+
 test('a task has the names in BERTH_ALLOW, and no tool can ask for more than BERTH_NETWORK', async () => {
   settings('BERTH_ALLOW=task.good.test\nBERTH_NETWORK=allowlist');
   const task = await session.finish('task_run', { network: 'allowlist', command: 'curl -s https://task.good.test https://good.test' });
@@ -351,13 +388,22 @@ test("behind the owner's proxy, with its variables and without", async () => {
 });
 
 test("the set `packages` is what the image's own managers fetch from, and where they are sent on to", async () => {
-  await shell(`mkdir -p package/DEBIAN files/debian
+  await shell(`mkdir -p npm/package six-1.dist-info files/simple/six
+    echo '{"name": "ms", "version": "1.0.0"}' >npm/package/package.json; tar -C npm -czf files/ms.tgz package
+    echo '{"name": "ms", "dist-tags": {"latest": "1.0.0"},
+      "versions": {"1.0.0": {"name": "ms", "version": "1.0.0", "dist": {"tarball": "https://tarballs.good.test/ms.tgz"}}}}' >files/ms
+    printf 'Metadata-Version: 2.1\\nName: six\\nVersion: 1\\n' >six-1.dist-info/METADATA; echo Wheel-Version: 1.0 >six-1.dist-info/WHEEL
+    python3 -m zipfile -c files/six-1-py3-none-any.whl six-1.dist-info
+    echo '<a href="https://wheels.good.test/six-1-py3-none-any.whl">six</a>' >files/simple/six/index.html
+    mkdir -p package/DEBIAN files/debian
     printf 'Package: hostname\\nVersion: 99\\nArchitecture: all\\nMaintainer: t <t@example.invalid>\\nDescription: none\\n' >package/DEBIAN/control
     chmod 755 package package/DEBIAN; dpkg-deb --build package files/debian/hostname.deb
     cd files/debian; { cat ../../package/DEBIAN/control; echo Filename: ./hostname.deb; echo Size: $(stat -c %s hostname.deb)
       echo SHA256: $(sha256sum <hostname.deb | cut -c -64); } >Packages
-    id=$(docker run --detach --network none --entrypoint sh ${process.env.BERTH_TEST_IMAGE} -c \
-      'rm -f /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*prox*; echo deb [trusted=yes] http://mirror.test/debian ./ >/etc/apt/sources.list')
+    id=$(docker run --detach --network none --volume ${served}/managers.tar:/tmp/managers.tar --entrypoint sh ${process.env.BERTH_TEST_IMAGE} -c \
+      'rm -f /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*prox*; echo deb [trusted=yes] http://mirror.test/debian ./ >/etc/apt/sources.list
+      tar -C / -xf /tmp/managers.tar; mkdir /opt/node/etc; echo registry=https://npm.good.test >/opt/node/etc/npmrc
+      printf "[global]\\nindex-url=https://pip.good.test/simple" >/etc/pip.conf')
     docker wait $id; docker commit --change 'ENTRYPOINT ["/opt/berth/berth-init"]' $id berth-with-mirror; docker rm $id`);
   settings('BERTH_ALLOW=packages');
   await berth.output('stop');
@@ -366,9 +412,13 @@ test("the set `packages` is what the image's own managers fetch from, and where 
 
   await session.finish('workspace_create', { name: 'shop', network: 'allowlist' });
   const shop = session.in('shop');
-  const fetched = await shop.exec('apt-get update >&2 && apt-get download hostname >&2 && ls', { wait_seconds: 280 });
-  assert.deepEqual([fetched.stdout, fetched.refused], ['hostname_99_all.deb\n', undefined]);
+  const fetched = await shop.exec('apt-get update >&2 && apt-get download hostname >&2 && npm pack ms >&2 && pip download six >&2 && ls', { wait_seconds: 280 });
+  assert.deepEqual([fetched.stdout, fetched.refused], ['hostname_99_all.deb\nms-1.0.0.tgz\nsix-1-py3-none-any.whl\n', undefined], fetched.stderr);
   await shop.sh('echo deb [trusted=yes] http://other.test/debian ./ >/etc/apt/sources.list');
+
+  // This time it is behind the owner's proxy.
+  const proxy = `http://owner:pass%20word@${LOCAL[0]}:3128`;
+  fs.writeFileSync(join(dockerConfig, 'config.json'), JSON.stringify({ proxies: { default: { httpProxy: proxy, httpsProxy: proxy } } }));
 
   // Whatever the learner reaches is allowed to all, so no tool may run there.
   let isLearning = true;
@@ -377,7 +427,8 @@ test("the set `packages` is what the image's own managers fetch from, and where 
     assert.match(await session.in('packages+learner').refusal('workspace_exec', { command: 'curl http://other.test' }), /there is no workspace/);
     return !isLearning;
   });
-  assert.equal(await learnt, 'cdn.test\nmirror.test');
+  assert.equal(await learnt, 'cdn.test\nmirror.test\nnpm.good.test\npip.good.test\ntarballs.good.test\nwheels.good.test');
+  for (const line of ['proxied http://cdn.test/', 'tunnel tarballs.good.test:443', 'tunnel wheels.good.test:443']) assert.ok(seen().includes(line), line);
   assert.match((await shop.exec('apt-get update -o Acquire::Retries=0')).refused, /refused other\.test:/);
   assert.match(await berth.output('network', 'ls', 'shop'), /^cdn\.test +packages$/m);
   assert.match((await berth.cli(['network', 'deny', 'shop', 'cdn.test'])).stderr, /in the set packages/);

@@ -126,25 +126,36 @@ int allowed_add(const struct record *record, const cJSON *typed, struct error *e
                         record, targets, NULL, err);
 }
 
-static bool covers(const char *outer, const char *inner)
-{
-    struct fence_target wide, narrow;
+/* How much of a denied target an allowed one opens. */
+enum share {
+    SHARE_NONE,
+    SHARE_PART,
+    SHARE_ALL
+};
 
-    return fence_target_parse(slice_of(outer), &wide, IGNORE_ERROR) == 0 &&
-           fence_target_parse(slice_of(inner), &narrow, IGNORE_ERROR) == 0 &&
-           fence_target_covers(&wide, &narrow);
+static struct fence_target target_of(const char *spelling)
+{
+    struct fence_target target = {0};
+
+    fence_target_parse(slice_of(spelling), &target, IGNORE_ERROR);
+    return target;
 }
 
-/* Taking back a name's port ends what only that allowed: any protocol but the web's. */
-static bool keeps_open(const char *target, const char *denied)
+static enum share share_of(struct fence_target allowed, struct fence_target denied)
 {
-    struct fence_target wide, narrow;
+    /* A name alone opens a port other than the web's only for TLS and HTTP. */
+    bool is_only_web = allowed.kind == TARGET_NAME && !allowed.first_port && denied.first_port &&
+                       denied.first_port != HTTP_PORT && denied.first_port != HTTPS_PORT;
 
-    return covers(target, denied) &&
-           !(fence_target_parse(slice_of(target), &wide, IGNORE_ERROR) == 0 &&
-             fence_target_parse(slice_of(denied), &narrow, IGNORE_ERROR) == 0 &&
-             wide.kind == TARGET_NAME && !wide.first_port && narrow.first_port &&
-             narrow.first_port != HTTP_PORT && narrow.first_port != HTTPS_PORT);
+    if (fence_target_covers(&allowed, &denied))
+        return is_only_web ? SHARE_PART : SHARE_ALL;
+    if (allowed.first_port && denied.first_port &&
+        (allowed.last_port < denied.first_port || denied.last_port < allowed.first_port))
+        return SHARE_NONE;
+    allowed.first_port = denied.first_port = 0;
+    return fence_target_covers(&allowed, &denied) || fence_target_covers(&denied, &allowed)
+               ? SHARE_PART
+               : SHARE_NONE;
 }
 
 static const char *remedy_for(const cJSON *entry)
@@ -157,25 +168,48 @@ static const char *remedy_for(const cJSON *entry)
                                             : "take that out of BERTH_ALLOW";
 }
 
-/* Denying only takes back what was allowed, so it must not seem to close what stays open. */
-static int choose_removed(const struct record *record, const char *denied, const cJSON *entries,
-                          cJSON *removed, struct error *err)
+static bool lies_within(const char *target, const char *denied)
 {
-    const cJSON *entry;
-    bool found = false;
+    struct fence_target narrow = target_of(target), wide = target_of(denied);
 
-    cJSON_ArrayForEach(entry, entries) {
-        const char *target = json_get_string(entry, "target");
+    return fence_target_covers(&wide, &narrow);
+}
 
-        if (is_own(entry) && covers(denied, target)) {
-            json_append_string(removed, target);
-            found = true;
-        } else if (keeps_open(target, denied)) {
-            return error_set(err, EINVAL, "%s would stay open, since %s is allowed; %s", denied,
-                             target, remedy_for(entry));
+/* Moves the workspace's own targets that lie within `denied` from `entries` to `removed`. */
+static void take_back(const char *denied, cJSON *entries, cJSON *removed)
+{
+    for (cJSON *entry = entries->child, *next; entry; entry = next) {
+        next = entry->next;
+        if (is_own(entry) && lies_within(json_get_string(entry, "target"), denied)) {
+            json_append_string(removed, json_get_string(entry, "target"));
+            cJSON_Delete(cJSON_DetachItemViaPointer(entries, entry));
         }
     }
-    if (found)
+}
+
+/* Denying only takes back what was allowed, so it must not seem to close what stays open. */
+static int check_closed(const struct record *record, const char *denied, const cJSON *left,
+                        const cJSON *removed, struct buf *note, struct error *err)
+{
+    bool has_effect = false, has_packages = allowed_has_packages(left);
+    const cJSON *entry;
+
+    cJSON_ArrayForEach(entry, removed)
+        has_effect |= lies_within(json_as_string(entry), denied);
+    cJSON_ArrayForEach(entry, left) {
+        const char *target = json_get_string(entry, "target");
+        enum share share = share_of(target_of(target), target_of(denied));
+
+        if (!share || (!has_packages && streq(json_get_string(entry, "source"), SOURCE_PACKAGES)))
+            continue;
+        if (share == SHARE_ALL || !has_effect)
+            return error_set(
+                err, EINVAL, "nothing was denied: %s%s would stay open, since %s is allowed; %s",
+                share == SHARE_ALL ? "" : "part of ", denied, target, remedy_for(entry));
+        buf_printf(note, "%sPart of %s stays open, since %s is allowed; %s.", note->len ? "\n" : "",
+                   denied, target, remedy_for(entry));
+    }
+    if (has_effect)
         return 0;
     return error_set(err, ENOENT,
                      "%s is not among the targets allowed for %s%s; see `berth network ls %s`",
@@ -186,14 +220,19 @@ static int choose_removed(const struct record *record, const char *denied, const
                      record->name);
 }
 
-int allowed_remove(const struct record *record, const cJSON *typed, struct error *err)
+int allowed_remove(const struct record *record, const cJSON *typed, struct buf *note,
+                   struct error *err)
 {
     AUTO_JSON cJSON *targets = cJSON_CreateArray(), *removed = cJSON_CreateArray(), *entries = NULL;
     const cJSON *denied;
 
     int r = normalize_all(typed, targets, err) ?: allowed_list_in_full(record, true, &entries, err);
+    if (r < 0)
+        return r;
     cJSON_ArrayForEach(denied, targets)
-        r = r ?: choose_removed(record, json_as_string(denied), entries, removed, err);
+        take_back(json_as_string(denied), entries, removed);
+    cJSON_ArrayForEach(denied, targets)
+        r = r ?: check_closed(record, json_as_string(denied), entries, removed, note, err);
     return r
                ?: query("DELETE FROM network_allowed WHERE workspace_id = :id"
                         "  AND target IN (SELECT value FROM json_each(:targets))",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controller/base/record.h"
+#include "lib/base/buf.h"
 
 #define SOURCE_SETTING "BERTH_ALLOW"
 #define SOURCE_WORKSPACE "workspace"
@@ -26,8 +27,12 @@ int allowed_list_in_full(const struct record *record, bool with_carried, cJSON *
 /* These take an array of targets as the owner typed them, and change nothing if one is bad. */
 int allowed_add(const struct record *record, const cJSON *typed, struct error *err);
 
-/* Removes each entry of the workspace's own that lies within one of them. */
-int allowed_remove(const struct record *record, const cJSON *typed, struct error *err);
+/*
+ * Removes each entry of the workspace's own that lies within one of them. `note` gets a line for
+ * each other entry that keeps a part of one open.
+ */
+int allowed_remove(const struct record *record, const cJSON *typed, struct buf *note,
+                   struct error *err);
 
 /* Deletes the entries and the log of every workspace that no longer has a record. */
 int allowed_tidy(struct error *err);

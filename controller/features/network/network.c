@@ -15,13 +15,16 @@
 static int change(struct workspace *workspace, struct call *call, struct error *err)
 {
     const cJSON *allow = json_get(call->args, "allow"), *deny = json_get(call->args, "deny");
+    AUTO_BUF struct buf still_open = {0};
     struct error why;
     SCOPED_SHIELD(); /* what is stored must be in force */
 
     int r = allow ? allowed_add(&workspace->record, allow, err)
-                  : allowed_remove(&workspace->record, deny, err);
+                  : allowed_remove(&workspace->record, deny, &still_open, err);
     if (r < 0)
         return r;
+    if (still_open.len)
+        json_set_string(call->result, "note", buf_string(&still_open));
     if (allow && upkeep_lacks_packages(&workspace->record) && packages_learn(false, &why) < 0)
         json_set_format(call->result, "note", "The set packages is empty: %s.", why.message);
     if (!workspace->link.up && workspace->record.state == WORKSPACE_RUNNING)

@@ -44,6 +44,7 @@ function serveWeb(request, response) {
     if (searchParams.has('to')) response.writeHead(302, { location: searchParams.get('to') }).end();
     else if (host === 'mirror.test' && pathname.endsWith('.deb')) response.writeHead(302, { location: `http://cdn.test${pathname}` }).end();
     else if (pathname === '/') response.end(`hello ${host}${bytes ? ` ${bytes}` : ''}${upgrade ?? ''}\n`);
+    else if (fs.existsSync(join(file, 'index.html'))) response.setHeader('Content-Type', 'text/html').end(fs.readFileSync(join(file, 'index.html')));
     else if (fs.statSync(file, { throwIfNoEntry: false })?.isFile()) response.end(fs.readFileSync(file));
     else response.writeHead(404).end();
   });
