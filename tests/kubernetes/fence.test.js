@@ -1,8 +1,14 @@
 // The fence on a cluster that enforces no NetworkPolicy, and whose node and pods have public addresses.
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { IMPORT_TINY_IMAGE, newBerth } from '../e2e/support/berth.js';
 import { until } from '../e2e/support/host.js';
+import { Api, FORWARD, setSecret } from '../features/support/api.js';
 import { apply, assertRefused, kubectl, start } from './support/cluster.js';
 import { HOSTS, PORT, serveHttp, startHosts } from './support/hosts.js';
 
@@ -121,4 +127,30 @@ test('the fence', async (t) => {
     await it.namespace.kubectl('delete', 'networkpolicy', 'berth-fenced');
     await assertRefused(it, {}, /berth-fenced .* is missing, so the cluster would drop what the owner allows/);
   });
+});
+
+// It is in this file because the hosts have fixed addresses, and files run side by side.
+test('a secret reaches its host from both profiles, and no pod holds it', async (t) => {
+  const KEY = 'sk-a-key-for-the-cluster-0123456789';
+  const api = await new Api().open(mkdtempSync(join(tmpdir(), 'api-')), ['api.example', 'other.example']);
+  const words = ['--net', `--target=${await startHosts(t)}`, process.execPath, FORWARD, '0.0.0.0', `443=${api.secure}`];
+  const forwarder = spawn('nsenter', words, { stdio: ['pipe', 'pipe', 'inherit'] });
+  t.after(() => Promise.all([forwarder.stdin.end(), api.close()]));
+  await once(forwarder.stdout, 'data');
+
+  const { namespace, berth, session } = await start(t, { BERTH_CA_FILE: api.authority, BERTH_SECRET_STORE: 'file' });
+  const echo = (name, host) => session.in(name).sh(`curl -sS -H "Authorization: $KEY" https://${host}/echo`);
+  await berth.output('workspace', 'create', 'earlier', '--profile', 'hardened');
+  await setSecret(berth, 'KEY', KEY, '--host', 'api.example', '--all');
+  await berth.output('workspace', 'create', 'later');
+  for (const name of ['earlier', 'later']) {
+    assert.equal(await echo(name, 'api.example'), '*'.repeat(KEY.length));
+    assert.equal(api.authorization, KEY);
+    assert.match(await echo(name, 'other.example'), /^berth-placeholder-/);
+  }
+  const decoded = (await namespace.list('secrets')).flatMap(({ data = {} }) => Object.values(data).map((value) => atob(value)));
+  assert.ok(!JSON.stringify([await namespace.list('pods,configmaps'), decoded]).includes(KEY));
+
+  await berth.output('secret', 'rm', 'KEY');
+  for (const name of ['earlier', 'later']) assert.equal(await session.in(name).sh('echo -n $KEY; curl -sS https://api.example/ok'), 'ok');
 });

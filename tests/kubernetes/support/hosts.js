@@ -39,7 +39,7 @@ export async function serve() {
   process.stdin.on('end', () => process.exit()).resume();
 }
 
-/** They last until the test `t` ends. */
+/** They last until the test `t` ends. Resolves to the id of a process in their network. */
 export async function startHosts(t) {
   const script = `import(${JSON.stringify(import.meta.url)}).then(({ serve }) => serve())`;
   const child = spawn('unshare', ['--net', process.execPath, '--eval', script], { stdio: ['pipe', 'pipe', 'inherit'] });
@@ -56,4 +56,5 @@ export async function startHosts(t) {
   await output('nsenter', ['--net', '--target', `${child.pid}`, 'ip', '-batch', '-'], { input: there.join('\n') });
   child.stdin.write('\n');
   await once(child.stdout, 'data');
+  return child.pid;
 }
