@@ -3,6 +3,7 @@
 #include "agent/code/modules.h"
 #include "agent/exec/environment.h"
 #include "agent/exec/process.h"
+#include "agent/exec/refusals.h"
 #include "lib/base/fs.h"
 #include "lib/base/utf8.h"
 
@@ -325,6 +326,7 @@ void execution_start(struct execution *execution, const struct language *languag
     utf8_append_text(&command,
                      utf8_trim_end(slice_head(buf_slice(&execution->code), COMMAND_SHOWN_MAX)));
     execution->language = language;
+    refusals_read();
     execution->job = execution->turn.job = job_open(JOB_COMMAND, buf_string(&command));
     session_join(&execution->turn, language, session_id);
     execution->job->fiber = fiber_start(NULL, work, execution);

@@ -296,6 +296,7 @@ struct job *job_start_task(const char *command,
 {
     struct task *task = NEW(struct task);
 
+    refusals_read();
     *task = (struct task){job_open(JOB_COMMAND, command), work, context};
     task->job->fiber = fiber_start(NULL, run_task, task);
     return job_ref(task->job);

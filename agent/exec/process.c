@@ -1,6 +1,7 @@
 #include "agent/exec/process.h"
 
 #include "agent/exec/environment.h"
+#include "agent/exec/refusals.h"
 #include "agent/exec/standby.h"
 #include "agent/exec/terminal.h"
 #include "agent/system/disk.h"
@@ -262,6 +263,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
     struct process_tree tree;
     disk_note_work();
     start_reaping();
+    refusals_read();
     if (!standby_take(spec, envp, &tree, &ends)) {
         process_tree_init(&tree);
         r = spawn_start(spec, envp, &tree, &ends, err);

@@ -125,7 +125,7 @@ static void read_socket(int fd, void (*take)(struct slice message))
     }
 }
 
-static void read_queue(void)
+void refusals_read(void)
 {
     read_socket(filter, take_from_filter);
     read_socket(source, take_from_kernel);
@@ -133,7 +133,6 @@ static void read_queue(void)
 
 void refusals_watch(struct refusals *refusals)
 {
-    read_queue();
     LIST_INSERT_HEAD(&watchers, refusals, link);
 }
 
@@ -141,7 +140,7 @@ void refusals_unwatch(struct refusals *refusals)
 {
     if (!refusals->link.le_prev)
         return;
-    read_queue();
+    refusals_read();
     LIST_REMOVE(refusals, link);
     refusals->link.le_prev = NULL;
 }
@@ -188,7 +187,7 @@ char *refusals_describe(const struct refusals *refusals)
 char *refusals_take(struct refusals *refusals)
 {
     if (refusals->link.le_prev)
-        read_queue();
+        refusals_read();
 
     char *text = refusals_describe(refusals);
     free(TAKE_PTR(refusals->refused));

@@ -23,6 +23,9 @@ void refusals_hear_filter(void);
 /* Adds a sentence for each job that is running. */
 void refusals_note(const char *note);
 
+/* Hands what is queued to the jobs that are running. Call it before another's work can begin. */
+void refusals_read(void);
+
 /* Between these two, `refusals` collects. The second may be repeated. */
 void refusals_watch(struct refusals *refusals);
 void refusals_unwatch(struct refusals *refusals);
