@@ -21,7 +21,7 @@ test('with no workspace, calls at once make one called default', async () => {
   assert.match(id, /^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$/);
   assert.ok(Date.parse(created_at) <= Date.parse(updated_at));
   assert.deepEqual([rest, ...others], [
-    { name: 'default', repository_url: null, branch: null, state: 'running', container_status: 'running', image: berth.env.BERTH_IMAGE },
+    { name: 'default', repository_url: null, branch: null, state: 'running', container_status: 'running', profile: 'workstation', image: berth.env.BERTH_IMAGE },
   ]);
   assert.equal(await session.in(id).sh('hostname'), 'default');
 });
