@@ -1,5 +1,6 @@
 // A folder goes into a workspace as it stands, less its keys, and is not touched.
 import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
@@ -55,6 +56,18 @@ lines' $'\\xff"\\\\.txt' '*' 表`);
     assert.match((await shop.cli('workspace', 'create', 'shop', '--folder', '.')).stdout, /has the folder already.*berth sync/);
     assert.match((await shop.cli('workspace', 'create', 'shop', '--folder', '../shop-other')).stderr, /folder/);
     assert.equal((await berth.json('workspace', 'list')).find(({ name }) => name === 'shop').folder, shop.path);
+  });
+
+  test('and git reads back what is kept of each file, of any size', async () => {
+    const sizes = [0, 15, 16, 2047, 2048, 65_535, 65_536, 131_071, 1 << 20, (1 << 20) + 1];
+    const files = Object.fromEntries(sizes.map((size) => [`of-${size}`, randomBytes(size)]));
+    const sized = new Folder(berth, 'sized').write({ ...files, twin: files['of-16'] });
+    const before = sized.sh('md5sum *');
+    await sized.create();
+    await sized.inside('rm ./*');
+
+    const [, store, ref] = (await sized.json(['pull', '--apply'])).notes[0].match(/git -C (.*) archive (\S+)/);
+    assert.equal(sized.sh(`ls; git -C ${store} fsck --full --no-dangling; git -C ${store} archive ${ref} | tar -x; md5sum *`), before);
   });
 
   test('with submodules, and repositories in every state', async () => {
@@ -171,6 +184,7 @@ lines' $'\\xff"\\\\.txt' '*' 表`);
     for (const folder of ['.', '~', '..', '../../alias/']) assert.match(await refusal('--folder', folder), /home folder/);
     assert.match(await refusal('--folder', berth.dataDir), /Berth's own data/);
     assert.match(await refusal('--folder', join(berth.dataDir, 'temporary')), /Berth's own data/);
+    assert.match((await berth.cli(['workspace', 'create', 'refused', '--folder', berth.root])).stderr, /holds Berth's own data/);
     assert.match(await refusal('--folder', 'project/.git/x'), /part of a .git/);
     assert.match(await refusal('--folder', 'project/a'), /not a folder/);
     for (const folder of ['projcet', '']) assert.match(await refusal('--folder', folder), /cannot open the folder/);

@@ -1,6 +1,7 @@
-// A repository going into a new workspace, beside git's own copy of it. FOLDER_FILES sets its size.
+// A repository going into a new workspace, beside git's own copy of it. FOLDER_FILES sets its size,
+// and FOLDER_SOURCE names a folder to keep it in for the next run, since making it is most of the time.
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { output } from '../../tests/e2e/support/host.js';
 import { milliseconds, percentile } from './support/measure.js';
@@ -25,23 +26,26 @@ async function makeRepository(path) {
 
 export default async function ({ newBerth, report }) {
   const berth = await newBerth().start();
-  const [source, clone] = ['source', 'clone'].map((name) => join(berth.root, name));
-  const times = { create: [], clone: [], diff: [], status: [] };
-  await makeRepository(source);
+  const source = join(process.env.FOLDER_SOURCE ?? berth.root, `source-${FILES}`);
+  const clone = join(berth.root, 'clone');
+  const times = { create: [], saved: [], clone: [], diff: [], status: [] };
+  if (!existsSync(source)) await makeRepository(source);
   await berth.output('workspace', 'create', 'first'); // it makes the network, and prepares the image
 
   for (let round = 0; round < ROUNDS; round++) {
     const name = `copy-${round}`;
     await output('sync', ['-f', source]);
     times.create.push(await milliseconds(() => berth.output('workspace', 'create', name, '--folder', source)));
+    times.saved.push(await milliseconds(() => berth.output('exec', name, '--', 'true')));
     times.diff.push(await milliseconds(() => berth.output('diff', name, '--summary')));
     await output('sync', ['-f', source]);
     times.clone.push(await milliseconds(() => output('git', ['clone', '--quiet', '--no-local', source, `${clone}${round}`])));
     times.status.push(await milliseconds(() => output('git', ['-C', source, 'status', '--short'])));
     await berth.output('workspace', 'destroy', name);
   }
-  const [create, cloned, diff, status] = Object.values(times).map((of) => percentile(of, 0.5));
+  const [create, saved, cloned, diff, status] = Object.values(times).map((of) => percentile(of, 0.5));
   const size = `${FILES.toLocaleString('en')} files`;
   report({ work: `A new workspace from a repository of ${size}`, ours: create, beside: 'git clone --no-local', reference: cloned, unit: 'ms', atMost: 1.5 });
+  report({ work: 'A command straight after, which waits for their checkpoint', ours: saved, beside: 'git clone --no-local', reference: cloned, unit: 'ms' });
   report({ work: `The summary of changes among ${size}`, ours: diff, beside: 'git status', reference: status, unit: 'ms' });
 }

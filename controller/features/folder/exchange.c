@@ -108,7 +108,7 @@ static int take_content(struct item *item, void *context, struct error *err)
 static int scan(const struct folder *folder, enum place place, const struct items *base,
                 struct wire *copy, struct snapshot *snapshot, struct error *err)
 {
-    AUTO_OBJECTS struct objects objects = {.folder = folder};
+    AUTO_OBJECTS struct objects objects = {.folder = folder, .pack.folder = copy ? folder : NULL};
     AUTO_EXCHANGE struct exchange exchange = {0};
     AUTO_ITEMS struct items seen = {0};
     bool is_limited = place == IN_WORKSPACE || folder->reach;

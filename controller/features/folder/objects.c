@@ -36,6 +36,7 @@ int objects_create(const struct folder *folder, struct error *err)
 
 void objects_free(struct objects *objects)
 {
+    pack_free(&objects->pack);
     wire_free(&objects->wire);
     local_git_free(&objects->git);
 }
@@ -65,8 +66,34 @@ static int feed(struct objects *objects, struct slice bytes, struct error *err)
     return r;
 }
 
-int objects_add(struct objects *objects, struct item *item, struct wire *from, struct wire *copy,
-                struct error *err)
+static int read_content(struct wire *from, char *data, size_t size, struct error *err)
+{
+    int r = wire_get_bytes(from, data, size, err);
+
+    return r < 0 ? error_wrap(err, r, "cannot read all of a file, which may have been changing")
+                 : 0;
+}
+
+static int add_to_pack(struct pack *pack, struct item *item, struct wire *from, struct wire *copy,
+                       struct error *err)
+{
+    AUTO_FREE char *data = xmalloc(item->size + 1);
+    struct slice content = SLICE(data, item->size);
+    struct sha256_ctx id;
+
+    int r = read_content(from, data, content.len, err);
+    if (r == 0 && copy)
+        r = wire_put(copy, item, err) ?: wire_put_bytes(copy, content, err);
+    if (r < 0)
+        return r;
+    version_begin_id(&id, item->size);
+    sha256_update(&id, content.len, (const uint8_t *)data);
+    sha256_digest(&id, sizeof(item->version.id), item->version.id);
+    return pack_add(pack, &item->version, content, err);
+}
+
+static int add_by_git(struct objects *objects, struct item *item, struct wire *from,
+                      struct wire *copy, struct error *err)
 {
     AUTO_FREE char *command = xasprintf("blob\ndata %llu\n", (unsigned long long)item->size);
     AUTO_FREE char *chunk = xmalloc(MIN(item->size, ITEM_CHUNK) + 1);
@@ -80,8 +107,8 @@ int objects_add(struct objects *objects, struct item *item, struct wire *from, s
     for (uint64_t left = item->size; r == 0 && left;) {
         struct slice bytes = SLICE(chunk, MIN(left, ITEM_CHUNK));
 
-        if ((r = wire_get_bytes(from, chunk, bytes.len, err)) < 0)
-            return error_wrap(err, r, "cannot read all of a file, which may have been changing");
+        if ((r = read_content(from, chunk, bytes.len, err)) < 0)
+            return r;
         sha256_update(&id, bytes.len, (const uint8_t *)chunk);
         r = feed(objects, bytes, err) ?: copy ? wire_put_bytes(copy, bytes, err) : 0;
         left -= bytes.len;
@@ -90,12 +117,21 @@ int objects_add(struct objects *objects, struct item *item, struct wire *from, s
     return r;
 }
 
+int objects_add(struct objects *objects, struct item *item, struct wire *from, struct wire *copy,
+                struct error *err)
+{
+    return objects->pack.folder && pack_has_room(&objects->pack, item->size)
+               ? add_to_pack(&objects->pack, item, from, copy, err)
+               : add_by_git(objects, item, from, copy, err);
+}
+
 int objects_finish(struct objects *objects, struct error *err)
 {
-    if (!objects->wire.stream)
-        return 0;
+    int r = pack_finish(&objects->pack, err);
+    if (r < 0 || !objects->wire.stream)
+        return r;
     buf_puts(&objects->wire.unsent, "done\n");
-    int r = wire_flush(&objects->wire, err);
+    r = wire_flush(&objects->wire, err);
     return local_git_finish(&objects->git, err) ?: r;
 }
 

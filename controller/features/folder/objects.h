@@ -7,12 +7,15 @@
 
 #include "controller/features/folder/folder.h"
 #include "controller/features/folder/local_git.h"
+#include "controller/features/folder/pack.h"
 
 int objects_create(const struct folder *folder, struct error *err);
 
 /* A run of contents going in or out. Give it its folder, and zero the rest. */
 struct objects {
     const struct folder *folder;
+    struct pack
+        pack; /* if it is given the folder too, for contents that the store cannot have yet */
     struct local_git git;
     struct wire wire;
     uint64_t unchecked_bytes; /* stored since the disk's room was looked at */
