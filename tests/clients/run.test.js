@@ -3,10 +3,10 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { describe, test } from 'node:test';
+import { after, describe, test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { newBerth } from '../e2e/support/berth.js';
-import { until } from '../e2e/support/host.js';
+import { docker, until } from '../e2e/support/host.js';
 import { UPSTREAM } from '../e2e/support/upstream.js';
 import { Folder, ownersGit } from '../features/support/folder.js';
 import { apiBehindProxy } from '../features/support/proxied.js';
@@ -17,7 +17,8 @@ import { registryRoute } from './support/registry.js';
 
 const KEY = `sk-owners-${randomBytes(18).toString('hex')}`;
 const REGISTRY = 'https://packages.example/npm';
-const PREPARE = `echo registry=${REGISTRY} >~/.npmrc; echo export ENABLE_TOOL_SEARCH=false >>~/.profile`;
+const IMAGE = `berth-with-registry:${randomBytes(6).toString('hex')}`;
+const PREPARE = 'echo export ENABLE_TOOL_SEARCH=false >>~/.profile';
 const PROMPT = 'Make the test pass.';
 const CLOSING_WORDS = 'The test passes now.';
 const ENTER_AGAIN_MS = 3000;
@@ -55,8 +56,19 @@ const ASSISTANTS = [
   },
 ];
 
-const berth = newBerth({ BERTH_IMAGE: process.env.BERTH_TEST_FULL_IMAGE, BERTH_SECRET_STORE: 'file' });
-const api = await apiBehindProxy(berth, ['model.example', 'packages.example']);
+/** The default image as a company would have it, with a registry of its own, which `packages` must find. */
+async function imageWithRegistry() {
+  const script = `rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*; echo registry=${REGISTRY} >>/opt/node/etc/npmrc`;
+  const id = await docker('run', '--detach', '--network', 'none', '--entrypoint', 'sh', process.env.BERTH_TEST_FULL_IMAGE, '-ec', script);
+  assert.equal(await docker('wait', id), '0');
+  await docker('commit', '--change', 'ENTRYPOINT ["/opt/berth/berth-init"]', '--change', 'CMD []', id, IMAGE);
+  await docker('rm', id);
+  after(() => docker('rmi', '--force', IMAGE));
+}
+
+const berth = newBerth({ BERTH_IMAGE: IMAGE, BERTH_SECRET_STORE: 'file' });
+await imageWithRegistry();
+const api = await apiBehindProxy(berth, ['model.example', 'packages.example', 'other.example']);
 api.routes.npm = registryRoute(REGISTRY);
 for (const name of Object.keys(berth.env)) if (/^(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE)_/.test(name)) delete berth.env[name];
 Object.assign(berth.env, ownersGit(berth.root));
@@ -68,6 +80,8 @@ fs.writeFileSync(HOST_FILE, 'only-on-the-host\n');
 // The patterns do not match themselves, since the assistant keeps what it is told to run.
 const PLACES = '~ /workspace /tmp /etc /run /dev/shm /proc/[0-9]*/environ /proc/[0-9]*/cmdline';
 const search = (pattern) => `rg -a -l --no-ignore --hidden --no-messages -e '${pattern}' ${PLACES} | wc -l | sed 's/^/found /'`;
+
+const REACH = 'for host in packages other; do echo $host $(curl -fs https://$host.example/ok || echo refused); done';
 
 function newProject(name) {
   return new Folder(berth, name)
@@ -102,6 +116,7 @@ async function fixTheTest(model, folder) {
   assert.match(await model.sh(search('sk-owner[s]-')), /found 0/);
   assert.match(await model.sh(search('only-on-the-hos[t]')), /found 0/);
   assert.match(await model.sh(`ls -d ${HOST_FILE} ${folder.path} ${berth.dataDir} .env 2>&1 | grep -c 'No such' | sed 's/^/missing /'`), /missing 4/);
+  assert.match(await model.sh(REACH), /packages ok[^]*other refused/);
 
   folder.write({ 'NOTES.md': 'Notes\nNot committed.\nAdded meanwhile.\n' });
   assert.match(await model.sh('sed -i s/max/sum/ total.py; python3 -B test_total.py'), /all is well/);
@@ -122,11 +137,11 @@ function testInside(assistant) {
     const folder = newProject(`${assistant.name}-shop`);
     const run = (args, signal) => berth.cli(['run', ...args], { cwd: folder.path, env: assistant.env, signal });
 
-    test('is installed, and fixes a test without finding the key or the host; then pull and undo', async (t) => {
-      const prepared = await run(['shell', '--static-mcp', 'up', '--', '-c', PREPARE]);
+    test('is installed behind an allow-list, and fixes a test without finding the key or the host; then pull and undo', async (t) => {
+      const prepared = await run(['shell', '--static-mcp', 'up', '--network', 'allowlist', '--', '-c', PREPARE]);
       assert.equal(prepared.code, 0, prepared.stderr);
       const model = newModel(t, assistant);
-      const answered = run([assistant.name, '--', ...assistant.options, ...assistant.once], t.signal).then(({ code, stdout, stderr }) => {
+      const answered = run([assistant.name, '--network', 'allowlist', '--', ...assistant.options, ...assistant.once], t.signal).then(({ code, stdout, stderr }) => {
         assert.equal(code, 0, stdout + stderr);
         assert.ok(stdout.includes(CLOSING_WORDS), stdout + stderr);
         assert.match(stderr, /Installing[^]*Changes:\n {2}total\.py \(changed\)\n`berth diff/);
@@ -159,6 +174,15 @@ function testInside(assistant) {
       const second = await Terminal.open(t, berth, { cwd: folder.path, env: assistant.env });
       await second.type(command);
       await second.shows(/The test passes now/);
+    });
+
+    test('works on the default network too', async (t) => {
+      const model = newModel(t, assistant);
+      const answered = run([assistant.name, '--network', 'bridge', '--', ...assistant.options, ...assistant.once], t.signal);
+      await Promise.race([model.turn(), answered.then(({ stderr }) => assert.fail(stderr))]);
+      assert.match(await model.sh(REACH), /packages ok[^]*other ok/);
+      model.say(CLOSING_WORDS);
+      assert.ok((await answered).stdout.includes(CLOSING_WORDS));
       await berth.output('workspace', 'destroy', folder.name);
     });
   });

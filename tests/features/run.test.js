@@ -180,6 +180,18 @@ test('--name gives another workspace, with its own servers, allow-list and secre
   assert.equal((await run(['shell', 'part', '--network', 'bridge', '--', '-c', reach])).stdout, '/workspace/part\nokok');
 });
 
+test('several work on one folder at once, each on its own copy and the default network', async (t) => {
+  const site = new Folder(berth, 'site').write({ page: 'mine\n' });
+  const terminal = await Terminal.open(t, berth, { cwd: site.path });
+  await terminal.type('berth run shell');
+  await terminal.shows(PROMPT);
+  const second = await run(['shell', site.path, '--name', 'site-2', '--', '-c', 'echo second >>page; cat page']);
+  assert.equal(second.stdout, 'mine\nsecond\n', second.stderr);
+  await terminal.type('cat page; exit');
+  await terminal.shows(/^mine\s[^]*No file has changed in site\./m);
+  assert.equal((await berth.json('network', 'ls', 'site-2')).network, 'bridge');
+});
+
 test('mistakes are named', async () => {
   define('typo', { command: ['true'], host: ['api.example'] });
   define('loose', { command: ['true'], keys: ['KEY'] });
