@@ -146,18 +146,17 @@ static int write_ssh(const struct cli *cli, const struct connect_client *client,
                      struct buf *notes, struct error *err)
 {
     AUTO_JSON cJSON *argv = cJSON_CreateArray(), *env = cJSON_CreateObject();
+    int r = 0;
 
     for (const struct cli_option *option = cli->verb->options; option->name; option++)
         if (cli_option(cli, option->name))
             return error_set(err, CLI_EUSAGE, "--%s is for MCP clients, and ssh is none",
                              option->name);
     if (settings.compose_project)
-        return error_set(err, ENOTSUP,
-                         "under Compose the keys are in the controller's container, where your "
-                         "ssh cannot read them; `./berth shell` gives a terminal");
-    carry_settings(env, notes);
-    int r = name_this_program(cli, argv, err) ?: check_values(client, argv, err);
-    return r ?: check_values(client, env, err)
+        json_append_string(argv, getenv("WRAPPER") ?: "./berth");
+    else if ((r = name_this_program(cli, argv, err)) == 0)
+        carry_settings(env, notes);
+    return r ?: check_values(client, argv, err) ?: check_values(client, env, err)
                ?: ssh_write_config(out, &(struct connection){.argv = argv, .env = env}, err);
 }
 

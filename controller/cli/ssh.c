@@ -15,6 +15,12 @@ EMBED(sshd_script, "controller/cli/sshd.sh");
 /* Each of these means something else to ssh_config than to a shell. */
 #define UNQUOTABLE "\"'\\$\n"
 
+/*
+ * Ssh puts %h into a shell's command as it is, and before OpenSSH 9.6 that may be any text, such as
+ * a stranger's address for a submodule. Only a quote could end the quotes that it stands in.
+ */
+#define OUR_HOSTS "Match host \"*" SSH_HOST_SUFFIX ",!*'*\""
+
 #define HARDENED_USER "agent"
 
 /* The workstation is not trusted, so it is lent nothing of the owner's. */
@@ -68,8 +74,9 @@ static int write_command(struct buf *command, const struct connection *connectio
 static int list_options(const char *command, cJSON *options, struct error *err)
 {
     AUTO_BUF struct buf folder = {0};
+    const char *parent = ssh_keys_parent();
 
-    int r = check_quotable(settings.data_dir, err) ?: add_escaped(&folder, settings.data_dir, err);
+    int r = ssh_keys_prepare(err) ?: check_quotable(parent, err) ?: add_escaped(&folder, parent, err);
     if (r < 0)
         return r;
     const char *data = buf_string(&folder);
@@ -79,7 +86,7 @@ static int list_options(const char *command, cJSON *options, struct error *err)
                          json_format("UserKnownHostsFile \"%s/" SSH_KNOWN_HOSTS "\"", data));
     for (size_t i = 0; i < ARRAY_SIZE(fixed_options); i++)
         json_append_string(options, fixed_options[i]);
-    return ssh_keys_prepare(err);
+    return 0;
 }
 
 int ssh_write_config(struct buf *out, const struct connection *connection, struct error *err)
@@ -92,12 +99,8 @@ int ssh_write_config(struct buf *out, const struct connection *connection, struc
                 ?: list_options(buf_string(&command), options, err);
     if (r < 0)
         return r;
-    buf_printf(out,
-               "Match host *" SSH_HOST_SUFFIX " exec \"%s --is-hardened -- '%%h'\"\n"
-               "  User " HARDENED_USER "\n"
-               "Host *" SSH_HOST_SUFFIX "\n"
-               "  User root",
-               buf_string(&command));
+    buf_printf(out, OUR_HOSTS " exec \"%s --is-hardened -- '%%h'\"\n", buf_string(&command));
+    buf_puts(out, "  User " HARDENED_USER "\n" OUR_HOSTS "\n  User root");
     cJSON_ArrayForEach(option, options)
         buf_printf(out, "\n  %s", option->valuestring);
     return 0;

@@ -43,8 +43,23 @@ static int make_key(const char *path, struct error *err)
     return process_wait(&keygen) == 0 ? 0 : error_set(err, EIO, "ssh-keygen cannot make %s", path);
 }
 
+const char *ssh_keys_parent(void)
+{
+    return settings.compose_project ? getenv("WRAPPER_KEYS_PARENT") : settings.data_dir;
+}
+
+static int fail_unwrapped(struct error *err)
+{
+    return error_set(err, ENOTSUP,
+                     "under Compose, ssh and its keys are outside this container; run this through "
+                     "`./berth`");
+}
+
 int ssh_keys_prepare(struct error *err)
 {
+    if (settings.compose_project)
+        return ssh_keys_parent() ? 0 : fail_unwrapped(err);
+
     AUTO_FREE char *identity = settings_data_path(SSH_IDENTITY);
     AUTO_CLOSE int lock = lock_keys(err);
 
@@ -100,6 +115,9 @@ int ssh_keys_for_server(const cJSON *workspaces, const char *id, struct buf *key
 {
     AUTO_FREE char *user = settings_data_path(SSH_IDENTITY ".pub"), *host = host_key_path(id, "");
 
+    if (settings.compose_project)
+        return getenv("WRAPPER_KEYS") ? buf_printf(keys, "%s\n\n", getenv("WRAPPER_KEYS"))
+                                      : fail_unwrapped(err);
     int r = ssh_keys_prepare(err);
     AUTO_CLOSE int lock = r ?: lock_keys(err);
     if (lock < 0)

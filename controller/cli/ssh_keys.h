@@ -1,6 +1,7 @@
 /*
  * The keys of `berth ssh`, in the data folder: the user's, a host key for each workspace, and a
- * list of known hosts that pins those. OpenSSH's ssh-keygen makes them.
+ * list of known hosts that pins those. OpenSSH's ssh-keygen makes them. Under Compose they
+ * must be where the owner's ssh is, so ./berth keeps them, and passes in what is needed of them.
  */
 #pragma once
 
@@ -9,6 +10,9 @@
 #define SSH_HOST_SUFFIX ".berth"
 #define SSH_IDENTITY "ssh/identity"
 #define SSH_KNOWN_HOSTS "ssh/known_hosts"
+
+/* What those two paths start from, as ssh sees it. NULL only if the next one fails. */
+const char *ssh_keys_parent(void);
 
 /* Makes the user's key, unless there is one. */
 int ssh_keys_prepare(struct error *err);

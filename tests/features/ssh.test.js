@@ -86,6 +86,20 @@ test('a server with another host key is refused, and the key is in no record', a
   assert.doesNotMatch(await berth.output('audit', '--json'), /OPENSSH PRIVATE KEY/);
 });
 
+// A recent ssh checks the name on its command line. It takes this one as an older ssh takes that.
+test("a host's name is never run by the shell", async () => {
+  const ran = join(berth.root, 'ran');
+  const SHELL = '/bin/sh';
+  for (const name of ["a'`>ran`'.berth", "a';>ran;'.berth", 'a`>ran`.berth', 'a$(>ran).berth', 'a\n>ran\n.berth']) {
+    const words = ['-o', `HostName="${name}"`, 'alias'];
+    const { code, stdout, stderr } = await ssh(['-G', ...words], { cwd: berth.root, env: { ...env, SHELL } });
+    assert.equal(code, 0, stderr);
+    assert.equal(/^proxycommand /m.test(stdout), !name.includes("'"), name);
+    if (!name.includes("'")) assert.match((await ssh(words, { cwd: berth.root, env: { ...env, SHELL } })).stderr, /no workspace is called/);
+    assert.ok(!fs.existsSync(ran), name);
+  }
+});
+
 test('a hardened workspace is entered as its user, and a name that is used again has a new key', async () => {
   const pinned = () => fs.readFileSync(join(berth.dataDir, 'ssh/known_hosts'), 'utf8').split(' ')[2];
   await ssh(['shop.berth', 'true']);

@@ -136,8 +136,9 @@ static int run_run(const struct cli *cli, struct error *err)
 {
     int own = count_own_operands(cli);
     AUTO_JSON cJSON *assistant = NULL, *arguments = new_create_arguments(cli);
-    struct folder_request request = {own > 1 ? cli->operands[1] : NULL, cli_option(cli, "name"),
-                                     arguments};
+    const char *typed = own > 1 ? cli->operands[1] : NULL;
+    const char *resolved = cli_option(cli, "folder"); /* by ./berth, whose container has no links */
+    struct folder_request request = {resolved ?: typed, cli_option(cli, "name"), arguments};
     AUTO_FOLDER_WORKSPACE struct folder_workspace workspace = {0};
 
     if (own > 2)
@@ -167,7 +168,8 @@ static const struct cli_verb run_verb = {
         {"static-mcp", "A,B", "a new workspace's only MCP servers, or none", 0},
         {"include", "PATH", "also copy this ignored path or key in; may be repeated", 0},
         {"image", "IMAGE", "a new workspace's image, if not BERTH_IMAGE", 0},
-        {"profile", "PROFILE", "a new workspace's profile", 0}, {"print", "WHAT", NULL, 0}),
+        {"profile", "PROFILE", "a new workspace's profile", 0}, {"print", "WHAT", NULL, 0},
+        {"folder", "FOLDER", NULL, 0}),
     .run = run_run,
 };
 
