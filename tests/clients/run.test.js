@@ -174,6 +174,7 @@ function testInside(assistant) {
       const second = await Terminal.open(t, berth, { cwd: folder.path, env: assistant.env });
       await second.type(command);
       await second.shows(/The test passes now/);
+      await berth.output('workspace', 'stop', folder.name);
     });
 
     test('works on the default network too', async (t) => {

@@ -187,6 +187,7 @@ test('several work on one folder at once, each on its own copy and the default n
   await terminal.shows(PROMPT);
   const second = await run(['shell', site.path, '--name', 'site-2', '--', '-c', 'echo second >>page; cat page']);
   assert.equal(second.stdout, 'mine\nsecond\n', second.stderr);
+  assert.match((await run(['shell', site.path, '--network', 'none'])).stderr, /`berth workspace set site --network none` failed.* --force/);
   await terminal.type('cat page; exit');
   await terminal.shows(/^mine\s[^]*No file has changed in site\./m);
   assert.equal((await berth.json('network', 'ls', 'site-2')).network, 'bridge');

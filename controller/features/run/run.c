@@ -73,6 +73,9 @@ static int arrange_network(const struct cli *cli, const cJSON *assistant,
         log_line("Restarting %s, to change its network.", workspace->name);
         r = call_on(cli, workspace, "admin_set", JSON_OF({"network", json_string(wanted)}), NULL,
                     err);
+        if (r < 0)
+            return error_wrap(err, r, "`berth workspace set %s --network %s` failed",
+                              workspace->name, wanted);
     }
     return r == 0 && streq(wanted ?: network, "allowlist")
                ? allow_hosts(cli, assistant, workspace, err)
