@@ -105,7 +105,7 @@ are passed over, except that \`HTTPS_PROXY\` and its kin apply if the environmen
 
 ## Changing them
 
-A running controller reads the file before each call. It applies what the table marks "at once",
+A running controller reads the file when it is saved, and before each call. It applies what the table marks "at once",
 though a workstation that exists keeps its image until it is recreated, and its limits until
 \`berth workspace upgrade\`. For the others, each command prints one line until you run \`berth stop\`; jobs run on. A file with a mistake changes
 nothing: the controller can still be used and stopped, and each command names the mistake.

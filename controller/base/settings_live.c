@@ -162,12 +162,18 @@ static bool was_saved(int watcher, const char *name)
 /* Editors replace a file, so its folder is watched. Where that fails, requests still refresh. */
 void settings_follow(UNUSED void *unused)
 {
+    struct stat st;
+
+    if (stat(settings.env_file, &st) == 0 && !S_ISREG(st.st_mode))
+        return; /* every program on the machine "saves" /dev/null */
+
     AUTO_FREE char *path = realpath(settings.env_file, NULL) ?: xstrdup(settings.env_file);
     AUTO_FREE char *name = xstrdup(basename(path));
     AUTO_CLOSE int watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 
     if (watcher < 0 || inotify_add_watch(watcher, dirname(path), IN_CLOSE_WRITE | IN_MOVED_TO) < 0)
         return;
+    settings_refresh(); /* the first reading does not wait for a save to end */
     while (fiber_wait_readable(watcher) == 0)
         if (was_saved(watcher, name))
             settings_refresh();
