@@ -76,7 +76,8 @@ static bool inner_link_has_ipv6(void)
     int64_t group;
 
     return fs_read("/sys/class/net/" FENCE_INNER_LINK "/netdev_group", &text, IGNORE_ERROR) == 0 &&
-           slice_to_int(slice_trim(buf_slice(&text)), FENCE_IPV6_GROUP, FENCE_IPV6_GROUP, &group) == 0;
+           slice_to_int(slice_trim(buf_slice(&text)), FENCE_IPV6_GROUP, FENCE_IPV6_GROUP, &group) ==
+               0;
 }
 
 int network_bring_up_inside(struct error *err)

@@ -30,6 +30,7 @@ void refusals_read(void);
 void refusals_watch(struct refusals *refusals);
 void refusals_unwatch(struct refusals *refusals);
 
-/* The sentence for a result, for the caller to free; or NULL. The second tells of each only once. */
+/* The sentence for a result, for the caller to free; or NULL. The second tells of each only once.
+ */
 char *refusals_describe(const struct refusals *refusals);
 char *refusals_take(struct refusals *refusals);

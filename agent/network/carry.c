@@ -3,12 +3,12 @@
 
 #include "agent/exec/refusals.h"
 #include "agent/network/filter_port.h"
-#include "lib/dns/name.h"
-#include "lib/protocol/name_filter.h"
 #include "agent/server.h"
+#include "lib/dns/name.h"
 #include "lib/io/net.h"
 #include "lib/mcp/rpc.h"
 #include "lib/protocol/carry.h"
+#include "lib/protocol/name_filter.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -146,7 +146,8 @@ static char *find_folder(const char *path)
 {
     const char *end = path && skip_prefix(path, OUTER_FOLDER_PREFIX) ? strchr(path + 1, '/') : NULL;
 
-    return streq(end, "/" OUTER_PROGRAM) ? slice_to_string(SLICE(path, (size_t)(end - path))) : NULL;
+    return streq(end, "/" OUTER_PROGRAM) ? slice_to_string(SLICE(path, (size_t)(end - path)))
+                                         : NULL;
 }
 
 /* Whatever ends init is inside's doing, and must not pass for a boundary that cannot be built. */
