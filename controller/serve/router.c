@@ -136,13 +136,11 @@ static int route_by_workspace(const struct agent_tool *tool, struct mcp_request 
 
 static struct workspace *workspace_of_job(const char *job_id, const struct principal *principal)
 {
-    struct workspace *workspace;
+    struct workspace *workspace = workspace_by_prefix(job_id);
 
-    TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (strncmp(job_id, workspace->record.id, JOB_PREFIX_LEN) == 0 &&
-            principal_sees_workspace(principal, &workspace->record))
-            return workspace_ref(workspace);
-    return NULL;
+    return workspace && principal_sees_workspace(principal, &workspace->record)
+               ? workspace_ref(workspace)
+               : NULL;
 }
 
 static int join_within_the_wait(struct workspace *workspace, int64_t spent, struct error *err)

@@ -131,14 +131,22 @@ void status_describe(struct workspace *workspace, cJSON *status)
         json_set_bool(cJSON_AddObjectToObject(status, "git"), "available", false);
 }
 
+static int compare_runtimes(const void *first, const void *second)
+{
+    const struct runtime *a = first, *b = second;
+
+    return strcmp(a->workspace_id, b->workspace_id)
+               ?: (a->generation > b->generation) - (a->generation < b->generation);
+}
+
+/* `runtimes` are sorted. */
 static const struct runtime *find_runtime(const struct record *record,
                                           const struct runtime *runtimes, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (streq(runtimes[i].workspace_id, record->id) &&
-            runtimes[i].generation == record->generation)
-            return &runtimes[i];
-    return NULL;
+    struct runtime own = {.generation = record->generation};
+
+    slice_copy(slice_of(record->id), own.workspace_id, sizeof(own.workspace_id));
+    return runtimes ? bsearch(&own, runtimes, count, sizeof(own), compare_runtimes) : NULL;
 }
 
 static const char *status_of_unlisted(const struct workspace *workspace, bool has_list)
@@ -165,6 +173,8 @@ cJSON *status_list(const struct principal *principal, bool with_destroyed)
     size_t count = 0;
 
     backend_named(settings.backend)->list(&runtimes, &count, &(struct error){""});
+    if (runtimes)
+        qsort(runtimes, count, sizeof(*runtimes), compare_runtimes);
     TAILQ_FOREACH(workspace, &workspaces, entry) {
         bool destroyed = workspace->record.state == WORKSPACE_DESTROYED;
 

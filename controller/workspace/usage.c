@@ -4,6 +4,7 @@
 #include "controller/workspace/lifecycle.h"
 
 #define ANSWER_TIMEOUT_SECONDS 3
+#define INQUIRIES_AT_ONCE 32 /* each may need an exec, and all would be late in a crowd */
 #define PROBLEMS_MAX 8
 #define WORD_MAX 32
 #define DETAILS_MAX 64
@@ -136,28 +137,28 @@ static void inquire(void *argument)
     if (streq(json_get_string(inquiry->entry, "container_status"), "running"))
         add_account(inquiry->entry, inquiry->workspace, inquiry->in_detail);
     add_boundary(inquiry->entry, inquiry->workspace);
+    workspace_let_go(inquiry->workspace);
 }
 
 void usage_add(cJSON *list, bool in_detail)
 {
-    AUTO(workspaces_release) struct workspace **held = workspaces_hold_all();
     AUTO_GROUP struct fiber_group inquiries = {0};
     cJSON *entry;
 
     cJSON_ArrayForEach(entry, list) {
-        struct workspace **each = held;
+        struct workspace *workspace = workspace_by_id(json_get_string(entry, "id"));
 
-        while (*each && !streq((*each)->record.id, json_get_string(entry, "id")))
-            each++;
-        if (!*each)
+        if (!workspace)
             continue;
-        FEATURES_TELL(describe, *each, VIEW_USAGE, entry);
-        if (in_detail && (*each)->record.kind != KIND_ATTACHED)
-            json_set_string(entry, "network", network_names[(*each)->record.network]);
+        FEATURES_TELL(describe, workspace, VIEW_USAGE, entry);
+        if (in_detail && workspace->record.kind != KIND_ATTACHED)
+            json_set_string(entry, "network", network_names[workspace->record.network]);
 
         struct inquiry *inquiry = NEW(struct inquiry);
-        *inquiry = (struct inquiry){*each, entry, in_detail};
+        *inquiry = (struct inquiry){workspace_ref(workspace), entry, in_detail};
         fiber_start(&inquiries, inquire, inquiry);
+        if (fiber_group_wait(&inquiries, INQUIRIES_AT_ONCE - 1) < 0)
+            return;
     }
     fiber_group_wait(&inquiries, 0);
 }

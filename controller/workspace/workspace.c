@@ -2,6 +2,7 @@
 
 #include "controller/audit/audit.h"
 #include "controller/base/settings.h"
+#include "controller/workspace/index.h"
 #include "lib/base/log.h"
 
 #include <assert.h>
@@ -24,6 +25,7 @@ static struct workspace *enlist(const struct record *record, enum stage stage)
     for (size_t i = 0; features[i]; i++)
         workspace->parts[i] = features[i]->part_size ? xcalloc(1, features[i]->part_size) : NULL;
     TAILQ_INSERT_TAIL(&workspaces, workspace, entry);
+    index_add(workspace);
     return workspace;
 }
 
@@ -44,7 +46,13 @@ int workspace_update(struct workspace *workspace, const struct record *next, str
     int r = is_made && next->kind != KIND_SANDBOX ? record_save(next, err) : 0;
     if (r < 0)
         return r;
+    bool is_renamed =
+        !streq(workspace->record.name, next->name) || !streq(workspace->record.id, next->id);
     record_assign((struct record *)&workspace->record, next);
+    if (is_renamed && workspace->listed) {
+        index_remove(workspace);
+        index_add(workspace);
+    }
     if (is_made)
         workspace->stage = MAX(workspace->stage, STAGE_FIRST_START);
     return 0;
@@ -126,15 +134,11 @@ void workspace_unref(struct workspace *workspace)
 /* Job ids are routed by the start of a workspace's id, so no two may start alike. */
 static char *new_id(void)
 {
-    const struct workspace *other;
     char hex[33];
 
-    do {
+    do
         random_hex(hex, sizeof(hex));
-        TAILQ_FOREACH(other, &workspaces, entry)
-            if (strncmp(other->record.id, hex, JOB_PREFIX_LEN) == 0)
-                break;
-    } while (other);
+    while (workspace_by_prefix(hex));
     return xasprintf("%.8s-%.4s-4%.3s-%c%.3s-%.12s", hex, hex + 8, hex + 13, "89ab"[hex[16] & 3],
                      hex + 17, hex + 20);
 }
@@ -167,8 +171,10 @@ struct workspace *workspace_add(struct record *record)
 
 void workspace_unlist(struct workspace *workspace)
 {
-    if (TAKE_VALUE(workspace->listed, false))
+    if (TAKE_VALUE(workspace->listed, false)) {
         TAILQ_REMOVE(&workspaces, workspace, entry);
+        index_remove(workspace);
+    }
     link_close(workspace);
 }
 
@@ -252,27 +258,6 @@ bool workspace_is_kept(const struct workspace *workspace)
 
     return record->state != WORKSPACE_DESTROYED && record->kind != KIND_SANDBOX &&
            !strchr(record->name, HIDDEN_MARK);
-}
-
-struct workspace *workspace_by_id(const char *id)
-{
-    struct workspace *workspace;
-
-    TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (streq(workspace->record.id, id))
-            break;
-    return workspace;
-}
-
-struct workspace *workspace_find(const char *id_or_name)
-{
-    struct workspace *workspace;
-
-    TAILQ_FOREACH(workspace, &workspaces, entry)
-        if (workspace->record.state != WORKSPACE_DESTROYED &&
-            record_answers_to(&workspace->record, id_or_name))
-            return workspace;
-    return NULL;
 }
 
 /* Returns how many there are, with their names in `names` and the last in *last. */

@@ -46,6 +46,7 @@ struct workspace {
     int64_t last_used;
     bool listed;
     TAILQ_ENTRY(workspace) entry;
+    LIST_ENTRY(workspace) among_ids, among_names;
 };
 
 TAILQ_HEAD(workspace_list, workspace);
@@ -103,6 +104,9 @@ bool workspace_is_kept(const struct workspace *workspace);
 
 /* By id, destroyed or not. Takes no reference. */
 struct workspace *workspace_by_id(const char *id);
+
+/* The same, for the one whose id has the first JOB_PREFIX_LEN characters of `text`. */
+struct workspace *workspace_by_prefix(const char *text);
 
 /* By id or name, among those not destroyed. Takes no reference. */
 struct workspace *workspace_find(const char *id_or_name);

@@ -129,27 +129,26 @@ void docker_direct_remove(const struct record *record)
     rmdir(path);
 }
 
-static bool is_in_use(const char *folder, const struct runtime *runtimes, size_t count)
+static int compare_names(const void *a, const void *b)
 {
-    for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *name =
-            docker_container_name(runtimes[i].workspace_id, runtimes[i].generation);
-
-        if (streq(name, folder))
-            return true;
-    }
-    return false;
+    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 void docker_direct_tidy(const struct runtime *runtimes, size_t count)
 {
     AUTO_FREE char *path = settings_data_path("sockets");
     AUTO(closedir) DIR *folders = opendir(path);
+    AUTO_FREE char **in_use = xcalloc(count + 1, sizeof(*in_use));
     struct stat st;
 
+    for (size_t i = 0; i < count; i++)
+        in_use[i] = docker_container_name(runtimes[i].workspace_id, runtimes[i].generation);
+    qsort(in_use, count, sizeof(*in_use), compare_names);
     for (struct dirent *entry; folders && (entry = readdir(folders));)
-        if (fstatat(dirfd(folders), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-            time(NULL) - st.st_mtime > CREATION_SECONDS &&
-            !is_in_use(entry->d_name, runtimes, count))
+        if (!bsearch(&(char *){entry->d_name}, in_use, count, sizeof(*in_use), compare_names) &&
+            fstatat(dirfd(folders), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+            time(NULL) - st.st_mtime > CREATION_SECONDS)
             unlinkat(dirfd(folders), entry->d_name, AT_REMOVEDIR);
+    while (count)
+        free(in_use[--count]);
 }

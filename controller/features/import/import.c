@@ -44,16 +44,15 @@ static int read_their_record(const char *folder, cJSON **theirs, struct error *e
 
 static int check_adoptable(const char *folder, const char *id, struct error *err)
 {
-    const struct workspace *other;
-
     if (!id || !workspace_is_uuid(id) || !streq(id, strrchr(folder, '/') + 1))
         return error_set(err, EINVAL, "the id in its workspace.json is not the folder's name");
     if (!has_folder(folder, "repo"))
         return error_set(err, ENOENT, "it has no repo folder");
-    TAILQ_FOREACH(other, &workspaces, entry)
-        if (strncmp(other->record.id, id, JOB_PREFIX_LEN) == 0)
-            return error_set(err, streq(other->record.id, id) ? EALREADY : EEXIST,
-                             "its id begins like that of %s", other->record.name);
+
+    const struct workspace *other = workspace_by_prefix(id);
+    if (other)
+        return error_set(err, streq(other->record.id, id) ? EALREADY : EEXIST,
+                         "its id begins like that of %s", other->record.name);
     return 0;
 }
 
