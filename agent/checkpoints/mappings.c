@@ -119,7 +119,7 @@ bool mappings_look(void)
     AUTO_BUF struct buf earlier = TAKE_VALUE(processes, (struct buf){0});
     _Alignas(struct dirent64) char names[NAMES_SIZE];
     struct slice before = buf_slice(&earlier);
-    pid_t self = getpid(), standby = standby_pid();
+    pid_t self = getpid();
     bool any_mapped = false, any_suspect = false;
 
     lseek(proc, 0, SEEK_SET);
@@ -128,7 +128,7 @@ bool mappings_look(void)
             const struct dirent64 *entry = (const void *)(names + at);
             pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-            if (pid > 1 && pid != self && pid != standby)
+            if (pid > 1 && pid != self && !standby_is(pid))
                 any_mapped |= look_at(pid, &before);
             at += entry->d_reclen;
         }

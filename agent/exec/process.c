@@ -283,7 +283,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
     running_count++;
     adopt_ends(job, spec, &ends);
     fiber_start(NULL, supervise, job_ref(job));
-    standby_prepare(spec);
+    standby_prepare(spec, job);
     *started = job;
     return 0;
 }

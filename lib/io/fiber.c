@@ -286,12 +286,15 @@ int fiber_sleep(int64_t ms)
     return r;
 }
 
+int fiber_yield(void)
+{
+    suspend(0); /* a timer that is already due fires only after the loop has polled */
+    return fiber_status();
+}
+
 int fiber_share(void)
 {
-    /* A timer that is already due fires only after the loop has polled. */
-    if (++running->turns >= TURNS_BEFORE_SHARING)
-        suspend(0);
-    return fiber_status();
+    return ++running->turns >= TURNS_BEFORE_SHARING ? fiber_yield() : fiber_status();
 }
 
 int fiber_lock(struct fiber_lock *lock)

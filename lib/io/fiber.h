@@ -72,6 +72,9 @@ int fiber_wait_signal(const int *signals);
 /* For back-off and periodic work; never for a condition that something could signal. */
 int fiber_sleep(int64_t ms);
 
+/* Lets every other fiber run until it waits, with all that those wake. */
+int fiber_yield(void);
+
 /* Call once per turn of a loop that may never wait: now and then it lets the others run. */
 int fiber_share(void);
 

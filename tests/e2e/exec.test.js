@@ -194,7 +194,7 @@ async function loneAgent(t, setUp) {
 }
 
 test('a shell that was started ahead is as good as new, or is not used', async () => {
-  const ahead = () => session.sh('until pgrep --newest --parent $PPID -x bash | grep -vx $$; do :; done');
+  const ahead = () => session.sh('until pgrep --parent $PPID -x bash | grep -m1 -vx $$; do :; done');
   // By way of a file, since a substitution's own pipe would be among the descriptors.
   const facts = 'ls /proc/$$/fd >/tmp/fds; echo $$ $SECONDS $PWD $(</tmp/fds) "$FRESH"; exit 3';
   const expect = async (pattern, args) => {
@@ -218,6 +218,18 @@ test('a shell that was started ahead is as good as new, or is not used', async (
     await session.sh(struck, { cwd: '/' });
     assert.notEqual(await expect(plain), pid);
   }
+});
+
+test('commands that come quickly get a second shell ahead, which goes when they stop', async () => {
+  // In another folder, a command neither takes a shell nor starts one.
+  const shells = async () => Number(await session.sh('pgrep --count --parent $PPID -x bash; true', { cwd: '/' })) - 1;
+
+  await until(async () => {
+    const numbers = ['0', '1', '2', '3'];
+    assert.deepEqual(await Promise.all(numbers.map((number) => session.sh(`echo ${number}`))), numbers);
+    return (await shells()) === 2;
+  });
+  await until(async () => (await shells()) === 1);
 });
 
 test("the owner's limits are ceilings", async (t) => {
