@@ -3,11 +3,13 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
 import { Session } from '../../tests/e2e/support/session.js';
 import { engineExec } from './support/engine.js';
 import { compare } from './support/measure.js';
 
 const PEER = createRequire(import.meta.url).resolve('mcp-server-commands/build/index.js');
+const EMPTY_SERVER = fileURLToPath(new URL('support/empty-server.js', import.meta.url));
 const PACES = { 'back to back': { each: 100 }, '20 ms apart': { each: 10, pauseMs: 20 } };
 
 export default async function ({ newBerth, report }) {
@@ -19,6 +21,8 @@ export default async function ({ newBerth, report }) {
     { command: process.execPath, args: [PEER], stderr: 'ignore' },
     'legacy',
   );
+  const emptyServer = spawn(process.execPath, [EMPTY_SERVER]);
+  const empty = await Session.connect({ url: `http://127.0.0.1:${Number(await once(emptyServer.stdout, 'data'))}/mcp` }, 'legacy');
   await overStdio.finish('workspace_create');
   // An exec in a default workstation goes by way of berth-outer, which would flatter Berth.
   const other = newBerth();
@@ -32,6 +36,7 @@ export default async function ({ newBerth, report }) {
     agent: () => overStdio.raw('job_wait', { job_id: jobId }),
     stdio: execTrue(overStdio),
     http: execTrue(overHttp),
+    empty: execTrue(empty),
     local: () => spawner.stdin.write('\n') && once(spawner.stdout, 'data'),
     peer: async () => assert.ok(!(await peer.raw('run_command', { command: 'true' })).isError),
   };
@@ -45,10 +50,12 @@ export default async function ({ newBerth, report }) {
     row(`exec of \`true\`, ${pace}`, times.stdio, local, times.local, { atMost: 1.5 });
     row('The same', times.stdio, 'Engine exec API', engine, { timesFaster: 30 });
     row('The same', times.stdio, 'mcp-server-commands', times.peer, { timesFaster: 1 });
-    row('The same over HTTP', times.http, local, times.local);
+    row('The same over HTTP', times.http, local, times.local, { atMost: options.pauseMs ? 1 : 1.2 });
+    row('The client alone: an HTTP server that does nothing', times.empty, local, times.local);
     row('Of that, to the controller and back: a ping', times.ping, 'the whole call', times.stdio);
     row('To the agent and back: a wait for an ended job', times.agent, 'the whole call', times.stdio);
   }
   spawner.stdin.end();
-  await peer.close();
+  emptyServer.stdin.end();
+  await Promise.all([peer.close(), empty.close()]);
 }

@@ -1,4 +1,4 @@
-// Ten times the workstations, jobs and audit entries. Two controllers, one of each size, take turns.
+// Ten times the jobs and audit entries. Two controllers, one of each size, take turns.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -7,7 +7,6 @@ import { berthProcesses } from './support/engine.js';
 import { compare, megabytes } from './support/measure.js';
 
 const REST_MS = 6000;
-const CREATIONS_AT_ONCE = 5;
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
 
 async function start(newBerth) {
@@ -33,14 +32,6 @@ const GROWTHS = {
       assert.ok((await output('sqlite3', [join(berth.dataDir, 'audit.db'), 'SELECT count(*) FROM audit'])) >= count);
     },
     also: { workspace_history: ({ first }) => first.call('workspace_history') },
-  },
-  workstations: {
-    sizes: [10, 100],
-    holder: 'controller',
-    async grow({ session }, count) {
-      for (let made = 1; made < count; made += CREATIONS_AT_ONCE)
-        await times(Math.min(CREATIONS_AT_ONCE, count - made), (i) => session.finish('workspace_create', { name: `more-${made + i}` }));
-    },
   },
 };
 
