@@ -68,7 +68,7 @@ struct job {
     } changes;
 
     /* The rest is for agent/exec alone. */
-    uint64_t number, last_used;
+    uint64_t number;
     uint64_t announced; /* its place in the order of events, or 0 */
     unsigned references, feeds;
     int64_t started_ms, ended_ms, active_ms;
@@ -83,7 +83,7 @@ struct job {
     struct terminal *terminal;
     const uint64_t *paced_by; /* a reader's offsets, which output may not run far ahead of */
     LIST_HEAD(, job_feed) feed_list;
-    TAILQ_ENTRY(job) link;
+    TAILQ_ENTRY(job) link, among_ended;
 };
 
 struct job *job_ref(struct job *job);

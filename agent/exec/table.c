@@ -11,6 +11,7 @@
 #define STATUS_ENDED_MAX 8
 
 struct job_list table_jobs = TAILQ_HEAD_INITIALIZER(table_jobs);
+static struct job_list ended_jobs = TAILQ_HEAD_INITIALIZER(ended_jobs); /* the oldest first */
 static uint64_t last_number;
 static size_t ended_count;
 
@@ -48,34 +49,31 @@ static bool is_awaited(const struct job *job)
 /* Age counts from a job's end or from its last look-up, so that a long job is not born old. */
 static void touch(struct job *job)
 {
-    static uint64_t clock;
-
-    job->last_used = ++clock;
-}
-
-static bool goes_before(const struct job *job, const struct job *other)
-{
-    return is_awaited(job) == is_awaited(other) ? job->last_used < other->last_used
-                                                : is_awaited(other);
+    if (!job->among_ended.tqe_prev)
+        return;
+    TAILQ_REMOVE(&ended_jobs, job, among_ended);
+    TAILQ_INSERT_TAIL(&ended_jobs, job, among_ended);
 }
 
 /* The oldest ended job that nobody holds; any that is awaited comes after those that are not. */
 static struct job *find_evictable(size_t least_blocks)
 {
-    struct job *job, *first = NULL;
+    struct job *job, *awaited = NULL;
 
-    TAILQ_FOREACH(job, &table_jobs, link) {
-        if (job->running || job->references > 1 + job->feeds || blocks_held(job) < least_blocks)
+    TAILQ_FOREACH(job, &ended_jobs, among_ended) {
+        if (job->references > 1 + job->feeds || blocks_held(job) < least_blocks)
             continue;
-        if (!first || goes_before(job, first))
-            first = job;
+        if (!is_awaited(job))
+            return job;
+        awaited = awaited ?: job;
     }
-    return first;
+    return awaited;
 }
 
 static void evict(struct job *job)
 {
     TAILQ_REMOVE(&table_jobs, job, link);
+    TAILQ_REMOVE(&ended_jobs, job, among_ended);
     ended_count--;
     job->evicted = true;
     for (int i = 0; i < JOB_STREAMS; i++)
@@ -87,9 +85,10 @@ void table_note_end(struct job *job)
 {
     struct job *oldest;
 
-    touch(job);
-    if (job->kind != JOB_PRIVATE)
+    if (job->kind != JOB_PRIVATE) {
+        TAILQ_INSERT_TAIL(&ended_jobs, job, among_ended);
         ended_count++;
+    }
     while (ended_count > ENDED_JOBS_MAX && (oldest = find_evictable(0)))
         evict(oldest);
 }
