@@ -226,6 +226,20 @@ test('endless writers share a bounded memory, and a waited-for result is kept', 
   assert.deepEqual([result.exitCode, result.stdout], [5, 'precious\n']);
 });
 
+test('of many ended jobs, those go first that were last asked after longest ago', async () => {
+  const ask = ({ jobId }) => session.raw('job_wait', { job_id: jobId }).then(({ content }) => content[0].text);
+  const endMore = async (count) => {
+    for (let i = 0; i < count; i += 10) await Promise.all(Array.from({ length: 10 }, () => session.exec('true')));
+  };
+  const [asked, unasked] = [await session.exec('exit 3'), await session.exec('exit 4')];
+
+  await endMore(130);
+  await ask(asked);
+  await endMore(130);
+  assert.match(await ask(asked), /"exitCode":3/);
+  assert.match(await ask(unasked), /no longer kept/);
+});
+
 test('berth/events tells of the jobs that outlive their calls, and of no others', async (t) => {
   const before = await start('sleep 606');
   const relay = spawn('docker', ['exec', '-i', container, 'berth-agent', 'relay']);
