@@ -226,7 +226,7 @@ test('endless writers share a bounded memory, and a waited-for result is kept', 
   assert.deepEqual([result.exitCode, result.stdout], [5, 'precious\n']);
 });
 
-test('of many ended jobs, those go first that were last asked after longest ago', async () => {
+test('of many ended jobs, the one left alone for longest is forgotten first', async () => {
   const ask = ({ jobId }) => session.raw('job_wait', { job_id: jobId }).then(({ content }) => content[0].text);
   const endMore = async (count) => {
     for (let i = 0; i < count; i += 10) await Promise.all(Array.from({ length: 10 }, () => session.exec('true')));
