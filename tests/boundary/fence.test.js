@@ -288,6 +288,14 @@ test('an address that the host gains is closed at once, by a controller on its n
   await until(async () => (await local.output('exec', 'local', probe([at('198.19.1.2')]))) === 'refused');
 });
 
+test("the controller's machine is closed too, where the engine has a network of its own", async (t) => {
+  const apart = new Berth({ DOCKER_HOST: site.engine.host, DOCKER_CONFIG: dockerConfig });
+  t.after(() => apart.close());
+  await output('nsenter', [...site.onOthers, apart.program, 'workspace', 'create', 'apart'], { env: apart.env });
+  await expect('open', workstation, [at(PUBLIC[1])]);
+  assert.equal(await apart.output('exec', 'apart', probe([at(PUBLIC[1])])), 'refused');
+});
+
 test('any other controller asks again while workstations are used', async () => {
   await until(async () => (await hardened.sh(probe([at(NEW_HOST_ADDRESS)]))) === 'refused');
 });

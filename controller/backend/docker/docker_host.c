@@ -6,7 +6,6 @@
 #include "controller/backend/fence_target.h"
 #include "controller/base/background.h"
 #include "controller/base/feature.h"
-#include "controller/base/settings.h"
 #include "lib/base/log.h"
 
 #include <ifaddrs.h>
@@ -54,6 +53,26 @@ static void add_if_routed(struct buf *list, const struct ip_range *address)
         buf_printf(list, "%s%s", list->len ? "," : "", ip_range_format(address, text));
 }
 
+static bool add_own(struct buf *list)
+{
+    AUTO(freeifaddrs) struct ifaddrs *own = NULL;
+    struct ip_range address;
+
+    if (getifaddrs(&own) < 0)
+        return false;
+    for (const struct ifaddrs *each = own; each; each = each->ifa_next)
+        if (ip_range_of(each->ifa_addr, NULL, &address))
+            add_if_routed(list, &address);
+    return true;
+}
+
+static bool is_on_host(void)
+{
+    struct engine_info engine;
+
+    return engine_info(&engine, IGNORE_ERROR) == 0 && engine.is_beside;
+}
+
 /* Returns whether they have changed. */
 static int ask(struct error *err)
 {
@@ -71,6 +90,10 @@ static int ask(struct error *err)
     for (struct slice rest = buf_slice(&output); slice_split(&rest, '\n', &line);)
         if (ip_range_parse(line, &address))
             add_if_routed(&found, &address);
+
+    /* They do not show from an engine with a network of its own, as `make up` may start. */
+    if (is_on_host() && !add_own(&found))
+        return error_errno(err, "cannot list the host's addresses, which the fence must close");
 
     bool changed = !slice_equal(buf_slice(&found), buf_slice(&host.addresses));
     buf_free(&host.addresses);
@@ -113,20 +136,12 @@ static void renew_if_stale(void)
 /* Each container brings a link-local address, which is no reason to start another. */
 static bool own_have_changed(struct buf *last)
 {
-    AUTO(freeifaddrs) struct ifaddrs *own = NULL;
     AUTO_BUF struct buf before = TAKE_VALUE(*last, (struct buf){0});
-    struct ip_range address;
 
-    if (getifaddrs(&own) < 0)
-        return true;
-    for (const struct ifaddrs *each = own; each; each = each->ifa_next)
-        if (ip_range_of(each->ifa_addr, NULL, &address))
-            add_if_routed(last, &address);
-    return !slice_equal(buf_slice(last), buf_slice(&before));
+    return !add_own(last) || !slice_equal(buf_slice(last), buf_slice(&before));
 }
 
-/* The messages only wake it. The helper has the last word, since the engine may have another
- * network. */
+/* The messages only wake it. The helper is asked too, since the engine may have another network. */
 static void follow_changes(UNUSED void *unused)
 {
     const struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
@@ -145,13 +160,9 @@ static void follow_changes(UNUSED void *unused)
     }
 }
 
-/* With HOST_DATA_DIR, this controller is in a container. */
 static void watch_if_local(void)
 {
-    struct engine_info engine;
-
-    if (!host.is_watched && !settings.host_data_dir && engine_info(&engine, IGNORE_ERROR) == 0 &&
-        engine.shares_files) {
+    if (!host.is_watched && is_on_host()) {
         host.is_watched = true;
         background_start(follow_changes, NULL);
     }

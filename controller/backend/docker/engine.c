@@ -148,6 +148,8 @@ static int greet(struct error *err)
     engine.info.cgroup_v2 = streq(json_get_string(info, "CgroupVersion"), "2");
     engine.info.shares_files = !engine.address.is_remote &&
                                !settings_list_has("*Docker Desktop*,*OrbStack*,*Rancher*", system);
+    engine.info.is_beside =
+        engine.info.shares_files && !settings.host_data_dir && !settings.compose_project;
     engine.known = true;
     return 0;
 }

@@ -16,6 +16,7 @@ struct engine_info {
     int64_t cpus;
     bool cgroup_v2;
     bool shares_files; /* it runs on this kernel, so a bind mount is as good as a volume */
+    bool is_beside;    /* and the controller is in no container, so it sees the machine's network */
 };
 
 /* Asks once, and again after the engine has been out of reach. */
