@@ -103,7 +103,12 @@ test('installed from the package', async (t) => {
 
   await t.test('the main job runs', () => machine.assertMainJob());
 
-  await machine.root(`${APT} bash-completion fish man-db systemd tmux zsh`);
+  await machine.root(`${APT} bash-completion curl fish man-db systemd tmux zsh`);
+  await t.test('the dashboard is served with no Node', async () => {
+    const page = await machine.sh('! command -v node nodejs && curl --silent --fail --noproxy "*" "$(berth open --print)"');
+    assert.match(page, /<title>Berth/);
+  });
+
   await t.test('the man page and the unit are sound', async () => {
     assert.match(await machine.sh('MANWIDTH=200 man --warnings berth 2>&1'), /^BERTH\(1\)[^]*berth workspace create[^]*BERTH_MEMORY/);
     assert.equal(await machine.sh('XDG_RUNTIME_DIR=$(mktemp -d) systemd-analyze --user verify berth.service 2>&1'), '');

@@ -37,6 +37,7 @@ async function prepare(berth, browser, workspaces, entries) {
   await berth.output('stop');
   await output('sqlite3', [join(berth.dataDir, 'audit.db')], { input: `${fillSql(list, entries)};` });
 
+  await berth.output('call', 'workspace_exec', JSON.stringify({ workspace_id: 'w0', command: 'echo b >file' }));
   const page = await openPage(browser);
   const link = await berth.output('open', '--print');
   await page.goto(link);
@@ -46,14 +47,16 @@ async function prepare(berth, browser, workspaces, entries) {
 }
 
 /** From the start of the navigation to the frame after the one in which `selector` has appeared. */
-async function timeView({ page, base, id }, path, selector) {
+async function timeView({ page, base, id }, path, selector, toClick) {
   await page.goto(`${base}#/${path.replace('ID', id)}`, { waitUntil: 'commit' });
-  const time = await page.evaluate(async (wanted) => {
+  const time = await page.evaluate(async ([wanted, first]) => {
     const frame = () => new Promise(globalThis.requestAnimationFrame);
+    while (first && !document.querySelector(first)) await frame();
+    if (first) document.querySelector(first).click();
     while (!document.querySelector(wanted)) await frame();
     await frame();
     return performance.now();
-  }, selector);
+  }, [selector, toClick]);
   await page.goto('about:blank');
   return time;
 }
@@ -63,17 +66,19 @@ export default async function ({ newBerth, report }) {
   try {
     const small = await prepare(newBerth(), browser, 1, OWN_ENTRIES);
     const large = await prepare(newBerth({ BERTH_AUDIT_MAX_ROWS: String(2 * ENTRIES + 10_000) }), browser, WORKSPACES, ENTRIES);
-    for (const [view, path, selector] of [
+    for (const [view, ...how] of [
       ['workspaces, with their figures', '', 'progress'],
       ['a timeline', 'w/ID', 'main:has(.facts) .step'],
+      ["a call's diff", 'w/ID', '.step .lines', '.step .line'],
       ['jobs', 'w/ID/jobs', 'main:has(.facts) .empty'],
       ['blocked hosts', 'blocked', '.item'],
       ['clients', 'clients', '.item'],
+      ['a terminal', 'w/ID/terminal', '.xterm-rows'],
     ]) {
       const [ours, reference] = [[], []];
       for (let round = 0; round < ROUNDS; round++) {
-        ours.push(await timeView(large, path, selector));
-        reference.push(await timeView(small, path, selector));
+        ours.push(await timeView(large, ...how));
+        reference.push(await timeView(small, ...how));
       }
       report({
         work: `Dashboard: ${view}; ${WORKSPACES} workspaces, ${ENTRIES.toLocaleString('en')} entries`,
