@@ -73,7 +73,7 @@ export default async function ({ newBerth, report }) {
       ['jobs', 'w/ID/jobs', 'main:has(.facts) .empty'],
       ['blocked hosts', 'blocked', '.item'],
       ['clients', 'clients', '.item'],
-      ['a terminal', 'w/ID/terminal', '.xterm-rows'],
+      ['a terminal', 'w/ID/terminal', '.xterm-rows', '.empty .solid'],
     ]) {
       const [ours, reference] = [[], []];
       for (let round = 0; round < ROUNDS; round++) {

@@ -57,7 +57,10 @@ async function firstCheckpoint(shop, files) {
   plant(shop.folder, files);
   await output('sync', []);
   await shop.session.call('file_list');
-  return milliseconds(async () => assert.equal((await shop.latest()).changed.added, files));
+  return milliseconds(async () => {
+    while (/still/.test((await shop.changes({ limit: 1 })).note)); // for longer than a test may wait
+    assert.equal((await shop.latest()).changed.added, files);
+  });
 }
 
 const edited = (shop, save) => () => {
