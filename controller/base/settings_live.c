@@ -13,6 +13,7 @@
 /* An editor may empty or remove a file before it writes the new one. */
 #define SAVE_PAUSE_MS 100
 #define SAVE_PAUSES_MAX 10
+#define SAVE_EVENTS (IN_CLOSE_WRITE | IN_MOVE | IN_DELETE)
 
 #define RESTART "run `berth stop`, and the next command starts a new controller; jobs run on"
 
@@ -143,8 +144,7 @@ void settings_refresh(void)
     fiber_unlock(&file.lock);
 }
 
-/* Other events come in the middle of a save, when the file may be missing. */
-static bool was_saved(int watcher, const char *name)
+static bool was_touched(int watcher, const char *name)
 {
     _Alignas(struct inotify_event) char events[sizeof(struct inotify_event) + NAME_MAX + 1];
     const struct inotify_event *event;
@@ -171,12 +171,16 @@ void settings_follow(UNUSED void *unused)
     AUTO_FREE char *name = xstrdup(basename(path));
     AUTO_CLOSE int watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 
-    if (watcher < 0 || inotify_add_watch(watcher, dirname(path), IN_CLOSE_WRITE | IN_MOVED_TO) < 0)
+    if (watcher < 0 || inotify_add_watch(watcher, dirname(path), SAVE_EVENTS) < 0)
         return;
     settings_refresh(); /* the first reading does not wait for a save to end */
-    while (fiber_wait_readable(watcher) == 0)
-        if (was_saved(watcher, name))
-            settings_refresh();
+    while (fiber_wait_readable(watcher) == 0) {
+        if (!was_touched(watcher, name))
+            continue;
+        for (int i = 0; i < SAVE_PAUSES_MAX && access(settings.env_file, F_OK) < 0; i++)
+            fiber_sleep(SAVE_PAUSE_MS);
+        settings_refresh();
+    }
 }
 
 void settings_add_to_session(cJSON *session, bool insist)

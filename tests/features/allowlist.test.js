@@ -317,15 +317,18 @@ test('deny says what BERTH_ALLOW or another target keeps open', async () => {
   settings('');
 });
 
-test('saving BERTH_ALLOW without a name cuts its connections, though no call follows', async () => {
-  settings('BERTH_ALLOW=saved.test:22');
+test('saving BERTH_ALLOW without a name, or removing the file, cuts its connections, though no call follows', async () => {
   const hold = python("s = socket.create_connection(('saved.test', 22))\ns.settimeout(None)\nopen('held', 'wb').write(s.recv(99))\ns.recv(99)");
   const has = (name) => fs.existsSync(join(berth.dataDir, 'workspaces', statuses.workstation.workspace.id, 'repo', name));
-  await session.in('workstation').exec(`${hold}\ntouch cut`, { wait_seconds: 0 });
-  await until(() => has('held'));
-  assert.ok(!has('cut'));
-  settings('');
-  await until(() => has('cut'));
+  for (const withdraw of [() => settings(''), () => fs.rmSync(join(berth.dataDir, 'berth.env'))]) {
+    settings('BERTH_ALLOW=saved.test:22');
+    await session.in('workstation').sh('rm -f held cut');
+    await session.in('workstation').exec(`${hold}\ntouch cut`, { wait_seconds: 0 });
+    await until(() => has('held'));
+    assert.ok(!has('cut'));
+    withdraw();
+    await until(() => has('cut'));
+  }
 });
 
 test('a task has the names in BERTH_ALLOW, and no tool can ask for more than BERTH_NETWORK', async () => {
