@@ -19,6 +19,10 @@ int streaming_handle_logs(struct mcp_request *request, struct error *err);
  */
 int lease_handle(struct mcp_request *request, struct error *err);
 
+/* The methods of lib/protocol/spare.h. */
+int spare_handle_prepare(struct mcp_request *request, struct error *err);
+int spare_handle_take(struct mcp_request *request, struct error *err);
+
 /*
  * berth/pause: stops all that runs in the workstation but init and the agent, for as long as lines
  * keep coming on this stream. If it is finished in good order, one line answers that the pause has

@@ -7,6 +7,7 @@
 #include "agent/picture/picture.h"
 #include "agent/settings.h"
 #include "agent/system/authorities.h"
+#include "agent/system/hostname.h"
 #include "agent/system/placeholders.h"
 #include "agent/tools.h"
 #include "lib/base/digest.h"
@@ -18,6 +19,7 @@
 #include "lib/protocol/checkpoint.h"
 #include "lib/protocol/handshake.h"
 #include "lib/protocol/placeholders.h"
+#include "lib/protocol/spare.h"
 
 #define TOKEN_LINE_MAX 1024
 #define TOKEN_TIMEOUT_MS 10000
@@ -37,6 +39,7 @@ static int handle_hello(struct mcp_request *request, struct error *err)
         controller = request->exchange->context;
         checkpoints_expect(json_get_bool(params, CHECKPOINT_HELLO_KEY, false));
     }
+    hostname_adopt(json_get_string(params, "hostname"), IGNORE_ERROR);
     authorities_set_owners(json_get_string(params, "authorities"));
     placeholders_take(json_get(params, PLACEHOLDERS_MEMBER));
     handshake_describe(result);
@@ -75,6 +78,8 @@ static const struct mcp_method methods[] = {
     {"berth/hello", handle_hello, 0},
     {CALL_BACK_METHOD, handle_call_back, 0},
     {PLACEHOLDERS_METHOD, placeholders_handle, 0},
+    {SPARE_PREPARE_METHOD, spare_handle_prepare, 0},
+    {SPARE_TAKE_METHOD, spare_handle_take, 0},
     {"berth/output", fresh_handle, 0},
     {"berth/pictures", picture_handle_content, 0},
     {"berth/status", status_handle, 0},

@@ -207,6 +207,20 @@ int profile_refresh(struct slice *variables)
     return fiber_status();
 }
 
+void profile_set(const char *name, const char *value)
+{
+    AUTO_BUF struct buf before = TAKE_VALUE(profile.login, (struct buf){0});
+    AUTO_FREE char *prefix = xasprintf("%s=", name);
+    struct slice entry;
+
+    setenv(name, value, true);
+    for (struct slice rest = buf_slice(&before); slice_split(&rest, '\0', &entry);)
+        if (slice_starts_with(entry, prefix))
+            buf_printf(&profile.login, "%s%s%c", prefix, value, '\0');
+        else
+            buf_add_string(&profile.login, entry);
+}
+
 const char *profile_problem(void)
 {
     return profile.problem;

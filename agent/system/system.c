@@ -3,6 +3,7 @@
 #include "agent/methods.h"
 #include "agent/provision/provision.h"
 #include "agent/services/service.h"
+#include "agent/system/hostname.h"
 #include "agent/system/init_link.h"
 
 #include <limits.h>
@@ -20,6 +21,7 @@ static void make_output_folder(void)
 void system_start(void)
 {
     if (getenv(CONTROL_FD_VARIABLE)) {
+        hostname_recall();
         pause_recover();
         make_output_folder();
         if (getppid() == 1) /* otherwise the home folder is that of someone else's machine */

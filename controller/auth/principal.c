@@ -88,6 +88,8 @@ bool principal_has_sandboxes(const struct principal *principal)
 
 bool principal_sees_workspace(const struct principal *principal, const struct record *record)
 {
+    if (record_is_spare(record))
+        return false;
     if (record->kind == KIND_SANDBOX && principal->role == ROLE_ASSISTANT)
         return principal_has_sandboxes(principal) && streq(record->grant, principal->grant);
     return principal_is_given(principal, slice_of(record->name)) ||

@@ -143,6 +143,15 @@ struct backend {
     /* With that: appends the report of a running runtime's name filter, which then starts anew. */
     int (*take_network_log)(const struct record *record, struct buf *report, struct error *err);
 
+    /*
+     * Optional, both or neither; without them there are no spares. The first appends words that
+     * change with whatever `create` would take in besides the record and the settings, and fails if
+     * an image is not at hand. The second gives a workstation that runs behind the boundary, and is
+     * not in use yet, the record's memory and CPUs.
+     */
+    int (*describe_sources)(const struct record *record, struct buf *out, struct error *err);
+    int (*lower_limits)(const struct record *record, struct error *err);
+
     /* Optional. Before each call to a workstation. It must not wait. */
     void (*note_use)(void);
 

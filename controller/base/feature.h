@@ -24,6 +24,14 @@ struct named_sandbox {
                 struct error *err);
 };
 
+/* A sandbox that is worth starting ahead of need. */
+struct spare_kind {
+    const char *name;
+    const char *group;               /* of the tools that ask for one */
+    struct record (*describe)(void); /* as it is asked for by default; it may wait */
+    const char *language;            /* whose interpreter is to be ready in it, or NULL */
+};
+
 /* Where a description of a workspace goes. */
 enum view {
     VIEW_RECORD,   /* its entry in a list, which a status has too */
@@ -40,6 +48,7 @@ struct feature {
     const struct setting *settings;
     const struct route *routes; /* see serve/route.h */
     const struct named_sandbox *sandbox;
+    const struct spare_kind *spare_kind;
     const struct mcp_method *owner_methods;   /* for its verbs, where a tool would be audited */
     const struct mcp_method *outward_methods; /* for a workstation; the context is its workspace */
 
@@ -77,6 +86,9 @@ struct feature {
     int (*create_from_cli)(const struct cli *cli, const char *tool, const cJSON *arguments,
                            struct error *err);
     const struct folders *folders; /* see controller/client/folders.h */
+
+    /* For workspace_add_or_take: a reference, or NULL. It must not wait. */
+    struct workspace *(*take_spare)(const struct record *wanted, const struct spare_kind *kind);
 
     /*
      * A workspace's life, with its lock held. `created` comes before its record is stored, so what
@@ -139,6 +151,9 @@ struct feature {
     /* Appends parameters to the WWW-Authenticate header with which `path`, /mcp, asks for a token.
      */
     void (*challenge)(const char *path, struct buf *parameters);
+
+    /* Before any call, and any listing of tools. It must not wait. */
+    void (*requested)(const struct principal *principal);
 
     /* After any call. `tool` is from a table of ours, and may be kept. */
     void (*call_ended)(const char *tool, bool failed, int64_t began_us);

@@ -1,6 +1,9 @@
 #include "controller/base/record.h"
 
 #include "controller/base/database.h"
+#include "lib/protocol/spare.h"
+
+#include <ctype.h>
 
 const char *const workspace_state_names[] = {"stopped", "running", "destroyed", NULL};
 const char *const profile_names[] = {"workstation", "hardened", "privileged", NULL};
@@ -86,6 +89,25 @@ void record_assign(struct record *to, const struct record *from)
 bool record_answers_to(const struct record *record, const char *id_or_name)
 {
     return strcasecmp(record->name, id_or_name) == 0 || strcasecmp(record->id, id_or_name) == 0;
+}
+
+bool record_is_spare(const struct record *record)
+{
+    return slice_ends_with(slice_of(record->name), SPARE_MARK);
+}
+
+const char *record_hostname(const struct record *record, char hostname[HOSTNAME_SIZE])
+{
+    const char *name = record->name;
+    size_t len = record->kind == KIND_SANDBOX ? strspn(name, LETTERS_AND_DIGITS) : strlen(name);
+
+    if (record->kind != KIND_SANDBOX && record_is_spare(record))
+        return memcpy(hostname, SPARE_HOSTNAME, sizeof(SPARE_HOSTNAME));
+    len = MIN(len, HOSTNAME_SIZE - 1);
+    for (size_t i = 0; i < len; i++)
+        hostname[i] = isalnum((unsigned char)name[i]) ? name[i] : '-';
+    hostname[len] = '\0';
+    return hostname;
 }
 
 /* Sysbox gives a container all that Docker needs inside, and is weakened by the flag. */

@@ -46,6 +46,8 @@ enum storage {
 #define WORKSPACE_STATES 3
 #define WORKSPACE_NAME_MAX 64
 #define GRANT_ID_SIZE 17
+#define HOSTNAME_SIZE 64
+#define SPARE_MARK "+spare" /* ends a name that nobody can give */
 extern const char *const workspace_state_names[],
     *const profile_names[], *const network_names[], *const storage_names[];
 
@@ -103,6 +105,12 @@ void record_set(char **field, const char *text);
 void record_assign(struct record *to, const struct record *from);
 
 bool record_answers_to(const struct record *record, const char *id_or_name);
+
+/* Whether it was started ahead of need, and is nobody's yet. */
+bool record_is_spare(const struct record *record);
+
+/* Returns `hostname`. A sandbox has only the first word of its name, as its spare does. */
+const char *record_hostname(const struct record *record, char hostname[HOSTNAME_SIZE]);
 
 /* Whether its container is given every privilege. */
 bool record_is_privileged(const struct record *record);

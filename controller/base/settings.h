@@ -32,6 +32,8 @@ struct settings {
     int64_t audit_retention_ms; /* 0 for no limit of age */
     int64_t audit_max_rows;
 
+    unsigned changes; /* counts the edits that were applied while the controller ran */
+
     char *env_file; /* the one in force, which need not exist */
 
     /* In normal form, by name: what flags and the environment gave, and the env file when loaded.

@@ -49,6 +49,7 @@ static void apply_changes(void)
             is_as_in_file(setting))
             continue;
         settings_set(setting, json_get_string(file.values, setting->name));
+        settings.changes++;
         log_line("applied %s from %s", setting->name, settings.env_file);
         if (!settings_list_has(buf_string(&file.applied), setting->name))
             add_name(&file.applied, setting->name);

@@ -49,6 +49,7 @@ int tools_list(struct mcp_request *request, UNUSED struct error *err)
     const struct tool *table[TOOLS_MAX];
 
     settings_refresh();
+    FEATURES_TELL(requested, principal_of(request));
     offered_tools(principal_of(request), table);
     for (const struct tool **tool = table; *tool; tool++)
         if (!(*tool)->unlisted && principal_is_offered(principal_of(request), *tool))
@@ -83,6 +84,7 @@ int tools_call(struct mcp_request *request, struct error *err)
     int64_t began = now_us();
 
     settings_refresh();
+    FEATURES_TELL(requested, principal_of(request));
     if (audit_admit(request, err) < 0) {
         tool_refuse(request, err->message);
         return 0;

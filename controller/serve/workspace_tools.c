@@ -31,6 +31,16 @@ static int check_same(const cJSON *arguments, const struct record *wanted,
     return 0;
 }
 
+/* A feature's argument may fill it, or change how it is made. */
+static struct workspace *add(const struct call *call, struct record *wanted)
+{
+    FOR_EACH_FEATURE(feature)
+        for (const struct param *param = feature->create_params; param && param->name; param++)
+            if (arg_given(call, param->name))
+                return workspace_add(wanted);
+    return workspace_add_or_take(wanted, NULL);
+}
+
 /* Planning may wait, and another call may make or destroy a workspace of that name meanwhile. */
 static int find_or_add(const struct call *call, struct record *wanted, struct workspace **workspace,
                        struct error *err)
@@ -46,7 +56,7 @@ static int find_or_add(const struct call *call, struct record *wanted, struct wo
             return r;
         if (existing != workspace_find(wanted->name))
             continue;
-        *workspace = TAKE_PTR(existing) ?: workspace_add(wanted);
+        *workspace = TAKE_PTR(existing) ?: add(call, wanted);
         if (!found)
             (*workspace)->arguments = TAKE_PTR(arguments);
         audit_started(call->request, &(*workspace)->record);

@@ -48,7 +48,8 @@ void idle_watch(void *argument)
 {
     struct workspace *workspace = argument;
 
-    if (!idle_limit(workspace) || workspace->record.kind == KIND_ATTACHED)
+    if (!idle_limit(workspace) || workspace->record.kind == KIND_ATTACHED ||
+        record_is_spare(&workspace->record))
         return;
     while (fiber_sleep(time_left(workspace)) == 0) {
         if (time_left(workspace) > 0)

@@ -40,15 +40,23 @@ int workspace_lock(struct workspace *workspace, struct fiber_lock **held, struct
     return lock_to_replace(workspace, held, err) ?: workspace->record.pending ? -EIO : 0;
 }
 
+/* Its runtime, its storage and its row. */
+static int delete_what_was_made(struct workspace *workspace, struct error *err)
+{
+    const struct record *record = &workspace->record;
+
+    if (workspace->stage == STAGE_PLANNED)
+        return 0;
+    int r = reconcile_remove(record, err) ?: workspace->backend->erase(record, err);
+    return r < 0 || record->kind == KIND_SANDBOX ? r : record_delete(record, err);
+}
+
 static int erase(struct workspace *workspace, struct error *err)
 {
     const struct record *record = &workspace->record;
-    bool has_row = workspace->stage != STAGE_PLANNED && record->kind != KIND_SANDBOX;
 
-    int r = workspace->stage == STAGE_PLANNED
-                ? 0
-                : reconcile_remove(record, err) ?: workspace->backend->erase(record, err);
-    if (r < 0 || (has_row && (r = record_delete(record, err)) < 0))
+    int r = delete_what_was_made(workspace, err);
+    if (r < 0)
         return r;
     workspace_unlist(workspace);
     FEATURES_TELL(pruned, workspace);
@@ -71,6 +79,34 @@ static void forget_new(struct workspace *workspace)
         workspace_unlist(workspace);
 }
 
+void workspace_discard(struct workspace *workspace)
+{
+    SCOPED_SHIELD();
+
+    fiber_lock(&workspace->lock);
+    link_close(workspace);
+    if (workspace->listed)
+        forget_new(workspace);
+    fiber_unlock(&workspace->lock);
+}
+
+int workspace_start_over(struct workspace *workspace, const struct record *planned,
+                         struct error *err)
+{
+    SCOPED_SHIELD();
+
+    link_close(workspace);
+    int r = delete_what_was_made(workspace, err);
+    if (r < 0) {
+        workspace_unlist(workspace);
+        return r;
+    }
+    workspace->stage = STAGE_PLANNED;
+    r = workspace_update(workspace, planned, err);
+    systems_unpin_unused();
+    return r;
+}
+
 static int end_filling(struct workspace *workspace, struct error *err)
 {
     AUTO_RECORD struct record next = record_copy(&workspace->record);
@@ -82,7 +118,10 @@ static int tell_created(struct workspace *workspace, struct error *err)
 {
     AUTO_JSON cJSON *arguments = TAKE_PTR(workspace->arguments);
 
-    return workspace->stage == STAGE_PLANNED ? FEATURES_ASK(created, workspace, arguments, err) : 0;
+    /* They hear of a spare when it is taken. */
+    if (workspace->stage != STAGE_PLANNED || record_is_spare(&workspace->record))
+        return 0;
+    return FEATURES_ASK(created, workspace, arguments, err);
 }
 
 int workspace_start(struct workspace *workspace, const struct rpc_progress *progress,

@@ -77,5 +77,14 @@ int workspace_restore(struct workspace *workspace, const char *name, bool make_m
 /* Deletes a destroyed workspace's files and record. */
 int workspace_erase(struct workspace *workspace, struct error *err);
 
+/*
+ * For a spare, in which nothing can be lost. The first deletes all of it at once. The second, whose
+ * caller holds the lock, does that for one that was taken and will not do, and leaves a planned
+ * workspace in its place; or if it fails, none.
+ */
+void workspace_discard(struct workspace *workspace);
+int workspace_start_over(struct workspace *workspace, const struct record *planned,
+                         struct error *err);
+
 /* A watcher of the workspace's link. */
 void idle_watch(void *workspace);

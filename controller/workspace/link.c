@@ -46,6 +46,16 @@ static void run_link(void *argument)
         workspace_rejoin_soon(workspace);
 }
 
+void link_describe_name(const struct record *record, cJSON *params)
+{
+    char hostname[HOSTNAME_SIZE];
+
+    if (record->kind != KIND_WORKSPACE)
+        return;
+    json_set_string(json_get(params, "settings"), "BERTH_WORKSPACE_NAME", record->name);
+    json_set_string(params, "hostname", record_hostname(record, hostname));
+}
+
 static int say_hello(struct workspace *workspace, const struct record *record,
                      struct slice authorities, struct error *err)
 {
@@ -55,9 +65,8 @@ static int say_hello(struct workspace *workspace, const struct record *record,
 
     handshake_describe(params);
     json_set_text(shared, "BERTH_JOB_PREFIX", SLICE(workspace->record.id, JOB_PREFIX_LEN));
-    if (workspace->record.kind == KIND_WORKSPACE)
-        json_set_string(shared, "BERTH_WORKSPACE_NAME", workspace->record.name);
     json_set(params, "settings", shared);
+    link_describe_name(&workspace->record, params);
     if (authorities.len)
         json_set_text(params, "authorities", authorities);
     int r = FEATURES_ASK(hello, workspace, record, params, err);

@@ -28,6 +28,9 @@ struct link {
 int link_open(struct workspace *workspace, const struct record *record, struct error *err);
 void link_close(struct workspace *workspace);
 
+/* Adds what an agent is told of its name to `params`, which has the object `settings`. */
+void link_describe_name(const struct record *record, cJSON *params);
+
 /* Fails, naming `what`, unless the agent speaks that version of the protocol or a later one. */
 int link_require(const struct workspace *workspace, int since, const char *what, struct error *err);
 

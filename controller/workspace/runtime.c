@@ -217,7 +217,7 @@ static const char *describe_start(const struct workspace *workspace, bool missin
                  "gone";
 }
 
-static void note_start(struct workspace *workspace, const char *what)
+void runtime_note_start(struct workspace *workspace, const char *what)
 {
     bool starved = TAKE_VALUE(workspace->ran_out_of_memory, false);
 
@@ -246,7 +246,7 @@ int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *pro
     if (r == 0)
         r = runtime_open_link(workspace, NULL, err);
     if (r == 0 && !runtime.running && workspace->record.kind != KIND_ATTACHED)
-        note_start(workspace, describe_start(workspace, missing, had_system));
+        runtime_note_start(workspace, describe_start(workspace, missing, had_system));
     return r;
 }
 

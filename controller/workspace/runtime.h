@@ -36,6 +36,9 @@ int runtime_open_link(struct workspace *workspace, struct record *next, struct e
 int runtime_bring_up(struct workspace *workspace, const struct rpc_progress *progress,
                      struct error *err);
 
+/* Has the next reply say that the workspace "was created", or whatever else. */
+void runtime_note_start(struct workspace *workspace, const char *what);
+
 /* The link stays open meanwhile, so that calls in flight hear how their jobs ended. */
 int runtime_stop(struct workspace *workspace, const struct record *record, struct error *err);
 

@@ -169,6 +169,33 @@ struct workspace *workspace_add(struct record *record)
     return workspace_ref(enlist(&taken, STAGE_PLANNED));
 }
 
+struct workspace *workspace_add_or_take(struct record *record, const struct spare_kind *kind)
+{
+    struct workspace *spare = NULL;
+
+    FOR_EACH_FEATURE(feature)
+        if (!spare && feature->take_spare)
+            spare = feature->take_spare(record, kind);
+    if (spare)
+        record_free(record);
+    return spare ?: workspace_add(record);
+}
+
+void workspace_rename_spare(struct workspace *spare, const struct record *wanted)
+{
+    struct record *record = (struct record *)&spare->record;
+
+    assert(spare->lock.held && record_is_spare(record));
+    record_set(&record->name, wanted->name);
+    memcpy(record->grant, wanted->grant, sizeof(record->grant));
+    record->created_at = record->updated_at = wanted->created_at;
+    spare->stage = STAGE_FIRST_START;
+    TAILQ_REMOVE(&workspaces, spare, entry);
+    TAILQ_INSERT_TAIL(&workspaces, spare, entry);
+    index_remove(spare);
+    index_add(spare);
+}
+
 void workspace_unlist(struct workspace *workspace)
 {
     if (TAKE_VALUE(workspace->listed, false)) {
@@ -282,7 +309,7 @@ static int add_default(const char *name, struct workspace **workspace, struct er
 
     if (r == 0) {
         struct record record = workspace_default_record(name);
-        *workspace = workspace_add(&record);
+        *workspace = workspace_add_or_take(&record, NULL);
     }
     return r;
 }

@@ -79,6 +79,15 @@ struct record workspace_default_record(const char *name);
 struct workspace *workspace_add(struct record *record);
 void workspace_unlist(struct workspace *workspace);
 
+/*
+ * The same, for one that starts empty, and so may be a spare that runs already. It then has the
+ * spare's id. `kind` is that of a sandbox, or NULL.
+ */
+struct workspace *workspace_add_or_take(struct record *record, const struct spare_kind *kind);
+
+/* Gives a locked spare the name and the client of `wanted`. That is stored by the next update. */
+void workspace_rename_spare(struct workspace *spare, const struct record *wanted);
+
 /* The one way in which a record changes: on disk, and then in memory. The lock must be held. */
 int workspace_update(struct workspace *workspace, const struct record *next, struct error *err);
 

@@ -163,6 +163,30 @@ int cgroups_delegate(struct error *err)
     return take_namespace(err) ?: for_each_hierarchy(delegate, err);
 }
 
+static const char *new_memory, *new_cpu_quota;
+
+static int change_limits(const char *controllers, struct error *err)
+{
+    const char *const changes[][2] = {{INSIDE "/memory.max", new_memory},
+                                      {INSIDE "/memory.limit_in_bytes", new_memory},
+                                      {INSIDE "/cpu.max", new_cpu_quota},
+                                      {INSIDE "/cpu.cfs_quota_us", new_cpu_quota}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+        int r = write_file(controllers, changes[i][0], slice_of(changes[i][1]), err);
+        if (r < 0 && r != -ENOENT)
+            return r;
+    }
+    return 0;
+}
+
+int cgroups_limit(const char *memory, const char *cpu_quota, struct error *err)
+{
+    new_memory = memory;
+    new_cpu_quota = cpu_quota;
+    return for_each_hierarchy(change_limits, err);
+}
+
 /* A write to cgroup.procs waits out an RCU grace period, and one to `tasks` does not. */
 static int join(const char *controllers, struct error *err)
 {

@@ -10,6 +10,9 @@
  */
 int cgroups_delegate(struct error *err);
 
+/* With that privilege, later: changes the copy. Both are numbers as the kernel takes them. */
+int cgroups_limit(const char *memory, const char *cpu_quota, struct error *err);
+
 /* In the workstation's first process: joins it, and makes it the root of what can be seen. */
 int cgroups_join(struct error *err);
 

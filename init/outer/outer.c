@@ -141,6 +141,13 @@ static pid_t enter(const char *folder, bool fences, char *const argv[], struct e
     return r < 0 || !*argv ? r : inside_enter((pid_t)init, argv, err);
 }
 
+static int limit(const char *folder, const char *memory, const char *cpu_quota, struct error *err)
+{
+    if (chdir(folder) < 0 || access(INIT_PID, F_OK) < 0)
+        return error_set(err, ESRCH, "no workstation runs in this container");
+    return cgroups_limit(memory, cpu_quota, err);
+}
+
 /* The folder above the bundle, for the caller to free; NULL if this program is anywhere else. */
 static char *find_folder(const char *path)
 {
@@ -189,6 +196,8 @@ int outer_main(const char *path, int argc, char *argv[])
         return finish(enter(folder, false, argv, &err), &err);
     if (folder && (streq(verb, "enter") || streq(verb, "fence")))
         return finish(enter(folder, streq(verb, "fence"), argv + 2, &err), &err);
+    if (folder && streq(verb, "limit") && argc == 4)
+        return finish(limit(folder, argv[2], argv[3], &err), &err);
     if (folder && (streq(verb, "run") || streq(verb, "run-offline")) && getpid() == 1)
         return run_workstation(folder, argv[2], streq(verb, "run"));
     if (streq(verb, "fence-self") || streq(verb, "fence-and-release"))

@@ -76,6 +76,9 @@ int cgroup_events(const char *group, struct cgroup_events *events);
  */
 int cgroup_memory(int64_t *used, int64_t *limit);
 
+/* Gives CGROUP_WORK the workspace's limits, as they are now, less the reserve. */
+int cgroup_limit_work(struct error *err);
+
 /* What init builds the tree with. */
 
 /* Makes the caller's own cgroup the root of the tree, whose name is ".". */

@@ -4,7 +4,8 @@
  *
  *   1  Berth 0.1
  *   2  charset; git_commit's paths and staged; git_diff's base; berth/pictures; berth/unpack's keep
- *   3  checkpoints; berth/pause; carrying and secrets; plain git push; folders; ssh; berth/revoke
+ *   3  checkpoints; berth/pause; carrying and secrets; plain git push; folders; ssh; berth/revoke;
+ *      spares
  */
 #pragma once
 

@@ -11,9 +11,11 @@
  *
  *   FOLDER/bundle/berth-outer enter COMMAND [ARGUMENT...]
  *   FOLDER/bundle/berth-outer fence RULE... [-- COMMAND [ARGUMENT...]]
+ *   FOLDER/bundle/berth-outer limit MEMORY_BYTES CPU_QUOTA_US
  *
  * The workstation reaches only DNS until `fence` has given it rules (fence.h), which replace any
  * earlier ones; a COMMAND is then entered. With `run-offline` for `run`, it has only loopback.
+ * `limit` changes the copy of the container's limits that the workstation sees.
  *
  * A workstation with no capabilities has no outer half. It is fenced from another container in its
  * network namespace, which runs as root with only NET_ADMIN, and ends:

@@ -32,6 +32,9 @@ async function containers() {
   );
   return ids.replace(workstation, '').trim();
 }
+
+/** A task's answer does not wait for this. */
+const removed = () => until(async () => (await containers()) === '');
 const contents = ({ files }) =>
   Object.fromEntries(files.map((path) => [basename(path), fs.readFileSync(path, 'utf8')]));
 
@@ -67,7 +70,7 @@ report.save("/output/report.docx")
   const read =
     'import sys, zipfile; sys.stdout.buffer.write(zipfile.ZipFile(sys.argv[1]).read("word/document.xml"))';
   assert.match(await output('python3', ['-c', read, report]), /Zürich and 東京: 42/);
-  assert.equal(await containers(), '');
+  await removed();
   assert.equal((await session.call('workspace_list')).length, 1);
 });
 
@@ -94,7 +97,7 @@ test('a timeout hands back files, and two tasks do not share a folder', async ()
   const results = await Promise.all([slow('one'), slow('two')]);
   assert.deepEqual(results.map(contents), [{ 'same.txt': 'one' }, { 'same.txt': 'two' }]);
   for (const { timedOut, cause } of results) assert.deepEqual([timedOut, cause], [true, 'timeout']);
-  assert.equal(await containers(), '');
+  await removed();
 });
 
 test('what the owner has not allowed is refused, and leaves nothing', async () => {
@@ -105,7 +108,7 @@ test('what the owner has not allowed is refused, and leaves nothing', async () =
     await refuse({ files: [{ path: '/etc/x', content: '' }] }),
     /command was not run.*Read-only/,
   );
-  assert.equal(await containers(), '');
+  await removed();
 });
 
 test('a task outlives its call, is found by its job id, and hands back files when stopped', async () => {
@@ -123,7 +126,7 @@ test('a task outlives its call, is found by its job id, and hands back files whe
   const stopped = await session.finish('job_stop', { job_id: jobId });
   assert.equal(stopped.cause, 'stopped');
   assert.deepEqual(contents(stopped), { 'so-far': 'early\n' });
-  assert.equal(await containers(), '');
+  await removed();
 });
 
 test('the container removes itself when the controller is killed', async () => {
@@ -135,5 +138,5 @@ test('the container removes itself when the controller is killed', async () => {
   await ready();
   await berth.kill();
   assert.equal((await call).code, 1);
-  await until(async () => (await containers()) === '');
+  await removed();
 });

@@ -35,7 +35,7 @@ async function follow(t, page) {
   const steps = stepsOf(readFileSync(page, 'utf8').replace(SHOWN_PORT, await freePorts()));
   assert.notEqual(steps.length, 0);
 
-  const berth = newBerth({ BERTH_OUTPUT_DIR: undefined, no_proxy: '127.0.0.1' }, t);
+  const berth = newBerth({ BERTH_OUTPUT_DIR: undefined, BERTH_SPARES: undefined, no_proxy: '127.0.0.1' }, t);
   Object.assign(berth.env, { HOME: berth.root, PATH: `${process.env.BERTH_TEST_BIN}:${process.env.PATH}` });
   const script = ['set -o pipefail', 'exec 2>&1', ...steps.flatMap(({ command }) => [command, String.raw`printf '\0%d\0' $?`])];
   const { stdout } = await run('bash', ['-c', script.join('\n')], { env: berth.env, cwd: berth.root });

@@ -33,7 +33,7 @@ async function memory(container, field) {
 }
 
 export default async function ({ newBerth, report }) {
-  const berth = newBerth({ BERTH_IMAGE: process.env.BERTH_TEST_FULL_IMAGE });
+  const berth = newBerth({ BERTH_IMAGE: process.env.BERTH_TEST_FULL_IMAGE, BERTH_SPARES: 'false' });
   const session = await berth.connect({ transport: 'stdio' });
   const source = join(berth.root, 'source.tar');
   const row = (work, { workstation, privileged }, atMost) =>

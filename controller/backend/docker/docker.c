@@ -162,6 +162,16 @@ static int docker_remove(const struct record *record, struct error *err)
     return r;
 }
 
+/* Inside first: on cgroup v1, no group can have fewer CPUs than one below it. */
+static int docker_lower_limits(const struct record *record, struct error *err)
+{
+    AUTO_JSON cJSON *update = cJSON_CreateObject();
+
+    docker_config_limit(update, record);
+    return docker_outer_limit(record, err)
+               ?: container_call("POST", record, "/update", update, NULL, err);
+}
+
 static struct runtime describe_runtime(const cJSON *labels, const char *status)
 {
     struct runtime runtime = {.running = streq(status, "running") || streq(status, "paused")};
@@ -308,6 +318,8 @@ const struct backend docker_backend = {
     .connect = docker_connect,
     .fence = docker_fence_set,
     .take_network_log = docker_fence_take_log,
+    .describe_sources = docker_config_describe_sources,
+    .lower_limits = docker_lower_limits,
     .note_use = docker_host_note_use,
     .pin_image = docker_pins_add,
     .unpin_images = docker_pins_keep_only,

@@ -14,11 +14,8 @@
 #include "lib/protocol/fence.h"
 #include "lib/protocol/outer.h"
 
-#include <ctype.h>
-
 /* Docker's 64 MB is too little for a browser. Only what is used counts against the memory limit. */
 #define SHARED_MEMORY_SIZE (2 * GIB)
-#define HOSTNAME_MAX 63
 
 static void add_variable(cJSON *env, const char *name, const char *value)
 {
@@ -27,22 +24,14 @@ static void add_variable(cJSON *env, const char *name, const char *value)
     json_append_string(env, assignment);
 }
 
-static void set_hostname(cJSON *config, const char *name)
-{
-    char hostname[HOSTNAME_MAX + 1] = "";
-
-    for (size_t i = 0; name[i] && i < HOSTNAME_MAX; i++)
-        hostname[i] = isalnum((unsigned char)name[i]) ? name[i] : '-';
-    json_set_string(config, "Hostname", hostname);
-}
-
 /* Whatever the image says of its entry point, user, health check and stop signal is overridden. */
 static void describe_process(cJSON *config, const struct record *record)
 {
     cJSON *env = cJSON_AddArrayToObject(config, "Env");
+    char hostname[HOSTNAME_SIZE];
 
     json_set_string(config, "Image", record->image_id ?: record->image);
-    set_hostname(config, record->name);
+    json_set_string(config, "Hostname", record_hostname(record, hostname));
     json_append_string(cJSON_AddArrayToObject(config, "Entrypoint"), BUNDLE_INIT);
     cJSON_AddArrayToObject(config, "Cmd");
     json_set_string(config, "WorkingDir", "/workspace");
@@ -59,11 +48,16 @@ static void describe_process(cJSON *config, const struct record *record)
         docker_proxy_add(env);
 }
 
-static void describe_limits(cJSON *host, const struct record *record)
+void docker_config_limit(cJSON *host, const struct record *record)
 {
     json_set_int(host, "Memory", record->memory);
     json_set_int(host, "MemorySwap", record->memory);
     json_set_int(host, "NanoCpus", record->millicpus * 1000 * 1000);
+}
+
+static void describe_limits(cJSON *host, const struct record *record)
+{
+    docker_config_limit(host, record);
     json_set_int(host, "PidsLimit", settings.pids);
     json_set_int(host, "ShmSize", SHARED_MEMORY_SIZE);
     json_set_raw(
@@ -153,4 +147,17 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
         return r;
     *config = TAKE_PTR(made);
     return 0;
+}
+
+int docker_config_describe_sources(const struct record *record, struct buf *out, struct error *err)
+{
+    AUTO_JSON cJSON *proxies = docker_proxy_addresses();
+    struct docker_image own = {0}, image = {0};
+
+    int r = docker_image_find_own(&own, err);
+    if (r == 0 && !streq(own.name, record->image))
+        r = docker_image_inspect(record->image, &image, err);
+    buf_printf(out, "%s %s ", own.id, image.id);
+    json_print(out, proxies);
+    return r;
 }

@@ -1,12 +1,14 @@
 #include "controller/backend/docker/docker_outer.h"
 
 #include "controller/backend/docker/docker_container.h"
+#include "controller/backend/docker/docker_helper.h"
 #include "controller/backend/docker/docker_volume.h"
 #include "lib/protocol/outer.h"
 
 #define OWNERS_MINUTES_MAX 30
 #define REPORT_INTERVAL_MS 2000
 #define READY_REMEMBERED 16
+#define CPU_PERIOD_US 100000 /* the engine's, for NanoCpus */
 
 /* Owners layers on which a workstation has been seen to start. */
 static struct shared_volume ready[READY_REMEMBERED];
@@ -50,7 +52,8 @@ bool docker_outer_runs_in(const cJSON *details)
     return skip_prefix(program ?: "", OUTER_FOLDER_PREFIX);
 }
 
-int docker_outer_begin_command(const struct record *record, cJSON *command, struct error *err)
+static int begin_verb(const struct record *record, const char *verb, cJSON *command,
+                      struct error *err)
 {
     AUTO_JSON cJSON *details = NULL;
 
@@ -58,9 +61,29 @@ int docker_outer_begin_command(const struct record *record, cJSON *command, stru
         docker_container_call("GET", record->id, record->generation, "/json", NULL, &details, err);
     if (docker_outer_runs_in(details)) {
         json_append_string(command, json_get_string(details, "Path"));
-        json_append_string(command, "enter");
+        json_append_string(command, verb);
     }
     return r;
+}
+
+int docker_outer_begin_command(const struct record *record, cJSON *command, struct error *err)
+{
+    return begin_verb(record, "enter", command, err);
+}
+
+int docker_outer_limit(const struct record *record, struct error *err)
+{
+    AUTO_FREE char *memory = xasprintf("%lld", (long long)record->memory);
+    AUTO_FREE char *quota = xasprintf("%lld", (long long)record->millicpus * CPU_PERIOD_US / 1000);
+    AUTO_JSON cJSON *command = cJSON_CreateArray();
+    AUTO_BUF struct buf output = {0};
+
+    int r = begin_verb(record, "limit", command, err);
+    if (r < 0 || !command->child)
+        return r ?: error_set(err, ENOTSUP, "only behind the boundary can limits be changed");
+    json_append_string(command, memory);
+    json_append_string(command, quota);
+    return docker_helper_exec(record, command, &output, err);
 }
 
 static bool is_ready(const struct shared_volume *owners)

@@ -20,6 +20,9 @@ bool docker_outer_runs_in(const cJSON *details);
 /* Appends the words, if any, that make an exec in the record's runtime run inside. */
 int docker_outer_begin_command(const struct record *record, cJSON *command, struct error *err);
 
+/* Gives the workstation's own cgroup the record's memory and CPUs. */
+int docker_outer_limit(const struct record *record, struct error *err);
+
 /* After a start: waits while the owners layer is made, which for a large image takes minutes. */
 int docker_outer_await(const struct record *record, const struct rpc_progress *progress,
                        struct error *err);

@@ -39,9 +39,14 @@ void history_free(void *part)
     cJSON_Delete(history->lack);
 }
 
+/* A spare's store is made ahead too, or its first command would wait for that. */
 bool history_is_wanted(const struct workspace *workspace)
 {
-    return history_settings.enabled && workspace_is_kept(workspace);
+    const struct record *record = &workspace->record;
+
+    return history_settings.enabled &&
+           (workspace_is_kept(workspace) ||
+            (record_is_spare(record) && record->kind == KIND_WORKSPACE));
 }
 
 int history_check_agent(const struct workspace *workspace, struct error *err)

@@ -125,7 +125,7 @@ void verify_checkpoints(cJSON *findings)
     bool are_sound = true;
 
     for (struct workspace **each = held; *each; each++)
-        if (history_exists(*each))
+        if (history_exists(*each) && !record_is_spare(&(*each)->record))
             are_sound &= verify(history_of(*each), &check, findings);
     if (are_sound)
         found_ok(findings, "checkpoints", "%lld verified, in %s", (long long)check.checkpoints,

@@ -76,6 +76,8 @@ static void write_workstations(struct buf *out)
     const struct workspace *workspace;
 
     TAILQ_FOREACH(workspace, &workspaces, entry) {
+        if (record_is_spare(&workspace->record))
+            continue;
         if (workspace->record.kind == KIND_SANDBOX) {
             sandboxes++;
             continue;

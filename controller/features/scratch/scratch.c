@@ -83,12 +83,10 @@ static const char *choose_image(void)
 }
 
 /* The settings for workstations are limits here too. */
-static struct workspace *add(const struct principal *principal, const char *image)
+static struct record describe_sandbox(const char *name, const char *image)
 {
-    AUTO_FREE char *own = xasprintf(SCRATCH_WORKSPACE "@%s", principal->client);
-    struct record record = workspace_default_record(*principal->grant ? own : SCRATCH_WORKSPACE);
+    struct record record = workspace_default_record(name);
 
-    memcpy(record.grant, principal->grant, sizeof(record.grant));
     record_set(&record.image, image);
     record.profile = PROFILE_HARDENED;
     record.kind = KIND_SANDBOX;
@@ -96,8 +94,23 @@ static struct workspace *add(const struct principal *principal, const char *imag
     record.image_pinned = true;
     record.memory = MIN(record.memory, scratch_settings.memory);
     record.millicpus = MIN(record.millicpus, scratch_settings.millicpus);
+    return record;
+}
 
-    struct workspace *workspace = workspace_add(&record);
+static struct record describe_spare(void)
+{
+    return describe_sandbox(SCRATCH_WORKSPACE, choose_image());
+}
+
+static const struct spare_kind spare_kind = {SCRATCH_WORKSPACE, "code", describe_spare, "python"};
+
+static struct workspace *add(const struct principal *principal, const char *image)
+{
+    AUTO_FREE char *own = xasprintf(SCRATCH_WORKSPACE "@%s", principal->client);
+    struct record record = describe_sandbox(*principal->grant ? own : SCRATCH_WORKSPACE, image);
+
+    memcpy(record.grant, principal->grant, sizeof(record.grant));
+    struct workspace *workspace = workspace_add_or_take(&record, &spare_kind);
     workspace->idle_ms = settings.session_idle_ms;
     workspace->expire = scratch_expire;
     return workspace;
@@ -275,6 +288,7 @@ const struct feature scratch_feature = {
     .name = "scratch",
     .settings = scratch_table,
     .sandbox = &(const struct named_sandbox){SCRATCH_WORKSPACE, "code", scratch_find},
+    .spare_kind = &spare_kind,
     .part_size = sizeof(struct scratch),
     .stopping = remove_all,
     .revoked = remove_clients,

@@ -4,6 +4,7 @@
  * The sandbox is removed when the task ends. If the controller dies first, the sandbox's lease ends
  * and it removes itself; and the next controller removes one that never got as far as a lease.
  */
+#include "controller/base/background.h"
 #include "controller/base/feature.h"
 #include "controller/copy/handover.h"
 #include "controller/serve/host_job.h"
@@ -29,7 +30,6 @@ struct task {
     struct call *call;
     struct input *inputs;
     size_t input_count;
-    bool counted;
     struct workspace *sandbox;
     struct stream *lease;
 };
@@ -37,21 +37,32 @@ struct task {
 static unsigned tasks;
 static struct waitq task_ended;
 
-static void task_end(struct task *task)
+/* Takes the task, whose answer does not wait for this. */
+static void remove_sandbox(void *argument)
 {
+    AUTO_FREE struct task *task = argument;
     struct error err;
     SCOPED_SHIELD();
 
-    if (task->sandbox && task->sandbox->listed && workspace_destroy(task->sandbox, &err) < 0)
+    if (task->sandbox->listed && workspace_destroy(task->sandbox, &err) < 0)
         log_line("cannot remove %s: %s", task->sandbox->record.name, err.message);
     stream_close(task->lease);
     workspace_unref(task->sandbox);
+    tasks--;
+    fiber_wake(&task_ended);
+}
+
+static void task_end(struct task *task)
+{
     while (task->input_count)
         handover_release_input(&task->inputs[--task->input_count]);
     free(task->inputs);
-    tasks -= task->counted;
-    fiber_wake(&task_ended);
+    if (task->sandbox)
+        background_start(remove_sandbox, task);
+    else
+        free(task);
 }
+DEFINE_AUTO(struct task *, task_end)
 
 static int find_inputs(struct task *task, struct error *err)
 {
@@ -78,7 +89,6 @@ static int await_turn(struct task *task, struct error *err)
             return error_sys(err, r, "the task was not started");
     }
     tasks++;
-    task->counted = true;
     return 0;
 }
 
@@ -92,21 +102,30 @@ static void make_name(char name[NAME_SIZE])
     random_hex(name + len, NAME_DIGITS + 1);
 }
 
-static int start_sandbox(struct task *task, struct error *err)
+static struct record describe_sandbox(void)
 {
     char name[NAME_SIZE];
 
     make_name(name);
-    AUTO_RECORD struct record record = workspace_default_record(name);
+    struct record record = workspace_default_record(name);
     record.profile = PROFILE_HARDENED;
     record.kind = KIND_SANDBOX;
     record.network = NETWORK_NONE;
     record.leased = true;
+    return record;
+}
+
+static const struct spare_kind spare_kind = {"task", "tasks", describe_sandbox, NULL};
+
+static int start_sandbox(struct task *task, struct error *err)
+{
+    AUTO_RECORD struct record record = describe_sandbox();
+
     memcpy(record.grant, principal_of(task->call->request)->grant, sizeof(record.grant));
     int r = limits_apply(&record, task->call->args, err) ?: await_turn(task, err);
     if (r < 0)
         return r;
-    task->sandbox = workspace_add(&record);
+    task->sandbox = workspace_add_or_take(&record, &spare_kind);
 
     return workspace_wake(task->sandbox, task->call->request, err)
                ?: link_open_stream(task->sandbox, "berth/lease", NULL, &task->lease, NULL, err);
@@ -228,19 +247,20 @@ static void collect_output(struct task *task)
 
 static int run_task(struct call *call, struct error *err)
 {
-    CLEANUP(task_end) struct task task = {.call = call};
+    AUTO(task_end) struct task *task = NEW(struct task);
     AUTO_JSON cJSON *run = NULL;
 
-    int r = find_inputs(&task, err) ?: start_sandbox(&task, err) ?: place_files(&task, err);
+    task->call = call;
+    int r = find_inputs(task, err) ?: start_sandbox(task, err) ?: place_files(task, err);
     if (r < 0)
         return r;
 
     int64_t started = now_ms();
-    r = run_command(&task, &run, err);
+    r = run_command(task, &run, err);
     if (r == -EREMOTE && !run)
         return r;
-    describe_run(&task, run, now_ms() - started, r, err);
-    collect_output(&task);
+    describe_run(task, run, now_ms() - started, r, err);
+    collect_output(task);
     return 0;
 }
 
@@ -267,4 +287,5 @@ static const struct tool task_run_tool = {
 const struct feature tasks_feature = {
     .name = "tasks",
     .tools = TOOLS(&task_run_tool),
+    .spare_kind = &spare_kind,
 };

@@ -46,6 +46,7 @@ export class Project {
       COMPOSE_PROJECT_NAME: basename(this.root).toLowerCase(),
       COMPOSE_FILE: 'compose.yaml:images.json',
       BERTH_IMAGE: images.workstation,
+      BERTH_SPARES: 'false',
       BERTH_PORT: port,
       BERTH_PORT_RANGE: `${port + 1}-${port + PUBLISHED_PORTS}`,
     };
