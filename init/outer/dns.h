@@ -11,3 +11,6 @@ bool dns_confine(const char *root, uid_t user);
 
 /* Does nothing under an allow-list, or unless `resolver_file` names a server on loopback. */
 int dns_start_relay(const char *resolver_file, struct error *err);
+
+/* Takes each child that has ended. A relay that was killed is started again. */
+void dns_note_end(pid_t ended, int status);

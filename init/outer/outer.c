@@ -4,6 +4,7 @@
 #include "init/helpers/shrink.h"
 #include "init/outer/cgroups.h"
 #include "init/outer/disk.h"
+#include "init/outer/dns.h"
 #include "init/outer/fence.h"
 #include "init/outer/ids.h"
 #include "init/outer/inside.h"
@@ -46,6 +47,8 @@ static int supervise(pid_t child)
                 kill(child, SIGKILL);
             else if (ended == child)
                 return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
+            else
+                dns_note_end(ended, status);
     }
 }
 

@@ -166,11 +166,15 @@ test('no workstation reaches another container, or the outer half of its own', a
   await docker('rm', '--force', neighbour);
 });
 
-test('the relay of names has no privilege, and keeps no process for a query that is over', async () => {
+test('the relay of names has no privilege, keeps no process for a query that is over, and comes back if it is killed', async () => {
   await workstation.sh('for i in $(seq 40); do getent hosts name$i.example & done >/tmp/found; wait; test $(wc -l </tmp/found) = 40');
   const outer = await docker('inspect', '--format={{.State.Pid}}', containers.workstation);
   const children = (pid) => allProcesses().filter(({ parent }) => parent === Number(pid)).map((each) => each.pid);
-  const [relay] = children(outer).filter((pid) => /^Uid:\s+999999999\s/m.test(procFile(pid, 'status')));
+  const relays = () => children(outer).filter((pid) => /^Uid:\s+999999999\s/m.test(procFile(pid, 'status')));
+  await until(() => children(relays()[0]).length === 0);
+  process.kill(relays()[0], 'SIGKILL');
+  await workstation.sh('getent hosts again.example');
+  const relay = relays().at(-1);
   assert.match(procFile(relay, 'status'), /^CapPrm:\s+0+$/m);
   assert.deepEqual(fs.readdirSync(`/proc/${relay}/root`), []);
   await until(() => children(relay).length === 0);
