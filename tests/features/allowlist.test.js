@@ -247,6 +247,12 @@ test('a filter that is killed comes back by itself, with the same rules', async 
   }
 });
 
+test("many queries from a hardened one do not make the filter take its own answer for the name server's", async () => {
+  await session.in('hardened').sh(python(`for _ in range(3000):
+    with socket.socket(type=socket.SOCK_DGRAM) as s: s.sendto(b'', ('127.0.0.11', 53))`));
+  assert.equal(await session.in('hardened').sh('for i in $(seq 40); do curl -sS http://back.test; done | uniq -c'), '40 hello back.test');
+});
+
 test('root inside cannot lift it, and the filter has no privilege and no files', async () => {
   const run = await session.in('workstation').exec(`for table in filter nat raw mangle; do iptables -t $table -F; done
     echo nameserver ${RESOLVER} >/etc/resolv.conf; echo ${PUBLIC[0]} good.test >>/etc/hosts
