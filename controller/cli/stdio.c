@@ -8,6 +8,9 @@
 #include "controller/client/client.h"
 #include "lib/mcp/mcp.h"
 
+#include <sys/wait.h>
+
+#define CONNECT_TRIES 3
 #define DAEMON_LOST                                                                                \
     "the Berth controller stopped or hung up, so this call may or may not have run; workstations " \
     "and their jobs are unharmed, and workspace_status shows where work stands"
@@ -110,7 +113,14 @@ static int ensure_daemon(struct bridge *bridge, struct error *err)
         return 0;
     stream_close(TAKE_PTR(bridge->daemon));
 
-    int r = client_connect(bridge->cli, &bridge->session, &bridge->daemon, err);
+    /* Its only children are the daemons that it has started. */
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+
+    /* A daemon that dies as it is greeted has been asked nothing yet. */
+    int r = -ECONNRESET;
+    for (int tries = 0; tries < CONNECT_TRIES && (r == -ECONNRESET || r == -EPIPE); tries++)
+        r = client_connect(bridge->cli, &bridge->session, &bridge->daemon, err);
     if (r == 0)
         fiber_start(&bridge->replies, pass_replies, bridge);
     return r;

@@ -154,3 +154,12 @@ test('settings are listed without their secrets', async (t) => {
   assert.match(listed, /^BERTH_TOKEN +\(set\) /m);
   assert.match(listed, /^BERTH_CPUS +0\.5 /m);
 });
+
+test('berth stdio starts although the daemon dies as it is greeted', async (t) => {
+  const berth = newBerth({}, t);
+  mkdirSync(berth.dataDir, { mode: 0o700 });
+  const dying = net.createServer((socket) => socket.once('data', () => dying.close() && socket.destroy()));
+  await once(dying.listen(join(berth.dataDir, 'berth.sock')), 'listening');
+  const { stdout, stderr } = await berth.cli(['stdio'], { input: '{"jsonrpc":"2.0","id":1,"method":"ping"}\n' });
+  assert.match(stdout, /"result"/, stderr);
+});
