@@ -75,6 +75,7 @@ test('bad input is refused with the fix, and stores nothing', async () => {
     ['KEY --all', KEY, /--host api\.example\.com/],
     ['KEY --host api.example', KEY, /--workspace NAME, or --all/],
     ['KEY --host api.example --all --workspace shop', KEY, /not both/],
+    ['KEY --host api.example --workspace shop --workspace bare', KEY, /once for each/],
     ['KEY --host api.example --workspace nowhere', KEY, /no workspace "nowhere"/],
     ['KEY --host http://api.example --all', KEY, /only over HTTPS/],
     ['KEY --host 192.0.2.9 --all', KEY, /write a name/],

@@ -23,6 +23,9 @@ static int check_options(const struct cli *cli, struct error *err)
         return error_set(err, CLI_EUSAGE,
                          "an MCP server's secret goes to that server alone, so it takes no --host, "
                          "--workspace or --all");
+    for (const struct cli_given *given = cli->given; given->name; given++)
+        if (streq(given->name, "workspace") && !streq(given->value, cli_option(cli, "workspace")))
+            return error_set(err, CLI_EUSAGE, "--workspace takes one; run this once for each");
     return for_one && for_all ? error_set(err, CLI_EUSAGE, "give --workspace or --all, not both")
                               : 0;
 }
