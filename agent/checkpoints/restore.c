@@ -1,6 +1,7 @@
 #include "agent/checkpoints/restore.h"
 
 #include "agent/checkpoints/cursor.h"
+#include "agent/checkpoints/unsynced.h"
 #include "agent/settings.h"
 #include "lib/base/fs.h"
 #include "lib/base/temporary.h"
@@ -18,6 +19,7 @@
 struct restore {
     struct frame_link link;
     struct cursor cursor;
+    struct unsynced unsynced;
 
     /* Of the entry in hand. */
     struct file_entry expected; /* its mode is 0 if nothing should be there */
@@ -258,15 +260,27 @@ static int continue_file(struct restore *restore, const struct frame *frame)
     bool is_whole = frame->type == FRAME_WHOLE;
     if (is_whole)
         restore->error = restore->error ?: finish_file(restore);
+    if (is_whole && !restore->error)
+        unsynced_add_file(&restore->unsynced, restore->fd);
     conclude(restore, buf_slice(&restore->path), S_IFREG, is_whole ? restore->error : 0,
              is_whole ? &restore->restored : &(int64_t){0});
     drop_temporary(restore);
     return is_whole;
 }
 
-static void remove_entry(struct restore *restore, struct slice path)
+/* Lends the folder in which `path` is about to change. */
+static int enter(struct restore *restore, struct slice path)
 {
     int folder = cursor_enter(&restore->cursor, path);
+
+    if (folder >= 0)
+        unsynced_add_folder(&restore->unsynced, folder);
+    return folder;
+}
+
+static void remove_entry(struct restore *restore, struct slice path)
+{
+    int folder = enter(restore, path);
 
     conclude(restore, path, restore->expected.mode,
              folder < 0 ? folder : clear_place(restore, folder), &restore->removed);
@@ -279,7 +293,7 @@ static int put_entry(struct restore *restore, const struct frame *frame)
     if (!frame_as_entry(frame, &entry))
         return -EPROTO;
 
-    int folder = cursor_enter(&restore->cursor, entry.path);
+    int folder = enter(restore, entry.path);
     if (frame->type == FRAME_PUT && S_ISREG(entry.mode))
         begin_file(restore, folder, &entry);
     else
@@ -337,8 +351,12 @@ int restore_serve(struct stream *stream)
         r = frame_read(&restore.link, &frame) ?: obey(&restore, &frame);
     drop_temporary(&restore);
     cursor_close(&restore.cursor);
-    r = r ?: send_outcome(&restore);
+    if (r == 0) {
+        conclude(&restore, slice_of("."), S_IFDIR, unsynced_flush(&restore.unsynced), NULL);
+        r = send_outcome(&restore);
+    }
 
+    unsynced_release(&restore.unsynced);
     frame_link_release(&restore.link);
     buf_free(&restore.path);
     buf_free(&restore.linked);

@@ -40,7 +40,9 @@ static int make_key(const char *path, struct error *err)
                           &keygen, err);
     if (r < 0)
         return error_wrap(err, r, "this needs OpenSSH's client, as in the package openssh-client");
-    return process_wait(&keygen) == 0 ? 0 : error_set(err, EIO, "ssh-keygen cannot make %s", path);
+    if (process_wait(&keygen) != 0)
+        return error_set(err, EIO, "ssh-keygen cannot make %s", path);
+    return fs_sync(path, err) ?: fs_sync(public, err);
 }
 
 const char *ssh_keys_parent(void)

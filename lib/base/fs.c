@@ -1,5 +1,7 @@
 #include "lib/base/fs.h"
 
+#include "lib/base/temporary.h"
+
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
@@ -81,31 +83,44 @@ char *fs_own_folder(void)
     return path;
 }
 
-/* Takes a path that it may change. */
-static int sync_parent(char *path)
+static int sync_one(const char *path)
 {
-    AUTO_CLOSE int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
     return fd < 0 || fsync(fd) < 0 ? -errno : 0;
 }
 
-int fs_replace(const char *path, struct slice bytes, mode_t mode, struct error *err)
+int fs_sync(const char *path, struct error *err)
 {
-    char temporary[PATH_MAX];
+    AUTO_FREE char *copy = xstrdup(path);
 
-    if (snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) >= (int)sizeof(temporary))
-        return error_sys(err, ENAMETOOLONG, "cannot write %s", path);
-    AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+    int r = sync_one(path) ?: sync_one(dirname(copy));
+    return r < 0 && r != -EINVAL ? error_sys(err, r, "cannot write %s to the disk", path) : 0;
+}
+
+static int write_and_rename(const char *draft, const char *path, struct slice bytes, mode_t mode)
+{
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
-        return error_errno(err, "cannot write %s", path);
+        return -errno;
 
     int r = fd_write_all(fd, bytes);
-    if (r == 0 && (fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(temporary, path) < 0))
+    if (r == 0 && (fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft, path) < 0))
         r = -errno;
     if (r < 0)
-        unlink(temporary);
-    else
-        r = sync_parent(temporary);
+        unlink(draft);
+    return r;
+}
+
+int fs_replace(const char *path, struct slice bytes, mode_t mode, struct error *err)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    const char *folder = dirname(copy);
+    CLEANUP(temporary_end) struct temporary temporary = {0};
+
+    temporary_begin(&temporary, folder);
+    AUTO_FREE char *draft = xasprintf("%s/%s", folder, temporary.name);
+    int r = write_and_rename(draft, path, bytes, mode) ?: sync_one(folder);
     return r < 0 ? error_sys(err, r, "cannot write %s", path) : 0;
 }
 

@@ -28,7 +28,11 @@ int fs_glob(const char *folder, const char *pattern, int flags, glob_t *found);
 /* The folder of this program's executable, for the caller to free; NULL if it has been deleted. */
 char *fs_own_folder(void);
 
-/* Replaces the file, atomically and durably. */
+/* Puts a file or a folder on the disk, with its name, so that it outlasts a power cut. */
+int fs_sync(const char *path, struct error *err);
+
+/* Replaces the file, atomically and durably. What a kill leaves is for temporary_start to remove.
+ */
 int fs_replace(const char *path, struct slice bytes, mode_t mode, struct error *err);
 
 /* Writes to a file that exists, as the kernel's control files want. */

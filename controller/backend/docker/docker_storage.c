@@ -209,6 +209,19 @@ static int make_folders(const struct record *record, struct error *err)
     return 0;
 }
 
+/* Before the record says that they exist, or after a power cut they would count as lost. */
+static int sync_folders(void *record, struct error *err)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *path = place_of(record, &folders[i]);
+
+        r = access(path, R_OK) == 0 ? fs_sync(path, err) : 0;
+    }
+    return r;
+}
+
 /* The engine leaves a volume that exists as it is. */
 static int make_volumes(const struct record *record, struct error *err)
 {
@@ -226,7 +239,11 @@ static int make_volumes(const struct record *record, struct error *err)
 
 int docker_storage_make(const struct record *record, struct error *err)
 {
-    return is_bind(record) ? make_folders(record, err) : make_volumes(record, err);
+    if (!is_bind(record))
+        return make_volumes(record, err);
+
+    AUTO_RECORD struct record copy = record_copy(record); /* which no other fiber changes */
+    return make_folders(record, err) ?: fiber_offload(sync_folders, &copy, err);
 }
 
 /*
