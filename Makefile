@@ -257,7 +257,7 @@ test-clients: ## Have Claude Code, Codex and Gemini CLI do a task, against a scr
 test-install: ## Install Berth on a clean machine, in a container, and use it there
 	@tools/test tests/install
 
-soak: ## Kill Berth's parts 500 times while it works (S="--seed 7 --kills 50")
+soak: ## Kill Berth's parts 10,000 times while it works (S="--seed 7 --kills 1000")
 	@tools/test --soak $(S)
 
 fuzz: ## Fuzz each parser for ten minutes (T=WORD: only those; FOR=N: for N seconds)

@@ -1,28 +1,13 @@
 // A short run of what `make soak` does at length, on an engine of its own.
-import { after, test } from 'node:test';
-import { Soak, VICTIMS } from '../soak/soak.js';
-import { Steps } from '../soak/steps.js';
-import { Engine } from '../e2e/support/own-engine.js';
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { fileURLToPath } from 'node:url';
+import { output } from '../e2e/support/host.js';
+import { KILLS } from '../soak/kills.js';
 
-const engine = new Engine('short');
-await engine.open(process.env.BERTH_TEST_IMAGE);
-after(() => engine.close());
+const SOAK = fileURLToPath(new URL('../soak/main.js', import.meta.url));
 
-test('a change that the controller dies in is finished or undone by the next', async (t) => {
-  const steps = await new Steps().start();
-  t.after(() => steps.close());
-  const at = (action, times = 1) => (requests) => requests.filter((request) => request.endsWith(action)).length === times;
-  await steps.crash('create', at('/create'), 'before');
-  await steps.crash('recreate', at('/stop'), 'during');
-  await steps.crash('upgrade', at('/stop', 2), 'before');
-  await steps.crash('destroy', at('/stop'), 'after');
-});
-
-test('one kill of each kind loses no write or audit entry, and leaks nothing', async (t) => {
-  const soak = new Soak(engine, 1);
-  t.after(() => soak.berth.remove());
-  await soak.start();
-  for (const [, victim] of VICTIMS) await soak.round(victim);
-  await soak.check();
-  await soak.finish();
+test('four interrupted changes and one kill of each kind lose nothing, open no fence, and leak nothing', async () => {
+  const report = await output(process.execPath, [SOAK, '--short']);
+  for (const kind of Object.keys(KILLS)) assert.ok(report.includes(` 1  ${kind} (`), `${kind}: ${report}`);
 });

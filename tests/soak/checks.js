@@ -6,12 +6,13 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { docker } from '../e2e/support/host.js';
 import { words } from '../e2e/support/own-engine.js';
-import { descriptorsOf, ownMemoryKib } from '../e2e/support/processes.js';
+import { childrenOf, descriptorsOf, ownMemoryKib } from '../e2e/support/processes.js';
 import { auditKey } from './station.js';
+import { EXIT_NO_ROOM } from './work.js';
 
 const AUDIT_PAGE = 1000;
 const LOG_CHUNK_MAX = 1024 * 1024;
-const RECOUNT_MS = 250;
+const RECOUNT_MS = 500;
 const SPARE_GROUPS = 5; // an agent keeps four for reuse, and one for the shell that waits
 const REST_MS = 10_000;
 const GROWTH_MAX_KIB = 1024;
@@ -36,7 +37,7 @@ export async function checkWrites(station) {
   }
   assert.ok(!found.size, `leak: file in ${station.name}: ${[...found.keys()]}`);
 
-  const logged = tally(words(await station.sh('cat log', whole)));
+  const logged = tally((await station.sh('cat log', whole)).match(/t\d+x/g) ?? []);
   for (const mark of station.appended) assert.ok(logged.has(mark), `lost write: ${station.name} log ${mark}`);
   for (const [mark, times] of logged) assert.equal(times, 1, `repeated call: ${station.name} ${mark}`);
   await station.sh(': >log');
@@ -59,7 +60,7 @@ export async function checkAudit({ berth, acknowledged }) {
   for await (const entry of auditTrail(berth)) {
     const { tool, arguments: args, exitCode, cause, outcome } = entry;
     const due = tool === 'job_ended' && !cause && /; exit (\d+)$/.exec(args.command);
-    assert.ok(!due || exitCode === Number(due[1]), `false exit: ${JSON.stringify(entry)}`);
+    assert.ok(!due || [Number(due[1]), EXIT_NO_ROOM].includes(exitCode), `false exit: ${JSON.stringify(entry)}`);
     if (outcome === 'ok' || outcome === 'background')
       tally([auditKey(tool, args, tool === 'workspace_exec' ? entry : {})], missing, -1);
   }
@@ -77,22 +78,27 @@ function withoutSpares(lines) {
 /** All that could leak, a line each, in words that stay the same across restarts. */
 export async function census(soak) {
   const { berth, engine } = soak;
-  const containers = words(await docker('ps', '--all', '--quiet', '--no-trunc'));
-  const nameOf = (id) => soak.stations.find(({ container }) => container === id)?.name ?? id;
-  const ours = soak.programs();
+  const listed = (await docker('ps', '--all', '--no-trunc', '--format', '{{.ID}} {{.Names}}')).split('\n').filter(Boolean);
+  const names = new Map(listed.map(words));
+  const containers = [...names.keys()];
+  const nameOf = (id) => names.get(id) ?? id;
   // A killed engine may forget a container's cgroup, and a runc that never got to start Berth's init.
   const inside = engine.processesInside().filter(({ container, name }) => containers.includes(container) || !name.startsWith('runc'));
   const groups = engine.cgroups().filter((path) => containers.includes(path.slice(0, 64)));
   return [
     ...containers.map((id) => `container ${nameOf(id)}`),
     ...words(await docker('volume', 'ls', '--quiet')).map((name) => `volume ${name}`),
-    ...['sockets', 'workspaces'].flatMap((folder) =>
-      namesIn(join(berth.dataDir, folder)).map((name) => `folder ${folder}/${name}`),
+    ...words(await docker('images', '--format', '{{.Repository}}')).map((name) => `image ${name}`),
+    ...['.', 'sockets', 'workspaces', 'checkpoints', 'temporary'].flatMap((folder) =>
+      namesIn(join(berth.dataDir, folder)).filter((name) => !name.endsWith('.db-wal')).map((name) => `file ${folder}/${name}`),
     ),
+    ...namesIn(soak.archives).map((name) => `file ${name}`),
     ...withoutSpares(groups.map((path) => `cgroup ${nameOf(path.slice(0, 64))}${withoutNumbers(path.slice(64))}`)),
     ...inside.map(({ container, name, zombie }) => `process ${nameOf(container)} ${zombie ? 'zombie ' : ''}${name}`),
+    // A bridge may have started the controller, and one before it whose end it has yet to collect.
+    ...soak.stations.flatMap(({ name, bridge }) => childrenOf(bridge).slice(2).map(() => `process ${name} zombie controller`)),
     ...soak.hostProcesses().map(({ name }) => `process host ${name}`),
-    ...[...ours].flatMap(([name, { pid }]) => descriptorsOf(pid).map((target) => `descriptor ${name} ${target}`)),
+    ...[...soak.ownPrograms()].flatMap(([name, { pid }]) => descriptorsOf(pid).map((target) => `descriptor ${name} ${target}`)),
   ];
 }
 

@@ -1,111 +1,143 @@
 // Mixed work on several workstations, with and without kills. docs/internals/development.md has the method.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { Berth, IMPORT_TINY_IMAGE } from '../e2e/support/berth.js';
-import { docker, until } from '../e2e/support/host.js';
-import { allProcesses, describe, isSame, kill, ownMemoryKib, procFile } from '../e2e/support/processes.js';
+import { IMPORT_TINY_IMAGE } from '../e2e/support/berth.js';
+import { Gateway } from '../e2e/support/gateway.js';
+import { docker } from '../e2e/support/host.js';
+import { allProcesses, describe, hasEnded, kill, ownMemoryKib, procFile } from '../e2e/support/processes.js';
 import { census, checkAudit, checkLeaks, checkMemory, checkWrites, memoryAtRest, tally } from './checks.js';
+import { Disk } from './disk.js';
+import { KILLS } from './kills.js';
+import { checkRecords, checkTree, goBack, refreshLogin, rewrite, signIn } from './lasting.js';
+import { CLOSED, LISTED_HOST, OPEN, SECRETS_HOST, UNLISTED, UNLISTED_NAME, callRemote, useSecret } from './outside.js';
+import { Programs } from './programs.js';
 import { Interrupted, Station } from './station.js';
-import { PASSING, SERVICE_PORT, STEADY } from './work.js';
+import { SERVICE_PORT, STEADY } from './work.js';
 
+const PROBER = fs.readFileSync(new URL('prober.py', import.meta.url), 'utf8');
 const WORKERS_EACH = 2;
-const WARM_UP_CALLS = 100;
-const CALLS_BEFORE_KILL_MAX = 120;
-const CALLS_AFTER_KILL = 30;
+const WARM_UP_CALLS = 10;
+const KILLS_AHEAD = 16;
+const MISSES_MAX = 100;
 const ENDURANCE_PARTS = 20;
 const ENDED_JOBS_KEPT = 256;
+const AIM_MS = 2;
 const RETRY_MS = 100;
-const RECOVERY_MS = 300_000;
+const RECOVERY_MS = 120_000;
 const LEAK_PATIENCE_MS = 90_000;
 
-const AGENT = '/opt/berth/berth-agent serve';
-const SUPERVISORS = { init: '/opt/berth/berth-init', agent: AGENT, keeper: '/opt/berth/berth-agent keep-docker' };
+const STATIONS = {
+  nested: { transport: 'stdio', hasDocker: true },
+  plain: { transport: 'stdio' },
+  listed: { transport: 'stdio', hasAllowList: true },
+  hardened: { transport: 'http', hasAllowList: true, profile: 'hardened' },
+};
 
 /** Each name has a sequence of its own, so one worker's pace does not change another's choices. */
 function seeded(seed, name) {
   let drawn = 0;
-  const below = (limit) => createHash('sha256').update(`${seed} ${name} ${drawn++}`).digest().readUInt32BE() % limit;
+  const fraction = () => createHash('sha256').update(`${seed} ${name} ${drawn++}`).digest().readUInt32BE() / 2 ** 32;
+  const below = (limit) => Math.floor(fraction() * limit);
   const pick = (weighted) => {
-    let point = below(weighted.reduce((sum, [weight]) => sum + weight, 0));
+    let point = fraction() * weighted.reduce((sum, [weight]) => sum + weight, 0);
     return weighted.find(([weight]) => (point -= weight) < 0)[1];
   };
-  return { below, pick };
+  return { below, pick, one: (list) => list[below(list.length)] };
 }
 
-export const VICTIMS = [
-  [35, 'controller'],
-  [35, 'agent'],
-  [20, 'nested dockerd'],
-  [6, 'engine'],
-  [4, 'engine and its containerd'],
-];
+/** The kinds of kill, in shuffled decks that each hold every kind as often as it should come. */
+export function* shuffledKinds(seed) {
+  for (const random = seeded(seed, 'kinds'); ; ) {
+    const deck = Object.entries(KILLS).flatMap(([name, { often }]) => Array(often).fill(name));
+    while (deck.length) yield deck.splice(random.below(deck.length), 1)[0];
+  }
+}
 
 export class Soak {
   stations = [];
   /** How many times each call was acknowledged, by its auditKey. */
   acknowledged = new Map();
+  /** The owner's tokens, secrets and targets. */
+  records = [];
+  /** By kind: how many, and the milliseconds from the start of their work to full recovery. */
+  kills = new Map();
   counts = new Map();
   calls = 0;
+  controllerIsBack = Promise.resolve();
 
-  #guests = new Set();
   #tokens = 0;
+  #dealt = 0;
+  /** The kills that are under way, with the stations in which they may end programs. */
+  #mortal = new Set();
   #failure;
 
-  constructor(engine, seed) {
-    Object.assign(this, { engine, seed, random: seeded(seed, 'kills') });
+  constructor(outside, seed) {
+    Object.assign(this, { outside, seed, engine: outside.site.engine });
+    this.berth = new Gateway({
+      BERTH_AUDIT_MAX_ROWS: '100000000',
+      BERTH_ALLOW: `${OPEN}, ${LISTED_HOST}`,
+      BERTH_PUBLIC_URL: 'https://berth.example',
+    });
+    this.archives = join(this.berth.root, 'archives');
+    // PATH is all that the controller's own children inherit, so it is what marks them.
+    this.berth.env.PATH += `:${this.berth.root}`;
   }
 
-  async start(settings) {
-    this.berth = new Berth({ BERTH_AUDIT_MAX_ROWS: '100000000', ...settings });
+  async start() {
+    const { berth, outside } = this;
+    const { authority } = outside.api;
+    Object.assign(berth.env, { DOCKER_HOST: this.engine.host, DOCKER_CONFIG: berth.root, BERTH_CA_FILE: authority, SSL_CERT_FILE: authority });
+    fs.mkdirSync(this.archives);
+    this.disk = await new Disk().open(berth.dataDir);
     await this.#findController();
-    const overStdio = await this.berth.connect({ transport: 'stdio' });
-    const kinds = [
-      ['nested', {}, () => overStdio],
-      ['plain', {}, () => overStdio],
-      ['hardened', { profile: 'hardened' }, () => (this.overHttp ??= this.berth.connect())],
-    ];
-    this.stations = await Promise.all(kinds.map((kind) => this.#furnish(...kind)));
-    const worker = (station, id, mix) => {
-      const token = () => `t${this.#tokens++}x`;
-      return { station, id, mix, token, paths: [], random: seeded(this.seed, `${station.name} ${id}`) };
-    };
-    this.workers = this.stations.flatMap((station) =>
-      Array.from({ length: WORKERS_EACH }, (_, id) => worker(station, id, STEADY)),
-    );
-    this.visitor = worker(this.#newGuest('visitor', () => overStdio), 0, PASSING);
+    await signIn(this);
+    const added = await berth.authorize(['mcp', 'add', 'remote', '--url', outside.remote.url, '--skip-ssrf-check']);
+    assert.equal(added.code, 0, added.stderr);
 
-    await this.#work(this.workers, () => this.#moreCalls(WARM_UP_CALLS));
+    this.stations = Object.entries(STATIONS).map(([name, traits]) => new Station(this, name, traits));
+    await Promise.all(this.stations.map((station) => this.#create(station)));
+    await Promise.all(this.stations.map((station) => this.#furnish(station)));
+    await this.keepBusy(this.stations, WARM_UP_CALLS);
     await this.#rest();
+    this.programs = new Programs(this.engine);
+    for (const station of this.stations) station.programs = this.programs.of(station);
     this.baseline = await census(this);
-    this.known = this.programs();
   }
 
-  async #furnish(name, args, connect) {
-    const station = new Station(this, name, connect);
-    const status = await (await connect()).finish('workspace_create', { name, ...args });
-    station.container = await docker('inspect', '--format', '{{.Id}}', await this.berth.container(status));
-    await station.sh(`mkdir files; : >log; printf ${name} >page`);
-    const command = `exec busybox httpd -f -p ${SERVICE_PORT}`;
-    await station.call('service_start', { name: 'web', command, ready_port: SERVICE_PORT });
+  async #create(station) {
+    const { name, profile, hasAllowList } = station;
+    const status = await (await station.connect()).finish('workspace_create', { name, profile, network: hasAllowList ? 'allowlist' : 'bridge' });
+    const [container] = (await docker('ps', '--no-trunc', '--format', '{{.ID}} {{.Names}}', '--filter', `label=berth.workspace=${status.workspace.id}`))
+      .split('\n')
+      .filter((line) => !line.endsWith('-filter'));
+    Object.assign(station, { container: container.split(' ')[0], folder: this.folderOf(status.workspace) });
+    station.workers = Array.from({ length: WORKERS_EACH }, (_, id) => ({ ...this.actor(station, `${name} ${id}`), id, paths: [], idle: Promise.resolve() }));
+  }
+
+  async #furnish(station) {
+    const { name, hasAllowList, hasDocker } = station;
+    const probed = hasAllowList ? [UNLISTED_NAME, OPEN, ...CLOSED, UNLISTED] : ['-', OPEN, ...CLOSED];
+    if (hasAllowList) await station.verb(['secret', 'set', 'KEY', '--host', SECRETS_HOST, '--workspace', name], `${this.outside.key}\n`);
+    await station.sh(`mkdir files tree; : >log; printf ${name} >page`);
+    await station.call('file_write', { path: 'prober.py', content: PROBER });
+    await station.call('service_start', { name: 'prober', command: `exec python3 -IS prober.py ${probed.join(' ')}` });
+    await station.call('service_start', { name: 'web', command: `exec busybox httpd -f -p ${SERVICE_PORT}`, ready_port: SERVICE_PORT });
     await station.call('port_expose', { port: SERVICE_PORT, host_port: 0 });
-    station.hasDocker = name === 'nested';
-    if (station.hasDocker)
-      await station.sh(`${IMPORT_TINY_IMAGE} && docker run -d --name resident --init tiny sleep 1000000`);
-    return station;
+    await station.verb(['mcp', 'load', 'remote', '--sandbox', name]);
+    await rewrite(this.actor(station, `${name} first`));
+    if (hasDocker) await station.sh(`${IMPORT_TINY_IMAGE} && docker run -d --name resident --init tiny sleep 1000000`);
   }
 
-  #newGuest(name, connect) {
-    const guest = new Station(this, name, connect);
-    this.#guests.add(guest);
-    return guest;
+  folderOf({ id }) {
+    return join(this.berth.dataDir, 'workspaces', id, 'repo');
   }
 
-  async host(guest, stay) {
-    const { outages, deaths } = this.visitor.station;
-    this.#guests.add(Object.assign(guest, { outages, deaths }));
-    await stay();
-    this.#guests.delete(guest);
+  /** What each piece of work is given. `name` chooses its random numbers. */
+  actor(station, name) {
+    return { soak: this, outside: this.outside, station, random: seeded(this.seed, name), token: () => `t${this.#tokens++}x`, trip() {} };
   }
 
   count(what) {
@@ -113,7 +145,7 @@ export class Soak {
   }
 
   acknowledge(key) {
-    tally([key], this.acknowledged);
+    if (key) tally([key], this.acknowledged);
     this.calls++;
   }
 
@@ -129,26 +161,48 @@ export class Soak {
     }
   }
 
-  #moreCalls(count) {
-    const goal = this.calls + count;
-    return until(() => this.#failure || this.calls >= goal, 'calls go on');
+  /** Never rejects: a failure ends the soak at the next look. */
+  #allowInterruption(work) {
+    return work.catch((error) => (error instanceof Interrupted ? this.count('calls interrupted') : this.abandon(error)));
   }
 
-  /** Keeps `workers` busy for as long as `meanwhile` takes. */
-  async #work(workers, meanwhile) {
-    let over = false;
-    const fail = (error) => (this.#failure ??= error);
-    const toil = async (worker) => {
-      while (!over && !this.#failure) {
-        await worker.random.pick(worker.mix)(worker).catch((error) => {
-          if (!(error instanceof Interrupted)) return fail(error);
-          this.count('calls interrupted');
-          return setTimeout(RETRY_MS);
-        });
-      }
-    };
-    await Promise.all([...workers.map(toil), meanwhile().catch(fail).finally(() => (over = true))]);
+  /** Ends all work, and returns the first failure. */
+  abandon(error) {
+    return (this.#failure ??= error);
+  }
+
+  #raise() {
     if (this.#failure) throw this.#failure;
+    this.outside.check();
+  }
+
+  /** Has each worker of these stations do so many more pieces of work, after any that it is at. */
+  async keepBusy(stations, pieces) {
+    const toil = async (worker) => {
+      for (let left = pieces; left > 0 && !this.#failure; left--) await this.#allowInterruption(worker.random.pick(STEADY)(worker));
+    };
+    await Promise.all(stations.flatMap(({ workers }) => workers).map((worker) => (worker.idle = worker.idle.then(() => toil(worker)))));
+  }
+
+  #isOnOurPath = ({ pid }) => procFile(pid, 'environ').split('\0').includes(`PATH=${this.berth.env.PATH}`);
+
+  hostProcesses() {
+    return allProcesses().filter(this.#isOnOurPath);
+  }
+
+  /** Berth's long-lived processes, by name. */
+  ownPrograms() {
+    const inside = this.stations.flatMap(({ name, programs, bridge }) => [
+      ...[...programs].filter(([program]) => !/^(dockerd|service|prober)$/.test(program)).map(([program, found]) => [`${name} ${program}`, found]),
+      ...(bridge ? [[`${name} stdio`, { pid: bridge }]] : []),
+    ]);
+    return new Map([['controller', this.controller], ...inside]);
+  }
+
+  /** The signal goes only to what this soak's own engine or controller started, or the soak itself. */
+  kill(victims, signal) {
+    const isOurs = (victim) => this.engine.containerOf(victim.pid) || this.engine.isDaemon(victim) || this.#isOnOurPath(victim);
+    return Promise.all(victims.filter((victim) => !hasEnded(victim)).map((victim) => kill(victim, isOurs, signal)));
   }
 
   async #findController() {
@@ -156,105 +210,113 @@ export class Soak {
     this.controller = describe(this.berth.pid);
   }
 
-  #hasOurDataFolder = ({ pid }) => procFile(pid, 'environ').split('\0').includes(`BERTH_DATA_DIR=${this.berth.dataDir}`);
-
-  hostProcesses() {
-    return allProcesses().filter(this.#hasOurDataFolder);
+  async killController() {
+    const overHttp = this.stations.filter(({ transport }) => transport === 'http');
+    this.controllerIsBack = this.kill([this.controller]).then(() => this.#findController());
+    await Promise.all([this.controllerIsBack, ...overHttp.map((station) => station.hangUp())]);
   }
 
-  /** The oldest, since a child has its parent's command line until it executes another. */
-  #find(station, command, inside = this.engine.processesInside()) {
-    return inside
-      .filter((each) => each.container === station.container && each.command.startsWith(command))
-      .sort((one, other) => one.born - other.born || one.pid - other.pid)[0];
+  /** No program has ended, but for those that a kill which is under way may end. */
+  checkSurvivors() {
+    for (const station of this.stations) {
+      const mayEnd = (name) => [...this.#mortal].some(({ stations, ends }) => stations.includes(station) && ends?.test(name));
+      for (const [name, program] of station.programs) assert.ok(mayEnd(name) || !hasEnded(program), `crash: the ${name} of ${station.name} ended by itself`);
+    }
   }
 
-  /** Berth's long-lived processes, by name. */
-  programs() {
-    const inside = this.engine.processesInside();
-    const relay = this.hostProcesses().find(({ command }) => command.endsWith(' stdio'));
-    const supervisors = this.stations.flatMap((station) =>
-      Object.entries(SUPERVISORS).map(([name, command]) => [`${station.name} ${name}`, this.#find(station, command, inside)]),
+  /** Waits for the work to be under way, then for the seeded moment. Finds nobody if it is over too soon. */
+  async #takeAim(kind, actor, tripped, working) {
+    let isOver = false;
+    const over = working.then(() => void (isOver = true));
+    const spreadMs = await Promise.race([tripped, over]);
+    if (spreadMs === undefined) return [];
+
+    const delayMs = actor.random.below(3) && actor.random.below(spreadMs);
+    this.keepBusy([actor.station], 1);
+    if (delayMs) await Promise.race([setTimeout(delayMs), over]);
+    for (; !this.#failure; await setTimeout(AIM_MS)) {
+      const victims = kind.aim(actor).filter((victim) => victim && !hasEnded(victim));
+      if (victims.length) this.count(isOver ? 'kills just after their work was acknowledged' : 'kills in the midst of their work');
+      if (victims.length || isOver) return victims;
+    }
+    return [];
+  }
+
+  /** Begins some work, kills in the midst of it, and sees that all recovers. Returns whether it hit. */
+  async #tryKill(kind, actor) {
+    const { station, random } = actor;
+    let trip;
+    const tripped = new Promise((resolve) => (trip = resolve));
+    const working = this.#allowInterruption(random.pick(kind.amid)({ ...actor, trip }));
+    const victims = await this.#takeAim(kind, actor, tripped, working);
+    if (!victims.length) return working.then(() => this.keepBusy([station], 0)).then(() => false);
+
+    const { excuses = [], ends, reaches, strike = () => this.kill(victims), recovers } = kind;
+    const mortal = { stations: reaches ? this.stations.filter(reaches) : [station], ends };
+    const troubles = mortal.stations.map((each) => each.troubles.begin(excuses));
+    // The work may have a workspace of its own, which recovers in its own time.
+    const endOwnTrouble = station.troubles.begin(excuses.filter((trouble) => trouble === 'outage'));
+    this.#mortal.add(mortal);
+
+    await strike(actor, victims);
+    await Promise.all(
+      mortal.stations.map(async (each, index) => {
+        if (recovers) await this.insist(() => recovers({ ...actor, station: each }));
+        else await working;
+        troubles[index]();
+      }),
     );
-    const all = [['controller', describe(this.berth.pid)], ['stdio', relay], ...supervisors];
-    return new Map(all.filter(([, found]) => found));
+    await working;
+    endOwnTrouble();
+    await this.keepBusy([station], 1);
+    if (ends) for (const each of mortal.stations) this.#findAgain(each, ends);
+    this.#mortal.delete(mortal);
+    return true;
   }
 
-  /** Only programs whose name matches `killed` may have been replaced since the last look. */
-  checkSurvivors(killed = /^$/) {
-    const now = this.programs();
-    for (const [name, before] of this.known)
-      assert.ok(killed.test(name) || isSame(before, now.get(name)), `crash: ${name} ended by itself`);
-    this.known = now;
+  #findAgain(station, ends) {
+    const now = this.programs.of(station);
+    for (const name of station.programs.keys()) {
+      if (!ends.test(name)) continue;
+      assert.ok(now.has(name), `no recovery: ${station.name} has no ${name}`);
+      station.programs.set(name, now.get(name));
+    }
   }
 
-  killInside(station, command) {
-    return kill(this.#find(station, command), ({ pid }) => this.engine.containerOf(pid) === station.container);
+  async #killOne(name, actor) {
+    const began = Date.now();
+    for (let misses = 0; !(await this.#tryKill(KILLS[name], actor)); misses++) {
+      this.#raise();
+      this.count(`misses of the ${name}`);
+      assert.ok(misses < MISSES_MAX, `no victim: there is never a ${name} to kill`);
+    }
+    this.checkSurvivors();
+    this.#raise();
+    const { count = 0, ms = 0 } = this.kills.get(name) ?? {};
+    this.kills.set(name, { count: count + 1, ms: ms + Date.now() - began });
   }
 
-  async #killController() {
-    // HTTP calls wait for the new port: the old one may become anyone's.
-    const old = this.overHttp;
-    const back = kill(this.controller, this.#hasOurDataFolder).then(() => this.#findController());
-    this.overHttp = back.then(() => this.berth.connect());
-    await this.overHttp;
-    await this.#hangUp(old);
-  }
-
-  async #hangUp(connection) {
-    const session = await connection;
-    this.berth.sessions = this.berth.sessions.filter((other) => other !== session);
-    await session?.close();
-  }
-
-  async #killEngine(...daemons) {
-    await Promise.all(daemons.map((daemon) => this.engine.kill(daemon)));
-    await this.engine.start();
-  }
-
-  /** Whom a kill concerns, what it excuses in them, and which programs it may end. */
-  #plan(victim) {
-    const one = this.stations[this.random.below(this.stations.length)];
-    const [nested] = this.stations;
-    const everyone = () => [...this.stations, ...this.#guests];
-    const engine = { hit: everyone, excuses: ['outages', 'deaths'], ends: / (init|agent|keeper)$/ };
-    return {
-      controller: { hit: everyone, excuses: ['outages'], ends: /^controller$/, strike: () => this.#killController() },
-      agent: {
-        hit: () => [one],
-        excuses: ['outages', 'deaths'],
-        ends: new RegExp(`^${one.name} agent$`),
-        strike: () => this.killInside(one, AGENT),
-      },
-      'nested dockerd': { hit: () => [nested], excuses: [], ends: /^nested keeper$/, strike: () => this.killInside(nested, 'dockerd ') },
-      engine: { ...engine, strike: () => this.#killEngine('dockerd') },
-      'engine and its containerd': { ...engine, strike: () => this.#killEngine('dockerd', 'containerd') },
-    }[victim];
-  }
-
-  #awaitRecovery(station) {
-    const serves = `until busybox wget -qO- http://127.0.0.1:${SERVICE_PORT}/page; do sleep 0.1; done`;
-    const contains = 'until docker exec resident true; do sleep 0.2; done';
-    const probe = station.hasDocker ? `${serves}; ${contains}` : serves;
-    return this.insist(() => station.sh(probe, { timeout_seconds: RECOVERY_MS / 2000 }));
-  }
-
-  /** Works, kills something in the midst of it, and works on until all has recovered. */
-  async round(victim = this.random.pick(VICTIMS)) {
-    const { hit, excuses, ends, strike } = this.#plan(victim);
-    const flip = () => hit().forEach((station) => excuses.forEach((kind) => station[kind]++));
-
-    await this.#work([...this.workers, this.visitor], async () => {
-      await this.#moreCalls(this.random.below(CALLS_BEFORE_KILL_MAX));
-      await setTimeout(this.random.below(RETRY_MS));
-      flip();
-      await strike();
-      await Promise.all(this.stations.filter((each) => hit().includes(each)).map((each) => this.#awaitRecovery(each)));
-      flip();
-      await this.#moreCalls(CALLS_AFTER_KILL);
-    });
-    this.checkSurvivors(ends);
-    this.count(`kills of the ${victim}`);
+  /** Deals kills of these kinds. Those that need nothing in common go on at the same time. */
+  async deal(names) {
+    const lastToNeed = new Map();
+    const underWay = new Set();
+    const everything = [...this.stations, 'controller', 'gateway', 'injector'];
+    for (const name of names) {
+      const { at = () => true, needs = [] } = KILLS[name];
+      const number = ++this.#dealt;
+      const station = seeded(this.seed, `station ${number}`).one(this.stations.filter(at));
+      const needed = needs === 'everything' ? everything : [station, ...needs];
+      const done = Promise.all(needed.map((each) => lastToNeed.get(each)))
+        .then(() => this.#failure || this.#killOne(name, this.actor(station, `kill ${number}`)))
+        .catch((error) => this.abandon(error))
+        .then(() => this.#failure && (this.failedIn ??= `It was noticed in kill ${number}: the ${name}, in ${station.name}.`))
+        .finally(() => underWay.delete(done));
+      for (const each of needed) lastToNeed.set(each, done);
+      underWay.add(done);
+      if (underWay.size >= KILLS_AHEAD) await Promise.race(underWay);
+      this.#raise();
+    }
+    while (underWay.size) await Promise.race(underWay).then(() => this.#raise());
   }
 
   /** Makes `calls` calls with no kill. Returns how memory went from the first fifth to the end. */
@@ -262,8 +324,7 @@ export class Soak {
     const first = this.calls;
     const samples = [];
     for (let part = 1; part <= ENDURANCE_PARTS; part++) {
-      const goal = first + (calls * part) / ENDURANCE_PARTS;
-      await this.#work(this.workers, () => this.#moreCalls(goal - this.calls));
+      while (this.calls < first + (calls * part) / ENDURANCE_PARTS) await this.keepBusy(this.stations, WARM_UP_CALLS).then(() => this.#raise());
       onProgress(this.calls - first, ownMemoryKib(this.berth.pid));
       if (part === ENDURANCE_PARTS / 5 || part === ENDURANCE_PARTS) samples.push(await this.#sampleMemory());
     }
@@ -274,35 +335,56 @@ export class Soak {
   /** An agent keeps its last jobs' logs, whose size is chance, so empty ones take their place. */
   async #sampleMemory() {
     for (const station of this.stations) for (let i = 0; i < ENDED_JOBS_KEPT; i++) await station.sh('true');
-    return memoryAtRest(this.known);
+    return memoryAtRest(this.ownPrograms());
   }
 
-  /** Ends what clients left: jobs whose ids an outage swallowed, old workspaces, connections. */
+  /** Ends what clients left: jobs whose ids an outage swallowed, old workspaces, connections. Starts all that starts on use. */
   async #rest() {
+    this.#raise();
     for (const station of this.stations) {
+      const actor = this.actor(station, 'rest');
       for (const { jobId } of (await station.call('workspace_status')).jobs)
         await station.finish(await station.call('job_stop', { job_id: jobId }));
-      await station.sh('true');
+      await callRemote(actor);
+      await (station.hasAllowList ? useSecret(actor) : station.sh('true'));
     }
     await this.berth.output('workspace', 'prune', '--older-than', '0');
-    await this.#hangUp(this.overHttp);
-    this.overHttp = undefined;
+    await Promise.all(this.stations.map((station) => this.outside.awaitProber(station)));
+    await Promise.all(this.stations.filter(({ transport }) => transport === 'http').map((station) => station.hangUp()));
   }
 
   async check() {
     await this.#rest();
+    this.checkSurvivors();
     await checkLeaks(this, this.baseline, LEAK_PATIENCE_MS);
-    for (const station of this.stations) await checkWrites(station);
+    await checkRecords(this);
+    await refreshLogin(this.actor(this.stations[0], 'check'));
+    for (const station of this.stations) {
+      await checkWrites(station);
+      checkTree(station, station.tree, 'lost write');
+    }
+    this.#raise();
   }
 
-  /** Checks the audit trail, and that nothing is left once every workspace has been deleted. */
+  /** Checks the checkpoints and the audit trail, and that nothing is left once every workspace has been deleted. */
   async finish() {
+    for (const station of this.stations) for (const checkpoint of station.checkpoints.keys()) await goBack(this.actor(station, 'finish'), checkpoint);
     await checkAudit(this);
     await Promise.all(this.stations.map(async (station) => station.finish(await station.call('workspace_destroy'))));
-    this.stations = [];
+    await Promise.all(this.stations.splice(0).map((station) => station.hangUp()));
     await this.#rest();
     // The two volumes of BERTH_IMAGE are kept for the next workspace.
-    const stays = /^\w+ (host|controller|stdio) |^volume berth-(bundle|owners)-/;
+    const stays = /^\w+ (host|controller) |^file \.\/|^image berth-test|^volume berth-(bundle|owners)-/;
     await checkLeaks(this, this.baseline.filter((line) => stays.test(line)), LEAK_PATIENCE_MS);
+    this.#raise();
+  }
+
+  /** After a failure, the controller's own files are copied out of the tmpfs, and stay. */
+  async close({ keep }) {
+    const { berth } = this;
+    await berth.close();
+    if (keep) fs.cpSync(berth.dataDir, join(berth.root, 'kept'), { recursive: true, filter: (path) => !/\/(workspaces|sockets|berth\.sock)$/.test(path) });
+    await this.disk?.close();
+    if (!keep) fs.rmSync(berth.root, { recursive: true });
   }
 }

@@ -10,39 +10,98 @@ const TOKEN = /\bt\d+x/;
 export const auditKey = (tool, args = {}, { exitCode } = {}) =>
   [tool, args.path, args.job_id, args.name, TOKEN.exec(JSON.stringify({ ...args, workspace_id: undefined })), exitCode].join(' ');
 
+/**
+ * What the kills of the moment excuse, and nothing else is:
+ *   outage    calls may fail
+ *   death     jobs may be lost
+ *   cut       connections from inside may break
+ *   gateway   calls to another MCP server may fail
+ *   shortage  the disk is full
+ */
+class Troubles {
+  #open = [];
+  #begun = new Map();
+
+  /** Returns the function that ends them. */
+  begin(kinds) {
+    const own = [...kinds];
+    for (const kind of own) this.#begun.set(kind, (this.#begun.get(kind) ?? 0) + 1);
+    this.#open.push(own);
+    return () => (this.#open = this.#open.filter((other) => other !== own));
+  }
+
+  /** Returns a function that tells whether there has been any such trouble at any time since. */
+  watch(...kinds) {
+    const count = () => kinds.reduce((sum, kind) => sum + (this.#begun.get(kind) ?? 0), 0);
+    const [before, wasOpen] = [count(), this.#open.flat().some((kind) => kinds.includes(kind))];
+    return () => wasOpen || count() !== before;
+  }
+}
+
 export class Station {
-  /** Each rises as trouble begins and as it ends, so it is odd meanwhile. */
-  outages = 0; // calls may fail
-  deaths = 0; // jobs may be lost, too
+  troubles = new Troubles();
 
   /** Path to the contents that it may have: one, unless a change was interrupted. */
   files = new Map();
   /** Tokens that a command was seen to append to the file `log`. */
   appended = new Set();
+  /** A checkpoint's number or name, and the token of the `tree` that it holds. */
+  checkpoints = new Map();
 
-  constructor(soak, name, connect) {
-    Object.assign(this, { soak, name, connect });
+  #session;
+
+  /** `traits` are transport, and hasDocker or hasAllowList. */
+  constructor(soak, name, traits) {
+    Object.assign(this, { soak, name }, traits);
   }
 
-  /** Returns a function that tells whether there has been such trouble at any time since. */
-  watch(kind) {
-    const before = this[kind];
-    return () => before % 2 === 1 || this[kind] !== before;
+  /** A workspace that comes and goes. It shares this one's connection, and so its troubles. */
+  guest(name) {
+    return Object.assign(new Station(this.soak, name), { troubles: this.troubles, connect: () => this.connect() });
   }
 
-  async call(tool, args = {}) {
-    const disturbed = this.watch('outages');
-    const session = await this.connect();
+  /** Sets `bridge`, the id of its `berth stdio`. Over HTTP it waits for the new port: the old one may become anyone's. */
+  async connect() {
+    const { berth, controllerIsBack } = this.soak;
+    const connecting = (this.#session ??= controllerIsBack.then(() => berth.connect({ transport: this.transport })));
+    try {
+      const session = await connecting;
+      this.bridge = session.client.transport?.pid;
+      return session;
+    } catch (error) {
+      if (this.#session === connecting) this.#session = undefined;
+      throw error;
+    }
+  }
+
+  async hangUp() {
+    const { berth } = this.soak;
+    const connecting = this.#session;
+    this.#session = undefined;
+    const session = await connecting?.catch(() => {});
+    berth.sessions = berth.sessions.filter((other) => other !== session);
+    await session?.close();
+  }
+
+  watch(...kinds) {
+    return this.troubles.watch(...kinds);
+  }
+
+  /** `excuses` are further troubles under which it may fail. */
+  async call(tool, args = {}, ...excuses) {
+    const [disturbed, wasShort] = [this.watch('outage', 'shortage', ...excuses), this.watch('shortage')];
     let reply;
     try {
-      reply = await session.in(this.name).call(tool, args);
+      reply = await (await this.connect()).in(this.name).call(tool, args);
     } catch (error) {
       // A killed engine can take half a minute to come back. Nothing of Berth's may hang.
       const hung = /timed out|in time/.test(error.message) && !/Docker engine/.test(error.message);
       if (disturbed() && !hung) throw new Interrupted(error.message);
       assert.fail(`failed call: ${this.name} ${JSON.stringify(args).slice(0, 200)}: ${error.message}`);
     }
-    this.soak.acknowledge(auditKey(tool, args, tool === 'workspace_exec' ? reply : {}));
+    assert.ok(!JSON.stringify(reply).includes(this.soak.outside.key), `leaked key: ${this.name} ${tool}`);
+    // On a full disk an entry waits in memory, and the manual promises no more.
+    this.soak.acknowledge(wasShort() ? undefined : auditKey(tool, args, tool === 'workspace_exec' ? reply : {}));
     return reply;
   }
 
@@ -53,11 +112,25 @@ export class Station {
   }
 
   /** The output of a command that must succeed, unless it is cut short by a kill. */
-  async sh(command, args = {}) {
-    const died = this.watch('deaths');
+  async sh(command, args = {}, ...excuses) {
+    return (await this.succeed(command, args, ...excuses)).stdout.trim();
+  }
+
+  /** The same, with its whole result. */
+  async succeed(command, args = {}, ...excuses) {
+    const disturbed = this.watch('death', 'shortage', ...excuses);
     const run = await this.finish(await this.call('workspace_exec', { command, ...args }));
-    if (run.exitCode !== 0 && died()) throw new Interrupted(run.stderr);
+    if (run.exitCode !== 0 && disturbed()) throw new Interrupted(`${command}: ${run.stderr}`);
     assert.equal(run.exitCode, 0, `failed call: ${this.name} ${command}: ${JSON.stringify(run)}`);
-    return run.stdout.trim();
+    return run;
+  }
+
+  /** The output of one of the owner's verbs. */
+  async verb(args, input) {
+    const disturbed = this.watch('outage', 'shortage');
+    const { code, stdout, stderr } = await this.soak.berth.cli(args, { input });
+    if (code !== 0 && disturbed()) throw new Interrupted(stderr);
+    assert.equal(code, 0, `failed call: berth ${args.join(' ')}: ${stderr}${stdout}`);
+    return stdout.trim();
   }
 }

@@ -71,9 +71,16 @@ export class Engine {
   }
 
   /** `daemon` is dockerd or containerd. */
+  find(daemon) {
+    return describe(Number(fs.readFileSync(`${this.folder}/${daemon}.pid`, 'utf8')));
+  }
+
+  isDaemon({ name, command }) {
+    return ['dockerd', 'containerd'].includes(name) && command.includes(` ${this.folder}/`);
+  }
+
   kill(daemon) {
-    const victim = describe(Number(fs.readFileSync(`${this.folder}/${daemon}.pid`, 'utf8')));
-    return kill(victim, ({ name, command }) => name === daemon && command.includes(` ${this.folder}/`));
+    return kill(this.find(daemon), (victim) => this.isDaemon(victim));
   }
 
   /** The id of the container of this engine that a process is in, at whatever depth. */

@@ -31,16 +31,16 @@ export const childrenOf = (pid) => procFile(pid, `task/${pid}/children`).split('
 export const isSame = (one, other) => one?.pid === other?.pid && one?.born === other?.born;
 
 /** Its first thread is a zombie before the others have ended and let go of its files. */
-function hasEnded(victim) {
+export function hasEnded(victim) {
   const now = describe(victim.pid);
   return !isSame(now, victim) || (now.zombie && /^Threads:\s1$/m.test(procFile(victim.pid, 'status')));
 }
 
 /** Sends the signal before it returns. `isOurs` gets the last word, with no wait in between. */
-export function kill(victim, isOurs) {
+export function kill(victim, isOurs, signal = 'SIGKILL') {
   assert.ok(victim && !hasEnded(victim), 'what was to be killed has died by itself');
   assert.ok(isOurs(victim), `this test did not start ${victim.pid}: ${victim.command}`);
-  process.kill(victim.pid, 'SIGKILL');
+  process.kill(victim.pid, signal);
   return until(() => hasEnded(victim));
 }
 

@@ -15,6 +15,9 @@ export class Remote {
   /** Gives [status, body] for a message. If a test sets `intercept`, that may do so for any. */
   forgotten = () => [404, {}];
 
+  /** Whether a refresh token works. */
+  honours = (token) => token === this.refreshToken;
+
   /** With `key`, X-Api-Key must be that. With `oauth`, its refresh tokens work once each. */
   static async start({ era = 'legacy', key, oauth = false, tls } = {}) {
     const remote = Object.assign(new Remote(), {
@@ -86,7 +89,7 @@ export class Remote {
       .update(form.get('code_verifier') ?? '')
       .digest('base64url');
     const valid = refreshing
-      ? form.get('refresh_token') === this.refreshToken
+      ? this.honours(form.get('refresh_token'))
       : form.get('code') === this.code && challenge === this.asked.code_challenge;
     this.refreshes += refreshing;
     if (!valid || form.get('resource') !== this.url)
