@@ -1,5 +1,6 @@
 // A call to a live interpreter in the scratch sandbox, from the official client and back.
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { outputOf } from '../../tests/e2e/support/code.js';
 import { compare, milliseconds, percentile } from './support/measure.js';
 
@@ -12,6 +13,7 @@ const JVM = {
   scala: 'println(42)',
 };
 const WARM_JVM_CALLS = 7;
+const FIRST_JVM_CALLS = 3;
 
 // Back to back, calls would use up half a CPU's quota and measure the wait for the next.
 const PAUSE_MS = 2;
@@ -39,9 +41,22 @@ export default async function ({ newBerth, report }) {
     });
   }
 
+  const old = newBerth({ BERTH_IMAGE: process.env.BERTH_TEST_OLD_IMAGE, BERTH_SCRATCH_IMAGE: process.env.BERTH_TEST_OLD_IMAGE });
+  old.program = join(process.env.BERTH_TEST_OLD_BIN, 'berth');
+  const sessions = [await old.connect({ transport: 'stdio' }), session];
+  await outputOf(sessions[0], 'bash', QUICK.bash);
+
   for (const [language, code] of Object.entries(JVM)) {
-    await session.raw('reset_session');
-    const first = await milliseconds(call(language, code));
+    const firsts = sessions.map(() => []);
+    for (let round = 0; round < FIRST_JVM_CALLS; round++) {
+      for (const [i, each] of sessions.entries()) {
+        await each.raw('reset_session');
+        firsts[i].push(await milliseconds(async () => assert.equal(await outputOf(each, language, code), '42\n')));
+      }
+    }
+    const [reference, first] = firsts.map((times) => percentile(times, 0.5));
+    report({ work: `The first ${language} call`, ours: first, beside: 'that of 0.1.0', reference, unit: 'ms', atMost: 0.5 });
+
     const times = [];
     while (times.length < WARM_JVM_CALLS) times.push(await milliseconds(call(language, code)));
     const ours = percentile(times, 0.5);

@@ -86,9 +86,13 @@ public abstract class Driver {
     /** JVMTI's StopThread, from stop.c. Thread.stop, which did the same, is gone since Java 20. */
     private static native void stop(Thread thread, Throwable reason);
 
-    /** The user's classes are those that neither the JDK nor the class path provides. */
+    /**
+     * The user's classes are those that neither the JDK nor the class path provides. Clojure's
+     * driver counts too, since it runs the user's lazy sequences as it prints them.
+     */
     private static boolean isUsers(StackTraceElement frame) {
-        return frame.getModuleName() == null && !"app".equals(frame.getClassLoaderName());
+        return frame.getClassName().startsWith("berth.driver$")
+            || frame.getModuleName() == null && !"app".equals(frame.getClassLoaderName());
     }
 
     private static boolean isInUsersCode(Thread thread) {
@@ -176,14 +180,9 @@ public abstract class Driver {
         }
     }
 
-    /**
-     * Runs `warmUp` first, so that loading the compiler is not charged to the user's first call.
-     * With berth.train set it does only that, for the sake of the class-data archive.
-     */
+    /** Runs `warmUp` first, so that loading the compiler is not charged to the user's first call. */
     public final void serve(String warmUp) throws Throwable {
-        check(warmUp);
         run(warmUp, "warm-up");
-        if (Boolean.getBoolean("berth.train")) System.exit(0);
 
         String library = System.getProperty("berth.stop", "");
         if (!library.isEmpty()) System.load(library);

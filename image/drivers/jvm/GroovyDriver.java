@@ -43,7 +43,7 @@ public final class GroovyDriver extends Driver {
     private int calls;
 
     public static void main(String[] arguments) throws Throwable {
-        new GroovyDriver().serve("[1].collect { \"$it\" }.join()");
+        new GroovyDriver().serve("0");
     }
 
     private static final class Loader extends GroovyClassLoader {

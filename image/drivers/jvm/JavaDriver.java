@@ -39,8 +39,9 @@ public final class JavaDriver extends ReplDriver implements ExecutionControlProv
 
     public static void main(String[] arguments) throws Throwable {
         JavaDriver driver = new JavaDriver();
-        for (String name : IMPORTS) driver.shell.eval("import java." + name + ".*;");
-        driver.serve("Stream.of(1).map(n -> \"\" + n).count()");
+        // As one snippet, since each takes a run of the compiler.
+        driver.shell.eval("import java." + String.join(".*; import java.", IMPORTS) + ".*;");
+        driver.serve("0");
     }
 
     @Override

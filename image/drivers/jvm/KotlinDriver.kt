@@ -105,6 +105,6 @@ class KotlinDriver : ReplDriver() {
 
     companion object {
         @JvmStatic
-        fun main(arguments: Array<String>) = KotlinDriver().serve("listOf(1).map { \"\$it\" }.size")
+        fun main(arguments: Array<String>) = KotlinDriver().serve("0")
     }
 }

@@ -13,7 +13,12 @@ import scala.tools.asm.{ClassReader, ClassVisitor, ClassWriter, Opcodes}
 /** Scala 3, through the compiler of its REPL, which wraps each call in an object. */
 final class ScalaDriver extends ReplDriver:
   private val compiler = ReplCompiler()
-  private var state = dotty.tools.repl.ReplDriver(Array("-usejavacp", "-color:never")).initialState
+
+  // The compiler's own jars are left out, since it would index them.
+  private val classPath = sys.props("java.class.path").split(':')
+    .filter(path => !path.startsWith("/opt/jvm/") || path.contains("-library")).mkString(":")
+  private var state =
+    dotty.tools.repl.ReplDriver(Array("-classpath", classPath, "-color:never")).initialState
   private val loader = Loader(state.context.settings.outputDir.value(using state.context))
 
   /**
@@ -109,4 +114,4 @@ final class ScalaDriver extends ReplDriver:
 
 object ScalaDriver:
   def main(arguments: Array[String]): Unit =
-    new ScalaDriver().serve("List(1).map(n => s\"$n\").size")
+    new ScalaDriver().serve("0")

@@ -66,19 +66,21 @@
 
 ;; Were it on the class path, Clojure would run its user.clj as it starts, and end if that failed.
 (defn- add-working-folder []
-  (.addURL ^DynamicClassLoader (RT/baseLoader) (.toURL (.toURI (.getAbsoluteFile (File. "")))))
-  (.setContextClassLoader (Thread/currentThread) (RT/baseLoader)))
+  (.setContextClassLoader (Thread/currentThread)
+                          (doto (DynamicClassLoader. (RT/baseLoader))
+                            (.addURL (.toURL (.toURI (.getAbsoluteFile (File. ""))))))))
 
 (defn- add-data-readers []
   (try (set! *data-readers* (#'clojure.core/load-data-readers))
        (catch Exception error (.println System/err (str "data_readers.clj: " (ex-message error))))))
 
-(main/with-bindings
-  (add-working-folder)
-  (add-data-readers)
-  (in-ns 'user)
-  (.serve (proxy [Driver] []
-            (check [source] (#'berth.driver/check source))
-            (run [source name] (#'berth.driver/run source name))
-            (saved [file] (run! #'berth.driver/forget (.withUsers ^Driver this file))))
-          "(require 'clojure.string 'clojure.set) (mapv inc [1])"))
+(defn -main []
+  (main/with-bindings
+    (add-working-folder)
+    (add-data-readers)
+    (in-ns 'user)
+    (.serve (proxy [Driver] []
+              (check [source] (#'berth.driver/check source))
+              (run [source name] (#'berth.driver/run source name))
+              (saved [file] (run! #'berth.driver/forget (.withUsers ^Driver this file))))
+            "(require 'clojure.string 'clojure.set)")))
