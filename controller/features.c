@@ -8,11 +8,11 @@
 extern const struct feature doctor_feature, history_feature, ports_feature, network_feature,
     transfer_feature, tasks_feature, scratch_feature, fork_feature, gateway_feature,
     secrets_feature, git_feature, folder_feature, run_feature, import_feature, checkpoints_feature,
-    dashboard_feature, metrics_feature, oauth_feature, spare_feature;
+    dashboard_feature, metrics_feature, oauth_feature, spare_feature, parts_feature;
 
 const struct feature *const features[FEATURES_MAX + 1] = {
     &doctor_feature,      &history_feature,   &ports_feature,   &spare_feature, &network_feature,
     &transfer_feature,    &tasks_feature,     &scratch_feature, &fork_feature,  &gateway_feature,
     &secrets_feature,     &git_feature,       &folder_feature,  &run_feature,   &import_feature,
-    &checkpoints_feature, &dashboard_feature, &metrics_feature, &oauth_feature,
+    &checkpoints_feature, &dashboard_feature, &metrics_feature, &oauth_feature, &parts_feature,
 };

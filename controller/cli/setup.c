@@ -1,5 +1,5 @@
 /* `berth setup`. */
-#include "controller/backend/docker/engine_dial.h"
+#include "controller/backend/docker/docker_builder.h"
 #include "controller/base/environment.h"
 #include "controller/base/settings.h"
 #include "controller/cli/verbs.h"
@@ -11,34 +11,16 @@
 
 #define EXIT_NOT_RUN 127
 
-/* The script that builds an image: where `make install` puts it, or in the checkout. Or NULL. */
-static char *find_builder(void)
+/* Any other BERTH_IMAGE is someone else's to provide. */
+static bool is_ours_to_build(void)
 {
-    static const char *const places[] = {"../lib/berth", ".."};
-    AUTO_FREE char *folder = fs_own_folder();
-
-    for (size_t i = 0; folder && i < ARRAY_SIZE(places); i++) {
-        AUTO_FREE char *script = xasprintf("%s/%s/tools/image", folder, places[i]);
-
-        if (access(script, X_OK) == 0)
-            return TAKE_PTR(script);
-    }
-    return NULL;
-}
-
-/* The Dockerfile's target for BERTH_IMAGE, or NULL if that image is someone else's to provide. */
-static const char *own_target(void)
-{
-    bool is_own = streq(settings.image, DEFAULT_IMAGE) || streq(settings.image, "berth-slim");
-
-    return is_own && streq(settings.backend, "docker") ? skip_prefix(settings.image, "berth-")
-                                                       : NULL;
+    return streq(settings.backend, "docker") &&
+           (streq(settings.image, DEFAULT_IMAGE) || streq(settings.image, "berth-slim"));
 }
 
 /* Not process_start: this child keeps the terminal, for progress, sudo and Ctrl-C. */
-static int build_image(const char *builder, const char *target, struct error *err)
+static int build_image(const struct docker_builder *builder, struct error *err)
 {
-    AUTO_FREE char *host = engine_host_for_cli();
     int status = 0;
 
     pid_t pid = fork();
@@ -46,15 +28,11 @@ static int build_image(const char *builder, const char *target, struct error *er
         signal(SIGPIPE, SIG_DFL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
         environment_take_proxy(settings.from_file);
-        if (host)
-            setenv("DOCKER_HOST", host, true);
-        if (settings.ca_file)
-            setenv("BERTH_CA_FILE", settings.ca_file, true);
-        execl(builder, builder, target, "--tag", settings.image, NULL);
+        execvp(builder->argv[0], builder->argv);
         _exit(EXIT_NOT_RUN);
     }
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-        return error_errno(err, "cannot run %s", builder);
+        return error_errno(err, "cannot build %s", settings.image);
     if (status != 0)
         return error_set(err, EIO,
                          "%s did not build, for the reason above; mend that and run this again. "
@@ -107,14 +85,14 @@ static int try_and_report(const struct cli *cli, const cJSON *status, struct err
 
 static int run_setup(const struct cli *cli, struct error *err)
 {
-    AUTO_FREE char *builder = find_builder();
+    AUTO_BUILDER struct docker_builder builder = {0};
     AUTO_JSON cJSON *status = NULL;
 
     int r = client_call_tool(cli, "controller_status", NULL, &status, err);
     /* The controller is asked first, since it best explains an engine out of reach. */
-    if (r == 0 && builder && own_target())
-        r = client_call_tool(cli, "image_list", NULL, NULL, err)
-                ?: build_image(builder, own_target(), err);
+    if (r == 0 && is_ours_to_build() &&
+        docker_builder_find(settings.image, NULL, &builder, IGNORE_ERROR) == 0)
+        r = client_call_tool(cli, "image_list", NULL, NULL, err) ?: build_image(&builder, err);
     r = r ?: check_image(cli, err);
     r = r ?: fs_mkdirs(settings.input_dir, 0777, err) ?: fs_mkdirs(settings.output_dir, 0777, err);
     return r ?: try_and_report(cli, status, err);
@@ -125,7 +103,9 @@ const struct cli_verb setup_verb = {
     .summary =
         "Build the image, start the controller, try a workstation, and say how to connect.\n"
         "Run it again after an upgrade. It builds berth-workstation or berth-slim; any other "
-        "BERTH_IMAGE\nmust be on the engine already.",
+        "BERTH_IMAGE\nmust be on the engine already. The first run leaves the image's heavy parts "
+        "to "
+        "the background,\nand a second waits for them.",
     .example = "berth setup",
     .run = run_setup,
 };

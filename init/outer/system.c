@@ -142,6 +142,21 @@ static int show_old_systems(const char *current, struct error *err)
     return r;
 }
 
+/*
+ * The archive may be of a starter image, whose stand-ins look for the heavy parts there. Unless the
+ * engine has mounted those, the container's own image is the one that can have them.
+ */
+static int offer_parts(struct error *err)
+{
+    struct statx st;
+
+    if (statx(AT_FDCWD, STAGE "/" OUTER_PARTS, 0, STATX_TYPE, &st) < 0 ||
+        (st.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return 0;
+    return stage_bind(STAGE_IMAGE, STAGE "/" OUTER_PARTS,
+                      MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID, err);
+}
+
 int system_mount(const char *name, const char *hidden, struct error *err)
 {
     AUTO_FREE char *layer = xasprintf(SYSTEMS "/%s", name);
@@ -154,5 +169,6 @@ int system_mount(const char *name, const char *hidden, struct error *err)
         return error_set(err, EINVAL, "a system's name has only letters, digits and dashes");
     int r = lock_systems(err) ?: make_owners_layer(hidden, err) ?: make_mask(hidden, err);
     r = r ?: mount_layer(layer, has_own ? own : MASK ":" OWNERS "/files:" STAGE_IMAGE, err);
+    r = r ?: has_own ? offer_parts(err) : 0;
     return r ?: show_old_systems(name, err);
 }

@@ -31,7 +31,8 @@
 #define OUTER_FOLDER_DIGITS 16
 
 /* The mounts in that folder. */
-#define OUTER_BUNDLE "bundle" /* Berth's programs, read-only */
+#define OUTER_BUNDLE "bundle"      /* Berth's programs, read-only */
+#define OUTER_PARTS "bundle/parts" /* optional, read-only: what a starter image lacks */
 #define OUTER_REPO "repo"
 #define OUTER_HOME "home"
 #define OUTER_DOCKER "docker"

@@ -1,6 +1,5 @@
-// `make up` and `make down`, on the test engine, with a scratch data folder and port. This is the
-// one test of the Dockerfile's own compile stage. The names below have the runner prepare what is
-// slow: BERTH_TEST_RELEASE_BIN, BERTH_TEST_FULL_IMAGE.
+// `make up` and `make down`, on the test engine, with a scratch data folder and port. The names below
+// have the runner prepare what is slow: BERTH_TEST_RELEASE_BIN, BERTH_TEST_FULL_IMAGE.
 
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
@@ -25,6 +24,7 @@ async function exec(stdout, command) {
 let hostname;
 
 test('make up shows a workstation at work, and how to connect', async () => {
+  await run('docker', ['image', 'rm', '--force', 'berth-workstation']);
   const { code, stdout, output } = await make('up');
   assert.equal(code, 0, output);
   for (const shown of [
@@ -41,12 +41,19 @@ test('make up shows a workstation at work, and how to connect', async () => {
     assert.match(stdout, shown);
   }
   assert.match(output, /trying the boundary\n +workstation: a user namespace/);
+  assert.match(output, /Kubernetes tools follow in the background/);
+  assert.ok(output.split('\n').filter((line) => /^(#\d|==>)/.test(line)).length < 15, output);
   const stdio = JSON.parse(stdout.match(/\{"mcpServers".*/)).mcpServers.berth;
   assert.equal(stdio.env.BERTH_DATA_DIR, berth.dataDir);
   assert.deepEqual(stdio.args, ['stdio']);
   fs.accessSync(stdio.command, fs.constants.X_OK);
   hostname = await exec(stdout, 'hostname | tee work.txt');
   assert.notEqual(hostname, '');
+});
+
+test("the controller completes the image, and that workstation gets the heavy parts", async () => {
+  assert.match(await berth.output('exec', 'default', 'javac -version'), /^javac 21\./m);
+  assert.equal(await docker('image', 'inspect', '--format', '{{index .Config.Labels "berth.starter"}}', 'berth-workstation'), '');
 });
 
 test('make down stops the workstation and the controller, but no engine that it found', async () => {

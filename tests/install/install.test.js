@@ -22,12 +22,10 @@ class Desktop extends Machine {
     return super.boot(t, { options: ['--volume', 'layers:/var/lib/docker'], last: 'pkill -x dockerd; pidwait -x dockerd' });
   }
 
-  /** There is no systemd to start it, or to move this container's processes out of the way. */
+  /** There is no systemd to start it. */
   async startDocker() {
-    await this.root(`cd /sys/fs/cgroup; if [ -f cgroup.controllers ]; then
-        mkdir rest; xargs -n 1 <cgroup.procs >rest/cgroup.procs || true
-        sed 's/[^ ]*/+&/g' cgroup.controllers >cgroup.subtree_control; fi
-      setsid --fork dockerd >/var/log/dockerd.log 2>&1`);
+    await this.freeCgroups();
+    await this.root('setsid --fork dockerd >/var/log/dockerd.log 2>&1');
     await until(async () => (await run('docker', ['exec', this.id, 'docker', 'version'])).code === 0, 'dockerd answers');
     await this.root('docker load -i /shared/debian.tar; docker rmi --force berth-slim');
   }
@@ -86,6 +84,7 @@ test('installed from a clone that is then deleted', async (t) => {
   await t.test('in the group docker, setup builds the image and the main job runs', async () => {
     await machine.root('usermod -aG docker user; rm /etc/sudoers.d/user');
     assert.match(await machine.sh('berth stop; berth setup'), /Berth is ready/);
+    assert.equal(await machine.sh("grep -c '^#[0-9]* .compile ' .cache/berth/image.log || true"), '0', 'nothing is compiled again');
     await machine.assertMainJob();
   });
 });

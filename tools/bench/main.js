@@ -4,10 +4,11 @@ import { readdirSync } from 'node:fs';
 import { cpus, release } from 'node:os';
 import { Berth } from '../../tests/e2e/support/berth.js';
 
+const ONLY_BY_NAME = ['kubernetes.js', 'up.js'];
 const words = process.argv.slice(2);
 const names = readdirSync(new URL('.', import.meta.url))
   .filter((name) => name.endsWith('.js') && name !== 'main.js')
-  .filter((name) => (words.length ? words.some((word) => name.includes(word)) : name !== 'kubernetes.js'));
+  .filter((name) => (words.length ? words.some((word) => name.includes(word)) : !ONLY_BY_NAME.includes(name)));
 let misses = 0;
 
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en');

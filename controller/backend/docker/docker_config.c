@@ -6,6 +6,7 @@
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_proxy.h"
 #include "controller/backend/docker/docker_storage.h"
+#include "controller/backend/docker/docker_volume.h"
 #include "controller/backend/docker/engine.h"
 #include "controller/base/disk.h"
 #include "controller/base/settings.h"
@@ -96,25 +97,28 @@ static void make_hardened(cJSON *config, cJSON *host, const struct record *recor
 
 /* `outer` is berth-outer's folder, or NULL. */
 static int describe_mounts(cJSON *host, const struct record *record,
-                           const struct engine_info *engine, const char *outer, struct error *err)
+                           const struct docker_image *image, const struct engine_info *engine,
+                           const char *outer, struct error *err)
 {
+    AUTO_FREE char *parts = docker_outer_target(outer, OUTER_PARTS, BUNDLE_DIR "/parts");
     AUTO_FREE char *bundle = docker_outer_target(outer, OUTER_BUNDLE, BUNDLE_DIR);
     AUTO_FREE char *call_back = docker_outer_target(outer, OUTER_CALL_BACK, CALL_BACK_FOLDER);
     cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
 
     int r = record->kind == KIND_SANDBOX ? 0 : docker_storage_mount(record, outer, mounts, err);
     r = r ?: docker_bundle_mount(record, bundle, mounts, err);
+    if (image->is_starter) /* the engine makes the volume if it is missing */
+        json_set_bool(docker_volume_mount(mounts, docker_volume_of_parts().name, parts), "ReadOnly",
+                      true);
     return r ?: docker_direct_mount(record, engine, call_back, mounts, err);
 }
 
-/* A pinned image has just been looked at, and only a hardened workstation needs to know more. */
 static int get_image(const struct record *record, const struct rpc_progress *progress,
                      struct docker_image *image, struct error *err)
 {
     if (!record->image_id)
         return docker_image_get(record->image, IMAGE_FOR_WORKSPACE, progress, image, err);
-    return record->profile == PROFILE_HARDENED ? docker_image_inspect(record->image_id, image, err)
-                                               : 0;
+    return docker_image_inspect(record->image_id, image, err);
 }
 
 int docker_config_make(const struct record *record, const struct rpc_progress *progress,
@@ -127,7 +131,7 @@ int docker_config_make(const struct record *record, const struct rpc_progress *p
     struct engine_info engine = {0};
 
     int r = engine_info(&engine, err) ?: get_image(record, progress, &image, err);
-    if (r < 0 || (r = describe_mounts(host, record, &engine, outer, err)) < 0)
+    if (r < 0 || (r = describe_mounts(host, record, &image, &engine, outer, err)) < 0)
         return r;
 
     describe_process(made, record);

@@ -7,6 +7,7 @@
 #include "controller/base/settings.h"
 #include "lib/base/units.h"
 
+#define LABEL_STARTER "berth.starter"
 #define PULL_LINE_MAX (64 * KIB)
 #define PULL_SILENCE_MS (10 * 60 * 1000)
 #define PULL_REPORT_INTERVAL_MS 1000
@@ -28,6 +29,7 @@ struct docker_image docker_image_read(const cJSON *details)
     const cJSON *program = cJSON_GetArrayItem(json_get(config, "Entrypoint"), 0);
     struct docker_image image = {
         .has_bundle = streq(json_as_string(program), BUNDLE_INIT),
+        .is_starter = json_get(json_get(config, "Labels"), LABEL_STARTER),
         .is_private = json_get(json_get(config, "Labels"), LABEL_WORKSPACE),
         .bytes = json_get_int(details, "Size", 0),
     };

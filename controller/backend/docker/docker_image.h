@@ -11,6 +11,7 @@ struct docker_image {
     char id[IMAGE_ID_MAX];
     const char *name; /* set for Berth's own alone */
     bool has_bundle;  /* it was built from Berth's Dockerfile */
+    bool is_starter;  /* and has only stand-ins for the heavy parts */
     int64_t bytes;
     bool pinned_here, pinned_elsewhere;
     bool is_private; /* it was made of a workspace's container, and nobody has given it a name */

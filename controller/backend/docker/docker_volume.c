@@ -3,6 +3,7 @@
 #include "controller/backend/docker/docker_container.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/engine.h"
+#include "controller/base/database.h"
 
 #include <stdio.h>
 
@@ -29,6 +30,14 @@ struct shared_volume docker_volume_of_image(const char *prefix, const char *imag
     struct shared_volume volume = {0};
 
     snprintf(volume.name, sizeof(volume.name), "%s%s", prefix, docker_image_digits(image_id));
+    return volume;
+}
+
+struct shared_volume docker_volume_of_parts(void)
+{
+    struct shared_volume volume = {0};
+
+    snprintf(volume.name, sizeof(volume.name), "berth-parts-%s", database_instance());
     return volume;
 }
 

@@ -26,5 +26,8 @@ cJSON *docker_volume_mount(cJSON *mounts, const char *name, const char *target);
 /* The volume with that prefix for an image, unmarked. */
 struct shared_volume docker_volume_of_image(const char *prefix, const char *image_id);
 
+/* This controller's volume of the heavy parts, for containers of a starter image. Also unmarked. */
+struct shared_volume docker_volume_of_parts(void);
+
 /* Reads its mark, and makes the volume if it is missing. */
 int docker_volume_find_or_make(struct shared_volume *volume, struct error *err);

@@ -8,15 +8,15 @@ import { docker, output } from '../../e2e/support/host.js';
 import { Engine } from '../../e2e/support/own-engine.js';
 
 const DEBIAN = process.env.BERTH_TEST_BASE_IMAGE;
-const shared = join(tmpdir(), 'shared');
+export const shared = join(tmpdir(), 'shared');
 
 export const APT = 'DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends';
 
 /** Starts the engine, and fills /shared: this checkout as a git repository, and Debian in place of a pull. */
-export async function prepareMachines(name) {
+export async function prepareMachines(name, t = { after }) {
   const engine = new Engine(name, { online: true });
   await engine.open(DEBIAN);
-  after(() => engine.close());
+  t.after(() => engine.close());
   await output('sh', ['-ec', `mkdir -m 1777 "$0"; git init -q "$0/berth"
     tar -c --exclude=./.git --exclude=./build --exclude=./node_modules . | tar -x -C "$0/berth"
     cd "$0/berth"; git add -A; git -c user.name=Test -c user.email=test@example.invalid commit -qm Snapshot
@@ -36,6 +36,13 @@ export class Machine {
       useradd --create-home --uid 1000 --shell /bin/bash user
       echo 'user ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/user`);
     return machine;
+  }
+
+  /** For a dockerd, where there is no systemd to move this container's processes out of the way. */
+  freeCgroups() {
+    return this.root(`cd /sys/fs/cgroup; if [ -f cgroup.controllers ]; then
+        mkdir rest; xargs -n 1 <cgroup.procs >rest/cgroup.procs || true
+        sed 's/[^ ]*/+&/g' cgroup.controllers >cgroup.subtree_control; fi`);
   }
 
   root(script) {
