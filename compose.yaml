@@ -10,6 +10,8 @@ services:
       context: .
       dockerfile: Dockerfile.controller
     restart: unless-stopped
+    # As long as `berth stop` waits: it removes its spares, and hands over the sandbox's last files.
+    stop_grace_period: 30s
     # On Linux ./berth sets these two, so that exported files belong to whoever ran it.
     user: ${BERTH_USER:-0:0}
     group_add: ["${BERTH_DOCKER_GROUP:-0}"]
