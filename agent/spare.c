@@ -5,11 +5,21 @@
 #include "agent/exec/profile.h"
 #include "agent/settings.h"
 #include "agent/system/hostname.h"
+#include "lib/base/tree.h"
 #include "lib/json/json.h"
 #include "lib/linux/cgroup.h"
 
+#include <fcntl.h>
+
 /* Held until the spare is taken, so that its interpreter does not expire meanwhile. */
 static struct turn waiting;
+
+static bool was_used(void)
+{
+    AUTO(closedir) DIR *files = tree_open(AT_FDCWD, settings.workspace_dir);
+
+    return hostname_was_adopted() || (files && tree_next_name(files));
+}
 
 int spare_handle_prepare(struct mcp_request *request, struct error *err)
 {
@@ -27,7 +37,7 @@ int spare_handle_prepare(struct mcp_request *request, struct error *err)
         if (session_await_turn(&waiting) == 0)
             session_start(waiting.session, IGNORE_ERROR); /* a call that needs it will say why */
     }
-    buf_puts(&request->result, "{}");
+    buf_puts(&request->result, was_used() ? "{\"used\":true}" : "{}");
     return 0;
 }
 

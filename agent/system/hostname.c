@@ -55,6 +55,11 @@ int hostname_adopt(const char *name, struct error *err)
     return r ?: overwrite(NAME_FILE, slice_of(line), err);
 }
 
+bool hostname_was_adopted(void)
+{
+    return access(NAME_FILE, F_OK) == 0;
+}
+
 void hostname_recall(void)
 {
     AUTO_BUF struct buf line = BUF_LIMITED(HOST_NAME_MAX + 1);

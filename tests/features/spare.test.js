@@ -225,6 +225,23 @@ test('each task and each client gets a spare that nobody has used, of the image 
   assert.match(await outputOf(master, 'bash', 'command -v git || echo no git'), /no git/);
 });
 
+test('a workspace outlives a restored database in which it is still a spare', async (t) => {
+  const berth = withSpares(t, 'all');
+  const [database, backup] = [join(berth.dataDir, 'berth.db'), join(berth.root, 'backup.db')];
+  const session = await arrive(berth);
+  const { workstation } = await sparesOf(berth);
+  await output('sqlite3', ['-cmd', '.timeout 60000', database, `.backup ${backup}`]);
+  assert.equal(await create(session, { name: 'shop' }), workstation);
+  await session.in('shop').sh('echo work >file');
+  await berth.output('workspace', 'stop', 'shop');
+  await berth.output('stop');
+
+  await output('sqlite3', ['-cmd', '.timeout 60000', database, `.restore ${backup}`]);
+  const { name } = await until(async () => (await berth.json('workspace', 'list'))[0]);
+  assert.equal(name, `recovered-${workstation.slice(0, 8)}`);
+  assert.equal(await berth.output('exec', name, 'cat file'), 'work');
+});
+
 test('a controller that is killed while it makes, gives or removes a spare leaves nothing to the next', { timeout: 240_000 }, async (t) => {
   const berth = withSpares(t, 'workspaces');
   const path = join(berth.root, 'engine.sock');

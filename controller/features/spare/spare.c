@@ -81,6 +81,43 @@ void spare_discard(struct spare *spare)
         workspace_discard(workspace);
 }
 
+static bool was_used(struct workspace *workspace)
+{
+    AUTO_JSON cJSON *params = cJSON_CreateObject(), *result = NULL;
+    struct error err;
+    SCOPED_TIMEOUT(PREPARE_TIMEOUT_MS);
+
+    return workspace_start(workspace, NULL, &err) == 0 &&
+           link_call(workspace, SPARE_PREPARE_METHOD, params, &result, &err) == 0 &&
+           json_get_bool(result, "used", false);
+}
+
+static int recover(struct workspace *workspace, struct error *err)
+{
+    AUTO_RECORD struct record next = record_copy(&workspace->record);
+    AUTO_FREE char *name = xasprintf("recovered-%.8s", next.id);
+    AUTO(fiber_unlock) struct fiber_lock *held = NULL;
+
+    int r = workspace_lock(workspace, &held, err);
+    if (r < 0)
+        return r;
+    record_set(&next.name, name);
+    workspace_rename_spare(workspace, &next);
+    workspace->stage = STAGE_ESTABLISHED;
+    log_line("berth.db is older than a workspace, which is now called %s", name);
+    return workspace_update(workspace, &next, err);
+}
+
+void spare_clear_leftover(struct workspace *workspace)
+{
+    struct error err;
+
+    if (!was_used(workspace) && fiber_status() == 0)
+        workspace_discard(workspace);
+    else if (fiber_status() == 0 && recover(workspace, &err) < 0)
+        log_line("%s", err.message);
+}
+
 /* The rest of a new record comes from the settings, or can be changed while it runs. */
 bool spare_fits(const struct spare *spare, const struct record *wanted)
 {

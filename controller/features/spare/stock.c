@@ -172,7 +172,7 @@ static void discard_leftover(void *argument)
 {
     AUTO_WORKSPACE struct workspace *workspace = argument;
 
-    workspace_discard(workspace);
+    spare_clear_leftover(workspace);
 }
 
 /* The core removes a sandbox that was left, since no record names it. */
