@@ -9,6 +9,7 @@
 #include "lib/protocol/name_filter.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 
 #define CONNECTIONS_MAX 1024
 #define ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, whose header clashes with the C library's */
@@ -264,12 +265,19 @@ static int await_replies(struct connection *connection, int r)
     return r ?: waited;
 }
 
+/* The way in has nothing to congest, and where the host's default is BBR, its timers cost dear. */
+static void send_unpaced(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 static void serve(struct stream *client, UNUSED void *unused)
 {
     struct connection connection = {.client = socket_end_of(stream_take_socket(client)),
                                     .fiber = fiber_self()};
     struct error err = {""};
 
+    send_unpaced(connection.client.fd);
     LIST_INSERT_HEAD(&connections, &connection, entry);
     int r = pass(&connection, &err);
     bool is_told = r < 0 && report_failure(&connection, r, &err);

@@ -1,15 +1,23 @@
 #include "init/filter/pump.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 
 #define PIPE_BYTES (1024 * KIB)
 #define SPARE_PIPES_MAX 4
 
-/* Waking for each TLS record would cost more than moving it, so a fast stream moves in batches. */
+/*
+ * Waking for each TLS record would cost more than moving it, and so would the acknowledgement that
+ * each then gets. So a fast stream that comes in small pieces is left to gather for a moment.
+ */
 #define BULK_AFTER_BYTES MIB
-#define BATCH_BYTES (256 * KIB)
-#define BATCH_WAIT_MS 2
+#define SMALL_PIECE_BYTES (48 * KIB)
+#define PAUSE_MS 1
+#define GATHERED_BYTES_MIN (64 * KIB)
+
+struct pace {
+    uint64_t streak; /* the bytes since a pause last brought too few */
+    size_t last;
+};
 
 /* The kernel limits a user's pipes, so a connection has one only while bytes are in it. */
 struct pipe {
@@ -53,47 +61,29 @@ static int drain(int pipe, int to, size_t len)
     return 0;
 }
 
-static void wake_at(int fd, size_t bytes)
-{
-    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)bytes}, sizeof(int));
-}
-
-/* *streak counts the bytes since a batch last failed to fill. */
-static int await_bytes(int fd, uint64_t *streak)
-{
-    if (*streak >= BULK_AFTER_BYTES) {
-        SCOPED_TIMEOUT(BATCH_WAIT_MS);
-
-        wake_at(fd, BATCH_BYTES);
-        int r = fiber_wait_readable(fd);
-        wake_at(fd, 1);
-        if (r != -ETIMEDOUT)
-            return r;
-        *streak = 0;
-    }
-    return fiber_wait_readable(fd);
-}
-
 /* Returns how many it has moved, or 0 at the end. */
-static ssize_t move_some(int from, int to, size_t most, uint64_t *streak)
+static ssize_t move_some(int from, int to, size_t most, struct pace *pace)
 {
+    bool pauses = pace->streak >= BULK_AFTER_BYTES && pace->last < SMALL_PIECE_BYTES;
     struct pipe pipe = {{-1, -1}};
 
-    int r = await_bytes(from, streak) ?: take_pipe(&pipe);
+    int r = (pauses ? fiber_sleep(PAUSE_MS) : fiber_wait_readable(from)) ?: take_pipe(&pipe);
     if (r < 0)
         return r;
     ssize_t n = splice(from, NULL, pipe.ends[1], NULL, most, SPLICE_F_NONBLOCK);
     n = n < 0 ? -errno : n;
     r = n > 0 ? drain(pipe.ends[0], to, (size_t)n) : 0;
     give_back(&pipe, r == 0);
-    *streak += (uint64_t)MAX(n, 0);
+    pace->last = (size_t)MAX(n, 0);
+    pace->streak = pauses && pace->last < GATHERED_BYTES_MIN ? 0 : pace->streak + pace->last;
     return r ?: n;
 }
 
 int pump(const struct socket_end *from, const struct socket_end *to, int64_t bytes)
 {
     struct buf *unread = &from->stream->unread;
-    uint64_t left = (uint64_t)bytes, streak = 0;
+    uint64_t left = (uint64_t)bytes;
+    struct pace pace = {0};
     struct slice first = slice_head(buf_slice(unread), MIN(left, unread->len));
 
     int r = stream_write(to->stream, first);
@@ -105,7 +95,7 @@ int pump(const struct socket_end *from, const struct socket_end *to, int64_t byt
 
     ssize_t n = (ssize_t)first.len;
     while ((left -= (uint64_t)MAX(n, 0)) &&
-           (n = move_some(from->fd, to->fd, MIN(left, PIPE_BYTES), &streak)))
+           (n = move_some(from->fd, to->fd, MIN(left, PIPE_BYTES), &pace)))
         if (n < 0 && n != -EAGAIN)
             return (int)n;
     if (bytes != PUMP_TO_THE_END)
