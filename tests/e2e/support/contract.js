@@ -57,6 +57,13 @@ export async function backendContract(backend) {
       await runsOnly(id);
     });
 
+    await t.test('a removal is told of, and undone', async () => {
+      const { changed } = await shop.exec('rm -rf README .git');
+      assert.ok(changed.deleted > 1, JSON.stringify(changed));
+      assert.equal((await shop.finish('workspace_undo')).restored, changed.deleted);
+      assert.equal(await shop.sh('cat README; git status --short'), 'shop');
+    });
+
     await t.test('its own Docker runs containers', async () => {
       await shop.sh(`echo kept >~/note; ${IMPORT_TINY_IMAGE}`);
       await shop.sh('docker run -d --init --name web -p 8080:80 -v /workspace:/www tiny httpd -f -h /www');
