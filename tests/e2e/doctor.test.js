@@ -85,7 +85,7 @@ describe('berth doctor', { concurrency: 3 }, () => {
     const [report, verdict] = (await doctor).split('\n\n');
     const checks = report.split('\n').map((line) => line.match(/^ok +(.+?) {2}/)?.[1] ?? line);
     const documented = fs.readFileSync('docs/guides/troubleshooting.md', 'utf8').match(/(?<=^\| `)[a-z ]+(?=` \|)/gm);
-    assert.deepEqual(checks, documented.filter((check) => !['runtime', 'guard'].includes(check)));
+    assert.deepEqual(checks, documented.filter((check) => !['runtime', 'image parts', 'guard'].includes(check)));
     assert.match(report, /inner docker +starts, with the storage driver overlay2/);
     assert.equal(verdict, 'All is well.');
     assert.equal(folders().length, 1);
