@@ -203,8 +203,8 @@ cut.recv(99)`),
 
 test('git, Node, Python, Java, a nested container and an image build obey, with no proxy variable', async () => {
   const workstation = session.in('workstation');
-  await output('mv', [join(served, 'runtimes.tar'), join(berth.dataDir, 'workspaces', statuses.workstation.workspace.id, 'repo')]);
-  await workstation.sh(`! env | grep -i _proxy && tar -C / -xf runtimes.tar && ${IMPORT_TINY_IMAGE} && cat >/tmp/Get.java <<'END'
+  await output('mv', [join(served, 'runtimes.tar'), join(berth.dataDir, 'workspaces', statuses.workstation.workspace.id, 'home')]);
+  await workstation.sh(`! env | grep -i _proxy && tar -C / -xf ~/runtimes.tar && ${IMPORT_TINY_IMAGE} && cat >/tmp/Get.java <<'END'
 import java.net.*;
 import java.net.http.*;
 class Get {
