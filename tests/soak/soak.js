@@ -202,7 +202,13 @@ export class Soak {
   /** The signal goes only to what this soak's own engine or controller started, or the soak itself. */
   kill(victims, signal) {
     const isOurs = (victim) => this.engine.containerOf(victim.pid) || this.engine.isDaemon(victim) || this.#isOnOurPath(victim);
-    return Promise.all(victims.filter((victim) => !hasEnded(victim)).map((victim) => kill(victim, isOurs, signal)));
+    return Promise.all(victims.map(async (victim) => {
+      try {
+        await kill(victim, isOurs, signal);
+      } catch (error) {
+        if (!hasEnded(victim)) throw error; // some live for milliseconds
+      }
+    }));
   }
 
   async #findController() {
