@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { newBerth, pinsOf } from '../e2e/support/berth.js';
 import { outputOf, textsOf } from '../e2e/support/code.js';
-import { proxyEngine } from '../e2e/support/engine-proxy.js';
+import { proxyEngine, sendJson } from '../e2e/support/engine-proxy.js';
 import { docker, output, until } from '../e2e/support/host.js';
 import { Session } from '../e2e/support/session.js';
 
@@ -225,21 +225,45 @@ test('each task and each client gets a spare that nobody has used, of the image 
   assert.match(await outputOf(master, 'bash', 'command -v git || echo no git'), /no git/);
 });
 
-test('a workspace outlives a restored database in which it is still a spare', async (t) => {
-  const berth = withSpares(t, 'all');
-  const [database, backup] = [join(berth.dataDir, 'berth.db'), join(berth.root, 'backup.db')];
+test('a restored database in which a workspace is still a spare', async (t) => {
+  const berth = withSpares(t, 'workspaces');
+  const [database, backup, path] = [join(berth.dataDir, 'berth.db'), join(berth.root, 'backup.db'), join(berth.root, 'engine.sock')];
+  const sqlite = (command) => output('sqlite3', ['-cmd', '.timeout 60000', database, command]);
+  let refusesStarts = false;
+  const intercept = ({ url }, response) => refusesStarts && url.endsWith('/start') && !sendJson(response, 500, { message: 'not now' });
+  berth.env.DOCKER_HOST = `unix://${path}`;
+  await proxyEngine(t, { path }, { intercept });
+
   const session = await arrive(berth);
   const { workstation } = await sparesOf(berth);
-  await output('sqlite3', ['-cmd', '.timeout 60000', database, `.backup ${backup}`]);
+  const name = `recovered-${workstation.slice(0, 8)}`;
+  await sqlite(`.backup ${backup}`);
   assert.equal(await create(session, { name: 'shop' }), workstation);
   await session.in('shop').sh('echo work >file');
-  await berth.output('workspace', 'stop', 'shop');
-  await berth.output('stop');
 
-  await output('sqlite3', ['-cmd', '.timeout 60000', database, `.restore ${backup}`]);
-  const { name } = await until(async () => (await berth.json('workspace', 'list'))[0]);
-  assert.equal(name, `recovered-${workstation.slice(0, 8)}`);
-  assert.equal(await berth.output('exec', name, 'cat file'), 'work');
+  async function restore() {
+    await berth.output('stop');
+    await sqlite(`.restore ${backup}`);
+    await berth.start();
+  }
+
+  for (const [when, refuses] of Object.entries({ 'when it says that it was used': false, 'when it will not start': true })) {
+    await t.test(`keeps it ${when}`, async () => {
+      await berth.output('workspace', 'stop', refuses ? name : 'shop');
+      refusesStarts = refuses;
+      await restore();
+      assert.equal((await until(async () => (await berth.json('workspace', 'list'))[0])).name, name);
+      refusesStarts = false;
+      assert.equal(await berth.output('exec', name, 'cat file'), 'work');
+    });
+  }
+
+  await t.test('forgets it when nothing of it is left', async () => {
+    await berth.output('workspace', 'destroy', name);
+    await berth.output('workspace', 'prune', '--older-than', '0');
+    await restore();
+    await until(async () => (await tracesOf(berth)).length === 0);
+  });
 });
 
 test('a controller that is killed while it makes, gives or removes a spare leaves nothing to the next', { timeout: 240_000 }, async (t) => {

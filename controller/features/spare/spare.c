@@ -11,6 +11,9 @@
 
 #define PREPARE_TIMEOUT_MS (60 * 1000)
 #define TAKE_TIMEOUT_MS 2000
+#define LEFTOVER_TRIES 3
+#define LEFTOVER_FIRST_PAUSE_MS 1000
+#define LEFTOVER_PAUSE_MS_MAX (10 * 60 * 1000)
 
 struct taking {
     struct spare spare;
@@ -51,12 +54,13 @@ int spare_check_sources(struct spare spare, struct error *err)
     return r;
 }
 
-static int prepare_agent(struct workspace *workspace, const char *language, struct error *err)
+static int prepare_agent(struct workspace *workspace, const char *language, cJSON **result,
+                         struct error *err)
 {
     AUTO_JSON cJSON *params = JSON_OF({"language", language ? json_string(language) : NULL});
     SCOPED_TIMEOUT(PREPARE_TIMEOUT_MS);
 
-    return link_call(workspace, SPARE_PREPARE_METHOD, params, NULL, err);
+    return link_call(workspace, SPARE_PREPARE_METHOD, params, result, err);
 }
 
 /* Its sources are noted first, so that it is unfit if they change meanwhile. */
@@ -66,7 +70,7 @@ int spare_make(struct spare *spare, struct record *record, const char *language,
 
     int r = digest_sources(made.workspace, made.sources, err);
     r = r ?: workspace_start(made.workspace, NULL, err);
-    r = r ?: prepare_agent(made.workspace, language, err);
+    r = r ?: prepare_agent(made.workspace, language, NULL, err);
     if (r < 0)
         spare_discard(&made);
     *spare = made;
@@ -81,15 +85,34 @@ void spare_discard(struct spare *spare)
         workspace_discard(workspace);
 }
 
-static bool was_used(struct workspace *workspace)
+/* Only its agent can tell, from whichever of its folders are left. */
+static int ask_if_used(struct workspace *workspace, bool *used, struct error *err)
 {
-    AUTO_JSON cJSON *params = cJSON_CreateObject(), *result = NULL;
-    struct error err;
-    SCOPED_TIMEOUT(PREPARE_TIMEOUT_MS);
+    const struct recreation with_what_is_left = {.keep_system = true, .make_missing = true};
+    AUTO_JSON cJSON *result = NULL;
 
-    return workspace_start(workspace, NULL, &err) == 0 &&
-           link_call(workspace, SPARE_PREPARE_METHOD, params, &result, &err) == 0 &&
-           json_get_bool(result, "used", false);
+    int r = workspace_start(workspace, NULL, err);
+    if (r == -ENODATA)
+        r = workspace_recreate(workspace, &with_what_is_left, NULL, err);
+    r = r ?: prepare_agent(workspace, NULL, &result, err);
+    *used = r < 0 || json_get_bool(result, "used", false);
+    return r;
+}
+
+/* An engine that is down, or a disk that is full, says nothing about it, so it is waited out. */
+static bool may_be_used(struct workspace *workspace)
+{
+    int64_t pause = LEFTOVER_FIRST_PAUSE_MS;
+    int r, tries = LEFTOVER_TRIES;
+    struct error err;
+    bool used;
+
+    while ((r = ask_if_used(workspace, &used, &err)) < 0 &&
+           (r == -EHOSTDOWN || r == -ENOSPC || --tries > 0) && fiber_sleep(pause) == 0)
+        pause = MIN(2 * pause, LEFTOVER_PAUSE_MS_MAX);
+    if (!tries)
+        log_line("cannot tell whether a spare that was left holds any work: %s", err.message);
+    return used;
 }
 
 static int recover(struct workspace *workspace, struct error *err)
@@ -104,7 +127,7 @@ static int recover(struct workspace *workspace, struct error *err)
     record_set(&next.name, name);
     workspace_rename_spare(workspace, &next);
     workspace->stage = STAGE_ESTABLISHED;
-    log_line("berth.db is older than a workspace, which is now called %s", name);
+    log_line("what berth.db had as a spare may hold work, and is now called %s", name);
     return workspace_update(workspace, &next, err);
 }
 
@@ -112,7 +135,7 @@ void spare_clear_leftover(struct workspace *workspace)
 {
     struct error err;
 
-    if (!was_used(workspace) && fiber_status() == 0)
+    if (workspace->record.state == WORKSPACE_DESTROYED || !may_be_used(workspace))
         workspace_discard(workspace);
     else if (fiber_status() == 0 && recover(workspace, &err) < 0)
         log_line("%s", err.message);

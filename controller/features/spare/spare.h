@@ -17,8 +17,7 @@ struct spare {
 int spare_make(struct spare *spare, struct record *record, const char *language, struct error *err);
 void spare_discard(struct spare *spare);
 
-/* Deletes an earlier controller's. In a restored berth.db it may be someone's work, which is kept.
- */
+/* Deletes an earlier controller's, once it is known to be unused: berth.db may be a backup. */
 void spare_clear_leftover(struct workspace *workspace);
 
 /* Whether it can become `wanted`, as far as can be told without waiting. */
