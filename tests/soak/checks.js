@@ -13,7 +13,7 @@ import { EXIT_NO_ROOM } from './work.js';
 const AUDIT_PAGE = 1000;
 const LOG_CHUNK_MAX = 1024 * 1024;
 const RECOUNT_MS = 500;
-const SPARE_GROUPS = 5; // an agent keeps four for reuse, and one for the shell that waits
+const IDLE_GROUPS = 5; // an agent keeps four for reuse, and one for the shell that waits
 const REST_MS = 10_000;
 const GROWTH_MAX_KIB = 1024;
 
@@ -70,14 +70,16 @@ export async function checkAudit({ berth, acknowledged }) {
 const namesIn = (folder) => (fs.existsSync(folder) ? fs.readdirSync(folder) : []);
 const withoutNumbers = (text) => text.replace(/[\da-f-]*\d[\da-f-]*/g, 'N');
 
-function withoutSpares(lines) {
+function withoutIdleGroups(lines) {
   const seen = new Map();
-  return lines.filter((line) => !line.endsWith('/jobs/N') || tally([line], seen).get(line) > SPARE_GROUPS);
+  return lines.filter((line) => !line.endsWith('/jobs/N') || tally([line], seen).get(line) > IDLE_GROUPS);
 }
 
 /** All that could leak, a line each, in words that stay the same across restarts. */
 export async function census(soak) {
   const { berth, engine } = soak;
+  const spares = Object.entries(await soak.spares());
+  const nameSpares = (line) => spares.reduce((named, [kind, id]) => named.replace(id, `spare-${kind}`), line);
   const listed = (await docker('ps', '--all', '--no-trunc', '--format', '{{.ID}} {{.Names}}')).split('\n').filter(Boolean);
   const names = new Map(listed.map(words));
   const containers = [...names.keys()];
@@ -93,13 +95,13 @@ export async function census(soak) {
       namesIn(join(berth.dataDir, folder)).filter((name) => !name.endsWith('.db-wal')).map((name) => `file ${folder}/${name}`),
     ),
     ...namesIn(soak.archives).map((name) => `file ${name}`),
-    ...withoutSpares(groups.map((path) => `cgroup ${nameOf(path.slice(0, 64))}${withoutNumbers(path.slice(64))}`)),
+    ...withoutIdleGroups(groups.map((path) => `cgroup ${nameOf(path.slice(0, 64))}${withoutNumbers(path.slice(64))}`)),
     ...inside.map(({ container, name, zombie }) => `process ${nameOf(container)} ${zombie ? 'zombie ' : ''}${name}`),
     // A bridge may have started the controller, and one before it whose end it has yet to collect.
     ...soak.stations.flatMap(({ name, bridge }) => childrenOf(bridge).slice(2).map(() => `process ${name} zombie controller`)),
     ...soak.hostProcesses().map(({ name }) => `process host ${name}`),
     ...[...soak.ownPrograms()].flatMap(([name, { pid }]) => descriptorsOf(pid).map((target) => `descriptor ${name} ${target}`)),
-  ];
+  ].map(nameSpares);
 }
 
 /** Nothing exists beyond `baseline`, once what is on its way out has had `patience` to go. */

@@ -15,7 +15,7 @@ import { isSame, describe } from '../e2e/support/processes.js';
 import { archive, changeFence, changeSecret, changeToken, fork, refreshLogin, rewrite, undo } from './lasting.js';
 import { callRemote, fetchListed, lookUp, refreshRemote, useSecret } from './outside.js';
 import { childrenNamed } from './programs.js';
-import { answers, doomed, mixed, serves, task, visit } from './work.js';
+import { answers, doomed, mixed, serves, takeSpare, task, visit } from './work.js';
 
 const SPARE_BYTES = [0, 0, 4096, 65_536];
 
@@ -102,7 +102,7 @@ export const KILLS = {
     recovers: answers,
   },
   'berth-gateway': {
-    often: 190,
+    often: 186,
     amid: [[1, callRemote], [1, refreshRemote]],
     needs: ['gateway'],
     excuses: ['gateway'],
@@ -208,6 +208,13 @@ export const KILLS = {
     excuses: ['outage'],
     aim: () => childrenNamed(process, 'berth').filter(({ command }) => / workspace (save|load) /.test(command)),
     recovers: answers,
+  },
+  'spare as it is taken': {
+    often: 4,
+    amid: [[1, takeSpare]],
+    needs: ['controller'],
+    excuses: ['outage', 'death'],
+    aim: ({ soak, station, random }) => [soak.programs.of({ container: station.spare }).get(random.one(['outer', 'init', 'agent']))],
   },
   'controller, on a full disk': { often: 5, amid: THROUGH_CONTROLLER, ...onFullDisk(controller, (soak) => soak.killController()) },
   'agent, on a full disk': { often: 4, amid: THROUGH_CONTROLLER, ends: /^agent$/, ...onFullDisk(programs('agent'), (soak, victims) => soak.kill(victims)) },

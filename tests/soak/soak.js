@@ -80,6 +80,7 @@ export class Soak {
       BERTH_AUDIT_MAX_ROWS: '100000000',
       BERTH_ALLOW: `${OPEN}, ${LISTED_HOST}`,
       BERTH_PUBLIC_URL: 'https://berth.example',
+      BERTH_SPARES: undefined,
     });
     this.archives = join(this.berth.root, 'archives');
     // PATH is all that the controller's own children inherit, so it is what marks them.
@@ -104,6 +105,7 @@ export class Soak {
     await this.#rest();
     this.programs = new Programs(this.engine);
     for (const station of this.stations) station.programs = this.programs.of(station);
+    assert.deepEqual(Object.keys(await this.spares()), ['workstation', 'task']);
     this.baseline = await census(this);
   }
 
@@ -129,6 +131,12 @@ export class Soak {
     await station.verb(['mcp', 'load', 'remote', '--sandbox', name]);
     await rewrite(this.actor(station, `${name} first`));
     if (hasDocker) await station.sh(`${IMPORT_TINY_IMAGE} && docker run -d --name resident --init tiny sleep 1000000`);
+  }
+
+  /** The id of each kind that there is, once none is being made. */
+  async spares(verb = (args) => this.berth.output(...args)) {
+    const kinds = Object.entries(JSON.parse(await verb(['call', 'admin_spares'])));
+    return Object.fromEntries(kinds.filter(([, { id }]) => id).map(([kind, { id }]) => [kind, id]));
   }
 
   folderOf({ id }) {
@@ -380,7 +388,7 @@ export class Soak {
     await Promise.all(this.stations.splice(0).map((station) => station.hangUp()));
     await this.#rest();
     // The two volumes of BERTH_IMAGE are kept for the next workspace.
-    const stays = /^\w+ (host|controller) |^file \.\/|^image berth-test|^volume berth-(bundle|owners)-/;
+    const stays = /^\w+ (host|controller) |^file \.\/|spare|^image berth-test|^volume berth-(bundle|owners)-/;
     await checkLeaks(this, this.baseline.filter((line) => stays.test(line)), LEAK_PATIENCE_MS);
     this.#raise();
   }

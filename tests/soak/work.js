@@ -1,6 +1,7 @@
 // What the soak does in its workstations. Each kind checks its replies, and notes what must last.
 // Work that a kill is to interrupt calls `trip(ms)` when it is under way, and the kill lands within that time.
 import assert from 'node:assert/strict';
+import { docker } from '../e2e/support/host.js';
 import { Interrupted } from './station.js';
 
 const FILES_EACH = 8;
@@ -144,6 +145,15 @@ export async function visit({ soak, station, random, token, trip }) {
     if (index === interrupted) trip(600);
     await soak.insist(step);
   }
+}
+
+/** The same, with the kill as it is made from a spare, whose container becomes `station.spare`. */
+export async function takeSpare(actor) {
+  const { soak, station, trip } = actor;
+  const { workstation } = await soak.spares((args) => station.verb(args));
+  station.spare = await docker('ps', '--quiet', '--no-trunc', '--filter', `label=berth.workspace=${workstation}`);
+  if (station.spare) trip(40);
+  await visit({ ...actor, trip() {} });
 }
 
 export async function task({ station, random, token, trip }) {
