@@ -64,7 +64,7 @@ PROGRAMS := $(OUT)/berth-outer $(OUT)/berth-init $(OUT)/berth-agent $(OUT)/berth
 	$(OUT)/berth-filter $(OUT)/berth-copier $(if $(wildcard controller/main.c),$(OUT)/berth)
 
 .PHONY: all bundle image up down test test-core test-boundary test-upgrade test-vm test-kubernetes \
-	test-features test-slow test-clients test-install soak fuzz bench lint tidy format docs install uninstall deb clean help
+	test-features test-slow test-clients test-install test-platforms soak fuzz bench lint tidy format docs install uninstall deb clean help
 all: $(PROGRAMS) $(OUT)/lib.a ## Build berth and the programs of a workstation into build/
 	@:
 
@@ -130,7 +130,7 @@ $(OUT)/berth-copier: $(OUT)/obj/init/copier/main.o $(OUT)/init.a $(OUT)/lib.a
 
 # The controller lists the agent's tools with no workstation running, from the agent's own table.
 $(OUT)/agent-tools.json: $(OUT)/berth-agent
-	@$< tools >$@
+	@$(EMULATOR) $< tools >$@
 $(OUT)/obj/controller/serve/agent_tools.o: $(OUT)/agent-tools.json
 $(OUT)/obj/controller/serve/agent_tools.o: private CPPFLAGS += -Wa,-I$(OUT)
 
@@ -256,6 +256,9 @@ test-clients: ## Have Claude Code, Codex and Gemini CLI do a task, against a scr
 
 test-install: ## Install Berth on a clean machine, in a container, and use it there
 	@tools/test tests/install
+
+test-platforms: ## Try btrfs, XFS, rootless Docker and arm64, in emulated machines
+	@tools/test tests/platforms
 
 soak: ## Kill Berth's parts 10,000 times while it works (S="--seed 7 --kills 1000")
 	@tools/test --soak $(S)

@@ -53,17 +53,18 @@ debian_mirror() {
 	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
-# download_from_debian_13 PACKAGE...: into the current folder, checked against Debian's key.
-download_from_debian_13() {
-	local apt=(apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/lists"
-		-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
-		-o "APT::Sandbox::User=$(id -un)" -o Dir::State::Status=/dev/null)
+# apt_of_debian_13 ARGUMENT...: an apt-get whose files are all in the current folder.
+apt_of_debian_13() {
 	mkdir -p lists/partial
 	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) trixie main" \
 		>sources.list
-	"${apt[@]}" update
-	"${apt[@]}" download "$@"
+	apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/lists" \
+		-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=- \
+		-o "APT::Sandbox::User=$(id -un)" -o Dir::State::Status=/dev/null "$@"
 }
+
+# download_from_debian_13 PACKAGE...: into the current folder, checked against Debian's key.
+download_from_debian_13() { apt_of_debian_13 update && apt_of_debian_13 download "$@"; }
 
 # unpack_packages FOLDER: unpacks the .deb files in FOLDER there, installing nothing.
 unpack_packages() {

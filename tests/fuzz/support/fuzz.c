@@ -1,5 +1,7 @@
 #include "tests/fuzz/support/fuzz.h"
 
+#include "lib/base/fs.h"
+
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 #include <sanitizer/common_interface_defs.h>
@@ -12,8 +14,12 @@ void fuzz_fail(const char *file, int line, const char *condition)
 {
     AUTO_FREE char *message = xasprintf("%s:%d: this does not hold: %s", file, line, condition);
 
+#ifdef __SANITIZE_ADDRESS__
     /* This goes where a sanitizer's report does, even when standard error is closed. */
     __sanitizer_report_error_summary(message);
+#else
+    fd_write_all(STDOUT_FILENO, slice_of(message));
+#endif
     abort();
 }
 
@@ -25,7 +31,8 @@ void fuzz_run(struct slice input)
     buf_free(&copies);
 }
 
-static char *keep(char *memory)
+/* Inlined, it makes gcc 12 see a dangling pointer. */
+static __attribute__((noinline)) char *keep(char *memory)
 {
     buf_append(&copies, SLICE(&memory, sizeof(memory)));
     return memory;

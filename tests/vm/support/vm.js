@@ -16,14 +16,14 @@ const HERE = path.dirname(fileURLToPath(import.meta.url));
 const COMMAND_TIMEOUT_MS = 600_000;
 const CONSOLE_TAIL = 4000;
 
-const MACHINE = {
+const MACHINES = {
   x64: { qemu: 'qemu-system-x86_64', options: ['-machine', 'q35'], console: 'ttyS0' },
   arm64: {
     qemu: 'qemu-system-aarch64',
     options: ['-machine', 'virt', '-cpu', 'cortex-a72'],
     console: 'ttyAMA0',
   },
-}[process.arch];
+};
 
 // The kernel has NVMe and ext4 built in, so it mounts the root with no initramfs.
 const FIRST_STEPS =
@@ -33,9 +33,8 @@ const FIRST_STEPS =
 export const quote = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
 const decode = (text) => Buffer.from(text, 'base64').toString();
 
-function makePayload(folder, { init, files }) {
+function makePayload(folder, { init, files, programs }) {
   const root = `${folder}/payload`;
-  const programs = process.env.BERTH_TEST_RELEASE_BIN;
   fs.mkdirSync(`${root}/bin`, { recursive: true });
   fs.cpSync(`${HERE}/guest`, `${root}/guest`);
   fs.cpSync(`${programs}/bundle`, `${root}/bundle`, { recursive: true });
@@ -47,12 +46,12 @@ function makePayload(folder, { init, files }) {
   execFileSync('mke2fs', ['-q', '-t', 'ext4', '-d', root, `${folder}/payload.img`, '512M']);
 }
 
-function qemuArguments(disk, folder, { memory, kernelArguments }) {
+function qemuArguments(disk, folder, { machine, memory, kernelArguments, drives }) {
   const commandLine =
-    `console=${MACHINE.console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait ` +
+    `console=${machine.console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait ` +
     `${kernelArguments} init=/bin/sh -- -c "${FIRST_STEPS}"`;
   return [
-    MACHINE.options,
+    machine.options,
     // With two emulated CPUs, one can run code that the other is patching, and the kernel panics.
     ['-accel', 'tcg', '-smp', '1', '-m', memory, '-nic', 'none', '-nodefaults', '-no-reboot'],
     ['-display', 'none', '-serial', `file:${folder}/console`],
@@ -60,6 +59,7 @@ function qemuArguments(disk, folder, { memory, kernelArguments }) {
     ['-drive', `id=root,if=none,format=raw,snapshot=on,file=${disk}/root.img`],
     ['-device', 'nvme,drive=root,serial=root'],
     ['-drive', `if=virtio,format=raw,file=${folder}/payload.img`],
+    drives.flatMap((file) => ['-drive', `if=virtio,format=raw,cache=unsafe,file=${file}`]),
     ['-chardev', `socket,id=commands,path=${folder}/commands`],
     ['-device', 'virtio-serial-pci', '-device', 'virtserialport,chardev=commands,nr=1'],
   ].flat();
@@ -145,15 +145,21 @@ class Guest {
  * init: a shell script to be PID 1, such as 'exec /opt/berth/berth-init'. It finds / and /dev
  *   mounted and no module loaded. Left out, the usual filesystems and vsock_loopback are there.
  * files: {name: path on the host}, each copied to /mnt/NAME. /mnt/bin is on PATH.
+ * drives: files on the host, which are /dev/vdb and on.
+ * arch, disk, programs: for another machine than the usual one, as in tests/platforms.
  */
-export async function boot({ init, files = {}, memory = '2G', kernelArguments = '' } = {}) {
+export async function boot({
+  init, files = {}, memory = '2G', kernelArguments = '', drives = [],
+  arch = process.arch, disk = process.env.BERTH_TEST_VM_DISK, programs = process.env.BERTH_TEST_RELEASE_BIN,
+} = {}) {
+  const machine = MACHINES[arch];
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'vm-'));
-  makePayload(folder, { init, files });
+  makePayload(folder, { init, files, programs });
 
   const server = net.createServer().listen(`${folder}/commands`).unref();
   await once(server, 'listening');
-  const options = qemuArguments(process.env.BERTH_TEST_VM_DISK, folder, { memory, kernelArguments });
-  const qemu = spawn(MACHINE.qemu, options, { stdio: ['ignore', 'inherit', 'inherit'] });
+  const options = qemuArguments(disk, folder, { machine, memory, kernelArguments, drives });
+  const qemu = spawn(machine.qemu, options, { stdio: ['ignore', 'inherit', 'inherit'] });
   process.on('exit', () => qemu.kill('SIGKILL'));
   const [socket] = await Promise.race([once(server, 'connection'), once(qemu, 'exit')]);
   server.close();
