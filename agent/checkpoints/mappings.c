@@ -35,12 +35,27 @@ static struct buf files;     /* since the last time that none was mapped */
     for (struct mapped_file * (file) = (void *)files.data;                                         \
          (file) && (char *)(file) < files.data + files.len; (file)++)
 
+/* Maps name a mount's device. On btrfs, stat gives each subvolume another. */
+static dev_t find_device(void)
+{
+    AUTO_BUF struct buf mounts = {0};
+    struct statx st = {0};
+
+    statx(AT_FDCWD, settings.workspace_dir, 0, STATX_MNT_ID, &st);
+    buf_puts(&mounts, "\n");
+    fs_read("/proc/self/mountinfo", &mounts, IGNORE_ERROR);
+
+    AUTO_FREE char *start = xasprintf("\n%llu ", (unsigned long long)st.stx_mnt_id);
+    const char *line = st.stx_mask & STATX_MNT_ID ? strstr(buf_string(&mounts), start) : NULL;
+    unsigned major, minor;
+    if (line && sscanf(line, "%*s %*s %u:%u", &major, &minor) == 2)
+        return makedev(major, minor);
+    return makedev(st.stx_dev_major, st.stx_dev_minor);
+}
+
 void mappings_start(void)
 {
-    struct stat st = {0};
-
-    stat(settings.workspace_dir, &st);
-    device = st.st_dev;
+    device = find_device();
     files = BUF_LIMITED(MAPPED_MAX * sizeof(struct mapped_file));
     proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }

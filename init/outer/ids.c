@@ -4,6 +4,17 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/mman.h>
+
+int ids_check(struct error *err)
+{
+    const uid_t last = IDS_FIRST + IDS_COUNT - 1;
+    AUTO_CLOSE int file = memfd_create("ids", MFD_CLOEXEC);
+
+    if (fchown(file, last, last) < 0 && errno == EINVAL)
+        return error_set(err, ERANGE, "the engine has too few user ids, as a rootless one does");
+    return 0;
+}
 
 int ids_map(pid_t pid, struct error *err)
 {
@@ -14,7 +25,7 @@ int ids_map(pid_t pid, struct error *err)
 
     int r = fs_poke(users, map, err) ?: fs_poke(groups, map, err);
     if (r < 0)
-        return error_wrap(err, r, "the engine has too few user ids, as a rootless one does");
+        return error_wrap(err, r, "cannot map the user ids");
     int fd = open(namespace, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? error_errno(err, "cannot open the user namespace") : fd;
 }

@@ -9,6 +9,9 @@
 #define IDS_FIRST 1000000000U
 #define IDS_COUNT 1000000000U
 
+/* Fails if the engine lacks them. Other steps would too, but without saying why. */
+int ids_check(struct error *err);
+
 /* Gives them to the new user namespace of `pid`. Returns a descriptor of that namespace. */
 int ids_map(pid_t pid, struct error *err);
 

@@ -112,7 +112,8 @@ static pid_t build(const char *folder, const char *system, bool online, struct e
     AUTO_CLOSE int link = -1;
 
     raise_locked_memory();
-    int r = stage_leave_image(folder, err) ?: cgroups_delegate(err) ?: disk_fork_watcher(err);
+    int r = ids_check(err) ?: stage_leave_image(folder, err);
+    r = r ?: cgroups_delegate(err) ?: disk_fork_watcher(err);
     pid_t init = r ?: fork_inside(&link, err);
     AUTO_CLOSE int user_namespace = init < 0 ? init : ids_map(init, err);
     if (user_namespace < 0)

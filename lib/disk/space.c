@@ -1,6 +1,9 @@
 #include "lib/disk/space.h"
 
+#include "lib/disk/btrfs.h"
 #include "lib/protocol/disk.h"
+
+#include <linux/magic.h>
 
 #define DEFAULT_RESERVE_SHARE 10
 #define DEFAULT_RESERVE_MAX ((int64_t)(5 * GIB))
@@ -59,6 +62,8 @@ int space_read(int fd, int64_t reserve, struct space *space)
 
     if (fstatfs(fd, &fs) < 0)
         return -errno;
+    if ((uint32_t)fs.f_type == BTRFS_SUPER_MAGIC)
+        fs.f_bavail -= MIN(btrfs_uncommitted(fd) / (uint64_t)fs.f_frsize, fs.f_bavail);
     *space = space_of(&fs, reserve);
     return 0;
 }

@@ -272,7 +272,7 @@ describe('berth doctor', { concurrency: 3 }, () => {
   test('a rootless engine with vfs and no delegated controllers', async (t) => {
     const info = { SecurityOptions: ['name=rootless'], Driver: 'vfs', MemoryLimit: false, CpuCfsQuota: false };
     await expectFaults(await withEngine(t, NO_IMAGE, { info }), [
-      /^warning rootless: the engine is rootless.* => .*DOCKER_HOST/,
+      /^failed rootless: the engine is rootless.* => .*DOCKER_HOST.*BERTH_PROFILE=hardened/,
       /^failed cgroups: the engine cannot limit memory, CPU => .*Delegate=/,
       /^warning storage driver: the engine uses vfs.* => .*overlay2/,
       ...WITHOUT_IMAGE,

@@ -91,7 +91,7 @@ static int ask(struct error *err)
         if (ip_range_parse(line, &address))
             add_if_routed(&found, &address);
 
-    /* They do not show from an engine with a network of its own, as `make up` may start. */
+    /* They do not show from an engine with a network of its own: a rootless one, or make up's. */
     if (is_on_host() && !add_own(&found))
         return error_errno(err, "cannot list the host's addresses, which the fence must close");
 

@@ -39,9 +39,17 @@ static bool is_bind(const struct record *record)
     return record->storage == STORAGE_BIND;
 }
 
+/* Whether the engine's containers have other user ids than this machine. It has been asked before. */
+static bool maps_users(void)
+{
+    struct engine_info engine;
+
+    return engine_info(&engine, IGNORE_ERROR) == 0 && engine.is_rootless;
+}
+
 struct docker_user docker_storage_user(const struct record *record)
 {
-    if (is_bind(record) && getuid() != 0)
+    if (is_bind(record) && getuid() != 0 && !maps_users())
         return (struct docker_user){getuid(), getgid()};
     return (struct docker_user){IMAGE_USER, IMAGE_USER};
 }
@@ -197,7 +205,8 @@ static int make_folders(const struct record *record, struct error *err)
         return r;
     FOR_EACH_FOLDER(folder) {
         AUTO_FREE char *path = place_of(record, folder);
-        bool is_for_user = record->profile == PROFILE_HARDENED && folder != &folders[SYSTEM];
+        bool is_for_user =
+            record->profile == PROFILE_HARDENED && folder != &folders[SYSTEM] && !maps_users();
 
         if (access(path, F_OK) == 0)
             continue;
@@ -234,16 +243,17 @@ static int make_volumes(const struct record *record, struct error *err)
         json_set_string(volume, "Name", name);
         r = engine_call("POST", "/volumes/create", volume, NULL, err);
     }
-    return r == 0 && record->profile == PROFILE_HARDENED ? docker_storage_chown(record, err) : r;
+    return r;
 }
 
 int docker_storage_make(const struct record *record, struct error *err)
 {
-    if (!is_bind(record))
-        return make_volumes(record, err);
-
+    bool needs_chore = record->profile == PROFILE_HARDENED && (!is_bind(record) || maps_users());
     AUTO_RECORD struct record copy = record_copy(record); /* which no other fiber changes */
-    return make_folders(record, err) ?: fiber_offload(sync_folders, &copy, err);
+
+    int r = is_bind(record) ? make_folders(record, err) ?: fiber_offload(sync_folders, &copy, err)
+                            : make_volumes(record, err);
+    return r == 0 && needs_chore ? docker_storage_chown(record, err) : r;
 }
 
 /*

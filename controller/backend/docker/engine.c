@@ -146,6 +146,7 @@ static int greet(struct error *err)
     slice_copy(slice_of(json_get_string(info, "ID")), engine.info.id, sizeof(engine.info.id));
     engine.info.cpus = MAX(json_get_int(info, "NCPU", 1), 1);
     engine.info.cgroup_v2 = streq(json_get_string(info, "CgroupVersion"), "2");
+    engine.info.is_rootless = json_array_has(json_get(info, "SecurityOptions"), "name=rootless");
     engine.info.shares_files = !engine.address.is_remote &&
                                !settings_list_has("*Docker Desktop*,*OrbStack*,*Rancher*", system);
     engine.info.is_beside =

@@ -15,6 +15,7 @@ struct engine_info {
     char id[ENGINE_ID_MAX];
     int64_t cpus;
     bool cgroup_v2;
+    bool is_rootless;  /* its root is the owner, and its "host" network is not the machine's */
     bool shares_files; /* it runs on this kernel, so a bind mount is as good as a volume */
     bool is_beside;    /* and the controller is in no container, so it sees the machine's network */
 };

@@ -56,20 +56,27 @@ static bool check_runtime(cJSON *findings, const cJSON *info)
     return false;
 }
 
-static void check_rootless(cJSON *findings, const cJSON *info)
+static void check_rootless(cJSON *findings, const cJSON *info, const struct engine_info *engine)
 {
     if (has_option(info, "userns") && wants_privileges())
         found_failure(findings, "rootless",
                       "take userns-remap out of the engine's daemon.json, or set "
                       "BERTH_PROFILE=hardened and BERTH_STORAGE=volume",
                       "the engine remaps users, so it refuses privileged containers");
-    else if (has_option(info, "rootless"))
-        found_warning(findings, "rootless",
-                      "if a check below fails, point DOCKER_HOST at an engine that runs as root, "
-                      "or set BERTH_PROFILE=hardened and BERTH_STORAGE=volume",
-                      "the engine is rootless, which Berth is not tested on");
-    else
+    else if (!engine->is_rootless)
         found_ok(findings, "rootless", "no, the engine runs as root");
+    else if (wants_privileges())
+        found_failure(findings, "rootless",
+                      "point DOCKER_HOST at an engine that runs as root, or set "
+                      "BERTH_PROFILE=hardened, which has no root and no Docker",
+                      "the engine is rootless, so it cannot build the default profile's boundary");
+    else if (!engine->is_beside)
+        found_warning(findings, "rootless",
+                      "if it has one, run the controller on that machine, outside any container",
+                      "the engine is rootless, and does not show the fence a public address of "
+                      "its machine");
+    else
+        found_ok(findings, "rootless", "yes, which the hardened profile can use");
 }
 
 static bool is_labelled(const char *path)
@@ -169,7 +176,7 @@ const char *doctor_check_engine(cJSON *findings)
     }
     found_ok(findings, "engine", "version %s, on %s", text_of(info, "ServerVersion"),
              text_of(info, "OperatingSystem"));
-    check_rootless(findings, info);
+    check_rootless(findings, info, &engine);
     check_selinux(findings, info, &engine);
     check_cgroups(findings, info);
     check_storage(findings, info);
