@@ -105,7 +105,7 @@ export class Soak {
     await this.#rest();
     this.programs = new Programs(this.engine);
     for (const station of this.stations) station.programs = this.programs.of(station);
-    assert.deepEqual(Object.keys(await this.spares()), ['workstation', 'task']);
+    assert.deepEqual(Object.keys(await this.spares()), ['workstation', 'task', 'scratch']);
     this.baseline = await census(this);
   }
 
