@@ -18,7 +18,9 @@ import { registryRoute } from './support/registry.js';
 const KEY = `sk-owners-${randomBytes(18).toString('hex')}`;
 const REGISTRY = 'https://packages.example/npm';
 const IMAGE = `berth-with-registry:${randomBytes(6).toString('hex')}`;
-const PREPARE = 'echo export ENABLE_TOOL_SEARCH=false >>~/.profile';
+// Gemini is known to hang or crash, now and then, on a quick command that it runs in a terminal of its own.
+const PREPARE = `echo export ENABLE_TOOL_SEARCH=false >>~/.profile; mkdir -p ~/.gemini
+  echo '{"tools": {"shell": {"enableInteractiveShell": false}}}' >~/.gemini/settings.json`;
 const PROMPT = 'Make the test pass.';
 const CLOSING_WORDS = 'The test passes now.';
 const ENTER_AGAIN_MS = 3000;
@@ -168,7 +170,9 @@ function testInside(assistant) {
       await enter(first, model);
       await first.close();
 
-      await model.sh('echo alone >alone.txt');
+      await model.sh('echo alone >alone.txt').catch(async ({ message }) => {
+        assert.fail(`${message}:\n${(await berth.output('logs', folder.name)).slice(-4000)}\n${await folder.inside('ps -ef')}`);
+      });
       assert.equal(await folder.inside('cat alone.txt'), 'alone');
       model.say(CLOSING_WORDS);
       const second = await Terminal.open(t, berth, { cwd: folder.path, env: assistant.env });

@@ -3,6 +3,9 @@ import assert from 'node:assert/strict';
 import { on, once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
+
+const SILENCE_MS_MAX = 300_000; // an assistant may be installed first
 
 export class ScriptedModel {
   #server = createServer();
@@ -29,7 +32,8 @@ export class ScriptedModel {
   /** Waits to be asked for a turn. Sets `tools`, and `prompt`, which is all of the request. */
   async turn() {
     for (;;) {
-      const [request, response] = (await this.#requests.next()).value;
+      const next = await Promise.race([this.#requests.next(), setTimeout(SILENCE_MS_MAX, undefined, { ref: false })]);
+      const [request, response] = next?.value ?? assert.fail('the assistant asks for no turn');
       const prompt = await text(request);
       const body = this.api.isTurn(request.url) && JSON.parse(prompt);
       const tools = body ? this.api.tools(body) : [];
