@@ -79,7 +79,7 @@ function withoutIdleGroups(lines) {
 export async function census(soak) {
   const { berth, engine } = soak;
   const spares = Object.entries(await soak.spares());
-  const nameSpares = (line) => spares.reduce((named, [kind, id]) => named.replace(id, `spare-${kind}`), line);
+  const nameSpares = (line) => spares.reduce((named, [kind, id]) => named.replace(RegExp(`${id.slice(0, 13)}(${id.slice(13)})?`), `spare-${kind}`), line);
   const listed = (await docker('ps', '--all', '--no-trunc', '--format', '{{.ID}} {{.Names}}')).split('\n').filter(Boolean);
   const names = new Map(listed.map(words));
   const containers = [...names.keys()];
