@@ -7,6 +7,8 @@
 #include "agent/exec/table.h"
 #include "agent/system/disk.h"
 
+#include <sys/sysinfo.h>
+
 /* How long a save is waited for: by a call, which has its own work to do, and by `berth exec`. */
 #define CALL_WAIT_MS_MIN 5000
 #define CALL_WAIT_MS_MAX 30000
@@ -373,9 +375,12 @@ static int save(struct mcp_request *request, struct sending *sending, struct err
     int64_t last_event_ms = watches_last_event_ms ?: now_ms(), before = latest;
     CLEANUP(suspects_free) struct suspects suspects = watches_take();
     cJSON *blame = blame_take();
+    AUTO_JSON cJSON *reply = cJSON_Duplicate(blame, true) ?: cJSON_CreateObject();
+    struct sysinfo machine = {0};
 
-    if (blame)
-        json_print(&request->result, blame);
+    sysinfo(&machine);
+    json_set_int(reply, CHECKPOINT_UPTIME_KEY, machine.uptime);
+    json_print(&request->result, reply);
     int r = mcp_accept(request, &sending->link.stream, err);
     r = r ?: sending_list(sending, &suspects) ?: sending_serve_contents(sending, &latest);
     if (r == 0) {

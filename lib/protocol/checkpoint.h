@@ -16,6 +16,7 @@
 #define CHECKPOINT_RESTORE_METHOD "berth/checkpoints/restore"
 
 #define CHECKPOINT_HELLO_KEY "checkpoints" /* the controller is about to follow this agent */
+#define CHECKPOINT_UPTIME_KEY "uptime"     /* of the machine, in seconds, in the reply to a save */
 #define CHECKPOINT_MARK_KEY                                                                        \
     "berth/changes" /* in the result of a call that may have changed files */
 

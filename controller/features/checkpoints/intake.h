@@ -38,6 +38,7 @@ struct intake {
     struct version old;    /* the first of them that has not been met */
     struct buf scope, last_path, inodes;
     bool has_scope, is_whole;
+    int64_t unsynced_since; /* a ctime, or 0 */
     int64_t listed;
 
     /* fetch.c */
@@ -52,6 +53,9 @@ struct intake {
 void intake_begin(struct intake *intake, struct db *db, const struct room_limits *limits,
                   int64_t max_file_bytes);
 void intake_release(struct intake *intake);
+
+/* The machine has started afresh at this time. What it had not written before then is lost. */
+void intake_note_boot(struct intake *intake, int64_t boot_ms);
 
 /* These two take a batch of frames. They return 1 at its FRAME_END, and otherwise 0 or fail. */
 int intake_take_listing(struct intake *intake, struct slice frames, struct error *err);

@@ -4,6 +4,8 @@
 #define LISTED_MAX (64 * 1000 * 1000)
 #define QUEUED_MAX (4 * 1000 * 1000)
 #define SMALL_FILE_MAX (256 * KIB)
+#define WRITEBACK_MS_MAX (5 * 60 * 1000) /* the kernel takes 35 s by default */
+#define NANOSECONDS_PER_MS 1000000
 
 /* Generous guesses at what a row and its indexes take, besides its path and content. */
 #define VERSION_BYTES 160
@@ -19,6 +21,16 @@ void intake_begin(struct intake *intake, struct db *db, const struct room_limits
     DB_RUN(db, "BEGIN");
     intake->number = db_latest(db) + 1;
     room_begin(&intake->room, db, limits);
+}
+
+/* After a power cut, a file that was rewritten in place can have its new times and its old data. */
+void intake_note_boot(struct intake *intake, int64_t boot_ms)
+{
+    int64_t latest_ms =
+        DB_RUN(intake->db, "SELECT at FROM checkpoints WHERE id = ?", DB_INT(intake->number - 1));
+
+    if (latest_ms && latest_ms < boot_ms)
+        intake->unsynced_since = (latest_ms - WRITEBACK_MS_MAX) * NANOSECONDS_PER_MS;
 }
 
 void intake_release(struct intake *intake)
@@ -129,7 +141,8 @@ static void merge_entry(struct intake *intake, const struct version *old, struct
 {
     bool is_readable_file = S_ISREG(entry->mode) && !entry->unsaved;
     bool is_same = old->id && entries_are_same_file(&old->entry, entry);
-    bool is_sure = !(old->entry.flags & ENTRY_UNSURE) && !(entry->flags & ENTRY_WRITTEN);
+    bool is_sure = !(old->entry.flags & ENTRY_UNSURE) && !(entry->flags & ENTRY_WRITTEN) &&
+                   (!intake->unsynced_since || entry->ctime < intake->unsynced_since);
 
     if (is_same && old->entry.unsaved == entry->unsaved && (is_sure || !is_readable_file))
         return;

@@ -25,7 +25,7 @@ struct save {
     const struct save_options *options;
     struct frame_link link;
     struct room_limits limits;
-    int64_t max_file_bytes;
+    int64_t max_file_bytes, boot_ms;
     char *cause;
     cJSON *call;
 
@@ -173,8 +173,10 @@ static int take_batch(struct db *db, void *argument, struct error *err)
     struct save *save = argument;
     struct intake *intake = &save->intake;
 
-    if (!intake->db)
+    if (!intake->db) {
         intake_begin(intake, db, &save->limits, save->max_file_bytes);
+        intake_note_boot(intake, save->boot_ms);
+    }
     intake->room.limits.disk_room = save->limits.disk_room;
     room_measure(&intake->room);
 
@@ -247,6 +249,8 @@ static int begin(struct save *save, struct error *err)
             ?: link_open_stream(history->workspace, CHECKPOINT_SAVE_METHOD, params,
                                 &save->link.stream, &blame, err);
     take_blame(save, blame);
+    save->boot_ms =
+        wall_ms() - 1000 * (int64_t)(uint32_t)json_get_int(blame, CHECKPOINT_UPTIME_KEY, -1);
     return r;
 }
 

@@ -20,6 +20,8 @@ static const char *const fixed_arguments[] = {"git",
                                               "core.hooksPath=/dev/null",
                                               "-c",
                                               "core.fsmonitor=",
+                                              "-c",
+                                              "core.fsync=committed",
                                               NULL};
 
 static const char *const fixed_variables[] = {

@@ -35,15 +35,11 @@ static const char *const fixed_variables[] = {
 };
 
 static const char *const fixed_config[][2] = {
-    {"core.hooksPath", "/dev/null"},
-    {"http.followRedirects", "false"},
-    {"http.lowSpeedLimit", "1"},
-    {"http.lowSpeedTime", "300"},
-    {"fetch.unpackLimit", "1"},
-    {"gc.autoDetach", "false"},
-    {"maintenance.autoDetach", "false"},
-    {"uploadpack.allowFilter", "true"},
-    {"uploadpack.allowReachableSHA1InWant", "true"},
+    {"core.hooksPath", "/dev/null"},    {"core.fsync", "committed"},
+    {"http.followRedirects", "false"},  {"http.lowSpeedLimit", "1"},
+    {"http.lowSpeedTime", "300"},       {"fetch.unpackLimit", "1"},
+    {"gc.autoDetach", "false"},         {"maintenance.autoDetach", "false"},
+    {"uploadpack.allowFilter", "true"}, {"uploadpack.allowReachableSHA1InWant", "true"},
 };
 
 struct environment {

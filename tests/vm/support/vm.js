@@ -46,7 +46,7 @@ function makePayload(folder, { init, files, programs }) {
   execFileSync('mke2fs', ['-q', '-t', 'ext4', '-d', root, `${folder}/payload.img`, '512M']);
 }
 
-function qemuArguments(disk, folder, { machine, memory, kernelArguments, drives }) {
+function qemuArguments(disk, folder, { machine, memory, kernelArguments, drives, keepsRoot }) {
   const commandLine =
     `console=${machine.console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait ` +
     `${kernelArguments} init=/bin/sh -- -c "${FIRST_STEPS}"`;
@@ -56,7 +56,7 @@ function qemuArguments(disk, folder, { machine, memory, kernelArguments, drives 
     ['-accel', 'tcg', '-smp', '1', '-m', memory, '-nic', 'none', '-nodefaults', '-no-reboot'],
     ['-display', 'none', '-serial', `file:${folder}/console`],
     ['-kernel', `${disk}/kernel`, '-append', commandLine],
-    ['-drive', `id=root,if=none,format=raw,snapshot=on,file=${disk}/root.img`],
+    ['-drive', `id=root,if=none,format=raw,${keepsRoot ? 'cache=unsafe' : 'snapshot=on'},file=${disk}/root.img`],
     ['-device', 'nvme,drive=root,serial=root'],
     ['-drive', `if=virtio,format=raw,file=${folder}/payload.img`],
     drives.flatMap((file) => ['-drive', `if=virtio,format=raw,cache=unsafe,file=${file}`]),
@@ -120,11 +120,13 @@ class Guest {
     await this.sh(`
       modprobe -a overlay br_netfilter veth nft_compat nft_chain_nat
       trap 'tail /var/log/containerd.log /var/log/dockerd.log >&2' ERR
+      rm -f /var/log/containerd.log
       # dockerd gives a containerd of its own 15 s to start, too little for a busy emulator.
       containerd >/var/log/containerd.log 2>&1 &
       until grep -qs 'successfully booted' /var/log/containerd.log; do kill -0 $!; sleep 0.5; done
       dockerd --containerd /run/containerd/containerd.sock >/var/log/dockerd.log 2>&1 &
       until [ -S /run/docker.sock ]; do kill -0 $!; sleep 0.2; done
+      if docker image inspect berth-workstation >/dev/null; then exit; fi
       container=$(docker create berth-packages)
       docker cp /opt/berth $container:/opt
       docker commit $container berth-workstation
@@ -146,10 +148,11 @@ class Guest {
  *   mounted and no module loaded. Left out, the usual filesystems and vsock_loopback are there.
  * files: {name: path on the host}, each copied to /mnt/NAME. /mnt/bin is on PATH.
  * drives: files on the host, which are /dev/vdb and on.
+ * keepsRoot: what reaches the root's disk is written to `disk`, for a later boot.
  * arch, disk, programs: for another machine than the usual one, as in tests/platforms.
  */
 export async function boot({
-  init, files = {}, memory = '2G', kernelArguments = '', drives = [],
+  init, files = {}, memory = '2G', kernelArguments = '', drives = [], keepsRoot = false,
   arch = process.arch, disk = process.env.BERTH_TEST_VM_DISK, programs = process.env.BERTH_TEST_RELEASE_BIN,
 } = {}) {
   const machine = MACHINES[arch];
@@ -158,7 +161,7 @@ export async function boot({
 
   const server = net.createServer().listen(`${folder}/commands`).unref();
   await once(server, 'listening');
-  const options = qemuArguments(disk, folder, { machine, memory, kernelArguments, drives });
+  const options = qemuArguments(disk, folder, { machine, memory, kernelArguments, drives, keepsRoot });
   const qemu = spawn(machine.qemu, options, { stdio: ['ignore', 'inherit', 'inherit'] });
   process.on('exit', () => qemu.kill('SIGKILL'));
   const [socket] = await Promise.race([once(server, 'connection'), once(qemu, 'exit')]);
