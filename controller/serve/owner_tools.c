@@ -241,6 +241,18 @@ static void prune_systems(struct workspace *workspace, int64_t age_ms, bool dry_
     }
 }
 
+/* It may go meanwhile, by another prune or because it is a spare. */
+static void prune_workspace(struct workspace *workspace, bool dry_run, cJSON *list)
+{
+    struct error err;
+
+    int r = dry_run ? 0 : workspace_erase(workspace, &err);
+    if (!workspace->listed)
+        r = 0;
+    if (r < 0 || !record_is_spare(&workspace->record))
+        report(list, workspace, dry_run ? "would delete" : "deleted", r, &err);
+}
+
 static int run_prune(struct call *call, struct error *err)
 {
     AUTO(workspaces_release) struct workspace **all = workspaces_hold_all();
@@ -257,8 +269,7 @@ static int run_prune(struct call *call, struct error *err)
         if (record->state != WORKSPACE_DESTROYED)
             prune_systems(*each, age, dry_run, call->result);
         else if (wall_ms() - record->updated_at >= age)
-            report(call->result, *each, dry_run ? "would delete" : "deleted",
-                   dry_run ? 0 : workspace_erase(*each, err), err);
+            prune_workspace(*each, dry_run, call->result);
     }
     if (!dry_run)
         systems_unpin_unused();
