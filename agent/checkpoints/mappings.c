@@ -76,7 +76,7 @@ static struct mapped_file *find(int64_t inode)
 }
 
 /* A nested container has other paths for the same files, and some file systems other devices. */
-static bool take_mapping(struct slice mapping)
+bool mappings_add(struct slice mapping)
 {
     char line[MAPS_LINE_MAX];
     unsigned major, minor;
@@ -109,7 +109,7 @@ static bool read_maps(pid_t pid)
 
     fd_read_all(fd, &maps);
     for (struct slice rest = buf_slice(&maps); slice_split(&rest, '\n', &line);)
-        any |= take_mapping(line);
+        any |= mappings_add(line);
     return any;
 }
 

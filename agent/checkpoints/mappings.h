@@ -17,4 +17,7 @@ bool mappings_look(void);
 void mappings_take(struct buf *frames);
 void mappings_suspect_all(void);
 
+/* Takes a line of a process's maps. Returns whether it is such a mapping. */
+bool mappings_add(struct slice mapping);
+
 bool mappings_include(int64_t inode);

@@ -104,7 +104,7 @@ static void take_from_kernel(struct slice message)
     tell_watchers(slice_of(target), SLICE_NONE);
 }
 
-static void take_from_filter(struct slice message)
+void refusals_add_message(struct slice message)
 {
     struct slice target = SLICE_NONE;
 
@@ -127,7 +127,7 @@ static void read_socket(int fd, void (*take)(struct slice message))
 
 void refusals_read(void)
 {
-    read_socket(filter, take_from_filter);
+    read_socket(filter, refusals_add_message);
     read_socket(source, take_from_kernel);
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/base/util.h"
+#include "lib/base/slice.h"
 
 #include <sys/queue.h>
 
@@ -22,6 +22,9 @@ void refusals_hear_filter(void);
 
 /* Adds a sentence for each job that is running. */
 void refusals_note(const char *note);
+
+/* Adds one of the filter's messages: a target, a newline and a sentence. Either may be empty. */
+void refusals_add_message(struct slice message);
 
 /* Hands what is queued to the jobs that are running. Call it before another's work can begin. */
 void refusals_read(void);

@@ -3,6 +3,7 @@
 #include "agent/picture/format.h"
 
 #include <gif_lib.h>
+#include <limits.h>
 #include <png.h>
 #include <setjmp.h>
 #include <webp/demux.h>
@@ -184,24 +185,76 @@ static void close_gif(GifFileType *gif)
 }
 DEFINE_AUTO(GifFileType *, close_gif)
 
-static void paint_first_frame(GifFileType *gif, WebPPicture *bitmap)
+static void paint_row(const GifFileType *gif, const GifPixelType *row, int y, int transparent,
+                      WebPPicture *bitmap)
 {
-    GraphicsControlBlock control = {.TransparentColor = NO_TRANSPARENT_COLOR};
-    const GifImageDesc *frame = &gif->SavedImages->ImageDesc;
+    const GifImageDesc *frame = &gif->Image;
     const ColorMapObject *map = frame->ColorMap ?: gif->SColorMap;
-    const GifByteType *index = gif->SavedImages->RasterBits;
 
-    DGifSavedExtensionToGCB(gif, 0, &control);
-    memset(bitmap->argb, 0, (size_t)bitmap->argb_stride * (size_t)bitmap->height * PIXEL_BYTES);
-    for (int y = frame->Top; map && y < frame->Top + frame->Height; y++) {
-        for (int x = frame->Left; x < frame->Left + frame->Width; x++, index++) {
-            if (x >= bitmap->width || y >= bitmap->height || *index >= map->ColorCount ||
-                *index == control.TransparentColor)
-                continue;
-            const GifColorType *colour = &map->Colors[*index];
-            bitmap_row(bitmap, y)[x] = opaque_pixel(colour->Red, colour->Green, colour->Blue);
+    if (!map || frame->Top + y >= bitmap->height)
+        return;
+    for (int x = 0; x < MIN(frame->Width, bitmap->width - frame->Left); x++) {
+        if (row[x] >= map->ColorCount || row[x] == transparent)
+            continue;
+        const GifColorType *colour = &map->Colors[row[x]];
+        bitmap_row(bitmap, frame->Top + y)[frame->Left + x] =
+            opaque_pixel(colour->Red, colour->Green, colour->Blue);
+    }
+}
+
+/* Only the first is painted. An interlaced frame has its rows in four passes. */
+static bool read_frame(GifFileType *gif, int transparent, WebPPicture *bitmap)
+{
+    static const struct pass {
+        int first, step;
+    } plain[] = {{0, 1}, {0}}, interlaced[] = {{0, 8}, {4, 8}, {2, 4}, {1, 2}, {0}};
+    const GifImageDesc *frame = &gif->Image;
+
+    if (DGifGetImageDesc(gif) != GIF_OK || frame->Width < 1 || frame->Height < 1 ||
+        frame->Width > INT_MAX / frame->Height)
+        return false;
+    AUTO_FREE GifPixelType *row = xmalloc((size_t)frame->Width);
+    for (const struct pass *pass = frame->Interlace ? interlaced : plain; pass->step; pass++) {
+        for (int y = pass->first; y < frame->Height; y += pass->step) {
+            if (DGifGetLine(gif, row, frame->Width) != GIF_OK)
+                return false;
+            if (gif->ImageCount == 1)
+                paint_row(gif, row, y, transparent, bitmap);
         }
     }
+    return true;
+}
+
+/* A block begins with its length. The first that is about the frame counts. */
+static bool read_extension(GifFileType *gif, GraphicsControlBlock *control, bool *has_control)
+{
+    GifByteType *block;
+    int code;
+
+    if (DGifGetExtension(gif, &code, &block) != GIF_OK)
+        return false;
+    if (block && code == GRAPHICS_EXT_FUNC_CODE && !TAKE_VALUE(*has_control, true))
+        DGifExtensionToGCB(*block, block + 1, control);
+    while (block)
+        if (DGifGetExtensionNext(gif, &block) != GIF_OK)
+            return false;
+    return true;
+}
+
+/* DGifSlurp would hold every frame, and those may be many, and far larger than the canvas. */
+static bool read_records(GifFileType *gif, WebPPicture *bitmap)
+{
+    GraphicsControlBlock control = {.TransparentColor = NO_TRANSPARENT_COLOR};
+    bool has_control = false;
+
+    for (GifRecordType type; DGifGetRecordType(gif, &type) == GIF_OK;) {
+        if (type == TERMINATE_RECORD_TYPE)
+            return gif->ImageCount > 0;
+        if (type == IMAGE_DESC_RECORD_TYPE ? !read_frame(gif, control.TransparentColor, bitmap)
+                                           : !read_extension(gif, &control, &has_control))
+            break;
+    }
+    return false;
 }
 
 static int decode_gif(struct slice file, WebPPicture *bitmap, struct error *err)
@@ -214,10 +267,8 @@ static int decode_gif(struct slice file, WebPPicture *bitmap, struct error *err)
     int r = bitmap_allocate(bitmap, gif->SWidth, gif->SHeight, err);
     if (r < 0)
         return r;
-    if (DGifSlurp(gif) != GIF_OK || gif->ImageCount < 1)
-        return damaged(GifErrorString(gif->Error) ?: "no frame", err);
-    paint_first_frame(gif, bitmap);
-    return 0;
+    memset(bitmap->argb, 0, (size_t)bitmap->argb_stride * (size_t)bitmap->height * PIXEL_BYTES);
+    return read_records(gif, bitmap) ? 0 : damaged(GifErrorString(gif->Error) ?: "no frame", err);
 }
 
 DEFINE_AUTO(WebPAnimDecoder *, WebPAnimDecoderDelete)

@@ -32,7 +32,7 @@ static int count(struct room *room, int64_t bytes, struct error *err)
         units_format_size(room->limits.limit, limit));
 }
 
-int room_take(struct room *room, int64_t bytes, struct error *err)
+int content_take_room(struct room *room, int64_t bytes, struct error *err)
 {
     char reserve[UNITS_TEXT_SIZE];
     struct space space;
@@ -69,7 +69,7 @@ static int claim(struct output *out, int64_t offset, int64_t len, struct error *
     int64_t from = MAX(offset - offset % SPACE_OF_INODE, out->paid_to);
     out->end = offset + len;
     out->paid_to = MAX(roundup(out->end, SPACE_OF_INODE), out->paid_to);
-    return room_take(out->room, out->paid_to - from, err);
+    return content_take_room(out->room, out->paid_to - from, err);
 }
 
 static int write_chunks(struct output *out, struct error *err)

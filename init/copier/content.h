@@ -12,7 +12,7 @@ struct room {
 };
 
 /* Before that much is written. */
-int room_take(struct room *room, int64_t bytes, struct error *err);
+int content_take_room(struct room *room, int64_t bytes, struct error *err);
 
 /* `fd` is new, and SPACE_OF_INODE has been taken for it. */
 int content_write(const struct file_entry *entry, int fd, struct room *room, struct error *err);

@@ -42,7 +42,7 @@ static int child_packs(const struct request *request, struct wire *wire, struct 
 {
     struct packer *packer = packer_new(request->with_logins);
 
-    int r = confine_self(err) ?: wire_receive(wire, true, packer_sink(packer), err);
+    int r = confine_self(err) ?: wire_read_entries(wire, true, packer_sink(packer), err);
     if (r < 0)
         return r;
     frames_write(COPIER_SOURCE_READ, SLICE_NONE);
@@ -111,7 +111,7 @@ static int fill(const struct request *request, struct error *err)
     if (r == 0 && copies)
         r = walker_run(COPIER_FROM, request->from_system, &writer->sink, err);
     if (r == 0 && child.pid)
-        r = wire_receive(&child.wire, false, &writer->sink, err);
+        r = wire_read_entries(&child.wire, false, &writer->sink, err);
     if (r == 0 && request->with_image && !writer->has[PART_IMAGE])
         r = error_set(err, EBADMSG, "the archive lacks the image that its manifest promises");
     if (r < 0)

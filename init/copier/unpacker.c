@@ -16,7 +16,7 @@ DEFINE_AUTO(struct archive *, archive_read_free)
 
 struct unpacker {
     struct archive *tar;
-    bool is_image;
+    bool is_image, has_ended;
     uint32_t sum;
 };
 
@@ -27,12 +27,12 @@ static int fail(const struct unpacker *unpacker, struct error *err)
                      archive_error_string(unpacker->tar) ?: "it makes no sense");
 }
 
-static la_ssize_t receive_data(UNUSED struct archive *tar, UNUSED void *context, const void **data)
+static la_ssize_t receive_data(UNUSED struct archive *tar, void *context, const void **data)
 {
-    static bool has_ended;
-    struct slice payload = has_ended ? slice_of("") : frames_read(COPIER_DATA);
+    struct unpacker *unpacker = context;
+    struct slice payload = unpacker->has_ended ? slice_of("") : frames_read(COPIER_DATA);
 
-    has_ended = !payload.len;
+    unpacker->has_ended = !payload.len;
     *data = payload.data;
     return (la_ssize_t)payload.len;
 }
@@ -168,7 +168,7 @@ static int read_members(bool is_image, struct sink *sink, struct error *err)
     struct archive_entry *header;
 
     if (archive_read_support_format_tar(tar) < 0 || archive_read_support_format_empty(tar) < 0 ||
-        archive_read_open(tar, NULL, NULL, receive_data, NULL) < 0)
+        archive_read_open(tar, &unpacker, NULL, receive_data, NULL) < 0)
         return fail(&unpacker, err);
     for (int r; (r = archive_read_next_header(tar, &header)) != ARCHIVE_EOF;) {
         if (r != ARCHIVE_OK && r != ARCHIVE_WARN)

@@ -195,7 +195,8 @@ static int receive_entry(struct receiver *receiver, const struct header *header,
     return r;
 }
 
-int wire_receive(struct wire *wire, bool takes_descriptors, struct sink *sink, struct error *err)
+int wire_read_entries(struct wire *wire, bool takes_descriptors, struct sink *sink,
+                      struct error *err)
 {
     AUTO_FREE struct receiver *receiver = NEW(struct receiver);
     int r = 0;

@@ -20,7 +20,8 @@ int wire_finish(struct wire *wire, struct error *err);
  * Gives each entry to `sink`, until the other side has finished. Both this and sending fail with
  * -EPIPE if that has gone. Only the process with no privilege `takes_descriptors`.
  */
-int wire_receive(struct wire *wire, bool takes_descriptors, struct sink *sink, struct error *err);
+int wire_read_entries(struct wire *wire, bool takes_descriptors, struct sink *sink,
+                      struct error *err);
 
 /* Returns 0 or a negative errno: -EPIPE if there are too few bytes. */
 int wire_read_exact(int fd, void *data, size_t size);

@@ -213,7 +213,8 @@ static int add(struct sink *sink, const struct file_entry *entry, struct error *
     }
 
     int at = find_folder(writer, entry, &name, err);
-    int r = at < 0 ? at : room_take(&writer->room, space + (int64_t)entry->attributes.len, err);
+    int r =
+        at < 0 ? at : content_take_room(&writer->room, space + (int64_t)entry->attributes.len, err);
     if (r < 0)
         return r;
     if (entry->is_hard_link)

@@ -1,5 +1,6 @@
-/* What the owner opens in the fence, and the packets from which the agent learns of refusals. */
+/* What the owner opens in the fence, and what the kernel and the name filter tell of refusals. */
 #include "controller/backend/fence_target.h"
+#include "controller/features/network/traffic.h"
 #include "lib/linux/refusal_packet.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -31,11 +32,27 @@ static void check_refusal(const struct refusal *refusal)
     ensure(!strchr(text, '/') && ip_range_holds(&reread, &refusal->address));
 }
 
+/* Its hosts go to the owner's terminal, and its numbers are added up. */
+static void check_report(struct slice report)
+{
+    AUTO_JSON cJSON *counts = traffic_parse(report);
+    const cJSON *count;
+
+    cJSON_ArrayForEach(count, counts) {
+        const char *host = json_get_string(count, "host");
+
+        ensure(host && !host[strspn(host, LOWER_CASE_AND_DIGITS "._-:()")]);
+        ensure((uint64_t)json_get_int(count, "port", -1) <= UINT16_MAX);
+        ensure((uint64_t)json_get_int(count, "count", 0) - 1 < UINT32_MAX);
+    }
+}
+
 void fuzz(struct slice input)
 {
     struct refusal refusal;
     struct slice entry;
 
+    check_report(input);
     check_target(input);
     for (struct slice rest = input; fence_target_next(&rest, &entry);)
         check_target(fuzz_copy(entry));

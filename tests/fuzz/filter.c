@@ -1,4 +1,5 @@
-/* What the name filter reads from inside: DNS queries, TLS hellos and HTTP requests. */
+/* DNS queries, TLS hellos and HTTP requests from inside, and what the agent is told of them. */
+#include "agent/exec/refusals.h"
 #include "init/filter/client_hello.h"
 #include "init/filter/question.h"
 #include "init/filter/request.h"
@@ -143,9 +144,30 @@ static void check_streams(struct slice input)
     ensure(read_requests(input, SIZE_MAX) == read_requests(input, fuzz_piece(input)));
 }
 
+/* Any process inside can send these, and the targets end up in a command for the owner. */
+static void check_messages(struct slice input)
+{
+    struct refusals refusals = {0};
+    struct slice line;
+
+    refusals_watch(&refusals);
+    for (struct slice rest = input; slice_split(&rest, '\n', &line);)
+        refusals_add_message(fuzz_copy(line));
+    AUTO_FREE char *advice = refusals_take(&refusals);
+    if (advice) {
+        const char *command = strchr(advice, '`') + 1;
+
+        ensure(streq(command + strspn(command, LOWER_CASE_AND_DIGITS "._-:[],"), "`."));
+    }
+    refusals_add_message(input);
+    free(refusals_take(&refusals));
+    refusals_unwatch(&refusals);
+}
+
 void fuzz(struct slice input)
 {
     plain_request_begins(input, false);
     check_query(input);
+    check_messages(input);
     fuzz_in_fiber(check_streams, input);
 }

@@ -27,17 +27,23 @@ static void add_count(struct slice line, cJSON *counts)
              {"lastMs", json_int(MIN(numbers[2], wall_ms()))});
 }
 
+cJSON *traffic_parse(struct slice report)
+{
+    cJSON *counts = cJSON_CreateArray();
+
+    for (struct slice line; slice_split(&report, '\n', &line);)
+        add_count(line, counts);
+    return counts;
+}
+
 int traffic_take(const struct record *record, cJSON **counts, struct error *err)
 {
     AUTO_BUF struct buf report = BUF_LIMITED(REPORT_MAX);
-    struct slice line;
 
     int r = backend_named(record->backend)->take_network_log(record, &report, err);
     if (r < 0)
         return r;
-    *counts = cJSON_CreateArray();
-    for (struct slice rest = buf_slice(&report); slice_split(&rest, '\n', &line);)
-        add_count(line, *counts);
+    *counts = traffic_parse(buf_slice(&report));
     return 0;
 }
 

@@ -3,7 +3,10 @@
 
 #include "controller/base/record.h"
 
-/* Takes the counts from the record's running filter, as [{outcome, host, port, count, lastMs}]. */
+/* The sound lines of a filter's report, as [{outcome, host, port, count, lastMs}]. */
+cJSON *traffic_parse(struct slice report);
+
+/* Takes those counts from the record's running filter. */
 int traffic_take(const struct record *record, cJSON **counts, struct error *err);
 
 /* Adds them to those that are stored. */
