@@ -199,6 +199,7 @@ $(OUT)/tests/unit/%: $(OUT)/obj/tests/unit/%.o $(OUT)/$$(*D).a $(OUT)/lib.a
 	@echo "  LINK  $@"
 	@$(LINK) -pie -o $@ $(filter %.o,$^) $(filter %.a,$^) $(call libs,$(PACKAGES))
 $(OUT)/tests/unit/controller/lifecycle: $(OUT)/obj/tests/unit/controller/support/fake_backend.o
+$(OUT)/tests/unit/controller/limits: $(patsubst %,$(OUT)/obj/init/filter/%.o,client_hello place request)
 
 # A fuzz target is linked to libFuzzer, or else to a program that replays its seeds.
 FUZZ_SUPPORT := $(patsubst %,$(OUT)/obj/tests/fuzz/support/%.o,fuzz $(FUZZ_DRIVER))

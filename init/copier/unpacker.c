@@ -68,7 +68,7 @@ static char *find_path(const struct unpacker *unpacker, const char *name, enum p
         for (*part = 0; *part < PARTS && !slice_is(top, part_names[*part]);)
             ++*part;
     }
-    if (*part == PARTS || path.len > ENTRY_PATH_MAX)
+    if (*part == PARTS)
         return NULL;
     return path.len ? slice_to_string(path) : xstrdup("");
 }
@@ -124,8 +124,14 @@ static int add_member(struct unpacker *unpacker, struct archive_entry *header, s
     if (first_name && (!first || first_part != part))
         return error_set(err, EPERM, "%.300s is a hard link that leads out of its part", name);
     read_attributes(header, &attributes);
-    if (attributes.overflowed || strlen(link) > ENTRY_PATH_MAX || archive_entry_size(header) < 0)
-        return error_set(err, E2BIG, "the size, link or attributes of %.300s are too large", name);
+    if (MAX(strlen(path), strlen(link)) > ENTRY_PATH_MAX)
+        return error_set(err, ENAMETOOLONG, "%.300s has a path or link of over %zu bytes", name,
+                         ENTRY_PATH_MAX);
+    if (attributes.overflowed)
+        return error_set(err, E2BIG, "%.300s has attributes of over %zu bytes", name,
+                         ENTRY_ATTRIBUTES_MAX);
+    if (archive_entry_size(header) < 0)
+        return error_set(err, EFBIG, "%.300s is larger than any file can be", name);
 
     const struct file_entry entry = {
         .part = part,

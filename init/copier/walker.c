@@ -129,7 +129,11 @@ static int add_children(struct walker *walker, int place, int depth, struct erro
 
     for (const char *name; folder && (name = tree_next_name(folder));) {
         if (depth >= ENTRY_DEPTH_MAX || len + strlen(name) >= ENTRY_PATH_MAX)
-            return fail(walker, ENAMETOOLONG, err);
+            return error_set(err, ENAMETOOLONG,
+                             ENTRY_FORMAT
+                             " goes on too far: a path has at most %d folders and %zu bytes",
+                             part_names[walker->part], buf_string(&walker->path), ENTRY_DEPTH_MAX,
+                             ENTRY_PATH_MAX);
         buf_printf(&walker->path, "%s%s", len ? "/" : "", name);
         int r = add_tree(walker, dirfd(folder), name, depth + 1, err);
         if (r < 0)

@@ -145,7 +145,8 @@ static int make_folder(struct writer *writer, const struct file_entry *entry, in
                        const char *name, struct error *err)
 {
     if (writer->depth == ARRAY_SIZE(writer->folders))
-        return refuse(entry, "lies too deep", err);
+        return error_set(err, ELOOP, ENTRY_FORMAT " lies more than %d folders deep",
+                         ENTRY_ARG(entry), ENTRY_DEPTH_MAX);
     int fd = mkdirat(at, name, 0700) < 0 ? -1 : openat(at, name, OPEN_FOLDER);
     if (fd < 0)
         return fail(entry, err);

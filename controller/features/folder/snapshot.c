@@ -1,9 +1,13 @@
 #include "controller/features/folder/snapshot.h"
 
 #include "lib/base/units.h"
+#include "lib/base/utf8.h"
 #include "lib/folder/name.h"
 
+#include <stdio.h>
+
 #define DEPTH_MAX 256
+#define SHOWN_SIZE 80
 
 void snapshot_free(struct snapshot *snapshot)
 {
@@ -17,14 +21,22 @@ static int fail_malformed(struct error *err)
     return error_set(err, EPROTO, "the list of files is malformed");
 }
 
+static bool lies_too_deep(const char *path)
+{
+    unsigned depth = 0;
+
+    for (; *path; path++)
+        depth += *path == '/';
+    return depth > DEPTH_MAX;
+}
+
 static bool lies_below_a_file(const struct items *files, const char *path)
 {
     AUTO_FREE char *folder = xstrdup(path);
-    unsigned depth = 0;
 
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
-        if (++depth > DEPTH_MAX || items_find(files, folder)->version.type)
+        if (items_find(files, folder)->version.type)
             return true;
     }
     return false;
@@ -34,6 +46,14 @@ static int add_file(struct items *files, const struct item *item, struct error *
 {
     const char *previous = files->count ? files->at[files->count - 1].path : "";
 
+    if (lies_too_deep(item->path)) {
+        char start[SHOWN_SIZE];
+
+        snprintf(start, sizeof(start), "%s", item->path);
+        utf8_mask_controls(start, strlen(start), "");
+        return error_set(err, ELOOP, "%s... lies more than %d folders deep; have git ignore it",
+                         start, DEPTH_MAX);
+    }
     if (!item->version.type || strcmp(previous, item->path) >= 0 || !name_is_below(item->path) ||
         name_is_in_git(item->path) || lies_below_a_file(files, item->path))
         return fail_malformed(err);
