@@ -16,7 +16,7 @@ DEFINE_AUTO(struct archive *, archive_read_free)
 
 struct unpacker {
     struct archive *tar;
-    bool is_image;
+    bool is_image, has_ended;
     uint32_t sum;
 };
 
@@ -27,12 +27,12 @@ static int fail(const struct unpacker *unpacker, struct error *err)
                      archive_error_string(unpacker->tar) ?: "it makes no sense");
 }
 
-static la_ssize_t receive_data(UNUSED struct archive *tar, UNUSED void *context, const void **data)
+static la_ssize_t receive_data(UNUSED struct archive *tar, void *context, const void **data)
 {
-    static bool has_ended;
-    struct slice payload = has_ended ? slice_of("") : frames_read(COPIER_DATA);
+    struct unpacker *unpacker = context;
+    struct slice payload = unpacker->has_ended ? slice_of("") : frames_read(COPIER_DATA);
 
-    has_ended = !payload.len;
+    unpacker->has_ended = !payload.len;
     *data = payload.data;
     return (la_ssize_t)payload.len;
 }
@@ -68,7 +68,7 @@ static char *find_path(const struct unpacker *unpacker, const char *name, enum p
         for (*part = 0; *part < PARTS && !slice_is(top, part_names[*part]);)
             ++*part;
     }
-    if (*part == PARTS || path.len > ENTRY_PATH_MAX)
+    if (*part == PARTS)
         return NULL;
     return path.len ? slice_to_string(path) : xstrdup("");
 }
@@ -124,8 +124,14 @@ static int add_member(struct unpacker *unpacker, struct archive_entry *header, s
     if (first_name && (!first || first_part != part))
         return error_set(err, EPERM, "%.300s is a hard link that leads out of its part", name);
     read_attributes(header, &attributes);
-    if (attributes.overflowed || strlen(link) > ENTRY_PATH_MAX || archive_entry_size(header) < 0)
-        return error_set(err, E2BIG, "the size, link or attributes of %.300s are too large", name);
+    if (MAX(strlen(path), strlen(link)) > ENTRY_PATH_MAX)
+        return error_set(err, ENAMETOOLONG, "%.300s has a path or link of over %zu bytes", name,
+                         ENTRY_PATH_MAX);
+    if (attributes.overflowed)
+        return error_set(err, E2BIG, "%.300s has attributes of over %zu bytes", name,
+                         ENTRY_ATTRIBUTES_MAX);
+    if (archive_entry_size(header) < 0)
+        return error_set(err, EFBIG, "%.300s is larger than any file can be", name);
 
     const struct file_entry entry = {
         .part = part,
@@ -168,7 +174,7 @@ static int read_members(bool is_image, struct sink *sink, struct error *err)
     struct archive_entry *header;
 
     if (archive_read_support_format_tar(tar) < 0 || archive_read_support_format_empty(tar) < 0 ||
-        archive_read_open(tar, NULL, NULL, receive_data, NULL) < 0)
+        archive_read_open(tar, &unpacker, NULL, receive_data, NULL) < 0)
         return fail(&unpacker, err);
     for (int r; (r = archive_read_next_header(tar, &header)) != ARCHIVE_EOF;) {
         if (r != ARCHIVE_OK && r != ARCHIVE_WARN)
