@@ -69,6 +69,13 @@ struct slice http_get_header(struct http_incoming *request, const char *name)
     return SLICE_NONE;
 }
 
+int http_socket(struct http_incoming *request)
+{
+    const struct http_connection *connection = whole(request)->connection;
+
+    return connection->mhd ? connection->fd : -1;
+}
+
 void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled)
 {
     whole(request)->cancelled = cancelled;

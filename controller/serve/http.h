@@ -60,6 +60,9 @@ void http_listen(void *listener);
 /* A request header's value, which is also a C string; or SLICE_NONE. */
 struct slice http_get_header(struct http_incoming *request, const char *name);
 
+/* The connection's socket, to ask about and not to use; or -1. */
+int http_socket(struct http_incoming *request);
+
 /* If the client hangs up while the handler runs, sets *cancelled and cancels the handler. */
 void http_cancel_on_hang_up(struct http_incoming *request, bool *cancelled);
 

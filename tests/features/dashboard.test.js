@@ -7,11 +7,12 @@ import http from 'node:http';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
-import { output, until } from '../e2e/support/host.js';
+import { output, run, until } from '../e2e/support/host.js';
 import { freePorts } from '../e2e/support/tcp.js';
 import { launchBrowser, openPage } from './support/browser.js';
 
 const MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>';
+const NOBODY = 65534;
 
 const berth = newBerth({ BROWSER: '' });
 const [browser] = await Promise.all([launchBrowser(), berth.start()]);
@@ -69,6 +70,8 @@ test('`berth open` hands a browser a link, which signs in once', async () => {
 
   const code = link.split('=')[1];
   assert.equal((await callAs(code, 'admin_list')).status, 401);
+  const stolen = await run('curl', ['-sS', '--noproxy', '*', '-d', '', '-H', `Authorization: Bearer ${code}`, `${origin}/dashboard/api/sign-in`], { uid: NOBODY, cwd: '/' });
+  assert.match(stolen.stdout, /this browser is another user's/);
   await page.goto(link);
   await see('No workspaces yet');
   assert.equal(page.url(), `${origin}/dashboard/#/`);

@@ -2,9 +2,17 @@
 
 #include "controller/base/database.h"
 #include "controller/serve/http_server.h"
+#include "controller/serve/route.h"
+#include "lib/base/fs.h"
+
+#include <netinet/in.h>
+#include <stdio.h>
 
 #define CODE_MS (LOGIN_CODE_MINUTES * 60 * 1000)
 #define LOGIN_MS (24 * 60 * 60 * 1000)
+
+/* Of a row of /proc/net/tcp: the socket's own port, its peer's, and its user. */
+#define SOCKET_ROW_FORMAT " %*s %*[0-9A-F]:%x %*[0-9A-F]:%x %*s %*s %*s %*s %u"
 
 /*
  * A secret holds only for this port. Once the controller has moved to another, a workstation may
@@ -64,6 +72,28 @@ static struct slice borne_by(struct http_incoming *request)
     return slice_eat(&header, "Bearer ") ? header : slice_of("");
 }
 
+/* Root may be a relay, as Docker's and WSL's are, and could read the data folder anyway. */
+static bool is_of_another_user(struct http_incoming *request)
+{
+    struct sockaddr_in6 peer = {0}; /* IPv4 has its port in the same place */
+    AUTO_BUF struct buf sockets = {0};
+    struct slice row;
+
+    if (getpeername(http_socket(request), &peer, &(socklen_t){sizeof(peer)}) < 0 ||
+        fs_read("/proc/net/tcp", &sockets, IGNORE_ERROR) < 0)
+        return true;
+    fs_read("/proc/net/tcp6", &sockets, IGNORE_ERROR);
+    for (struct slice rest = buf_slice(&sockets); slice_split(&rest, '\n', &row);) {
+        AUTO_FREE char *text = slice_to_string(row);
+        unsigned from, to, user;
+
+        if (sscanf(text, SOCKET_ROW_FORMAT, &from, &to, &user) == 3 &&
+            from == ntohs(peer.sin6_port) && to == http_server_port() && user && user != getuid())
+            return true;
+    }
+    return false;
+}
+
 /* The code's row becomes the token's in one statement, so of two who bring it only one gets in. */
 int login_begin(struct http_incoming *request, char token[LOGIN_SECRET_SIZE], struct error *err)
 {
@@ -72,6 +102,12 @@ int login_begin(struct http_incoming *request, char token[LOGIN_SECRET_SIZE], st
     int r = find(borne_by(request), true, &code, err);
     if (r < 0)
         return r;
+
+    /* Any of them can read the link in a browser's command line. */
+    if (!route_is_public(request) && is_of_another_user(request))
+        return error_set(
+            err, EACCES,
+            "this browser is another user's; open the link as the user who runs Berth");
     random_hex(token, LOGIN_SECRET_SIZE);
 
     AUTO_JSON cJSON *params =
