@@ -395,7 +395,8 @@ int attach_exec(const struct cli *cli, char *const *words, attach_opener *open, 
 {
     AUTO_JSON cJSON *params = cJSON_CreateObject(), *job = NULL;
     struct attach attach = {.terminal = cli_option(cli, "tty") || (!*words && isatty(STDIN_FILENO)),
-                            .reads_input = !cli_option(cli, "no-stdin")};
+                            .reads_input = !cli_option(cli, "no-stdin"),
+                            .is_guarded = isatty(STDOUT_FILENO)};
 
     attach_describe(&attach, params);
     return describe_command(cli, words, params, err)

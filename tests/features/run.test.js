@@ -73,17 +73,20 @@ test('a terminal has colours, its size, paste and Ctrl-C', async (t) => {
   await terminal.shows(/^No file has changed in shop\.\s+left with 4/m);
 });
 
-test('it cannot write to the clipboard, and leaves the terminal as it found it', async (t) => {
+async function tryTheTerminal(t, command) {
   const copy = (text) => String.raw`printf '\033]52;c;${btoa(text)}\007'`;
   const terminal = await open(t);
-  await terminal.type(`${copy('owner')}; berth run shell; echo left with $?`);
+  await terminal.type(`${copy('owner')}; ${command}; echo left with $?`);
   await terminal.shows(PROMPT);
   await terminal.type(String.raw`${copy('inside')}; printf '\e[?1049;1003h\e[?25l\e[3;9r\e[8m\e(0'; kill -9 $$`);
   assert.doesNotMatch(await terminal.shows(/^left with 137/m, '-e'), /\x1b\[8m|\x0e/);
   assert.equal(await terminal.tmux('list-buffers', '-F', '#{buffer_sample}'), 'owner');
   const state = '#{alternate_on} #{mouse_any_flag} #{cursor_flag} #{scroll_region_lower}';
   assert.equal(await terminal.tmux('display', '-p', state), '0 0 1 39');
-});
+}
+
+for (const command of ['berth run shell', 'berth shell shop'])
+  test(`\`${command}\` cannot write to the clipboard, and leaves the terminal as it found it`, (t) => tryTheTerminal(t, command));
 
 test('it outlasts its terminal with checkpoints taken, and the same command goes back to it', async (t) => {
   const first = await open(t);
