@@ -186,7 +186,7 @@ int fence_rules(const struct record *record, const struct fence_site *site, cJSO
 
     /* In a recreation, the runtime is ahead of the record. */
     bool has_allowlist = streq(site->network ?: network_names[record->network], FENCE_ALLOWLIST);
-    bool has_filter = site->network && (has_allowlist || carried->child);
+    bool has_filter = site->network && (has_allowlist || carried->child || site->signs_in);
     if (has_filter)
         add_filter(carried, site, words);
     r = open_targets(allowed, site, has_allowlist, words, err);

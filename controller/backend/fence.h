@@ -10,10 +10,10 @@
 
 /* What a back end knows of the place where the workstation runs. Any member may be NULL. */
 struct fence_site {
-    const char *host;   /* a LIST: the addresses of the engine's host */
-    const char *closed; /* a LIST: what else is local there, such as a cluster's ranges */
-    const cJSON
-        *proxies; /* the URLs of the owner's proxies, by their keys in lib/protocol/proxy.h */
+    const char *host;     /* a LIST: the addresses of the engine's host */
+    const char *closed;   /* a LIST: what else is local there, such as a cluster's ranges */
+    const cJSON *proxies; /* the URLs of the owner's, by their keys in lib/protocol/proxy.h */
+    bool signs_in;        /* the filter is to give one its password, which the workstation lacks */
     const char *no_proxy;
     const char *network; /* the runtime's FENCE_NETWORK_VARIABLE; NULL where no filter can run */
 };

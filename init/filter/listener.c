@@ -169,10 +169,10 @@ static int pass_to_place(struct connection *connection, bool is_tunnel, struct e
     return r ?: pass_by_protocol(connection, err);
 }
 
-/* Without an allow-list, all that is not carried goes to the proxy as it came. */
+/* With no allow-list, and no password to add, what is not carried goes to the proxy as it came. */
 static int pass_for_proxy(struct connection *connection, struct error *err)
 {
-    bool is_judged = connection->is_direct || rules_have(RULE_ALLOWLIST);
+    bool is_judged = connection_chooses_proxy(connection);
     AUTO_REQUEST struct plain_request request = {0};
     struct slice first;
 

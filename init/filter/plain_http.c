@@ -48,7 +48,7 @@ static int send_head(const struct connection *connection, const struct plain_req
     struct slice head = buf_slice(&request->head);
     AUTO_BUF struct buf for_proxy = {0};
 
-    if (route != ROUTE_BY_PROXY)
+    if (route == ROUTE_TO_SERVER)
         return stream_write(connection->server.stream, head);
     buf_append(&for_proxy, slice_head(head, request->target_at));
     if (!request->is_absolute)

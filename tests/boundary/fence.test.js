@@ -240,7 +240,7 @@ test('a task is fenced, and BERTH_ALLOW opens to all at once', async () => {
 });
 
 test("the owner's proxy is open on its port", async () => {
-  const proxies = { default: { httpProxy: 'http://user:secret@10.9.9.9:3128', httpsProxy: 'host.docker.internal:3128' } };
+  const proxies = { default: { httpProxy: 'http://10.9.9.9:3128', httpsProxy: 'host.docker.internal:3128' } };
   fs.writeFileSync(join(dockerConfig, 'config.json'), JSON.stringify({ proxies }));
   await workstation.finish('workspace_stop');
   await expect('open', workstation, ['10.9.9.9:3128', 'host.docker.internal:3128']);

@@ -9,7 +9,7 @@ const PASSWORD = 'proxy-password';
 const HTTP = `http://me:${PASSWORD}@127.0.0.1:3128`;
 const BARE = `me:${PASSWORD}@127.0.0.1:3128`;
 const SHOW = 'env | grep -i _proxy= | LC_ALL=C sort';
-const VARIABLES = { HTTPS_PROXY: BARE, HTTP_PROXY: HTTP, NO_PROXY: '.corp.test,localhost,127.0.0.1,::1' };
+const VARIABLES = { HTTPS_PROXY: '127.0.0.1:3128', HTTP_PROXY: 'http://127.0.0.1:3128', NO_PROXY: '.corp.test,localhost,127.0.0.1,::1' };
 const EXPECTED = Object.entries(VARIABLES).flatMap(([name, value]) => [`${name}=${value}`, `${name.toLowerCase()}=${value}`]).sort().join('\n');
 const SERVER = `import json, os, sys
 result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
@@ -27,8 +27,11 @@ configure({
 });
 const session = await berth.connect();
 
-test("a workstation gets its engine's entry in both cases, and the password is in no record", async () => {
+test("a workstation gets its engine's entry in both cases; only a privileged one gets the password, which is in no record", async () => {
   assert.equal(await session.sh(SHOW), EXPECTED);
+  await berth.output('workspace', 'create', 'open', '--profile', 'privileged');
+  assert.equal(await session.in('open').sh('printenv HTTP_PROXY; env | grep HTTPS_PROXY'), `${HTTP}\nHTTPS_PROXY=${BARE}`);
+  await berth.output('workspace', 'destroy', 'open');
   const trail = await berth.output('audit', '--json');
   assert.match(trail, /HTTPS_PROXY=\*+@127/);
   assert.ok(!`${trail}${JSON.stringify(await session.call('workspace_status'))}`.includes(PASSWORD));
@@ -37,7 +40,7 @@ test("a workstation gets its engine's entry in both cases, and the password is i
 test('its own Docker pulls through them, and passes them on', async () => {
   await session.sh(IMPORT_TINY_IMAGE);
   assert.equal(await session.sh(`docker run --rm tiny ${SHOW}`), EXPECTED);
-  assert.match(await session.sh('docker info --format {{.HTTPProxy}}'), /@127\.0\.0\.1:3128$/);
+  assert.match(await session.sh('docker info --format {{.HTTPProxy}}'), /^http:..127\.0\.0\.1:3128$/);
 });
 
 test('a task gets them, unless it has no network', async () => {

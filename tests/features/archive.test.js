@@ -71,7 +71,7 @@ describe('archives', { concurrency: 2 }, () => {
   test('an archive brings the whole machine to other storage, without logins or secrets', async (t) => {
     const [here, there] = [newBerth({}, t), newBerth({ BERTH_STORAGE: 'volume' }, t)];
     here.env.DOCKER_CONFIG = here.root;
-    fs.writeFileSync(join(here.root, 'config.json'), JSON.stringify({ proxies: { default: { httpProxy: 'http://me:proxy-secret@127.0.0.1:1' } } }));
+    fs.writeFileSync(join(here.root, 'config.json'), JSON.stringify({ proxies: { default: { httpProxy: 'https://me:proxy-secret@127.0.0.1:1' } } }));
     const shop = await here.connect();
     const before = await copies.furnish(shop);
     await shop.sh(`set -e; ${IMPORT_TINY_IMAGE}; docker run --name old -v data:/data tiny sh -c 'echo stored >/data/note'; cd

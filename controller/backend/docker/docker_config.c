@@ -2,6 +2,7 @@
 
 #include "controller/backend/docker/docker_bundle.h"
 #include "controller/backend/docker/docker_direct.h"
+#include "controller/backend/docker/docker_fence.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/docker_outer.h"
 #include "controller/backend/docker/docker_proxy.h"
@@ -46,7 +47,7 @@ static void describe_process(cJSON *config, const struct record *record)
     add_variable(env, DISK_VARIABLE, disk_variable(record));
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
     if (record->network != NETWORK_NONE)
-        docker_proxy_add(env);
+        docker_proxy_add(env, docker_fence_is_possible(record));
 }
 
 void docker_config_limit(cJSON *host, const struct record *record)

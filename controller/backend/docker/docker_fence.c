@@ -39,15 +39,25 @@ static void move_init(cJSON *config)
     json_set(config, "Entrypoint", cJSON_CreateStringArray((const char *[]){init}, 1));
 }
 
+static bool takes_helper(const struct record *record)
+{
+    return record->profile == PROFILE_HARDENED &&
+           (!record->runtime || settings_list_has(PLAIN_RUNTIMES, record->runtime));
+}
+
+bool docker_fence_is_possible(const struct record *record)
+{
+    return takes_helper(record) || record_has_outer(record);
+}
+
 int docker_fence_configure(const struct record *record, cJSON *config, struct error *err)
 {
-    bool by_helper = record->profile == PROFILE_HARDENED &&
-                     (!record->runtime || settings_list_has(PLAIN_RUNTIMES, record->runtime));
+    bool by_helper = takes_helper(record);
 
     /* With no fence to wait for, init still watches the disk. */
     if (by_helper && (record->network != NETWORK_NONE || record->image_pinned))
         move_init(config);
-    if (record->network == NETWORK_NONE || !(by_helper || record_has_outer(record)))
+    if (record->network == NETWORK_NONE || !docker_fence_is_possible(record))
         return fence_do_without(record, err);
     if (by_helper)
         json_append_string(json_get(config, "Env"), FENCE_AWAIT_VARIABLE "=1");
@@ -97,6 +107,7 @@ static int add_rules(const struct record *record, const cJSON *details, cJSON *c
     int r = docker_host_addresses(&host, err);
     const struct fence_site site = {.host = host,
                                     .proxies = proxies,
+                                    .signs_in = docker_proxy_needs_filter(proxies),
                                     .no_proxy = json_as_string(exempt),
                                     .network = network_of(details)};
     return r ?: fence_rules(record, &site, command, err);

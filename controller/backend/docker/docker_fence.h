@@ -3,6 +3,9 @@
 
 #include "controller/backend/backend.h"
 
+/* Whether its profile and its runtime admit one. */
+bool docker_fence_is_possible(const struct record *record);
+
 /* Adds what the fence needs to a finished configuration, which has the bundle's mount. */
 int docker_fence_configure(const struct record *record, cJSON *config, struct error *err);
 

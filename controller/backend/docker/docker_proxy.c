@@ -41,7 +41,43 @@ static char *with_loopback(const char *exempt)
     return xstrdup(buf_string(&list));
 }
 
-void docker_proxy_add(cJSON *env)
+/* USER:PASSWORD, within the address; or SLICE_NONE. */
+static struct slice credentials_in(const char *address)
+{
+    const char *scheme = strstr(address, "://"), *at = strrchr(address, '@');
+    const char *user = scheme ? scheme + strlen("://") : address;
+
+    return at && at >= user ? SLICE(user, (size_t)(at - user)) : SLICE_NONE;
+}
+
+/* It speaks only to proxies of plain HTTP, and is sent only IPv4. */
+static bool filter_signs_in_to(const char *address)
+{
+    struct slice credentials = credentials_in(address);
+
+    return credentials.data && credentials.data[credentials.len + 1] != '[' &&
+           (credentials.data == address || strncasecmp(address, "http:", strlen("http:")) == 0);
+}
+
+static char *without_credentials(const char *address)
+{
+    struct slice credentials = credentials_in(address);
+
+    return xasprintf("%.*s%s", (int)(credentials.data - address), address,
+                     credentials.data + credentials.len + 1);
+}
+
+bool docker_proxy_needs_filter(const cJSON *addresses)
+{
+    const cJSON *address;
+
+    cJSON_ArrayForEach(address, addresses)
+        if (filter_signs_in_to(json_as_string(address)))
+            return true;
+    return false;
+}
+
+void docker_proxy_add(cJSON *env, bool has_fence)
 {
     AUTO_JSON cJSON *proxies = engine_proxies();
     bool any = false;
@@ -49,8 +85,10 @@ void docker_proxy_add(cJSON *env)
     for (size_t i = 0; i < PROXY_SETTINGS; i++) {
         const struct proxy_setting *setting = &proxy_settings[i];
         const char *given = value_of(proxies, setting->key);
-        AUTO_FREE char *value =
-            any && i == PROXY_EXEMPTIONS ? with_loopback(given) : xstrdup(given);
+        AUTO_FREE char *value = any && i == PROXY_EXEMPTIONS ? with_loopback(given)
+                                : has_fence && given && filter_signs_in_to(given)
+                                    ? without_credentials(given)
+                                    : xstrdup(given);
 
         if (!value)
             continue;
@@ -74,12 +112,9 @@ cJSON *docker_proxy_addresses(void)
 
 static void hide_password(const char *address)
 {
-    const char *scheme = strstr(address, "://"), *at = strrchr(address, '@');
-    const char *user = scheme ? scheme + strlen("://") : address;
-
-    if (!at || at < user)
+    if (!credentials_in(address).data)
         return;
-    AUTO_FREE char *credentials = slice_to_string(SLICE(user, (size_t)(at - user)));
+    AUTO_FREE char *credentials = slice_to_string(credentials_in(address));
     const char *colon = strchr(credentials, ':');
     mask_add_secret(credentials);
     if (colon)
