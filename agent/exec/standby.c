@@ -127,6 +127,10 @@ static void dismiss(struct standby *standby)
     fd_close(&standby->gate);
     if (fiber_wait_readable(standby->ends.output[JOB_STDOUT]) < 0)
         process_tree_signal(&standby->tree, SIGKILL);
+
+    /* It leaves its cgroup a moment after it has closed its output. */
+    while (!process_tree_retire(&standby->tree) && fiber_sleep(1) == 0)
+        continue;
 }
 
 static bool start_shell(struct standby *standby, char *const *envp)
