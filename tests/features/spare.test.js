@@ -226,7 +226,7 @@ test('each task and each client gets a spare that nobody has used, of the image 
 });
 
 test('a restored database in which a workspace is still a spare', async (t) => {
-  const berth = withSpares(t, 'workspaces');
+  const berth = withSpares(t, 'all');
   const [database, backup, path] = [join(berth.dataDir, 'berth.db'), join(berth.root, 'backup.db'), join(berth.root, 'engine.sock')];
   const sqlite = (command) => output('sqlite3', ['-cmd', '.timeout 60000', database, command]);
   let refusesStarts = false;
