@@ -4,7 +4,17 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/securebits.h>
+#include <signal.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+
+/* Above the workstation's ids and those of directory services, and below 2^31. */
+#define OWNERS_FIRST 2050000000U
+#define OWNERS_COUNT 50000000U
 
 int ids_check(struct error *err)
 {
@@ -14,6 +24,28 @@ int ids_check(struct error *err)
     if (fchown(file, last, last) < 0 && errno == EINVAL)
         return error_set(err, ERANGE, "the engine has too few user ids, as a rootless one does");
     return 0;
+}
+
+pid_t ids_fork(int namespaces, struct error *err)
+{
+    uid_t owner = 0;
+
+    if (getrandom(&owner, sizeof(owner), 0) < 0)
+        return error_errno(err, "cannot choose the user namespace's owner");
+    owner = OWNERS_FIRST + owner % OWNERS_COUNT;
+
+    /* Root's capabilities and its access to files stay, since a host may refuse anyone else. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0 ||
+        setresuid(0, owner, owner) < 0)
+        return error_errno(err, "cannot give the user namespace an owner");
+    setfsuid(0);
+
+    pid_t pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return error_errno(err, "the kernel refuses a user namespace");
+    if (pid > 0 && (setresuid(0, 0, 0) < 0 || prctl(PR_SET_SECUREBITS, 0, 0, 0, 0) < 0))
+        return error_errno(err, "cannot become root again");
+    return pid;
 }
 
 int ids_map(pid_t pid, struct error *err)

@@ -12,7 +12,13 @@
 /* Fails if the engine lacks them. Other steps would too, but without saying why. */
 int ids_check(struct error *err);
 
-/* Gives them to the new user namespace of `pid`. Returns a descriptor of that namespace. */
+/*
+ * Forks into new namespaces. The kernel counts their inotify instances and watches against their
+ * owner, who is therefore not the host's root, nor another workstation's, but a user of their own.
+ */
+pid_t ids_fork(int namespaces, struct error *err);
+
+/* Gives the ids to the new user namespace of `pid`. Returns a descriptor of that namespace. */
 int ids_map(pid_t pid, struct error *err);
 
 /* In that namespace: gives up the host's root for its own. */

@@ -21,7 +21,6 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define EXIT_MISUSE 2
@@ -67,9 +66,9 @@ static pid_t fork_inside(int *link, struct error *err)
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
-    pid_t pid = (pid_t)syscall(SYS_clone, INSIDE_FIRST_NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    pid_t pid = ids_fork(INSIDE_FIRST_NAMESPACES, err);
     if (pid < 0)
-        return error_errno(err, "the kernel refuses a user namespace");
+        return pid;
     close(ends[pid == 0]);
     *link = ends[pid != 0];
     if (pid > 0)
