@@ -89,7 +89,7 @@ function onFullDisk(aim, strike) {
 
 export const KILLS = {
   job: {
-    often: 110,
+    often: 130,
     amid: [[1, doomed]],
     aim: ({ station }) => childrenNamed(station.programs.get('agent'), 'sleep').filter(({ command }) => command === station.doomed),
   },
@@ -102,7 +102,7 @@ export const KILLS = {
     recovers: answers,
   },
   'berth-gateway': {
-    often: 186,
+    often: 205,
     amid: [[1, callRemote], [1, refreshRemote]],
     needs: ['gateway'],
     excuses: ['gateway'],
@@ -110,7 +110,7 @@ export const KILLS = {
     recovers: callRemote,
   },
   'berth-secrets': {
-    often: 130,
+    often: 140,
     at: hasAllowList,
     amid: [[1, useSecret]],
     needs: ['injector'],
@@ -128,7 +128,7 @@ export const KILLS = {
     recovers: fetchListed,
   },
   'DNS relay': {
-    often: 90,
+    often: 100,
     at: (station) => !station.hasAllowList,
     amid: [[1, lookUp]],
     excuses: ['cut'],
@@ -137,7 +137,7 @@ export const KILLS = {
     recovers: lookUp,
   },
   agent: {
-    often: 80,
+    often: 75,
     amid: [...INSIDE, [2, outward]],
     excuses: ['outage', 'death'],
     ends: /^agent$/,
@@ -145,7 +145,7 @@ export const KILLS = {
     recovers: answers,
   },
   'berth stdio': {
-    often: 70,
+    often: 65,
     at: (station) => station.transport === 'stdio',
     amid: INSIDE,
     excuses: ['outage'],
@@ -157,7 +157,7 @@ export const KILLS = {
     recovers: answers,
   },
   controller: {
-    often: 45,
+    often: 25,
     amid: [...THROUGH_CONTROLLER, [2, outward], [1, callRemote], [1.5, copy], [0.5, visit], [0.5, task]],
     needs: DAEMONS,
     reaches: any,
@@ -166,9 +166,9 @@ export const KILLS = {
     strike: ({ soak }) => soak.killController(),
     recovers: answers,
   },
-  service: { often: 12, amid: [[1, mixed]], excuses: ['outage'], ends: /^service$/, aim: programs('service'), recovers: serves },
+  service: { often: 10, amid: [[1, mixed]], excuses: ['outage'], ends: /^service$/, aim: programs('service'), recovers: serves },
   'name filter and its keeper': {
-    often: 8,
+    often: 5,
     at: hasAllowList,
     amid: [[1, outward]],
     excuses: ['cut'],
@@ -180,19 +180,19 @@ export const KILLS = {
     },
   },
   'berth-outer as it sets the fence': {
-    often: 8,
+    often: 6,
     at: hasOuter,
     amid: [[1, (actor) => changeFence({ ...actor, trip: () => actor.trip(0) })]],
     excuses: ['outage'],
     aim: ({ soak, station }) => soak.programs.outside(station).filter(({ command }) => /^\S+berth-outer fence /.test(command)),
     recovers: outward,
   },
-  'berth-outer': { often: 5, ...WORKSTATION, at: hasOuter, aim: programs('outer') },
-  "disk's watcher": { often: 5, ...WORKSTATION, at: hasOuter, aim: programs('watcher') },
-  init: { often: 5, ...WORKSTATION, aim: programs('init') },
-  'nested dockerd': { often: 5, at: (station) => station.hasDocker, amid: [[1, mixed]], ends: /^(keeper|dockerd)$/, aim: programs('dockerd'), recovers: serves },
+  'berth-outer': { often: 3, ...WORKSTATION, at: hasOuter, aim: programs('outer') },
+  "disk's watcher": { often: 3, ...WORKSTATION, at: hasOuter, aim: programs('watcher') },
+  init: { often: 3, ...WORKSTATION, aim: programs('init') },
+  'nested dockerd': { often: 2, at: (station) => station.hasDocker, amid: [[1, mixed]], ends: /^(keeper|dockerd)$/, aim: programs('dockerd'), recovers: serves },
   'berth-copier': {
-    often: 5,
+    often: 3,
     at: isQuickToCopy,
     amid: [[1, (actor) => copy({ ...actor, trip: () => actor.trip(0) })]],
     needs: ['controller'], // or it could be that of another kill's work
@@ -201,7 +201,7 @@ export const KILLS = {
     recovers: answers,
   },
   'berth workspace save or load': {
-    often: 4,
+    often: 2,
     at: isQuickToCopy,
     amid: [[1, archive]],
     needs: ['controller'],
@@ -210,15 +210,15 @@ export const KILLS = {
     recovers: answers,
   },
   'spare as it is taken': {
-    often: 4,
+    often: 3,
     amid: [[1, takeSpare]],
     needs: ['controller'],
     excuses: ['outage', 'death'],
     aim: ({ soak, station, random }) => [soak.programs.of({ container: station.spare }).get(random.one(['outer', 'init', 'agent']))],
   },
-  'controller, on a full disk': { often: 5, amid: THROUGH_CONTROLLER, ...onFullDisk(controller, (soak) => soak.killController()) },
-  'agent, on a full disk': { often: 4, amid: THROUGH_CONTROLLER, ends: /^agent$/, ...onFullDisk(programs('agent'), (soak, victims) => soak.kill(victims)) },
-  engine: { often: 3, ...ENGINE, ...endEngine('SIGKILL', 'dockerd') },
-  'engine and its containerd': { often: 3, ...ENGINE, ...endEngine('SIGKILL', 'dockerd', 'containerd') },
-  'engine, in good order': { often: 3, ...ENGINE, ...endEngine('SIGTERM', 'dockerd') },
+  'controller, on a full disk': { often: 3, amid: THROUGH_CONTROLLER, ...onFullDisk(controller, (soak) => soak.killController()) },
+  'agent, on a full disk': { often: 3, amid: THROUGH_CONTROLLER, ends: /^agent$/, ...onFullDisk(programs('agent'), (soak, victims) => soak.kill(victims)) },
+  engine: { often: 2, ...ENGINE, ...endEngine('SIGKILL', 'dockerd') },
+  'engine and its containerd': { often: 1, ...ENGINE, ...endEngine('SIGKILL', 'dockerd', 'containerd') },
+  'engine, in good order': { often: 1, ...ENGINE, ...endEngine('SIGTERM', 'dockerd') },
 };
