@@ -264,8 +264,8 @@ test-platforms: ## Try btrfs, XFS, rootless Docker and arm64, in emulated machin
 soak: ## Kill Berth's parts 10,000 times while it works (S="--seed 7 --kills 1000")
 	@tools/test --soak $(S)
 
-fuzz: ## Fuzz each parser for ten minutes (T=WORD: only those; FOR=N: for N seconds)
-	@tools/fuzz $(if $(FOR),--seconds $(FOR)) $(T)
+fuzz: ## Fuzz each parser for ten minutes (T=WORD: only those; FOR=N: for N seconds; QUIET=N)
+	@tools/fuzz $(if $(FOR),--seconds $(FOR)) $(if $(QUIET),--quiet $(QUIET)) $(T)
 
 bench: ## Measure release builds (B=WORD is passed to the benchmark)
 	@tools/test --bench $(B)
