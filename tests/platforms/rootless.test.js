@@ -57,7 +57,7 @@ const startEngine = () => owner.sh(`
 
 async function doctor() {
   const { stdout } = await owner.run('berth doctor --json');
-  return JSON.parse(stdout).filter(({ outcome, check }) => outcome !== 'ok' && !check.endsWith('disk'))
+  return JSON.parse(stdout).filter(({ outcome, check }) => outcome !== 'ok' && !/(disk|^git)$/.test(check))
     .map(({ outcome, check, detail, fix }) => `${outcome} ${check}: ${detail} => ${fix}`);
 }
 

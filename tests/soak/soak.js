@@ -93,6 +93,7 @@ export class Soak {
     Object.assign(berth.env, { DOCKER_HOST: this.engine.host, DOCKER_CONFIG: berth.root, BERTH_CA_FILE: authority, SSL_CERT_FILE: authority });
     fs.mkdirSync(this.archives);
     this.disk = await new Disk().open(berth.dataDir);
+    fs.writeFileSync(join(berth.dataDir, 'berth.env'), '');
     await this.#findController();
     await signIn(this);
     const added = await berth.authorize(['mcp', 'add', 'remote', '--url', outside.remote.url, '--skip-ssrf-check']);
@@ -384,11 +385,12 @@ export class Soak {
   async finish() {
     for (const station of this.stations) for (const checkpoint of station.checkpoints.keys()) await goBack(this.actor(station, 'finish'), checkpoint);
     await checkAudit(this);
+    fs.writeFileSync(join(this.berth.dataDir, 'berth.env'), 'BERTH_SPARES=false\n');
     await Promise.all(this.stations.map(async (station) => station.finish(await station.call('workspace_destroy'))));
     await Promise.all(this.stations.splice(0).map((station) => station.hangUp()));
     await this.#rest();
     // The two volumes of BERTH_IMAGE are kept for the next workspace.
-    const stays = /^\w+ (host|controller) |^file \.\/|spare|^image berth-test|^volume berth-(bundle|owners)-/;
+    const stays = /^\w+ (host|controller) |^file \.\/|^image berth-test|^volume berth-(bundle|owners)-/;
     await checkLeaks(this, this.baseline.filter((line) => stays.test(line)), LEAK_PATIENCE_MS);
     this.#raise();
   }
