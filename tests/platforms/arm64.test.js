@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 
 import { boot } from '../vm/support/vm.js';
-import { SITE_SETTING, checkFence, checkSecret, startSite } from './support/site.js';
+import { checkFence, checkSecret, startSite } from './support/site.js';
 import { RUN_NESTED, Workspace, checkNestedDocker, checkUndo } from './support/workspace.js';
 
 const BIN = process.env.BERTH_TEST_ARM64_BIN;
@@ -20,7 +20,7 @@ before(async () => {
   });
   await startSite(guest);
   await guest.startEngine();
-  await guest.sh(`mkdir -p -m 700 ~/.local/share/berth; printf '%s\\n' ${SITE_SETTING} BERTH_DISK=64m >~/.local/share/berth/berth.env`);
+  await guest.sh('mkdir -p -m 700 ~/.local/share/berth; echo BERTH_DISK=64m >~/.local/share/berth/berth.env');
   shop = await Workspace.create(guest, 'shop');
 });
 after(() => guest?.stop());

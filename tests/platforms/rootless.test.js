@@ -5,7 +5,7 @@ import { after, before, test } from 'node:test';
 
 import { call } from '../vm/support/calls.js';
 import { boot, quote } from '../vm/support/vm.js';
-import { SITE_SETTING, checkFence, checkSecret, startSite } from './support/site.js';
+import { checkFence, checkSecret, startSite } from './support/site.js';
 import { MIB, RUN_NESTED, Workspace, checkNestedDocker, checkUndo } from './support/workspace.js';
 
 const UID = 1500;
@@ -32,7 +32,6 @@ async function logIn() {
     echo owner:${FIRST_SUBORDINATE}:65536 | tee /etc/subuid >/etc/subgid
     echo 0123456789abcdef0123456789abcdef >/etc/machine-id
     mkdir -p /run/systemd/system /run/user/${UID} /home/owner/.local/share/berth ${slice}/user@${UID}.service
-    echo ${SITE_SETTING} >/home/owner/.local/share/berth/berth.env
     mv /var/lib/docker /home/owner/.local/share/
     chown -Rh owner: /home/owner /run/user/${UID}
     chmod 700 /run/user/${UID} /home/owner/.local/share/berth

@@ -8,9 +8,6 @@ const PUBLIC = '203.0.113.9';
 const LOCAL = '192.168.9.9';
 const NAME = 'api.example.test';
 
-// A controller trusts the neighbour's TLS with this setting.
-export const SITE_SETTING = 'BERTH_CA_FILE=/site/certificate';
-
 export function startSite(guest) {
   return guest.sh(`
     mkdir /site; cd /site
@@ -22,6 +19,7 @@ export function startSite(guest) {
     printf '%s\\n' 'address add ${PUBLIC}/24 dev far' 'address add ${LOCAL} dev far' 'link set far up' | ip -n far -batch -
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out certificate \\
       -subj /CN=${NAME} -addext subjectAltName=DNS:${NAME}
+    install -D -m 644 certificate /etc/ssl/certs/ca-certificates.crt
     printf 'HTTP/1.1 204 No Content\\r\\nConnection: close\\r\\n\\r\\n' >reply
     busybox httpd
     ip netns exec far sh -ec '
