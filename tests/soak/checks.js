@@ -99,7 +99,7 @@ export async function census(soak) {
     ...inside.map(({ container, name, zombie }) => `process ${nameOf(container)} ${zombie ? 'zombie ' : ''}${name}`),
     // A bridge may have started the controller, and one before it whose end it has yet to collect.
     ...soak.stations.flatMap(({ name, bridge }) => childrenOf(bridge).slice(2).map(() => `process ${name} zombie controller`)),
-    ...soak.hostProcesses().map(({ name }) => `process host ${name}`),
+    ...soak.hostProcesses().map(({ name, command }) => `process host ${name} ${words(command)[1]}`),
     ...[...soak.ownPrograms()].flatMap(([name, { pid }]) => descriptorsOf(pid).map((target) => `descriptor ${name} ${target}`)),
   ].map(nameSpares);
 }

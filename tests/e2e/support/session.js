@@ -24,7 +24,9 @@ export class Session {
         ? new Http(new URL(server.url), { requestInit: { headers: server.headers } })
         : new Stdio(server),
     );
-    if (isModern) assert.equal(client.getNegotiatedProtocolVersion(), MODERN_VERSION);
+    // The client falls back to the earlier protocol if its first question meets a dying controller.
+    const version = isModern && client.getNegotiatedProtocolVersion();
+    if (isModern && version !== MODERN_VERSION) await client.close().then(() => assert.fail(`the protocol is ${version}`));
     return Object.assign(new Session(), { client, era, defaults: {} });
   }
 
