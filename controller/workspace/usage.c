@@ -4,7 +4,8 @@
 #include "controller/workspace/lifecycle.h"
 
 #define ANSWER_TIMEOUT_SECONDS 3
-#define INQUIRIES_AT_ONCE 32 /* each may need an exec, and all would be late in a crowd */
+#define INQUIRIES_AT_ONCE 32
+#define JOINS_AT_ONCE 8 /* each takes an exec, and all would be late in a crowd */
 #define PROBLEMS_MAX 8
 #define WORD_MAX 32
 #define DETAILS_MAX 64
@@ -142,7 +143,7 @@ static void inquire(void *argument)
 
 void usage_add(cJSON *list, bool in_detail)
 {
-    AUTO_GROUP struct fiber_group inquiries = {0};
+    AUTO_GROUP struct fiber_group inquiries = {0}, joins = {0};
     cJSON *entry;
 
     cJSON_ArrayForEach(entry, list) {
@@ -156,9 +157,12 @@ void usage_add(cJSON *list, bool in_detail)
 
         struct inquiry *inquiry = NEW(struct inquiry);
         *inquiry = (struct inquiry){workspace_ref(workspace), entry, in_detail};
-        fiber_start(&inquiries, inquire, inquiry);
-        if (fiber_group_wait(&inquiries, INQUIRIES_AT_ONCE - 1) < 0)
+        bool must_join = !workspace->link.up && workspace->record.state == WORKSPACE_RUNNING;
+        fiber_start(must_join ? &joins : &inquiries, inquire, inquiry);
+        if (fiber_group_wait(&joins, JOINS_AT_ONCE - 1) < 0 ||
+            fiber_group_wait(&inquiries, INQUIRIES_AT_ONCE - 1) < 0)
             return;
     }
+    fiber_group_wait(&joins, 0);
     fiber_group_wait(&inquiries, 0);
 }
