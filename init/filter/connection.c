@@ -52,7 +52,7 @@ static int connect_straight(struct connection *connection, struct error *err)
 
 bool connection_chooses_proxy(const struct connection *connection)
 {
-    return connection->is_direct || rules_have(RULE_ALLOWLIST) || connection->proxy.credentials.len;
+    return connection->is_direct || rules_have(RULE_ALLOWLIST);
 }
 
 /* Most proxies tunnel only the web, and what else a program speaks it would have sent straight. */
@@ -63,8 +63,9 @@ int connection_dial(struct connection *connection, struct error *err)
     if (connection->server.stream)
         return 0;
     connection->place = connection->named;
-    bool has_proxy = connection_chooses_proxy(connection) &&
-                     rules_proxy_for(place, RULE_HTTPS_PROXY, &connection->proxy);
+    bool has_proxy = connection_chooses_proxy(connection)
+                         ? rules_proxy_for(place, RULE_HTTPS_PROXY, &connection->proxy)
+                         : connection->proxy.credentials.len > 0;
     int r = has_proxy ? upstream_tunnel(&connection->proxy, place, &connection->server, err) : 0;
     if (!has_proxy || (r < 0 && !place_has_web_port(place)))
         r = connect_straight(connection, err);

@@ -42,5 +42,5 @@ void connection_start_replies(struct connection *connection);
 /* Sends `first` to the server, and then all that either says, unread. */
 int connection_pass_all(struct connection *connection, struct slice first);
 
-/* Whether the filter itself speaks to the owner's proxy for it, and so reads what it asks for. */
+/* Whether the rules say which proxy it goes through, whichever the client has addressed. */
 bool connection_chooses_proxy(const struct connection *connection);

@@ -172,7 +172,7 @@ static int pass_to_place(struct connection *connection, bool is_tunnel, struct e
 /* With no allow-list, and no password to add, what is not carried goes to the proxy as it came. */
 static int pass_for_proxy(struct connection *connection, struct error *err)
 {
-    bool is_judged = connection_chooses_proxy(connection);
+    bool is_judged = connection_chooses_proxy(connection) || connection->proxy.credentials.len;
     AUTO_REQUEST struct plain_request request = {0};
     struct slice first;
 

@@ -395,9 +395,10 @@ test("behind the owner's proxy, with its variables and without", async () => {
   assert.doesNotMatch(seen(), /other\.test|tunnel (straight|198)/);
 
   // With no allow-list too, the proxy gets its password, and the workspace does not.
+  fs.writeFileSync(join(dockerConfig, 'config.json'), JSON.stringify({ proxies: { default: { httpProxy: address(LOCAL[0]) } } }));
   for (const name of ['workstation', 'hardened']) {
     await berth.json('workspace', 'set', name, '--network', 'bridge');
-    const fetched = await session.in(name).sh('curl -sS https://behind.good.test http://behind.good.test http://behind.good.test');
+    const fetched = await session.in(name).sh('curl -sS -x $http_proxy https://behind.good.test http://behind.good.test http://behind.good.test');
     assert.equal(fetched, 'hello behind.good.test\n'.repeat(3).trim());
     assert.equal(await session.in(name).sh('grep -rls "owner:pas[s]" /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~/.docker /run || true'), '');
   }

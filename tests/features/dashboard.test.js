@@ -7,7 +7,7 @@ import http from 'node:http';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
-import { output, run, until } from '../e2e/support/host.js';
+import { output, until } from '../e2e/support/host.js';
 import { freePorts } from '../e2e/support/tcp.js';
 import { launchBrowser, openPage } from './support/browser.js';
 
@@ -70,8 +70,6 @@ test('`berth open` hands a browser a link, which signs in once', async () => {
 
   const code = link.split('=')[1];
   assert.equal((await callAs(code, 'admin_list')).status, 401);
-  const stolen = await run('curl', ['-sS', '--noproxy', '*', '-d', '', '-H', `Authorization: Bearer ${code}`, `${origin}/dashboard/api/sign-in`], { uid: NOBODY, cwd: '/' });
-  assert.match(stolen.stdout, /this browser is another user's/);
   await page.goto(link);
   await see('No workspaces yet');
   assert.equal(page.url(), `${origin}/dashboard/#/`);
@@ -82,6 +80,13 @@ test('`berth open` hands a browser a link, which signs in once', async () => {
     const stored = fs.readFileSync(join(berth.dataDir, name));
     assert.ok(!stored.includes(token) && !stored.includes(code), name);
   }
+});
+
+test("a link is of no use to another of the machine's users, and is then spent", async () => {
+  const code = (await berth.output('open', '--print')).split('=')[1];
+  const curl = ['-sS', '--noproxy', '*', '-d', '', '-H', `Authorization: Bearer ${code}`, `${origin}/dashboard/api/sign-in`];
+  assert.match(await output('curl', curl, { uid: NOBODY, cwd: '/' }), /this browser is another user's/);
+  assert.match(await output('curl', curl), /has been used/);
 });
 
 test('empty views say what to do next', async () => {

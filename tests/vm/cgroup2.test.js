@@ -53,8 +53,8 @@ test("a nested container's memory limit holds", async () => {
 });
 
 test("a workstation that uses up its inotify instances takes none of the host's", async () => {
-  const follow = 'touch /tmp/followed; { tail -f /tmp/followed 2>>/tmp/refused & }; until ls -l /proc/$!/fd | grep -q inotify || [ -s /tmp/refused ]; do sleep 0.1; done';
+  const follow = 'touch /dev/shm/followed; { tail -f /dev/shm/followed 2>>/tmp/refused & }; until ls -l /proc/$!/fd | grep -q inotify || [ -s /tmp/refused ]; do sleep 0.1; done';
   await guest.sh('echo 24 >/proc/sys/fs/inotify/max_user_instances');
-  assert.match((await exec(`until [ -s /tmp/refused ]; do ${follow}; done; cat /tmp/refused`)).stdout, /inotify cannot be used/);
+  assert.match((await exec(`for _ in {1..30}; do ${follow}; done; cat /tmp/refused`)).stdout, /inotify cannot be used/);
   assert.equal(await guest.sh(`${follow}; touch /tmp/refused; cat /tmp/refused`), '');
 });

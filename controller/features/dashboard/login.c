@@ -103,11 +103,12 @@ int login_begin(struct http_incoming *request, char token[LOGIN_SECRET_SIZE], st
     if (r < 0)
         return r;
 
-    /* Any of them can read the link in a browser's command line. */
+    /* Any of them can read the link in a browser's command line. They get only one try. */
     if (!route_is_public(request) && is_of_another_user(request))
-        return error_set(
-            err, EACCES,
-            "this browser is another user's; open the link as the user who runs Berth");
+        return login_end(&code, err)
+                   ?: error_set(err, EACCES,
+                                "this browser is another user's; run `berth open` again, and open "
+                                "the link as the user who runs Berth");
     random_hex(token, LOGIN_SECRET_SIZE);
 
     AUTO_JSON cJSON *params =
