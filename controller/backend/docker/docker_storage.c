@@ -39,7 +39,8 @@ static bool is_bind(const struct record *record)
     return record->storage == STORAGE_BIND;
 }
 
-/* Whether the engine's containers have other user ids than this machine. It has been asked before. */
+/* Whether the engine's containers have other user ids than this machine. It has been asked before.
+ */
 static bool maps_users(void)
 {
     struct engine_info engine;
