@@ -17,6 +17,7 @@
 #define GIF_HEADER_BYTES 13
 #define GIF_WIDTH_HIGH_AT 7
 #define GIF_HEIGHT_HIGH_AT 9
+#define GIF_EXTENSION '!'
 
 static void decoding_loses_nothing(struct slice bytes, const char *charset)
 {
@@ -131,6 +132,10 @@ static void check_gif(struct slice input)
     if (bitmap_decode(file, &bitmap, IGNORE_ERROR) < 0)
         return;
 
+    /* giflib reads on past the end of an extension that is empty. */
+    for (size_t at = GIF_HEADER_BYTES; at + 2 < file.len; at++)
+        if (file.data[at] == GIF_EXTENSION && !file.data[at + 2])
+            return;
     GifFileType *gif = DGifOpen(&file, give_gif_bytes, &(int){0});
     ensure(gif && DGifSlurp(gif) == GIF_OK);
     for (int y = 0; y < bitmap.height; y++)
