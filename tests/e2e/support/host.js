@@ -32,7 +32,14 @@ export async function output(program, args, options) {
 }
 
 /** The Docker CLI, on the test engine. */
-export const docker = (...args) => output('docker', args);
+export const docker = (...args) => (args.includes('prune') ? prune(args) : output('docker', args));
+
+/** An engine does one at a time, and refuses the others. */
+async function prune(args) {
+  const isBusy = (error) => (/a prune operation is already running/.test(error.message) ? false : Promise.reject(error));
+  const [printed] = await until(() => output('docker', args).then((text) => [text], isBusy));
+  return printed;
+}
 
 /** Resolves to the first truthy value of `probe`. */
 export async function until(probe, what = String(probe)) {
