@@ -7,7 +7,6 @@
 #include <fcntl.h>
 
 #define NAMES_MAX (64 * MIB) /* of one folder */
-#define NANOSECONDS_PER_MS 1000000
 
 /* Two writes this close may get the same time. Some file systems keep only whole seconds. */
 #define TICK_MS 20

@@ -86,6 +86,8 @@ enum entry_flags {
     ENTRY_OVERTAKEN = 4, /* a call has been let run since it was listed */
 };
 
+#define NANOSECONDS_PER_MS 1000000
+
 /* A file, folder, symbolic link or FIFO. Times are in nanoseconds. */
 struct file_entry {
     struct slice path, target;

@@ -59,10 +59,12 @@ static bool filter_signs_in_to(const char *address)
            (credentials.data == address || strncasecmp(address, "http:", strlen("http:")) == 0);
 }
 
-static char *without_credentials(const char *address)
+static char *as_given_inside(const char *address, bool has_fence)
 {
-    struct slice credentials = credentials_in(address);
+    if (!address || !has_fence || !filter_signs_in_to(address))
+        return xstrdup(address);
 
+    struct slice credentials = credentials_in(address);
     return xasprintf("%.*s%s", (int)(credentials.data - address), address,
                      credentials.data + credentials.len + 1);
 }
@@ -85,10 +87,8 @@ void docker_proxy_add(cJSON *env, bool has_fence)
     for (size_t i = 0; i < PROXY_SETTINGS; i++) {
         const struct proxy_setting *setting = &proxy_settings[i];
         const char *given = value_of(proxies, setting->key);
-        AUTO_FREE char *value = any && i == PROXY_EXEMPTIONS ? with_loopback(given)
-                                : has_fence && given && filter_signs_in_to(given)
-                                    ? without_credentials(given)
-                                    : xstrdup(given);
+        AUTO_FREE char *value =
+            any && i == PROXY_EXEMPTIONS ? with_loopback(given) : as_given_inside(given, has_fence);
 
         if (!value)
             continue;
@@ -112,9 +112,11 @@ cJSON *docker_proxy_addresses(void)
 
 static void hide_password(const char *address)
 {
-    if (!credentials_in(address).data)
+    struct slice found = credentials_in(address);
+
+    if (!found.data)
         return;
-    AUTO_FREE char *credentials = slice_to_string(credentials_in(address));
+    AUTO_FREE char *credentials = slice_to_string(found);
     const char *colon = strchr(credentials, ':');
     mask_add_secret(credentials);
     if (colon)

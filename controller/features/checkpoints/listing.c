@@ -5,7 +5,6 @@
 #define QUEUED_MAX (4 * 1000 * 1000)
 #define SMALL_FILE_MAX (256 * KIB)
 #define WRITEBACK_MS_MAX (5 * 60 * 1000) /* the kernel takes 35 s by default */
-#define NANOSECONDS_PER_MS 1000000
 
 /* Generous guesses at what a row and its indexes take, besides its path and content. */
 #define VERSION_BYTES 160
