@@ -6,7 +6,6 @@
 #include <netinet/tcp.h>
 #include <resolv.h>
 
-#define LOOKUP_TRIES 8
 #define ADDRESSES_MAX 8
 #define ANSWER_MAX 4096
 #define CONNECT_TIMEOUT_MS 10000
@@ -49,23 +48,6 @@ static int look_up(void *argument, UNUSED struct error *err)
     return 0;
 }
 
-/*
- * Beside a hardened workstation, a query may get the source port of a recent one of the
- * workstation's. The kernel then takes it for the same connection, and diverts it to this filter.
- */
-static int look_up_past_self(void *argument, struct error *err)
-{
-    struct lookup *lookup = argument;
-
-    for (int tries = 0; tries < LOOKUP_TRIES; tries++) {
-        lookup->count = 0;
-        look_up(lookup, err);
-        if (!lookup->count || !ip_range_is_in(&lookup->found[0], FILTER_STAND_INS))
-            break;
-    }
-    return 0;
-}
-
 /* The client's own probes end here, so these keep the way open and find a dead peer. */
 static int connect_to(const struct ip_range *address, uint16_t port, struct socket_end *server)
 {
@@ -104,7 +86,7 @@ static int try_name(const struct place *place, struct socket_end *server, struct
     for (size_t i = 0; r < 0 && i < ARRAY_SIZE(families) && fiber_status() == 0; i++) {
         struct lookup lookup = {.name = place->host, .family = families[i]};
 
-        fiber_offload_long(look_up_past_self, &lookup, IGNORE_ERROR);
+        fiber_offload_long(look_up, &lookup, IGNORE_ERROR);
         for (size_t j = 0; r < 0 && j < lookup.count; j++)
             r = try_address(&lookup.found[j], place->port, r, server, closed);
     }

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 
 #define ENGINE_RESOLVER "127.0.0.11"
+#define FILTER_ZONE 1
 #define RELEASE_TRIES 3000
 #define RELEASE_PAUSE_US 10000
 
@@ -31,9 +32,23 @@ static int release_init(int log, struct error *err)
     return r < 0 ? error_sys(err, r, "cannot tell init of its fence") : 0;
 }
 
+/*
+ * The filter and the workstation ask one name server from one address. A query with the port of the
+ * other's recent one would pass for the same connection, and go where that went.
+ */
+static void track_filter_apart(void)
+{
+    nft_hook("zones", "raw", NF_INET_LOCAL_OUT, NF_ACCEPT);
+    nft_rule("zones");
+    nft_if_user(NFT_CMP_EQ, FILTER_USER);
+    nft_if_ports(RESOLVER_PORT, RESOLVER_PORT);
+    nft_then_set_zone(FILTER_ZONE);
+}
+
 /* A diverted packet is still judged as if it left by its first link. */
 static void divert_own(uint32_t uid)
 {
+    track_filter_apart();
     nft_hook("divert", "nat", NF_INET_LOCAL_OUT, NF_ACCEPT);
     nft_rule("divert");
     nft_if_user(NFT_CMP_NEQ, uid);

@@ -2,6 +2,7 @@
 
 #include "lib/linux/netlink.h"
 
+#include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <linux/netlink.h>
@@ -11,6 +12,7 @@
 
 #define TABLE "berth"
 #define NAT_PRIORITY (-150) /* ahead of the rules for Docker's name server */
+#define RAW_PRIORITY (-300) /* ahead of connection tracking */
 #define LOGGED_BYTES 60     /* the headers of IPv6 and TCP */
 
 /* An expression's attribute: a number, or else bytes to compare with. */
@@ -75,7 +77,8 @@ int nft_commit(struct error *err)
         return error_sys(err, r,
                          "the kernel refuses the fence, which takes NET_ADMIN and the modules "
                          "nf_tables, nft_ct, nft_reject_inet, nft_chain_nat and nft_masq, and for "
-                         "an allow-list or a secret nft_redir, nft_log and nfnetlink_log");
+                         "an allow-list or a secret nft_redir, nft_log, nfnetlink_log and conntrack "
+                         "zones");
     return 0;
 }
 
@@ -93,12 +96,15 @@ void nft_chain(const char *name)
 
 void nft_hook(const char *name, const char *type, unsigned hook, unsigned policy)
 {
+    bool is_nat = streq(type, "nat");
+    int priority = is_nat ? NAT_PRIORITY : streq(type, "raw") ? RAW_PRIORITY : 0;
+
     nft_chain(name);
-    netlink_put(NFTA_CHAIN_TYPE, NETLINK_TEXT(type));
+    netlink_put(NFTA_CHAIN_TYPE, NETLINK_TEXT(is_nat ? type : "filter"));
     put_number(NFTA_CHAIN_POLICY, policy);
     size_t place = nest(NFTA_CHAIN_HOOK);
     put_number(NFTA_HOOK_HOOKNUM, hook);
-    put_number(NFTA_HOOK_PRIORITY, streq(type, "nat") ? (uint32_t)NAT_PRIORITY : 0);
+    put_number(NFTA_HOOK_PRIORITY, (uint32_t)priority);
     netlink_unnest(place);
 }
 
@@ -264,6 +270,19 @@ void nft_then_redirect(uint16_t port)
     EXPRESSION("immediate", NUMBER(NFTA_IMMEDIATE_DREG, NFT_REG_1),
                DATA(NFTA_IMMEDIATE_DATA, BYTES_OF(big_endian)));
     EXPRESSION("redir", NUMBER(NFTA_REDIR_REG_PROTO_MIN, NFT_REG_1));
+}
+
+void nft_then_set_zone(uint16_t zone)
+{
+    uint8_t direction = IP_CT_DIR_ORIGINAL;
+
+    EXPRESSION("immediate", NUMBER(NFTA_IMMEDIATE_DREG, NFT_REG_1),
+               DATA(NFTA_IMMEDIATE_DATA, BYTES_OF(zone)));
+    open_expression("ct");
+    put_number(NFTA_CT_KEY, NFT_CT_ZONE);
+    put_number(NFTA_CT_SREG, NFT_REG_1);
+    netlink_put(NFTA_CT_DIRECTION, BYTES_OF(direction));
+    close_expression();
 }
 
 void nft_then_log(uint16_t group)

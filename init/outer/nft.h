@@ -15,6 +15,8 @@ int nft_commit(struct error *err);
 
 void nft_empty_table(void);
 void nft_chain(const char *name);
+
+/* `type` is "filter", "nat" or "raw". */
 void nft_hook(const char *name, const char *type, unsigned hook, unsigned policy);
 void nft_empty_chain(const char *name);
 
@@ -34,6 +36,7 @@ void nft_then(int verdict, const char *chain);
 void nft_then_reject(unsigned how);
 void nft_then_masquerade(void);
 void nft_then_redirect(uint16_t port);
+void nft_then_set_zone(uint16_t zone); /* of the way out only, so that answers need no rule */
 void nft_then_log(uint16_t group);
 
 /* A socket that gets what is logged to the group. Fails with -EPERM or -EBUSY if one has already.

@@ -123,7 +123,12 @@ for (const name of ['workstation', 'hardened']) {
   test(`${name}: uploads and WebSockets pass, and other protocols on a port that is named`, async () => {
     const upload = 'head -c 3000000 /dev/zero >/tmp/up; curl -sS --data-binary @/tmp/up http://good.test https://good.test http://good.test';
     assert.equal(await sh(`${upload} --next -sS -H "Transfer-Encoding: chunked" --data-binary @/tmp/up http://good.test http://good.test`), Array(5).fill('hello good.test 3000000').join('\n'));
-    assert.equal(await sh(talk('good.test', 80, get('good.test', 'Connection: Upgrade\r\nUpgrade: websocket\r\n'), '\x81frame')).then((text) => text.at(-1)), 'e');
+    const echo = python(`s = socket.create_connection(('good.test', 80)).makefile('rwb', 0)
+s.write(b${JSON.stringify(get('good.test', 'Connection: Upgrade\r\nUpgrade: websocket\r\n'))})
+status, _ = s.readline(), s.readline()
+s.write(b'\\x81frame\\n')
+print(status.split()[1], s.readline())`);
+    assert.equal(await sh(echo), "b'101' b'\\x81frame\\n'");
 
     await refused(talk('good.test', 22, 'SSH-2.0-x\r\n'), /allow \w+ good\.test:22`/);
     await network('allow', 'good.test:22');
@@ -165,7 +170,7 @@ for row in open('/proc/net/udp'):
   });
 
   test(`${name}: denying a name cuts its connections, and no other`, async () => {
-    await network('allow', 'cut.test:22');
+    await network('allow', 'good.test:22', 'cut.test:22');
     const { jobId } = await session.in(name).exec(
       python(`import os
 kept, cut = socket.create_connection(('good.test', 22)), socket.create_connection(('cut.test', 22))
@@ -247,10 +252,12 @@ test('a filter that is killed comes back by itself, with the same rules', async 
   }
 });
 
-test("many queries from a hardened one do not make the filter take its own answer for the name server's", async () => {
-  await session.in('hardened').sh(python(`for _ in range(3000):
+test("a hardened one's queries are not taken for the filter's, nor the filter's for its", async () => {
+  const visits = () => session.in('hardened').sh('for i in $(seq 60); do curl -sS http://back.test; done | uniq -c');
+  assert.equal(await visits(), '60 hello back.test');
+  await session.in('hardened').sh(python(`for _ in range(5000):
     with socket.socket(type=socket.SOCK_DGRAM) as s: s.sendto(b'', ('127.0.0.11', 53))`));
-  assert.equal(await session.in('hardened').sh('for i in $(seq 40); do curl -sS http://back.test; done | uniq -c'), '40 hello back.test');
+  assert.equal(await visits(), '60 hello back.test');
 });
 
 test('root inside cannot lift it, and the filter has no privilege and no files', async () => {

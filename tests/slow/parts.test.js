@@ -39,8 +39,8 @@ test('all but the heavy parts work at once, and a command of those says what it 
   assert.match(await early().sh('node -v; gcc --version; python3 -c "import pandas"; echo kept >/etc/mine'), /^v22[^]*gcc/);
   const job = await early().exec('kubectl version --client', { wait_seconds: 0 });
   assert.match(await until(async () => (await early().call('workspace_status')).imageParts), /is building/);
-  const waiting = await early().call('job_wait', { job_id: job.jobId, wait_seconds: 0 });
-  assert.match(job.stderr + waiting.stderr, /^kubectl: waiting while the host builds/);
+  const said = job.stderr || (await until(async () => (await early().call('job_wait', { job_id: job.jobId, wait_seconds: 0 })).stderr));
+  assert.match(said, /^kubectl: waiting while the host builds/);
   assert.notEqual((await early().exec('mount -o remount,rw /opt/berth/parts; touch /opt/berth/parts/x')).exitCode, 0);
 
   order('echo no mirror answers; exit 1');
