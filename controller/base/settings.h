@@ -19,7 +19,7 @@ struct settings {
 
     char *backend, *docker_host;
     char *image, *allowed_images, *profile, *network, *storage, *runtime, *storage_driver;
-    bool fence, keep_images;
+    bool fence, keep_images, share_proxy_password;
     int64_t memory, millicpus, pids;
     int64_t disk, disk_reserve; /* see disk.h */
     int64_t max_active;         /* 0 for no limit */

@@ -133,6 +133,9 @@ static const struct setting core_settings[] = {
 
     {"BERTH_CA_FILE", SETTING_PATH, &settings.ca_file,
      .help = "the certificate authorities to trust, behind a proxy or with a private git host"},
+    {"BERTH_SHARE_PROXY_PASSWORD", SETTING_BOOL, &settings.share_proxy_password, "false",
+     .help = "whether workstations get the password of a SOCKS, https:// or IPv6 proxy, which "
+             "Berth cannot add for them"},
 
     {"GIT_AUTHOR_NAME", SETTING_TEXT, NULL, "Berth", "the author of commits made inside",
      .flags = SETTING_FOR_AGENT},

@@ -59,6 +59,15 @@ test('a server in an image gets those that it does not set itself', async () => 
   assert.equal((await session.raw('mcp-exec', { name: 'show' })).content[0].text, '127.0.0.1:3128 own');
 });
 
+test('a password that Berth cannot add stays outside too, and the doctor says so', async () => {
+  const bare = { httpProxy: 'http://[::1]:3128', httpsProxy: 'https://127.0.0.1:3129', allProxy: 'socks5://127.0.0.1:1080' };
+  configure({ default: Object.fromEntries(Object.entries(bare).map(([key, url]) => [key, url.replace('//', `//me:${PASSWORD}@`)])) });
+  const { stdout } = await session.finish('task_run', { command: 'echo $http_proxy $https_proxy $all_proxy', network: 'bridge' });
+  assert.equal(stdout, `${Object.values(bare).join(' ')}\n`);
+  const warnings = (await berth.cli(['doctor'])).stdout.matchAll(/^warning +proxy .*Docker's (\w+) without its password.*\n.*BERTH_SHARE_PROXY_PASSWORD/gm);
+  assert.deepEqual([...warnings].map(([, key]) => key).sort(), Object.keys(bare).sort());
+});
+
 test("a recreation drops those that are gone, and keeps the rest of the user's config.json", async () => {
   await session.sh(`sed -i 's/^{/{"psFormat":"mine",/' ~/.docker/config.json`);
   configure({});

@@ -69,7 +69,7 @@ async function newUsersBerth(t, settings) {
 
 describe('archives', { concurrency: 2 }, () => {
   test('an archive brings the whole machine to other storage, without logins or secrets', async (t) => {
-    const [here, there] = [newBerth({}, t), newBerth({ BERTH_STORAGE: 'volume' }, t)];
+    const [here, there] = [newBerth({ BERTH_SHARE_PROXY_PASSWORD: 'true' }, t), newBerth({ BERTH_STORAGE: 'volume' }, t)];
     here.env.DOCKER_CONFIG = here.root;
     fs.writeFileSync(join(here.root, 'config.json'), JSON.stringify({ proxies: { default: { httpProxy: 'https://me:proxy-secret@127.0.0.1:1' } } }));
     const shop = await here.connect();

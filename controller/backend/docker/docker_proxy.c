@@ -1,6 +1,7 @@
 #include "controller/backend/docker/docker_proxy.h"
 
 #include "controller/backend/docker/engine_dial.h"
+#include "controller/base/findings.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
 #include "lib/protocol/proxy.h"
@@ -59,14 +60,35 @@ static bool filter_signs_in_to(const char *address)
            (credentials.data == address || strncasecmp(address, "http:", strlen("http:")) == 0);
 }
 
+static bool is_locked_out(const char *address)
+{
+    return credentials_in(address).data && !filter_signs_in_to(address) &&
+           !settings.share_proxy_password;
+}
+
 static char *as_given_inside(const char *address, bool has_fence)
 {
-    if (!address || !has_fence || !filter_signs_in_to(address))
+    if (!address || !has_fence || !(filter_signs_in_to(address) || is_locked_out(address)))
         return xstrdup(address);
 
     struct slice credentials = credentials_in(address);
     return xasprintf("%.*s%s", (int)(credentials.data - address), address,
                      credentials.data + credentials.len + 1);
+}
+
+void docker_proxy_check(cJSON *findings)
+{
+    AUTO_JSON cJSON *addresses = docker_proxy_addresses();
+    const cJSON *address;
+
+    cJSON_ArrayForEach(address, addresses)
+        if (is_locked_out(json_as_string(address)))
+            found_warning(findings, "proxy",
+                          "give it an http:// address, by name or IPv4; or let programs inside "
+                          "read the password, with BERTH_SHARE_PROXY_PASSWORD=true",
+                          "workstations get Docker's %s without its password, which Berth cannot "
+                          "add for them",
+                          address->string);
 }
 
 bool docker_proxy_needs_filter(const cJSON *addresses)

@@ -1,6 +1,7 @@
 #include "controller/backend/docker/engine.h"
 
 #include "controller/backend/docker/docker_image.h"
+#include "controller/backend/docker/docker_proxy.h"
 #include "controller/base/settings.h"
 #include "controller/client/shell_word.h"
 #include "controller/features/doctor/doctor.h"
@@ -180,6 +181,7 @@ const char *doctor_check_engine(cJSON *findings)
     check_selinux(findings, info, &engine);
     check_cgroups(findings, info);
     check_storage(findings, info);
+    docker_proxy_check(findings);
 
     bool has_runtime = check_runtime(findings, info);
     return !check_image(findings) ? "the image" : !has_runtime ? "the runtime" : NULL;
