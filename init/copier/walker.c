@@ -2,11 +2,16 @@
 
 #include "init/copier/attributes.h"
 #include "lib/base/tree.h"
+#include "lib/protocol/copier.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <search.h>
 #include <sys/xattr.h>
+
+/* Past COPIER_MEMORY the kernel would end the copier, which could not say why. */
+#define FIRST_NAMES_MAX ((size_t)COPIER_MEMORY / 4 * 3)
+#define FIRST_NAME_OVERHEAD 72 /* its numbers, its node in the tree, and malloc's share */
 
 /* The first name of a file that has several. */
 struct first_name {
@@ -20,6 +25,7 @@ struct walker {
     struct sink *sink;
     struct buf path;
     void *first_names; /* for tsearch */
+    size_t first_names_bytes;
     char link[PATH_MAX], names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
 };
 
@@ -37,8 +43,10 @@ static const char *find_first_name(struct walker *walker, const struct stat *st,
     name->inode = st->st_ino;
     memcpy(name->path, path, strlen(path));
     struct first_name **found = tsearch(name, &walker->first_names, compare_files);
-    if (found && *found == name)
+    if (found && *found == name) {
+        walker->first_names_bytes += FIRST_NAME_OVERHEAD + strlen(path);
         name = NULL;
+    }
     return found && name ? (*found)->path : NULL;
 }
 
@@ -96,6 +104,11 @@ static int add_entry(struct walker *walker, int place, const struct stat *st, st
     AUTO_CLOSE int fd = -1;
     int r = 0;
 
+    if (walker->first_names_bytes > FIRST_NAMES_MAX)
+        return error_set(err, E2BIG,
+                         "the names of the files with hard links in %s take more than %zu MiB; "
+                         "delete some, such as a package manager's store",
+                         part_names[walker->part], FIRST_NAMES_MAX / MIB);
     if (entry_has_content(&entry) || S_ISDIR(entry.mode)) {
         fd = open_again(place);
         r = fd < 0 ? -errno : read_attributes(walker, fd, &attributes);
@@ -169,6 +182,7 @@ int walker_run(const char *storage, const char *system, struct sink *sink, struc
         walker->part = part;
         r = add_tree(walker, AT_FDCWD, top, 0, err);
         tdestroy(TAKE_PTR(walker->first_names), free);
+        walker->first_names_bytes = 0;
     }
     buf_free(&walker->path);
     return r;

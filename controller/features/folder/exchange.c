@@ -137,8 +137,11 @@ int exchange_scan(const struct folder *folder, enum place place, const struct it
 static int finish_writing(struct wire *wire, size_t count, struct items *outcomes,
                           struct error *err)
 {
-    int r = wire_end(wire, 0, err) ?: wire_get_all(wire, outcomes, err);
+    struct item outcome;
 
+    int r = wire_end(wire, 0, err);
+    while (r == 0 && outcomes->count <= count && (r = wire_get(wire, &outcome, err)) > 0)
+        r = items_add(outcomes, &outcome, err);
     if (r == 0 && outcomes->count != count)
         return error_set(err, EPROTO, "some files are not accounted for");
     return r;

@@ -6,6 +6,9 @@
 
 #include <stdio.h>
 
+/* Half of what a list holds, since a scan has each file twice: as it was known, and as found. */
+#define FILES_MAX (ITEMS_MAX / 2)
+#define PATH_BYTES_MAX (ITEMS_TEXT_MAX / 2)
 #define DEPTH_MAX 256
 #define SHOWN_SIZE 80
 
@@ -30,11 +33,14 @@ static bool lies_too_deep(const char *path)
     return depth > DEPTH_MAX;
 }
 
-static bool lies_below_a_file(const struct items *files, const char *path)
+/* The folders that it shares with the previous file have been looked for already. */
+static bool lies_below_a_file(const struct items *files, const char *path, const char *previous)
 {
     AUTO_FREE char *folder = xstrdup(path);
 
     for (char *slash; (slash = strrchr(folder, '/'));) {
+        if (strncmp(previous, path, (size_t)(slash - folder) + 1) == 0)
+            break;
         *slash = '\0';
         if (items_find(files, folder)->version.type)
             return true;
@@ -55,7 +61,7 @@ static int add_file(struct items *files, const struct item *item, struct error *
                          start, DEPTH_MAX);
     }
     if (!item->version.type || strcmp(previous, item->path) >= 0 || !name_is_below(item->path) ||
-        name_is_in_git(item->path) || lies_below_a_file(files, item->path))
+        name_is_in_git(item->path) || lies_below_a_file(files, item->path, previous))
         return fail_malformed(err);
     return items_add(
         files, &(struct item){ITEM_SEEN, item->version, .stamp = item->stamp, .path = item->path},
@@ -77,10 +83,15 @@ int snapshot_read(const struct snapshot_source *source, struct snapshot *snapsho
 {
     uint64_t room = source->bytes_max;
     char size[UNITS_TEXT_SIZE];
+    size_t count = 0, path_bytes = 0;
     struct item item;
     int r;
 
     while ((r = wire_get(source->wire, &item, err)) > 0) {
+        if (++count > FILES_MAX || (path_bytes += strlen(item.path)) > PATH_BYTES_MAX)
+            return error_set(err, E2BIG,
+                             "it has more than %d files, or %zu MiB of paths; have git ignore some",
+                             FILES_MAX, PATH_BYTES_MAX / MIB);
         switch (item.kind) {
         case ITEM_FILE:
             if (item.size > room)
