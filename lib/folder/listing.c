@@ -105,7 +105,9 @@ static int list_nested(struct listing *listing, const char *path, unsigned depth
     if (!streq(real, folder) || stat(folder, &st) < 0 || !S_ISDIR(st.st_mode))
         return items_add(listing->paths, &(struct item){ITEM_LISTED_UNTRACKED, .path = path}, err);
     if (depth == NESTING_MAX)
-        return error_set(err, ELOOP, "repositories are nested too deeply at %s", path);
+        return error_set(err, ELOOP,
+                         "%s lies more than %d repositories deep; move it, or have git ignore it",
+                         path, NESTING_MAX);
 
     bool is_repository = lstat(git, &st) == 0;
     int r = is_repository

@@ -137,7 +137,9 @@ static int add_name(const struct reading *reading, const struct git_url *url, st
     if (cJSON_HasObjectItem(names, url->repository))
         return 0;
     if (cJSON_GetArraySize(names) == PUSHED_MAX)
-        return error_set(err, E2BIG, "the commits name more than %d submodules", PUSHED_MAX);
+        return error_set(err, E2BIG,
+                         "the commits of one push name at most %d submodules; push fewer",
+                         PUSHED_MAX);
     json_set_bool(names, url->repository, true);
     return 0;
 }

@@ -23,11 +23,14 @@ static int check_query(const cJSON *query, struct error *err)
 {
     struct slice challenge = slice_of(json_get_string(query, "code_challenge"));
 
-    if (!json_get(query, "client_id") || slice_of(json_get_string(query, "state")).len > STATE_MAX)
+    if (!json_get(query, "client_id"))
         return error_set(err, EINVAL,
                          "This is no request to sign in. Add %s/mcp to your client, and it opens "
                          "this page",
                          access_public_origin());
+    if (slice_of(json_get_string(query, "state")).len > STATE_MAX)
+        return error_set(err, EINVAL, "The client must send a state of at most %d bytes",
+                         STATE_MAX);
     if (!streq(json_get_string(query, "response_type"), "code"))
         return error_set(err, EINVAL, "The client must ask for the response_type code");
     if (!streq(json_get_string(query, "code_challenge_method"), "S256") ||

@@ -104,8 +104,10 @@ int oauth_client_read(struct slice text, const char *url, cJSON **client, struct
         if (oauth_redirect_is_safe(json_as_string(uri) ?: ""))
             json_append_string(kept, json_as_string(uri));
     if (!kept->child)
-        return error_set(err, EDESTADDRREQ,
-                         "a redirect must be https, or http on localhost, with no fragment");
+        return error_set(
+            err, EDESTADDRREQ,
+            "a redirect must be https, or http on localhost, with no fragment and at most %d bytes",
+            URI_MAX);
     *client = JSON_OF({"client_name", shown_name(json_get_string(given, "client_name"))},
                       {"redirect_uris", TAKE_PTR(kept)});
     return 0;
