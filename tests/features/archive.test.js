@@ -19,19 +19,7 @@ const image = `archive-test:${randomUUID()}`;
 const imageId = await importBusybox(tmpdir(), image);
 after(() => removeImages(imageId));
 
-const MANIFEST = {
-  format: 'berth-workspace',
-  version: 1,
-  name: 'made',
-  architecture: await output('uname', ['-m']),
-  profile: 'workstation',
-  network: 'none',
-  memory: 2 ** 29,
-  millicpus: 1000,
-  hasSystem: true,
-  image: { name: image, ids: [imageId] },
-  features: {},
-};
+const MANIFEST = { ...copies.MANIFEST, profile: 'workstation', hasSystem: true, image: { name: image, ids: [imageId] } };
 
 const load = (berth, input, ...args) => berth.cli(['workspace', 'load', '-', ...args], { input });
 const found = (file, pattern) => fs.readFileSync(file, 'latin1').match(new RegExp(`[ -~]{0,80}(${pattern})`, 'g')) ?? [];

@@ -7,7 +7,7 @@ import { test } from 'node:test';
 import { Berth } from '../e2e/support/berth.js';
 import { output, run } from '../e2e/support/host.js';
 import { CONTROLLER_CAP, many, MIB, startRelease, x } from '../e2e/support/limits.js';
-import { folder, makeArchive } from './support/copies.js';
+import { folder, makeArchive, MANIFEST } from './support/copies.js';
 
 const QUICK = { timeout: 60_000 };
 const COMMAND_CAP = 64 * MIB;
@@ -48,19 +48,7 @@ for (const [what, [tool, make, words]] of Object.entries(CALLS)) {
   test(what, QUICK, async () => assertRefusal(await session.refusal(tool, make()), words));
 }
 
-const MANIFEST = {
-  format: 'berth-workspace',
-  version: 1,
-  name: 'made',
-  architecture: await output('uname', ['-m']),
-  profile: 'hardened',
-  network: 'none',
-  memory: 2 ** 29,
-  millicpus: 1000,
-  image: { name: berth.env.BERTH_IMAGE, ids: [] },
-  features: {},
-};
-const load = (...members) => [['workspace', 'load', '-'], makeArchive(MANIFEST, [folder('workspace'), ...members])];
+const load = (...members) => [['workspace', 'load', '-'], makeArchive({ ...MANIFEST, image: { name: berth.env.BERTH_IMAGE, ids: [] } }, [folder('workspace'), ...members])];
 const withPax = (pax, type) => ({ name: 'workspace/a', type, pax });
 const repeat = (option, count) => many(count, (i) => [option, `a${i}.example`]).flat();
 const setSecret = (name, hosts = 1) => ['secret', 'set', name, '--all', ...repeat('--host', hosts)];

@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { docker, until } from '../../e2e/support/host.js';
+import { docker, output, until } from '../../e2e/support/host.js';
 
 const ODD_FILES = String.raw`
 import os, struct, sys
@@ -119,6 +119,19 @@ function member({ data = '', pax, ...fields }) {
   const extended = pax ? [member({ name: 'pax', type: 'x', data: Buffer.concat(Object.entries(pax).map(paxRecord)) })] : [];
   return Buffer.concat([...extended, header({ size: Buffer.byteLength(data), ...fields }), padded(Buffer.from(data))]);
 }
+
+/** A manifest needs an `image` besides. */
+export const MANIFEST = {
+  format: 'berth-workspace',
+  version: 1,
+  name: 'made',
+  architecture: await output('uname', ['-m']),
+  profile: 'hardened',
+  network: 'none',
+  memory: 2 ** 29,
+  millicpus: 1000,
+  features: {},
+};
 
 export const folder = (name, more) => ({ name, type: '5', ...more });
 
