@@ -148,6 +148,14 @@ test('a request whose Host is not that of its handshake is refused, as is one th
   }
 });
 
+test('headers of over 64 KiB are refused, in a request and in a reply', async () => {
+  const padded = (kib) => `${CURL} -i -H "X-Pad: $(printf %0${kib * 1024}d 0)" https://api.example/ok`;
+  assert.match((await unsent(padded(65))).stdout, /^HTTP\/1\.1 431 .*larger than 64 KiB/s);
+  assert.match(await shop.sh(`${CURL} -i https://api.example/padded`), /^HTTP\/1\.1 502 .*larger than 64 KiB/s);
+  assert.match(await shop.sh(padded(63)), /^HTTP\/1\.1 200 /);
+  assert.deepEqual([api.authorization, api.requests.at(-1).headers['x-pad'].length], [`Bearer ${KEY}`, 63 * 1024]);
+});
+
 test('a host with a bad certificate or a private address gets nothing', async () => {
   await set('BAD', KEY, 'untrusted.example,misnamed.example,local.example');
   const curl = (host) => `curl -sS -i -H "Authorization: $BAD" https://${host}/ok`;

@@ -62,6 +62,7 @@ const ROUTES = {
   gzip: ({ headers }, response) =>
     response.setHeader('Content-Encoding', 'gzip').end(zlib.gzipSync(`${'.'.repeat(65530)}${headers.authorization}`)),
   brotli: ({ headers }, response) => response.setHeader('Content-Encoding', 'br').end(zlib.brotliCompressSync(headers.authorization)),
+  padded: (_, response) => response.setHeader('X-Pad', 'x'.repeat(65 << 10)).end(),
   unchanged: (_, response) => response.writeHead(304, { 'Content-Length': 5 }).end(),
   redirect: (_, response) => response.writeHead(302, { Location: 'https://other.example/ok' }).end(),
   stream(_, response, api) {
@@ -92,7 +93,7 @@ export class Api extends EventEmitter {
     const SNICallback = (name, done) => done(null, name === 'untrusted.example' ? untrusted : undefined);
 
     const serve = (request, response) => this.#serve(request, response);
-    const secure = https.createServer({ ...good, SNICallback, keepAliveTimeout: 0 }, serve).on('upgrade', (request, socket) => {
+    const secure = https.createServer({ ...good, SNICallback, keepAliveTimeout: 0, maxHeaderSize: 1 << 20 }, serve).on('upgrade', (request, socket) => {
       this.requests.push(request);
       serveWebSocket(request, socket);
     });
