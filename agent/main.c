@@ -14,6 +14,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/temporary.h"
 #include "lib/io/net.h"
+#include "lib/linux/shrink.h"
 #include "lib/protocol/control.h"
 
 #include <dlfcn.h>
@@ -130,6 +131,7 @@ static int run_serve(const struct cli *cli, struct error *err)
     git_helper_offer();
     gateway_start();
     system_start();
+    shrink_process();
     fiber_start(&listeners, run_listener, &local);
     if (vsock.fd >= 0)
         fiber_start(&listeners, run_listener, &vsock);

@@ -13,6 +13,7 @@
 #include "init/unit.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
+#include "lib/linux/shrink.h"
 #include "lib/protocol/control.h"
 
 #include <fcntl.h>
@@ -115,6 +116,7 @@ static int supervise(void)
 {
     int exit_status = EXIT_SUCCESS;
 
+    shrink_process();
     for (;;) {
         if (command_has_ended(&exit_status))
             shutdown_begin();

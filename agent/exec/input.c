@@ -1,6 +1,7 @@
 #include "agent/exec/input.h"
 
 #include <event2/event.h>
+#include <event2/event_struct.h>
 #include <fcntl.h>
 
 /* One piece of any size is taken, since it is in memory already, but nothing more behind this. */
@@ -12,6 +13,11 @@
 #define ROOM_WAIT_MS 20000
 
 #define RETRY_MAX_MS 100
+
+/* Apart, since ended jobs are kept by the hundred, and most never had an input. */
+struct input_events {
+    struct event writable, retry;
+};
 
 static struct budget all_queues = {
     .name = "memory for input that jobs have not read; stop such a job with job_stop",
@@ -26,10 +32,11 @@ static void free_queue(struct input *input)
 
 void input_close(struct input *input)
 {
-    if (input->fd >= 0) {
-        event_del(&input->writable);
-        event_del(&input->retry);
+    if (input->events) {
+        event_del(&input->events->writable);
+        event_del(&input->events->retry);
     }
+    free(TAKE_PTR(input->events));
     fd_close(&input->fd);
     free_queue(input);
 }
@@ -48,7 +55,7 @@ static ssize_t write_some(struct input *input)
 static void retry_later(struct input *input)
 {
     input->retry_ms = MIN(input->retry_ms * 2 + 1, RETRY_MAX_MS);
-    event_add(&input->retry, &(struct timeval){.tv_usec = input->retry_ms * 1000});
+    event_add(&input->events->retry, &(struct timeval){.tv_usec = input->retry_ms * 1000});
 }
 
 static void flush(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
@@ -66,7 +73,7 @@ static void flush(UNUSED evutil_socket_t fd, UNUSED short events, void *argument
     else if (n == -EBUSY)
         retry_later(input);
     else if (input->queued.len)
-        event_add(&input->writable, NULL);
+        event_add(&input->events->writable, NULL);
     else
         free_queue(input);
     if (n != -EBUSY)
@@ -78,8 +85,9 @@ void input_start(struct input *input)
     if (input->fd < 0)
         return;
     fcntl(input->fd, F_SETFL, O_NONBLOCK);
-    event_assign(&input->writable, fiber_event_base(), input->fd, EV_WRITE, flush, input);
-    evtimer_assign(&input->retry, fiber_event_base(), flush, input);
+    input->events = NEW(struct input_events);
+    event_assign(&input->events->writable, fiber_event_base(), input->fd, EV_WRITE, flush, input);
+    evtimer_assign(&input->events->retry, fiber_event_base(), flush, input);
 }
 
 int input_put(struct input *input, struct slice bytes, bool then_close)

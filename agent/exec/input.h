@@ -4,7 +4,6 @@
 #include "agent/exec/process_tree.h"
 #include "lib/io/budget.h"
 
-#include <event2/event_struct.h>
 #include <sys/stat.h>
 
 struct input {
@@ -18,7 +17,7 @@ struct input {
     struct buf queued;
     struct budget_share share; /* given back once the queue is empty */
     int64_t retry_ms;
-    struct event writable, retry;
+    struct input_events *events;
 
     /* For typing.c. */
     size_t line_len; /* at least as much as the kernel holds of an unfinished line */

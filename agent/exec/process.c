@@ -9,6 +9,7 @@
 #include "lib/linux/procfs.h"
 
 #include <event2/event.h>
+#include <event2/event_struct.h>
 #include <signal.h>
 #include <sys/wait.h>
 

@@ -1,6 +1,6 @@
 #include "init/helpers/disk_child.h"
 
-#include "init/helpers/shrink.h"
+#include "lib/linux/shrink.h"
 
 #include <malloc.h>
 #include <sys/prctl.h>

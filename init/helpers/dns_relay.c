@@ -1,7 +1,7 @@
 #include "init/helpers/dns_relay.h"
 
-#include "init/helpers/shrink.h"
 #include "lib/base/fs.h"
+#include "lib/linux/shrink.h"
 
 #include <poll.h>
 #include <signal.h>

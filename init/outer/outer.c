@@ -1,7 +1,6 @@
 #include "init/outer/outer.h"
 
 #include "init/helpers/fence_self.h"
-#include "init/helpers/shrink.h"
 #include "init/outer/cgroups.h"
 #include "init/outer/disk.h"
 #include "init/outer/dns.h"
@@ -14,6 +13,7 @@
 #include "init/outer/system.h"
 #include "lib/base/fs.h"
 #include "lib/base/log.h"
+#include "lib/linux/shrink.h"
 #include "lib/protocol/outer.h"
 
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <stdio.h>
 
-#define BUF_FIRST_CAPACITY 256
+#define BUF_FIRST_CAPACITY 64
 
 static size_t limit(const struct buf *buf)
 {

@@ -3,6 +3,7 @@
 #include "lib/io/trim.h"
 
 #define PEEK_SIZE (64 * KIB)
+#define SHORT_PEEK_SIZE (4 * KIB)
 #define JOINED_LINE_MAX (4 * KIB)
 #define COPY_SIZE (128 * KIB)
 
@@ -14,18 +15,31 @@ static ssize_t read_source(struct stream *stream, void *data, size_t size)
     return n;
 }
 
+/* A short read is likely to be followed by a wait, for which a large buffer would be held. */
+static int fill(struct stream *stream)
+{
+    size_t size = stream->was_short ? SHORT_PEEK_SIZE : PEEK_SIZE;
+
+    buf_clear(&stream->unread);
+    if (stream->was_short && stream->unread.capacity >= PEEK_SIZE)
+        buf_free(&stream->unread);
+
+    char *space = buf_reserve(&stream->unread, size);
+    ssize_t n = space ? read_source(stream, space, size) : -ENOMEM;
+    if (n < 0)
+        return (int)n;
+    buf_commit(&stream->unread, (size_t)n);
+    stream->was_short = (size_t)n < SHORT_PEEK_SIZE;
+    return 0;
+}
+
 int stream_peek(struct stream *stream, struct slice *bytes)
 {
-    if (stream->unread.len == 0) {
-        buf_clear(&stream->unread);
-        char *space = buf_reserve(&stream->unread, PEEK_SIZE);
-        ssize_t n = space ? read_source(stream, space, PEEK_SIZE) : -ENOMEM;
-        if (n < 0)
-            return (int)n;
-        buf_commit(&stream->unread, (size_t)n);
-    }
-    *bytes = buf_slice(&stream->unread);
-    return 0;
+    int r = stream->unread.len ? 0 : fill(stream);
+
+    if (r == 0)
+        *bytes = buf_slice(&stream->unread);
+    return r;
 }
 
 ssize_t stream_read(struct stream *stream, void *data, size_t size)

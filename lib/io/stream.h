@@ -28,6 +28,7 @@ struct stream {
     const struct stream_ops *ops;
     struct buf unread; /* taken from the source but not yet returned */
     bool ended;        /* a read has met the end */
+    bool was_short;    /* the last one, into `unread` */
 };
 
 /* These take the descriptors and make them non-blocking. One half of a pair may be -1. */
