@@ -1,6 +1,7 @@
 /* What a workstation's push says, what git and an LFS server answer, and the owner's tokens. */
 #include "controller/features/git/lfs_api.h"
 #include "controller/features/git/push_wire.h"
+#include "controller/features/git/submodules.h"
 #include "controller/features/git/token.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -101,10 +102,23 @@ static void check_logins(struct slice list)
     }
 }
 
+/* The owner's token may read what this lets through. */
+static void check_submodule(struct slice entry)
+{
+    struct git_url parent, url, again;
+
+    ensure(git_url_parse("https://git.example/owner/parent", &parent, IGNORE_ERROR) == 0);
+    if (!submodules_parse_entry(&parent, entry, &url))
+        return;
+    ensure(skip_prefix(url.text, "https://git.example/") && !strstr(url.text, "/../"));
+    ensure(git_url_parse(url.text, &again, IGNORE_ERROR) == 0 && git_url_same(&url, &again));
+}
+
 void fuzz(struct slice input)
 {
     fuzz_in_fiber(check_push, input);
     check_pointer(input);
     check_link_headers(input);
     check_logins(input);
+    check_submodule(input);
 }

@@ -2,6 +2,7 @@
 
 #include "controller/base/disk.h"
 #include "controller/base/settings.h"
+#include "controller/features/folder/git_output.h"
 #include "controller/features/folder/report.h"
 #include "controller/features/folder/repository.h"
 #include "controller/features/folder/review.h"
@@ -116,11 +117,12 @@ static int review_branch(const struct pair *pair, struct slice commits, struct e
         WORDS("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "-c", "--root", "--name-only"),
         pair->repository.top, .quarantine = pair->quarantine, .input = commits};
     AUTO_ITEMS struct items all = {0}, changes = {0};
-    struct slice name;
+    const char *name;
 
     int r = local_git_run(&names, err);
-    for (struct slice rest = buf_slice(&names.output); r == 0 && slice_split(&rest, '\0', &name);)
-        r = name.len ? items_add(&all, &(struct item){.path = name.data}, err) : 0;
+    for (struct slice rest = buf_slice(&names.output);
+         r == 0 && (name = git_output_next_name(&rest));)
+        r = *name ? items_add(&all, &(struct item){.path = name}, err) : 0;
     items_sort(&all);
     for (size_t i = 0; r == 0 && i < all.count; i++)
         if (i == 0 || !streq(all.at[i].path, all.at[i - 1].path))

@@ -2,6 +2,7 @@
 
 #include "controller/base/disk.h"
 #include "controller/features/folder/config.h"
+#include "controller/features/folder/git_output.h"
 #include "controller/features/folder/report.h"
 #include "lib/archive/transfer.h"
 #include "lib/base/tree.h"
@@ -152,16 +153,15 @@ static int write_refs(const struct copy *copy, struct error *err)
                                      .folder = repository->top};
     AUTO_FREE char *detached = xasprintf("%s\n", repository->head);
     AUTO_BUF struct buf packed = {0};
-    struct slice line, id, name;
+    struct listed_ref ref;
 
     int r = local_git_run(&git, err);
-    for (struct slice rest = buf_slice(&git.output); r == 0 && slice_split(&rest, '\n', &line) &&
-                                                     slice_split(&line, ' ', &id) &&
-                                                     slice_split(&line, ' ', &name);)
-        if (line.len)
-            r = write_symbolic_ref(copy, name, line, err);
+    for (struct slice rest = buf_slice(&git.output); r == 0 && git_output_next_ref(&rest, &ref);)
+        if (ref.target.len)
+            r = write_symbolic_ref(copy, ref.name, ref.target, err);
         else
-            buf_printf(&packed, "%.*s %.*s\n", (int)id.len, id.data, (int)name.len, name.data);
+            buf_printf(&packed, "%.*s %.*s\n", (int)ref.id.len, ref.id.data, (int)ref.name.len,
+                       ref.name.data);
     r = r ?: write_file(copy, "packed-refs", buf_slice(&packed), err);
     return r
                ?: repository->branch

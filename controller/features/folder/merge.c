@@ -2,6 +2,7 @@
 
 #include "controller/client/shell_word.h"
 #include "controller/features/folder/base.h"
+#include "controller/features/folder/git_output.h"
 #include "controller/features/folder/objects.h"
 #include "controller/features/folder/report.h"
 #include "controller/features/folder/review.h"
@@ -195,14 +196,14 @@ static int for_each_rename(struct merge *merge, const struct items *changes,
                            struct error *err)
 {
     AUTO_BUF struct buf out = {0};
-    struct slice status, from, to;
+    const char *from, *to;
 
     int r = objects_diff(merge->folder, changes, WORDS("-z", "--name-status", "--diff-filter=R"),
                          &out, err);
-    for (struct slice rest = buf_slice(&out); r == 0 && slice_split(&rest, '\0', &status) &&
-                                              slice_split(&rest, '\0', &from) &&
-                                              slice_split(&rest, '\0', &to);)
-        r = follow(merge, from.data, to.data, err);
+    for (struct slice rest = buf_slice(&out); r == 0 && git_output_next_name(&rest) &&
+                                              (from = git_output_next_name(&rest)) &&
+                                              (to = git_output_next_name(&rest));)
+        r = follow(merge, from, to, err);
     return r;
 }
 

@@ -1,6 +1,7 @@
 #include "controller/features/folder/objects.h"
 
 #include "controller/base/disk.h"
+#include "controller/features/folder/git_output.h"
 #include "lib/base/fs.h"
 
 #include <fcntl.h>
@@ -150,8 +151,7 @@ int objects_send(struct objects *objects, const struct item *item, struct wire *
         return r;
     if (stream_write_line(objects->git.talk, slice_of(hex_of(&item->version, hex))) < 0 ||
         stream_read_line(objects->git.talk, &line) <= 0 ||
-        slice_to_int(slice_skip(buf_slice(&line), strlen(hex) + strlen(" blob ")), 0, INT64_MAX,
-                     &left) < 0)
+        (left = git_output_blob_size(buf_slice(&line), hex)) < 0)
         return error_set(err, EIO, "%s has lost the object %s", objects->folder->store, hex);
 
     sized.size = (uint64_t)left;
@@ -249,7 +249,6 @@ int objects_merge(const struct folder *folder, const struct version *const versi
                                        .own = folder->store};
     AUTO_GIT struct local_git add = {WORDS("hash-object", "-w", "--no-filters", ours),
                                      .own = folder->store};
-    struct base16_decode_ctx decoder = {0};
 
     int r = write_out(folder, versions[0], ours, err) ?: write_out(folder, versions[1], base, err);
     r = r ?: write_out(folder, versions[2], theirs, err) ?: local_git_try(&merge, err);
@@ -257,8 +256,7 @@ int objects_merge(const struct folder *folder, const struct version *const versi
         return r < 0 ? r : MERGED_NOT;
     if ((r = local_git_run(&add, err)) < 0)
         return r;
-    if (strlen(local_git_line(&add)) != GIT_ID_SIZE - 1 ||
-        !base16_decode_update(&decoder, &(size_t){0}, result->id, GIT_ID_SIZE - 1, add.output.data))
+    if (!git_output_version(slice_of(local_git_line(&add)), result))
         return error_set(err, EIO, "git hash-object gave no id");
     return merge.exit_code ? MERGED_WITH_MARKERS : MERGED_CLEANLY;
 }

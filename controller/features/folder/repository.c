@@ -27,24 +27,29 @@ static int read_head(struct owners_repository *repository, struct error *err)
     return r;
 }
 
+bool repository_parse(const char *text, struct owners_repository *repository)
+{
+    char **places[] = {&repository->top, &repository->git_dir, &repository->common_dir};
+    struct slice rest = slice_of(text), line;
+
+    for (size_t i = 0; i < ARRAY_SIZE(places) && slice_split(&rest, '\n', &line); i++)
+        *places[i] = slice_to_string(line);
+    repository->is_sha256 = slice_is(rest, "sha256");
+    return repository->is_sha256 || slice_is(rest, "sha1");
+}
+
 int repository_open(const char *path, struct owners_repository *repository, struct error *err)
 {
     AUTO_GIT struct local_git git = {WORDS("rev-parse", "--path-format=absolute", "--show-toplevel",
                                            "--git-dir", "--git-common-dir", "--show-object-format"),
                                      .folder = path};
-    char **places[] = {&repository->top, &repository->git_dir, &repository->common_dir};
-    struct slice line;
 
     int r = local_git_run(&git, err);
     if (r < 0)
         return r == -EIO && strstr(err->message, "not a git repository (or any") ? -ENOENT
                : r == -ENOENT                                                    ? -EIO
                                                                                  : r;
-    struct slice rest = slice_of(local_git_line(&git));
-    for (size_t i = 0; i < ARRAY_SIZE(places) && slice_split(&rest, '\n', &line); i++)
-        *places[i] = slice_to_string(line);
-    repository->is_sha256 = slice_is(rest, "sha256");
-    if (!repository->is_sha256 && !slice_is(rest, "sha1"))
+    if (!repository_parse(local_git_line(&git), repository))
         return error_set(err, EIO,
                          "this takes git 2.32 or later, and a path with no line break in it");
     return read_head(repository, err);

@@ -14,6 +14,9 @@ struct owners_repository {
 void repository_close(struct owners_repository *repository);
 #define AUTO_REPOSITORY CLEANUP(repository_close)
 
+/* Reads rev-parse's lines: the three places, and the format of ids. Close it even if false. */
+bool repository_parse(const char *text, struct owners_repository *repository);
+
 /* The one that `path` lies in. -ENOENT if there is none. */
 int repository_open(const char *path, struct owners_repository *repository, struct error *err);
 

@@ -1,5 +1,6 @@
 #include "controller/features/folder/review.h"
 
+#include "controller/features/folder/git_output.h"
 #include "controller/features/folder/local_git.h"
 #include "controller/features/folder/report.h"
 #include "lib/base/fs.h"
@@ -119,30 +120,18 @@ static int add_configured(cJSON *targets, const char *root, struct error *err)
         WORDS("config", "-z", "--type=path", "--get-regexp",
               "^(core\\.hookspath|core\\.fsmonitor|include(if\\..*)?\\.path)$"),
         .folder = root};
-    struct slice top = {0}, common = {0}, entry, key;
+    AUTO_BUF struct buf paths = {0};
+    const char *path;
 
     int r = local_git_try(&places, err) ?: local_git_try(&config, err);
-    struct slice rest = buf_slice(&places.output);
-    if (r < 0 || !slice_split(&rest, '\n', &top) || !slice_split(&rest, '\n', &common))
+    if (r < 0)
         return r;
-
-    AUTO_FREE char *hooks = xasprintf("%.*s/hooks", (int)common.len, common.data);
-    add_target(targets, hooks, "git");
-    add_links(targets, hooks, "git");
-    for (rest = buf_slice(&config.output);
-         slice_split(&rest, '\0', &entry) && slice_split(&entry, '\n', &key);) {
-        struct slice from = slice_starts_with(entry, "/")     ? slice_of("")
-                            : slice_starts_with(key, "core.") ? top
-                                                              : common;
-        AUTO_FREE char *path = xasprintf("%.*s%s%.*s", (int)from.len, from.data,
-                                         from.len ? "/" : "", (int)entry.len, entry.data);
-
-        if (entry.len) {
-            add_target(targets, path, "git");
-            add_links(targets, path, "git");
-        }
+    git_output_configured_paths(buf_slice(&places.output), buf_slice(&config.output), &paths);
+    for (struct slice rest = buf_slice(&paths); (path = git_output_next_name(&rest));) {
+        add_target(targets, path, "git");
+        add_links(targets, path, "git");
     }
-    return 0;
+    return buf_check(&paths, "the list of paths in git's settings", err);
 }
 
 static const char *reader_by_way_of(const cJSON *targets, const char *root, const char *path)

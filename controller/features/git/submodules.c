@@ -17,25 +17,32 @@ struct reading {
     void *context;
 };
 
+bool submodules_parse_entry(const struct git_url *parent, struct slice entry, struct git_url *url)
+{
+    struct slice key;
+
+    slice_split(&entry, '\n', &key);
+    AUTO_FREE char *address = slice_to_string(entry);
+
+    /* Or a stranger's repository on one host could open those of the owner on another. */
+    return address && git_url_resolve(parent, address, url, IGNORE_ERROR) == 0 &&
+           streq(url->origin, parent->origin);
+}
+
 static int read_version(const struct reading *reading, struct slice commit, struct error *err)
 {
     AUTO_FREE char *blob = xasprintf("%.*s:.gitmodules", SLICE_ARG(commit));
     AUTO_RUN struct git_run run = {GIT_ARGS("config", "--no-includes", "--null", "--blob", blob,
                                             "--get-regexp", "^submodule\\..*\\.url$"),
                                    .repository = reading->path};
-    struct slice entry, key;
+    struct slice entry;
     struct git_url url;
 
     int r = git_run(&run, err);
     for (struct slice rest = buf_slice(&run.output); r == 0 && slice_split(&rest, '\0', &entry);) {
-        slice_split(&entry, '\n', &key);
-        AUTO_FREE char *address = slice_to_string(entry);
-
         if ((r = fiber_share()) < 0)
             return error_sys(err, r, "cannot read .gitmodules");
-        /* Or a stranger's repository on one host could open those of the owner on another. */
-        if (git_url_resolve(reading->parent, address, &url, IGNORE_ERROR) == 0 &&
-            streq(url.origin, reading->parent->origin))
+        if (submodules_parse_entry(reading->parent, entry, &url))
             r = reading->found(reading, &url, err);
     }
     return r;

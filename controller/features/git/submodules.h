@@ -6,6 +6,10 @@
 
 #include "controller/features/git/staging.h"
 
+/* Reads "KEY\nADDRESS" as git gives it from .gitmodules. False unless it is on the parent's host.
+ */
+bool submodules_parse_entry(const struct git_url *parent, struct slice entry, struct git_url *url);
+
 /* Returns 1 if `wanted` is such a submodule of `parent`, or of a submodule of it, or 0. */
 int submodules_include(const struct workspace *workspace, const struct git_url *parent,
                        const struct git_url *wanted, struct error *err);
