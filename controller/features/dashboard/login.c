@@ -3,16 +3,10 @@
 #include "controller/base/database.h"
 #include "controller/serve/http_server.h"
 #include "controller/serve/route.h"
-#include "lib/base/fs.h"
-
-#include <netinet/in.h>
-#include <stdio.h>
+#include "lib/linux/tcp_peer.h"
 
 #define CODE_MS (LOGIN_CODE_MINUTES * 60 * 1000)
 #define LOGIN_MS (24 * 60 * 60 * 1000)
-
-/* Of a row of /proc/net/tcp: the socket's own port, its peer's, and its user. */
-#define SOCKET_ROW_FORMAT " %*s %*[0-9A-F]:%x %*[0-9A-F]:%x %*s %*s %*s %*s %u"
 
 /*
  * A secret holds only for this port. Once the controller has moved to another, a workstation may
@@ -72,26 +66,25 @@ static struct slice borne_by(struct http_incoming *request)
     return slice_eat(&header, "Bearer ") ? header : slice_of("");
 }
 
-/* Root may be a relay, as Docker's and WSL's are, and could read the data folder anyway. */
-static bool is_of_another_user(struct http_incoming *request)
+/*
+ * Root may be a relay, as Docker's and WSL's are, and could read the data folder anyway. Behind a
+ * published port, the peer has no socket here, and so no user.
+ */
+static int check_user(struct http_incoming *request, struct error *err)
 {
-    struct sockaddr_in6 peer = {0}; /* IPv4 has its port in the same place */
-    AUTO_BUF struct buf sockets = {0};
-    struct slice row;
+    uid_t user;
 
-    if (getpeername(http_socket(request), &peer, &(socklen_t){sizeof(peer)}) < 0 ||
-        fs_read("/proc/net/tcp", &sockets, IGNORE_ERROR) < 0)
-        return true;
-    fs_read("/proc/net/tcp6", &sockets, IGNORE_ERROR);
-    for (struct slice rest = buf_slice(&sockets); slice_split(&rest, '\n', &row);) {
-        AUTO_FREE char *text = slice_to_string(row);
-        unsigned from, to, user;
-
-        if (sscanf(text, SOCKET_ROW_FORMAT, &from, &to, &user) == 3 &&
-            from == ntohs(peer.sin6_port) && to == http_server_port() && user && user != getuid())
-            return true;
-    }
-    return false;
+    int r = tcp_peer_user(http_socket(request), &user);
+    if (r < 0)
+        return error_set(err, EACCES,
+                         "cannot tell whose browser this is (%s); run `berth open` again, and if "
+                         "this stays, load the kernel's module tcp_diag",
+                         strerror(-r));
+    if (r > 0 && user && user != getuid())
+        return error_set(err, EACCES,
+                         "this browser is another user's; run `berth open` again, and open "
+                         "the link as the user who runs Berth");
+    return 0;
 }
 
 /* The code's row becomes the token's in one statement, so of two who bring it only one gets in. */
@@ -104,11 +97,8 @@ int login_begin(struct http_incoming *request, char token[LOGIN_SECRET_SIZE], st
         return r;
 
     /* Any of them can read the link in a browser's command line. They get only one try. */
-    if (!route_is_public(request) && is_of_another_user(request))
-        return login_end(&code, err)
-                   ?: error_set(err, EACCES,
-                                "this browser is another user's; run `berth open` again, and open "
-                                "the link as the user who runs Berth");
+    if (!route_is_public(request) && (r = check_user(request, err)) < 0)
+        return login_end(&code, err) ?: r;
     random_hex(token, LOGIN_SECRET_SIZE);
 
     AUTO_JSON cJSON *params =
