@@ -39,17 +39,14 @@ static struct buf files;     /* since the last time that none was mapped */
 static dev_t find_device(void)
 {
     AUTO_BUF struct buf mounts = {0};
+    struct procfs_mount mount;
     struct statx st = {0};
 
     statx(AT_FDCWD, settings.workspace_dir, 0, STATX_MNT_ID, &st);
-    buf_puts(&mounts, "\n");
     fs_read("/proc/self/mountinfo", &mounts, IGNORE_ERROR);
-
-    AUTO_FREE char *start = xasprintf("\n%llu ", (unsigned long long)st.stx_mnt_id);
-    const char *line = st.stx_mask & STATX_MNT_ID ? strstr(buf_string(&mounts), start) : NULL;
-    unsigned major, minor;
-    if (line && sscanf(line, "%*s %*s %u:%u", &major, &minor) == 2)
-        return makedev(major, minor);
+    for (struct slice rest = buf_slice(&mounts); procfs_next_mount(&rest, &mount);)
+        if (st.stx_mask & STATX_MNT_ID && (uint64_t)mount.id == st.stx_mnt_id)
+            return mount.device;
     return makedev(st.stx_dev_major, st.stx_dev_minor);
 }
 

@@ -2,6 +2,7 @@
 
 #include "agent/settings.h"
 #include "lib/base/fs.h"
+#include "lib/linux/procfs.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -17,7 +18,6 @@
 #define WATCHES_MAX 250000
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
-#define MOUNT_POINT_FIELD 4
 
 struct watch {
     int descriptor;
@@ -83,19 +83,14 @@ static size_t count_allowed(void)
 static bool read_mounts(void)
 {
     AUTO_BUF struct buf table = {0}, before = TAKE_VALUE(mounts, (struct buf){0});
-    struct slice line, point;
+    struct procfs_mount mount;
 
     lseek(mountinfo, 0, SEEK_SET);
     fd_read_all(mountinfo, &table);
-    for (struct slice rest = buf_slice(&table); slice_split(&rest, '\n', &line);) {
-        struct slice fields = line;
-
-        for (int i = 0; i <= MOUNT_POINT_FIELD; i++)
-            if (!slice_split(&fields, ' ', &point))
-                point = SLICE_NONE;
-        if (slice_eat(&point, settings.workspace_dir) && (!point.len || point.data[0] == '/'))
-            buf_append(&mounts, line);
-    }
+    for (struct slice rest = buf_slice(&table); procfs_next_mount(&rest, &mount);)
+        if (slice_eat(&mount.point, settings.workspace_dir) &&
+            (!mount.point.len || mount.point.data[0] == '/'))
+            buf_append(&mounts, mount.line);
     return !slice_equal(buf_slice(&before), buf_slice(&mounts));
 }
 

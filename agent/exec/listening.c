@@ -1,7 +1,6 @@
 #include "agent/exec/listening.h"
 
 #include <netinet/in.h>
-#include <stdio.h>
 
 #define STATE_LISTEN 0x0a
 #define WORD_DIGITS 8
@@ -30,15 +29,10 @@ static void parse_address(const char *hex, uint16_t port, struct net_address *ad
 }
 
 /* The listeners come first in a table. */
-static void read_table(pid_t pid, const char *file, uint16_t port, struct buf *found,
-                       struct net_address *first)
+void listening_read_table(FILE *table, uint16_t port, struct buf *found, struct net_address *first)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/net/%s", pid, file);
-    FILE *table = fopen(path, "re");
     char row[256], host[40], local[8], state[8], inode[24];
 
-    if (!table)
-        return;
     while (fgets(row, sizeof(row), table)) {
         if (sscanf(row, ROW_FORMAT, host, local, state, inode) != 4)
             continue;
@@ -50,6 +44,17 @@ static void read_table(pid_t pid, const char *file, uint16_t port, struct buf *f
             parse_address(host, port, first);
         buf_printf(found, "socket:[%s]%c", inode, '\0');
     }
+}
+
+static void read_table(pid_t pid, const char *file, uint16_t port, struct buf *found,
+                       struct net_address *first)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/net/%s", pid, file);
+    FILE *table = fopen(path, "re");
+
+    if (!table)
+        return;
+    listening_read_table(table, port, found, first);
     fclose(table);
 }
 

@@ -3,6 +3,7 @@
 #include "init/outer/ids.h"
 #include "init/outer/stage.h"
 #include "lib/base/fs.h"
+#include "lib/linux/procfs.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -53,13 +54,14 @@ static bool is_used(struct slice controllers)
 static int for_each_hierarchy(hierarchy_step *step, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(TEXT_MAX);
-    struct slice line, id, names;
+    struct slice names, path;
 
     int r = fs_read("/proc/self/cgroup", &text, err);
     is_v2 = !slice_contains(buf_slice(&text), ":memory:") &&
             !slice_contains(buf_slice(&text), ":pids:");
-    for (struct slice rest = buf_slice(&text); r == 0 && slice_split(&rest, '\n', &line);) {
-        if (!slice_split(&line, ':', &id) || !slice_split(&line, ':', &names) || !is_used(names))
+    for (struct slice rest = buf_slice(&text);
+         r == 0 && procfs_next_cgroup(&rest, &names, &path);) {
+        if (!is_used(names))
             continue;
         AUTO_FREE char *controllers = slice_to_string(names);
         r = step(controllers, err);

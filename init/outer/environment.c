@@ -1,5 +1,7 @@
 #include "init/outer/environment.h"
 
+#include "lib/linux/procfs.h"
+
 /* The kernel lays the variables out one after the other, each with its NUL. */
 static const char *first, *last;
 
@@ -43,10 +45,5 @@ int environment_restore(struct error *err)
 
 struct slice environment_find(const char *name)
 {
-    struct slice variable;
-
-    for (struct slice rest = saved(); slice_split(&rest, '\0', &variable);)
-        if (slice_eat(&variable, name) && slice_eat(&variable, "="))
-            return variable;
-    return SLICE_NONE;
+    return procfs_variable(saved(), name);
 }

@@ -5,7 +5,6 @@
 
 #include <signal.h>
 #include <sys/resource.h>
-#include <time.h>
 
 #define DOCKER_FILE_MAX ((rlim_t)16 * MIB)
 #define SWEEPS_MAX 4
@@ -24,16 +23,6 @@ pid_t processes_next(DIR *folder)
     return 0;
 }
 
-static int64_t cpu_ns(pid_t pid)
-{
-    struct timespec used;
-    clockid_t clock;
-
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
-        return 0;
-    return (int64_t)used.tv_sec * 1000 * 1000 * 1000 + used.tv_nsec;
-}
-
 /* PID 1 is either this process, or the one that does its errands. */
 static bool is_watched(pid_t pid)
 {
@@ -46,7 +35,7 @@ struct census processes_count(DIR *proc)
 
     FOR_EACH_PID(pid, proc) {
         census.count += is_watched(pid);
-        census.cpu_ns += is_watched(pid) ? cpu_ns(pid) : 0;
+        census.cpu_ns += is_watched(pid) ? procfs_cpu_time(pid) : 0;
     }
     return census;
 }
@@ -102,7 +91,8 @@ void processes_sample(DIR *proc, struct buf *samples)
 {
     buf_clear(samples);
     FOR_EACH_PID(pid, proc)
-        buf_append(samples, SLICE(&((struct sample){pid, cpu_ns(pid)}), sizeof(struct sample)));
+        buf_append(samples,
+                   SLICE(&((struct sample){pid, procfs_cpu_time(pid)}), sizeof(struct sample)));
 }
 
 /* Both lists are in the order of their numbers. */
@@ -114,17 +104,10 @@ void processes_kill_busy(DIR *proc, struct slice samples)
         for (; sample.pid < pid && samples.len >= sizeof(sample);
              samples = slice_skip(samples, sizeof(sample)))
             memcpy(&sample, samples.data, sizeof(sample));
-        if (is_watched(pid) && (sample.pid != pid || sample.cpu_ns != cpu_ns(pid)) &&
+        if (is_watched(pid) && (sample.pid != pid || sample.cpu_ns != procfs_cpu_time(pid)) &&
             !is_named(pid, docker_names) && !is_named(pid, berth_names))
             kill(pid, SIGKILL);
     }
-}
-
-static int64_t number_after(const char *text, const char *label)
-{
-    const char *found = strstr(text, label);
-
-    return found ? strtoll(found + strlen(label), NULL, 10) : 0;
 }
 
 int64_t processes_written(void)
@@ -134,6 +117,6 @@ int64_t processes_written(void)
     int64_t total = 0;
 
     for (pid_t pid; proc && (pid = processes_next(proc));)
-        total += number_after(procfs_read(pid, "io", &text) ?: "", "\nwrite_bytes: ");
+        total += procfs_number(slice_of(procfs_read(pid, "io", &text)), "write_bytes:", 0);
     return total;
 }

@@ -1,6 +1,7 @@
 #include "lib/linux/cgroup.h"
 
 #include "lib/base/fs.h"
+#include "lib/linux/procfs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -39,14 +40,11 @@ static bool list_has(struct slice list, char separator, const char *name)
 /* This process's cgroup in the hierarchy of `controller`; NULL stands for v2. */
 static struct slice own_path(struct slice memberships, const char *controller)
 {
-    struct slice line, id, controllers;
+    struct slice controllers, path;
 
-    while (slice_split(&memberships, '\n', &line)) {
-        if (!slice_split(&line, ':', &id) || !slice_split(&line, ':', &controllers))
-            continue;
-        if (controller ? list_has(controllers, ',', controller) : slice_is(id, "0"))
-            return line;
-    }
+    while (procfs_next_cgroup(&memberships, &controllers, &path))
+        if (controller ? list_has(controllers, ',', controller) : !controllers.len)
+            return path;
     return SLICE_NONE;
 }
 
@@ -192,16 +190,10 @@ int64_t cgroup_number(enum cgroup_controller controller, const char *group, cons
                       const char *key, int64_t otherwise)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(CONTROL_FILE_MAX);
-    struct slice line;
-    int64_t value;
 
     if (cgroup_read(controller, group, file, &text) < 0)
         return otherwise;
-    for (struct slice rest = buf_slice(&text); slice_split(&rest, '\n', &line);)
-        if ((!key || (slice_eat(&line, key) && slice_eat(&line, " "))) &&
-            slice_to_int(line, 0, INT64_MAX, &value) == 0)
-            return value;
-    return otherwise;
+    return procfs_number(buf_slice(&text), key, otherwise);
 }
 
 /*

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 
 /* Counted from the state, which follows the command's name. */
@@ -27,24 +28,95 @@ const char *procfs_read(pid_t pid, const char *file, struct buf *out)
     return out->data;
 }
 
+/* The command's name, in parentheses, may hold anything. */
+bool procfs_parse_stat(struct slice text, struct procfs_stat *stat)
+{
+    const char *name_end = text.len ? memrchr(text.data, ')', text.len) : NULL;
+    struct slice fields[FIELDS_USED];
+    int64_t parent, session, started;
+
+    if (!name_end)
+        return false;
+    text = slice_skip(text, (size_t)(name_end - text.data) + strlen(") "));
+    for (int i = 0; i < FIELDS_USED; i++)
+        if (!slice_split(&text, ' ', &fields[i]))
+            return false;
+    if (!fields[FIELD_STATE].len || slice_to_int(fields[FIELD_PARENT], 0, INT32_MAX, &parent) < 0 ||
+        slice_to_int(fields[FIELD_SESSION], -1, INT32_MAX, &session) < 0 ||
+        slice_to_int(fields[FIELD_STARTED], 0, INT64_MAX, &started) < 0)
+        return false;
+    *stat = (struct procfs_stat){
+        .state = fields[FIELD_STATE].data[0],
+        .parent = (pid_t)parent,
+        .session = (pid_t)session,
+        .started = (uint64_t)started,
+    };
+    return true;
+}
+
 bool procfs_stat(pid_t pid, struct procfs_stat *stat)
 {
     AUTO_BUF struct buf text = {0};
-    const char *line = procfs_read(pid, "stat", &text);
-    const char *name_end = line ? strrchr(line, ')') : NULL;
-    struct slice rest = slice_skip(slice_of(name_end), 2), fields[FIELDS_USED];
 
-    for (int i = 0; i < FIELDS_USED; i++)
-        if (!slice_split(&rest, ' ', &fields[i]))
-            return false;
-    *stat = (struct procfs_stat){
-        .pid = pid,
-        .state = fields[FIELD_STATE].data[0],
-        .parent = (pid_t)strtol(fields[FIELD_PARENT].data, NULL, 10),
-        .session = (pid_t)strtol(fields[FIELD_SESSION].data, NULL, 10),
-        .started = strtoull(fields[FIELD_STARTED].data, NULL, 10),
-    };
+    if (!procfs_parse_stat(slice_of(procfs_read(pid, "stat", &text)), stat))
+        return false;
+    stat->pid = pid;
     return true;
+}
+
+static bool take_number(struct slice *rest, char separator, int64_t *number)
+{
+    struct slice field;
+
+    return slice_split(rest, separator, &field) && slice_to_int(field, 0, UINT32_MAX, number) == 0;
+}
+
+/* A line begins "ID PARENT MAJOR:MINOR ROOT POINT". */
+bool procfs_next_mount(struct slice *rest, struct procfs_mount *mount)
+{
+    while (slice_split(rest, '\n', &mount->line)) {
+        struct slice fields = mount->line, unused;
+        int64_t major, minor;
+
+        if (take_number(&fields, ' ', &mount->id) && slice_split(&fields, ' ', &unused) &&
+            take_number(&fields, ':', &major) && take_number(&fields, ' ', &minor) &&
+            slice_split(&fields, ' ', &unused) && slice_split(&fields, ' ', &mount->point)) {
+            mount->device = makedev((unsigned)major, (unsigned)minor);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A line is "ID:CONTROLLERS:PATH". */
+bool procfs_next_cgroup(struct slice *rest, struct slice *controllers, struct slice *path)
+{
+    while (slice_split(rest, '\n', path))
+        if (take_number(path, ':', &(int64_t){0}) && slice_split(path, ':', controllers))
+            return true;
+    return false;
+}
+
+int64_t procfs_number(struct slice text, const char *key, int64_t otherwise)
+{
+    struct slice line;
+    int64_t value;
+
+    while (slice_split(&text, '\n', &line))
+        if ((!key || (slice_eat(&line, key) && slice_eat(&line, " "))) &&
+            slice_to_int(line, 0, INT64_MAX, &value) == 0)
+            return value;
+    return otherwise;
+}
+
+struct slice procfs_variable(struct slice variables, const char *name)
+{
+    struct slice variable;
+
+    while (slice_split(&variables, '\0', &variable))
+        if (slice_eat(&variable, name) && slice_eat(&variable, "="))
+            return variable;
+    return SLICE_NONE;
 }
 
 size_t procfs_list(const char *folder, pid_t *ids, size_t max)
