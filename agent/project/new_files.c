@@ -83,6 +83,15 @@ static void sort_one(struct new_files *files, int top, struct slice name)
 
 /* After `git add --intent-to-add` (" A"), the index has a name but nobody has chosen its content.
  */
+bool new_files_next(struct slice *status, struct slice *name)
+{
+    while (status->len && memchr(status->data, '\0', status->len) &&
+           slice_split(status, '\0', name))
+        if ((slice_eat(name, "?? ") || slice_eat(name, " A ")) && name->len)
+            return true;
+    return false;
+}
+
 static int sort_all(void *context, UNUSED struct error *err)
 {
     struct new_files *files = context;
@@ -91,13 +100,12 @@ static int sort_all(void *context, UNUSED struct error *err)
 
     if (top < 0)
         return -errno;
-    for (struct slice rest = buf_slice(&files->status); slice_split(&rest, '\0', &name);) {
+    for (struct slice rest = buf_slice(&files->status); new_files_next(&rest, &name);) {
         if (fiber_offload_cancelled())
             return -ECANCELED;
         if (now_ms() > files->deadline)
             return -ETIMEDOUT;
-        if (slice_eat(&name, "?? ") || slice_eat(&name, " A "))
-            sort_one(files, top, name);
+        sort_one(files, top, name);
     }
     return 0;
 }

@@ -21,6 +21,9 @@ void new_files_free(struct new_files *files);
 /* Reads the call's `cwd` and `paths`. */
 int new_files_open(const struct call *call, struct new_files *files, struct error *err);
 
+/* Takes the next new file from `git status --porcelain -z`. A NUL follows its name. */
+bool new_files_next(struct slice *status, struct slice *name);
+
 /* A secret that is itself among `paths` counts as ordinary. One in a folder that is, does not. */
 int new_files_sort(struct new_files *files, struct error *err);
 
