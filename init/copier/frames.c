@@ -10,18 +10,25 @@
 #define LENGTH_BITS 24
 #define PROGRESS_INTERVAL_MS 1000
 
-struct slice frames_read(enum copier_frame type)
+bool frames_read_from(int fd, enum copier_frame type, struct slice *payload)
 {
-    static char payload[COPIER_FRAME_MAX];
+    static char bytes[COPIER_FRAME_MAX];
     uint32_t header;
 
-    if (wire_read_exact(STDIN_FILENO, &header, sizeof(header)) < 0)
+    if (wire_read_exact(fd, &header, sizeof(header)) < 0)
+        return false;
+    *payload = SLICE(bytes, ntohl(header) & ((1U << LENGTH_BITS) - 1));
+    return ntohl(header) >> LENGTH_BITS == type && payload->len <= sizeof(bytes) &&
+           wire_read_exact(fd, bytes, payload->len) == 0;
+}
+
+struct slice frames_read(enum copier_frame type)
+{
+    struct slice payload;
+
+    if (!frames_read_from(STDIN_FILENO, type, &payload))
         _exit(EXIT_FAILURE);
-    size_t len = ntohl(header) & ((1U << LENGTH_BITS) - 1);
-    if (ntohl(header) >> LENGTH_BITS != type || len > sizeof(payload) ||
-        wire_read_exact(STDIN_FILENO, payload, len) < 0)
-        _exit(EXIT_FAILURE);
-    return SLICE(payload, len);
+    return payload;
 }
 
 /* An engine goes on taking a container's output when nobody reads it, but does close its input. */

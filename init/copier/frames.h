@@ -10,6 +10,9 @@
 /* The payload of the next frame, which must be of that type. It lasts until the next call. */
 struct slice frames_read(enum copier_frame type);
 
+/* The same from any descriptor, with false in place of the process's end. */
+bool frames_read_from(int fd, enum copier_frame type, struct slice *payload);
+
 /* Data of any length goes in as many frames as it takes. */
 void frames_write(enum copier_frame type, struct slice payload);
 void frames_write_json(enum copier_frame type, const cJSON *payload);

@@ -1,5 +1,6 @@
 #include "init/filter/upstream.h"
 
+#include "init/filter/proxy_status.h"
 #include "lib/io/net.h"
 #include "lib/protocol/name_filter.h"
 
@@ -10,7 +11,6 @@
 #define ANSWER_MAX 4096
 #define CONNECT_TIMEOUT_MS 10000
 #define TUNNEL_TIMEOUT_MS 60000
-#define PROXY_HEAD_MAX (16 * KIB)
 #define KEEP_ALIVE_SECONDS 60
 
 /* From here these are the filter itself, or a way past the fence's rules. */
@@ -134,22 +134,6 @@ void upstream_add_credentials(const struct owner_proxy *proxy, struct buf *head)
                    proxy->credentials.data);
 }
 
-/* Reads the head of a response, and returns its status. */
-static int read_status(struct stream *proxy)
-{
-    AUTO_BUF struct buf line = BUF_LIMITED(PROXY_HEAD_MAX);
-    int64_t status;
-
-    int r = stream_read_line(proxy, &line);
-    struct slice digits =
-        slice_between(buf_slice(&line), strlen("HTTP/1.1 "), strlen("HTTP/1.1 200"));
-    if (r <= 0 || slice_to_int(digits, 100, 599, &status) < 0)
-        return -EPROTO;
-    while ((r = stream_read_line(proxy, &line)) > 0 && slice_trim(buf_slice(&line)).len)
-        continue;
-    return r > 0 ? (int)status : -EPROTO;
-}
-
 int upstream_tunnel(const struct owner_proxy *proxy, const struct place *place,
                     struct socket_end *server, struct error *err)
 {
@@ -163,7 +147,8 @@ int upstream_tunnel(const struct owner_proxy *proxy, const struct place *place,
     buf_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", to, to);
     upstream_add_credentials(proxy, &head);
     buf_puts(&head, "\r\n");
-    int status = stream_write(server->stream, buf_slice(&head)) ?: read_status(server->stream);
+    int status =
+        stream_write(server->stream, buf_slice(&head)) ?: proxy_status_read(server->stream);
     if (status / 100 == 2)
         return 0;
     stream_close(TAKE_PTR(server->stream));

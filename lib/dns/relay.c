@@ -123,13 +123,13 @@ static bool forward_message(const struct dns_packet *query, struct stream *clien
            read_message(server, answer, UINT16_MAX, &len) && write_message(client, answer, len);
 }
 
-static bool judge_message(struct stream *client)
+bool dns_relay_answer(struct stream *client, dns_judge *given)
 {
     struct dns_packet packet;
 
     if (!read_message(client, packet.bytes, sizeof(packet.bytes), &packet.len))
         return false;
-    enum dns_action action = judge(&packet);
+    enum dns_action action = given(&packet);
     return action == DNS_REPLY ? write_message(client, packet.bytes, packet.len)
                                : action == DNS_FORWARD && forward_message(&packet, client);
 }
@@ -141,7 +141,7 @@ static void relay_connection(struct stream *client, UNUSED void *context)
 
     if (server)
         stream_splice(client, server);
-    while (judge && judge_message(client))
+    while (judge && dns_relay_answer(client, judge))
         continue;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/io/fiber.h"
+#include "lib/io/stream.h"
 
 #include <netinet/in.h>
 
@@ -22,6 +22,9 @@ enum dns_action {
 };
 
 typedef enum dns_action dns_judge(struct dns_packet *query);
+
+/* Serves the next query of a TCP connection. False once that is to be closed. */
+bool dns_relay_answer(struct stream *client, dns_judge *given);
 
 /* Whether that server is on loopback, which in a nested container is the container itself. */
 bool dns_relay_is_needed(void);

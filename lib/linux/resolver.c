@@ -6,7 +6,7 @@
 
 bool resolver_parse_line(struct slice line, struct ip_range *server)
 {
-    if (!slice_eat(&line, "nameserver"))
+    if (!slice_eat(&line, "nameserver") || !slice_span(line, " \t"))
         return false;
     line = slice_trim(line);
     return ip_range_parse(slice_head(line, slice_span(line, "0123456789abcdefABCDEF.:")), server);

@@ -1,6 +1,8 @@
-/* DNS queries, TLS hellos and HTTP requests from inside, and what the agent is told of them. */
+/* DNS queries, TLS hellos and HTTP requests from inside; a proxy's answer; what the agent is told.
+ */
 #include "agent/exec/refusals.h"
 #include "init/filter/client_hello.h"
+#include "init/filter/proxy_status.h"
 #include "init/filter/question.h"
 #include "init/filter/request.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -138,9 +140,27 @@ static size_t read_requests(struct slice input, size_t piece)
     return count;
 }
 
+/* A tunnel opens only on a status line, and begins right after the first empty line. */
+static void check_proxy_answer(struct slice input)
+{
+    AUTO_STREAM struct stream *proxy = fuzz_stream(input, fuzz_piece(input), NULL);
+    AUTO_BUF struct buf tunnel = {0};
+    struct slice line = SLICE_NONE;
+
+    int status = proxy_status_read(proxy);
+    if (status < 0)
+        return;
+    ensure(slice_split(&input, '\n', &line) && slice_eat(&line, "HTTP/1."));
+    ensure(strtol(fuzz_string(slice_skip(line, 1)), NULL, 10) == status);
+    while (slice_split(&input, '\n', &line) && slice_trim(line).len)
+        continue;
+    ensure(stream_read_all(proxy, &tunnel) == 0 && slice_equal(buf_slice(&tunnel), input));
+}
+
 static void check_streams(struct slice input)
 {
     check_hello(input);
+    check_proxy_answer(input);
     ensure(read_requests(input, SIZE_MAX) == read_requests(input, fuzz_piece(input)));
 }
 
