@@ -20,8 +20,10 @@ int data_dir_open(const char *name, int flags, struct error *err);
 /* Fails if its disk is full. */
 int data_dir_check_room(struct error *err);
 
-/* A file of reserved space, so that a deletion can be recorded on a full disk. It is filled if
- * there is room to spare, and spent a step at a time; false means that none is left. */
+/*
+ * A file of reserved space, so that a deletion or a renewed token can be recorded on a full disk.
+ * It is filled if there is room to spare, and spent a step at a time; false means none is left.
+ */
 void data_dir_fill_reserve(void);
 bool data_dir_spend_reserve(void);
 

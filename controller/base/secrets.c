@@ -1,5 +1,6 @@
 #include "controller/base/secrets.h"
 
+#include "controller/base/data_dir.h"
 #include "controller/base/database.h"
 #include "controller/base/process.h"
 #include "controller/base/settings.h"
@@ -210,9 +211,14 @@ static void save_unsaved(void)
     struct error err;
 
     for (cJSON *entry = unsaved->child, *next; entry; entry = next) {
+        int r;
+
         next = entry->next;
-        if (store(entry->string, json_get_string(entry, "endpoint"),
-                  json_get_string(entry, "value"), false, &err) < 0)
+        do
+            r = store(entry->string, json_get_string(entry, "endpoint"),
+                      json_get_string(entry, "value"), false, &err);
+        while (r == -ENOSPC && data_dir_spend_reserve());
+        if (r < 0)
             json_set_string(entry, "why", err.message);
         else
             cJSON_Delete(cJSON_DetachItemViaPointer(unsaved, entry));

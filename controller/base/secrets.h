@@ -35,8 +35,9 @@ int secrets_set(const char *name, const char *endpoint, const char *value, bool 
 const cJSON *secrets_find(const char *name, const char *endpoint);
 
 /*
- * For a value that cannot be had again. If it cannot be saved, it is served from memory, and saved
- * as soon as it can be, with a last try in secrets_unload. Until then secrets_unsaved says why not.
+ * For a value that cannot be had again, so it may take the data folder's reserve. If it still
+ * cannot be saved, it is served from memory, and saved as soon as it can be, with a last try in
+ * secrets_unload. Until then secrets_unsaved says why not.
  */
 void secrets_keep(const char *name, const char *endpoint, const char *value);
 const char *secrets_unsaved(const char *name);

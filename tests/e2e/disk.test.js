@@ -3,11 +3,13 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { newBerth } from './support/berth.js';
+import { Gateway, textOf } from './support/gateway.js';
 import { output } from './support/host.js';
+import { Remote } from './support/remote.js';
 
 async function onSmallDisk(t) {
-  const berth = newBerth({ BERTH_STORAGE: 'volume' }, t);
+  const berth = new Gateway({ BERTH_STORAGE: 'volume' });
+  t.after(() => berth.close());
   fs.mkdirSync(berth.dataDir);
   await output('mount', ['-t', 'tmpfs', '-o', 'size=8m', 'small', berth.dataDir]);
   t.after(() => output('umount', ['--lazy', berth.dataDir]));
@@ -83,4 +85,23 @@ test('when it is read-only, the error names it, and nothing changes', async (t) 
   }
   await output('mount', ['-o', 'remount,rw', berth.dataDir]);
   await assertWhole(berth, ['echo kept']);
+});
+
+test("another server's token that is renewed while it is full outlasts a kill", async (t) => {
+  const berth = await onSmallDisk(t);
+  const remote = await Remote.start({ oauth: true });
+  t.after(() => remote.close());
+  await berth.addRemote('acme', remote.url);
+  await berth.output('mcp', 'load', 'acme', '--sandbox', 'shop');
+  assert.equal((await berth.authorize(['mcp', 'auth', 'acme'])).code, 0);
+  async function countAfterRefresh() {
+    remote.accessToken = undefined;
+    return textOf(await (await berth.connect()).raw('mcp-exec', { name: 'count' }));
+  }
+  fill(berth);
+  assert.equal(await countAfterRefresh(), '1');
+  await berth.kill();
+  await berth.restart();
+  assert.equal(await countAfterRefresh(), '2');
+  empty(berth);
 });
