@@ -41,31 +41,40 @@ static struct route read_route(const struct nlmsghdr *message)
         .is_unicast = head->rtm_type == RTN_UNICAST,
     };
 
-    if (hops) {
-        const struct rtnexthop *hop = RTA_DATA(hops);
-
+    const struct rtnexthop *hop = hops ? RTA_DATA(hops) : NULL;
+    if (hop && RTA_PAYLOAD(hops) >= sizeof(*hop) && RTNH_OK(hop, (int)RTA_PAYLOAD(hops))) {
         route.link = (uint32_t)hop->rtnh_ifindex;
         route.gateway.s_addr = word_of(hop + 1, hop->rtnh_len - sizeof(*hop), RTA_GATEWAY);
     }
     return route;
 }
 
-int routes_list(void (*visit)(const struct route *route, void *context), void *context)
+int routes_read(struct slice answer, route_visitor *visit, void *context)
+{
+    ssize_t left = (ssize_t)answer.len;
+
+    for (const struct nlmsghdr *each = (const void *)answer.data; NLMSG_OK(each, left);
+         each = NLMSG_NEXT(each, left)) {
+        if (each->nlmsg_type != RTM_NEWROUTE || each->nlmsg_len < NLMSG_SPACE(sizeof(struct rtmsg)))
+            return each->nlmsg_type == NLMSG_DONE ? 0 : -EIO;
+        struct route route = read_route(each);
+        visit(&route, context);
+    }
+    return 1;
+}
+
+int routes_list(route_visitor *visit, void *context)
 {
     const struct rtmsg wanted = {.rtm_family = AF_INET};
-    AUTO_FREE struct nlmsghdr *answer = xmalloc(ANSWER_BYTES);
+    AUTO_FREE char *answer = xmalloc(ANSWER_BYTES);
 
     netlink_begin(RTM_GETROUTE, NLM_F_DUMP, BYTES_OF(wanted));
     AUTO_CLOSE int fd = netlink_ask(NETLINK_ROUTE);
-    if (fd < 0)
-        return fd;
-    for (ssize_t len; (len = recv(fd, answer, ANSWER_BYTES, 0)) > 0;)
-        for (const struct nlmsghdr *each = answer; NLMSG_OK(each, (size_t)len);
-             each = NLMSG_NEXT(each, len)) {
-            if (each->nlmsg_type != RTM_NEWROUTE)
-                return each->nlmsg_type == NLMSG_DONE ? 0 : -EIO;
-            struct route route = read_route(each);
-            visit(&route, context);
-        }
-    return -EIO;
+    int r = fd < 0 ? fd : 1;
+    while (r > 0) {
+        ssize_t len = recv(fd, answer, ANSWER_BYTES, 0);
+
+        r = len > 0 ? routes_read(SLICE(answer, (size_t)len), visit, context) : -EIO;
+    }
+    return r;
 }

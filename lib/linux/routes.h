@@ -1,7 +1,7 @@
 /* The IPv4 routes of this network namespace, in all of its tables. */
 #pragma once
 
-#include "lib/base/util.h"
+#include "lib/base/slice.h"
 
 #include <netinet/in.h>
 
@@ -12,4 +12,9 @@ struct route {
     bool is_unicast;
 };
 
-int routes_list(void (*visit)(const struct route *route, void *context), void *context);
+typedef void route_visitor(const struct route *route, void *context);
+
+int routes_list(route_visitor *visit, void *context);
+
+/* Reads one of the kernel's answers, which is aligned. Returns 1 if more follow, or 0. */
+int routes_read(struct slice answer, route_visitor *visit, void *context);
