@@ -143,6 +143,13 @@ test("a confined client has the default image, and none of the engine's others",
   }
 });
 
+test("a confined client's task has no wider network than its workspace", async () => {
+  await berth.output('workspace', 'set', 'shop', '--network', 'allowlist');
+  assert.match(await guest.refusal('task_run', { command: 'true', network: 'bridge' }), /no workspace with network bridge/);
+  await berth.output('workspace', 'set', 'shop', '--network', 'bridge');
+  assert.equal((await guest.finish('task_run', { command: 'true', network: 'bridge' })).exitCode, 0);
+});
+
 test('a confined client imports only from the folders of its workspaces', async () => {
   const input = join(berth.root, 'input');
   fs.writeFileSync(join(input, 'shop/prices.csv'), 'ours');

@@ -117,12 +117,32 @@ static struct record describe_sandbox(void)
 
 static const struct spare_kind spare_kind = {"task", "tasks", describe_sandbox, NULL};
 
+/* Or a client that is kept to a closed workspace could send its files out by way of a task. */
+static int check_network(const struct principal *principal, enum network wanted, struct error *err)
+{
+    const struct workspace *each;
+
+    if (!principal_is_guest(principal) || wanted == NETWORK_NONE)
+        return 0;
+    TAILQ_FOREACH(each, &workspaces, entry)
+        if (each->record.kind == KIND_WORKSPACE && each->record.state != WORKSPACE_DESTROYED &&
+            principal_sees_workspace(principal, &each->record) &&
+            limits_narrower_network(wanted, network_names[each->record.network]) == wanted)
+            return 0;
+    return error_set(err, EACCES,
+                     "this client has no workspace with network %s, so its tasks cannot have that; "
+                     "leave network out",
+                     network_names[wanted]);
+}
+
 static int start_sandbox(struct task *task, struct error *err)
 {
+    const struct principal *principal = principal_of(task->call->request);
     AUTO_RECORD struct record record = describe_sandbox();
 
-    memcpy(record.grant, principal_of(task->call->request)->grant, sizeof(record.grant));
-    int r = limits_apply(&record, task->call->args, err) ?: await_turn(task, err);
+    memcpy(record.grant, principal->grant, sizeof(record.grant));
+    int r = limits_apply(&record, task->call->args, err);
+    r = r ?: check_network(principal, record.network, err) ?: await_turn(task, err);
     if (r < 0)
         return r;
     task->sandbox = workspace_add_or_take(&record, &spare_kind);
