@@ -60,12 +60,12 @@ void data_dir_fill_reserve(void)
         posix_fallocate(fd, 0, RESERVE_SIZE);
 }
 
-bool data_dir_spend_reserve(void)
+bool data_dir_spend_reserve(bool for_deletion)
 {
     AUTO_CLOSE int fd = data_dir_open(RESERVE_NAME, 0, IGNORE_ERROR);
     struct stat st;
 
-    return fd >= 0 && fstat(fd, &st) == 0 && st.st_size > 0 &&
+    return fd >= 0 && fstat(fd, &st) == 0 && st.st_size > (for_deletion ? 0 : RESERVE_SIZE / 2) &&
            ftruncate(fd, MAX(st.st_size - RESERVE_STEP, 0)) == 0;
 }
 

@@ -23,9 +23,10 @@ int data_dir_check_room(struct error *err);
 /*
  * A file of reserved space, so that a deletion or a renewed token can be recorded on a full disk.
  * It is filled if there is room to spare, and spent a step at a time; false means none is left.
+ * The last half is only for deletions, which make room.
  */
 void data_dir_fill_reserve(void);
-bool data_dir_spend_reserve(void);
+bool data_dir_spend_reserve(bool for_deletion);
 
 /* The path by which this process reaches a socket in the folder, for the caller to free. */
 char *data_dir_socket_path(const char *name);

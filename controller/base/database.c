@@ -86,7 +86,7 @@ int database_query(const char *sql, const cJSON *params, cJSON **rows, struct er
 {
     int r = store_query(store, sql, params, rows, err);
 
-    while (r == -ENOSPC && skip_prefix(sql, "DELETE ") && data_dir_spend_reserve())
+    while (r == -ENOSPC && skip_prefix(sql, "DELETE ") && data_dir_spend_reserve(true))
         r = store_query(store, sql, params, rows, err);
     return r;
 }

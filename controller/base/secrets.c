@@ -217,7 +217,7 @@ static void save_unsaved(void)
         do
             r = store(entry->string, json_get_string(entry, "endpoint"),
                       json_get_string(entry, "value"), false, &err);
-        while (r == -ENOSPC && data_dir_spend_reserve());
+        while (r == -ENOSPC && data_dir_spend_reserve(false));
         if (r < 0)
             json_set_string(entry, "why", err.message);
         else
