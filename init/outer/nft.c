@@ -74,11 +74,12 @@ int nft_commit(struct error *err)
     if (r == -E2BIG)
         return error_set(err, r, "the fence has too many rules; allow fewer and wider ranges");
     if (r < 0)
-        return error_sys(err, r,
-                         "the kernel refuses the fence, which takes NET_ADMIN and the modules "
-                         "nf_tables, nft_ct, nft_reject_inet, nft_chain_nat and nft_masq, and for "
-                         "an allow-list or a secret nft_redir, nft_log, nfnetlink_log and conntrack "
-                         "zones");
+        return error_sys(
+            err, r,
+            "the kernel refuses the fence, which takes NET_ADMIN and the modules "
+            "nf_tables, nft_ct, nft_reject_inet, nft_chain_nat and nft_masq, and for "
+            "an allow-list or a secret nft_redir, nft_log, nfnetlink_log and conntrack "
+            "zones");
     return 0;
 }
 

@@ -37,9 +37,10 @@ int stream_peek(struct stream *stream, struct slice *bytes)
 {
     int r = stream->unread.len ? 0 : fill(stream);
 
-    if (r == 0)
-        *bytes = buf_slice(&stream->unread);
-    return r;
+    if (r < 0)
+        return r;
+    *bytes = buf_slice(&stream->unread);
+    return 0;
 }
 
 ssize_t stream_read(struct stream *stream, void *data, size_t size)

@@ -7,7 +7,8 @@ import os from 'node:os';
 import { test } from 'node:test';
 
 const BIN = process.env.BERTH_TEST_ARM64_BIN;
-const NEEDS_SECCOMP = 'tests/unit/lib/disk_calls'; // which qemu-user lacks: the guest runs it
+// qemu-user lacks seccomp and sock_diag, and the guest runs the first.
+const NEED_A_KERNEL = ['tests/unit/lib/disk_calls', 'tests/unit/lib/tcp_peer'];
 
 const emulate = (program, args, options) =>
   spawnSync('qemu-aarch64', ['-L', `${process.env.BERTH_TEST_ARM64_GUEST}/root`, `${BIN}/${program}`, ...args],
@@ -17,7 +18,7 @@ const folders = ['tests/fuzz', ...fs.readdirSync('tests/unit').filter((name) => 
 const programs = folders.flatMap((folder) =>
   fs.readdirSync(folder).filter((name) => name.endsWith('.c')).map((name) => `${folder}/${name.slice(0, -2)}`));
 
-for (const program of programs.filter((name) => name !== NEEDS_SECCOMP)) {
+for (const program of programs.filter((name) => !NEED_A_KERNEL.includes(name))) {
   test(program, () => {
     const { status, stdout, stderr } = emulate(program, []);
     assert.equal(status, 0, stdout + stderr);

@@ -2,9 +2,12 @@
 #include "lib/io/net.h"
 #include "tests/unit/check.h"
 
+#include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 
 struct ends {
     int listener, client, server;
@@ -28,8 +31,6 @@ static struct ends connect_ends(const char *listening, const char *dialed, const
     assert_int_equal(net_ip_address(dialed, net_local_port(ends.listener), &address, IGNORE_ERROR),
                      0);
     ends.client = socket(address.storage.ss_family, SOCK_STREAM, 0);
-    if (ends.client < 0 && errno == EAFNOSUPPORT)
-        skip();
     assert_int_equal(
         setsockopt(ends.client, SOL_SOCKET, SO_BINDTODEVICE, link, (socklen_t)strlen(link)), 0);
     assert_int_equal(connect(ends.client, (struct sockaddr *)&address.storage, address.len), 0);
@@ -62,15 +63,22 @@ TEST(a_peer_that_has_closed_does_not_pass_for_root)
     assert_int_equal(tcp_peer_user(ends.server, &(uid_t){0}), -ENOTCONN);
 }
 
+static void take_own_network(void)
+{
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+
+    assert_int_equal(unshare(CLONE_NEWNET | (geteuid() ? CLONE_NEWUSER : 0)), 0);
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    assert_int_equal(ioctl(fd, SIOCSIFFLAGS, &loopback), 0);
+}
+
 /* In repair mode a socket closes without a word, which leaves a peer as if on another machine. */
 TEST(a_peer_with_no_socket_here_has_no_user)
 {
+    take_own_network();
     CLEANUP(ends_close) struct ends ends = connect_ends("127.0.0.1", "127.0.0.1", "");
 
-    if (setsockopt(ends.client, IPPROTO_TCP, TCP_REPAIR, &(int){1}, sizeof(int)) < 0) {
-        ends_close(&ends);
-        skip();
-    }
+    assert_int_equal(setsockopt(ends.client, IPPROTO_TCP, TCP_REPAIR, &(int){1}, sizeof(int)), 0);
     fd_close(&ends.client);
     assert_int_equal(tcp_peer_user(ends.server, &(uid_t){0}), 0);
 }
