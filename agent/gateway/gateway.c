@@ -11,14 +11,22 @@
 
 /* Below the limit of the controller, so that further ones wait and are not refused. */
 #define CONNECTIONS_MAX 96
-#define REFUSAL_LINGER_MS 1000
+#define LINGER_MS 5000
 
 static int listener = -1;
+
+/* Closing with the request unread would reset the connection, and lose the answer. */
+static void linger(struct stream *client)
+{
+    SCOPED_TIMEOUT(LINGER_MS);
+
+    stream_discard(client);
+}
 
 static void refuse(struct stream *client, const char *why)
 {
     AUTO_BUF struct buf body = {0}, reply = {0};
-    SCOPED_TIMEOUT(REFUSAL_LINGER_MS);
+    SCOPED_TIMEOUT(LINGER_MS);
 
     mcp_format_error(&body, SLICE_NONE, MCP_INTERNAL_ERROR, why);
     buf_printf(&reply,
@@ -27,9 +35,7 @@ static void refuse(struct stream *client, const char *why)
                body.len, buf_string(&body));
     stream_write(client, buf_slice(&reply));
     stream_finish(client);
-
-    /* Closing with the request unread would reset the connection, and lose the answer. */
-    stream_discard(client);
+    linger(client);
 }
 
 static void hand_over(struct stream *client, UNUSED void *unused)
@@ -39,10 +45,12 @@ static void hand_over(struct stream *client, UNUSED void *unused)
 
     int r = server_open_to_controller(&controller, &err)
                 ?: rpc_call(controller, "berth/gateway", NULL, NULL, &err);
-    if (r < 0)
+    if (r < 0) {
         refuse(client, err.message);
-    else
-        stream_relay(client, controller);
+    } else if (stream_relay(client, controller) == 0) {
+        stream_close(TAKE_PTR(controller));
+        linger(client);
+    }
 }
 
 static void serve(UNUSED void *unused)

@@ -164,7 +164,9 @@ test('payloads keep their bytes, and large ones pass or are refused alone', asyn
   for (const result of await Promise.all(Array.from({ length: 5 }, () => inside.raw('raw', big))))
     assert.ok(textOf(result).includes(big.big));
   assert.match(await inside.refusal('huge'), /larger than the limit of 16 MiB/);
-  assert.equal((await post('x'.repeat(17 << 20))).status, 413);
+  // Python sends all of a request before it reads the answer.
+  const large = `import http.client as h; c = h.HTTPConnection('${new URL(url).host}'); c.request('POST', '/mcp', b'x' * (17 << 20)); print(c.getresponse().status)`;
+  assert.equal(await output('python3', ['-c', large]), '413');
   assert.equal((await post(call('{}'), { Origin: 'http://elsewhere.example' })).status, 403);
   assert.equal(await say('count'), '1');
 });
