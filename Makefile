@@ -28,7 +28,7 @@ INIT_LINKAGE := -static-pie $(NEEDS_NSS:%=-Wl,--defsym=%=abort)
 endif
 
 # Before Debian 13, llhttp is packaged only as source, by node-llhttp.
-HAS_LLHTTP := $(shell pkg-config --exists libllhttp && echo yes)
+HAS_LLHTTP := $(shell pkg-config --exists libllhttp 2>/dev/null && echo yes)
 LLHTTP_SOURCE := /usr/share/llhttp
 LLHTTP_INCLUDE := $(if $(HAS_LLHTTP),,-isystem /usr/share/include/llhttp -isystem /usr/share/include)
 LLHTTP_OBJECTS := $(if $(HAS_LLHTTP),,$(patsubst %,$(OUT)/obj/llhttp/%.o,api http llhttp))
