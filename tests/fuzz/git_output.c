@@ -51,7 +51,7 @@ static void check_object(struct slice input)
 /* Whatever else is set, the hooks and a file that is included are pointed out. */
 static void check_configured(struct slice input)
 {
-    static const char last[] = "\0include.path\n../shared";
+    static const char last[] = "\0include.path\n../team";
     AUTO_BUF struct buf config = {0}, paths = {0};
     const char *path, *latest = NULL;
 
@@ -62,7 +62,7 @@ static void check_configured(struct slice input)
     ensure(streq(git_output_next_name(&rest), "/common/hooks"));
     for (; (path = git_output_next_name(&rest)); latest = path)
         ensure(*path == '/');
-    ensure(!rest.len && streq(latest, "/common/../shared"));
+    ensure(!rest.len && streq(latest, "/common/../team"));
 }
 
 static void check_repository(const char *text)
