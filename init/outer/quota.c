@@ -7,6 +7,8 @@
 #include <fts.h>
 #include <linux/dqblk_xfs.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/quota.h>
 #include <sys/stat.h>
@@ -14,6 +16,16 @@
 
 /* Ours are far above those that people choose, and are told apart by the first folder's inode. */
 #define PROJECT_FIRST 0x40000000U
+
+#define TRIM_TRIES 4
+#define TRIM_WAIT_MS 1000
+
+/* The kernel's headers leave XFS's requests out. */
+struct xfs_trim {
+    uint32_t version, flags, uid, gid, project, unused[27];
+};
+#define XFS_IOC_FREE_EOFBLOCKS _IOR('X', 58, struct xfs_trim)
+#define XFS_TRIM_WAITING_BY_PROJECT (1 << 0 | 1 << 3)
 
 DEFINE_AUTO(FTS *, fts_close)
 
@@ -77,11 +89,50 @@ bool quota_prepare(bool wanted)
     return ok;
 }
 
+/* Returns whether its blocks are used up. */
+static bool read_quota(struct dqblk *quota)
+{
+    return control(Q_GETQUOTA, quota) && quota->dqb_bhardlimit &&
+           quota->dqb_curspace + SPACE_QUOTA_EDGE >= quota->dqb_bhardlimit * QIF_DQBLKSIZE;
+}
+
+/* In a child. A busy writer may have them set aside again before the quota is read. */
+static int trim_and_report(struct dqblk quota, int report)
+{
+    struct xfs_trim trim = {.version = 1, .flags = XFS_TRIM_WAITING_BY_PROJECT, .project = project};
+    int tries = TRIM_TRIES;
+
+    while (ioctl(disk, XFS_IOC_FREE_EOFBLOCKS, &trim) == 0 && read_quota(&quota) && --tries)
+        continue;
+    return write(report, &quota, sizeof(quota)) < 0;
+}
+
+/*
+ * XFS charges a growing file for blocks past its end, which may be all the room that is left.
+ * Taking them back waits for the file's writer, whom the workstation can hold up for ever.
+ */
+static void read_quota_after_trim(struct dqblk *quota)
+{
+    static struct pollfd report = {.fd = -1, .events = POLLIN};
+    int ends[2];
+
+    if (report.fd < 0 && pipe2(ends, O_CLOEXEC) == 0) {
+        if (fork() == 0)
+            _exit(trim_and_report(*quota, ends[1]));
+        close(ends[1]);
+        report.fd = ends[0];
+    }
+    if (poll(&report, 1, TRIM_WAIT_MS) > 0 && read(report.fd, quota, sizeof(*quota)) >= 0)
+        fd_close(&report.fd);
+}
+
 int64_t quota_used(void)
 {
     struct dqblk quota = {0};
+    struct statfs fs;
 
-    control(Q_GETQUOTA, &quota);
+    if (read_quota(&quota) && fstatfs(disk, &fs) == 0 && fs.f_type == XFS_SUPER_MAGIC)
+        read_quota_after_trim(&quota);
     return MAX((int64_t)quota.dqb_curspace, (int64_t)quota.dqb_curinodes * SPACE_OF_INODE);
 }
 

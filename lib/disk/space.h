@@ -11,6 +11,9 @@
 /* What is left to whoever did not fill the disk is this share of the reserve. */
 #define SPACE_ALLOWANCE_SHARE 16
 
+/* A quota refuses the write that would cross it, so a use this close to it is at the limit. */
+#define SPACE_QUOTA_EDGE ((int64_t)MIB)
+
 struct space_limits {
     int64_t limit, reserve; /* as in DISK_VARIABLE */
 };

@@ -32,9 +32,6 @@
 #define ALLOCATION_WAIT_MS 2000 /* for a walk, before a fallocate is refused */
 #define PROMISE_MS 1000         /* within which one that was allowed shows on the disk */
 
-/* A quota refuses the write that would cross it, so the use never quite gets there. */
-#define QUOTA_EDGE ((int64_t)MIB)
-
 static struct watcher_setup setup;
 static struct meter meter;
 static struct rules rules;
@@ -318,7 +315,7 @@ int watcher_open(const struct watcher_setup *given, struct error *err)
     setup = *given;
     state.limit = setup.sources.limits.limit;
     state.has_quota = setup.set_quota != NULL;
-    rules.limit = state.limit - (state.has_quota ? QUOTA_EDGE : 0);
+    rules.limit = state.limit - (state.has_quota ? SPACE_QUOTA_EDGE : 0);
 
     int r = open_files(err);
     if (r < 0)

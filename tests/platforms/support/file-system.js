@@ -100,8 +100,7 @@ export function testFileSystem(disk, type, { mountOptions, makeFolder, limitedBy
     assert.equal((await small.call('workspace_status')).disk.limitedBy, limitedBy);
     const written = await fill(small);
     t.diagnostic(`${written} MiB were written`);
-    // XFS sets aside for a growing file as much again as it has.
-    assert.ok(limitedBy === 'quota' ? written >= 24 && written < 48 : written > 40 && written < 80);
+    assert.ok(written > 40 && written < (limitedBy === 'quota' ? 48 : 80));
     await small.sh('rm ~/fill');
     await small.sh('head -c 16M /dev/zero >~/fill');
   });
