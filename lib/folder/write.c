@@ -200,24 +200,79 @@ static bool identify(struct writer *writer, const char *name, struct version *fo
            memcmp(&after.st_ctim, &st->st_ctim, sizeof(after.st_ctim)) == 0;
 }
 
+static bool is_version(struct writer *writer, const char *name, const struct version *version)
+{
+    struct version found;
+    struct stat st;
+
+    return identify(writer, name, &found, &st) && version_equal(&found, version);
+}
+
 /* A file that was private stays so. Only root can keep another's ownership. */
-static int replace(int folder, const char *from, const char *to, enum file_type type,
-                   const struct stat *old)
+static int inherit_mode(int folder, const char *name, enum file_type type, const struct stat *old)
 {
     mode_t mode = old->st_mode & 0777;
 
-    if (type != FILE_LINK && S_ISREG(old->st_mode)) {
-        if (type != side_type_of(old))
-            mode = type == FILE_EXECUTABLE ? mode | (mode & 0444) >> 2 : mode & 0666;
-        if (fchownat(folder, from, old->st_uid, old->st_gid, AT_SYMLINK_NOFOLLOW) < 0)
-            mode &= 0707;
-        if (fchmodat(folder, from, mode, 0) < 0)
-            return -errno;
-    }
-    return renameat(folder, from, folder, to) < 0 ? -errno : 0;
+    if (type == FILE_LINK || !S_ISREG(old->st_mode))
+        return 0;
+    if (type != side_type_of(old))
+        mode = type == FILE_EXECUTABLE ? mode | (mode & 0444) >> 2 : mode & 0666;
+    if (fchownat(folder, name, old->st_uid, old->st_gid, AT_SYMLINK_NOFOLLOW) < 0)
+        mode &= 0707;
+    return fchmodat(folder, name, mode, 0) < 0 ? -errno : 0;
 }
 
-/* Returns -EEXIST if the name is taken by anything but `old` or the newcomer's like. */
+/* If yet another file has taken its name meanwhile, it goes beside that. */
+static void put_back(struct writer *writer, const char *aside, const char *name)
+{
+    for (unsigned try = 0; try <= BESIDE_TRIES; try++) {
+        AUTO_FREE char *choice = name_for_try(writer, slice_of(name), try);
+
+        if (tree_rename_if_free(writer->folder, aside, writer->folder, choice) != -EEXIST)
+            break;
+    }
+}
+
+/*
+ * Deletes the version `old`, and gives its name to `successor` if there is one. Someone may save the
+ * file at any moment, so it is judged only once it is out of their reach. -EEXIST if they have.
+ */
+static int displace(struct writer *writer, const char *name, const struct version *old,
+                    const char *successor)
+{
+    AUTO_FREE char *path =
+        xasprintf("%s/%s%s", writer->side->root, buf_string(&writer->reached), name);
+    CLEANUP(temporary_end) struct temporary aside = {0};
+    int folder = writer->folder;
+
+    temporary_begin_aside(&aside, path);
+    if (renameat(folder, name, folder, aside.name) < 0)
+        return -errno;
+    int r = is_version(writer, aside.name, old) ? 0 : -EEXIST;
+    if (r == 0 && successor)
+        r = tree_rename_if_free(folder, successor, folder, name);
+    if (r == 0 && unlinkat(folder, aside.name, 0) < 0)
+        r = -errno;
+    if (r < 0)
+        put_back(writer, aside.name, name);
+    return r;
+}
+
+/* The same with no moment at which the name is missing, where the file system can do that. */
+static int replace(struct writer *writer, const char *name, const struct version *old,
+                   const char *successor)
+{
+    int folder = writer->folder;
+
+    if (renameat2(folder, successor, folder, name, RENAME_EXCHANGE) < 0)
+        return displace(writer, name, old, successor);
+    if (is_version(writer, successor, old))
+        return 0;
+    renameat2(folder, successor, folder, name, RENAME_EXCHANGE);
+    return -EEXIST;
+}
+
+/* Returns -EEXIST unless the name has `old` or the newcomer's like. */
 static int take_name(struct writer *writer, const char *temporary, const char *name,
                      const struct version *old, const struct version *new)
 {
@@ -230,8 +285,11 @@ static int take_name(struct writer *writer, const char *temporary, const char *n
         return 0;
     if (!version_equal(&found, old))
         return -EEXIST;
-    return old->type ? replace(writer->folder, temporary, name, new->type, &st)
-                     : tree_rename_if_free(writer->folder, temporary, writer->folder, name);
+    if (!old->type)
+        return tree_rename_if_free(writer->folder, temporary, writer->folder, name);
+    int r = inherit_mode(writer->folder, temporary, new->type, &st)
+                ?: replace(writer, name, old, temporary);
+    return r == -ENOENT ? -EEXIST : r;
 }
 
 static int put(struct writer *writer, const struct item *change, const char *name, char **landed,
@@ -285,11 +343,13 @@ static int delete_file(struct writer *writer, const struct item *change, const c
     struct version found;
     struct stat st;
 
-    if (!identify(writer, name, &found, &st) ||
-        (found.type && !version_equal(&found, &change->old)))
+    int r = identify(writer, name, &found, &st) ? 0 : -EEXIST;
+    if (r == 0 && found.type)
+        r = version_equal(&found, &change->old) ? displace(writer, name, &found, NULL) : -EEXIST;
+    if (r == -EEXIST)
         outcome->kind = ITEM_KEPT;
-    else if (found.type && unlinkat(writer->folder, name, 0) < 0)
-        return error_errno(err, "cannot delete it");
+    else if (r < 0 && r != -ENOENT)
+        return error_sys(err, r, "cannot delete it");
     else
         remove_empty_folders(writer, change->path);
     return 0;

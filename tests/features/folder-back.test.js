@@ -6,7 +6,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { newBerth } from '../e2e/support/berth.js';
-import { run } from '../e2e/support/host.js';
+import { output, run } from '../e2e/support/host.js';
 import { byPath, Folder, numbered, ownersGit } from './support/folder.js';
 
 const berth = newBerth();
@@ -218,6 +218,28 @@ describe('work comes back', { concurrency: 3 }, () => {
     await tool.inside(': >.gitignore');
     assert.match((await tool.cli('pull', '--apply')).stderr, /\.gitignore .*no longer ignored/);
     assert.equal(tool.read('.gitignore'), 'dump.sql\n');
+  });
+
+  test('around a file that the owner saves at the last instant', async () => {
+    const saver = join(berth.root, 'save_at_rename.so');
+    await output('cc', ['-D_GNU_SOURCE', '-shared', '-fPIC', '-o', saver, 'tests/features/support/save_at_rename.c']);
+    const desk = new Folder(berth, 'desk');
+    for (const kind of ['local', 'nfs']) for (const name of ['saved-changed', 'saved-deleted', 'changed', 'deleted']) desk.write({ [`${kind}/${name}`]: 'base\n' });
+    await desk.create();
+
+    for (const kind of ['local', 'nfs']) {
+      await desk.inside(`cd ${kind}; rm ./*deleted; echo theirs | tee saved-changed saved-new changed new`);
+      const env = { ...berth.env, LD_PRELOAD: saver, FILE_SYSTEM: kind };
+      const { stdout, stderr } = await run(berth.program, ['pull', '--apply', '--json'], { cwd: desk.path, env });
+      const theirs = ['changed', 'new', 'saved-changed~workspace', 'saved-new~workspace'];
+      const mine = ['saved-changed', 'saved-deleted', 'saved-new'];
+      assert.deepEqual(
+        Object.fromEntries(fs.readdirSync(join(desk.path, kind)).map((name) => [name, desk.read(`${kind}/${name}`)])),
+        Object.fromEntries([...theirs.map((name) => [name, 'theirs\n']), ...mine.map((name) => [name, 'mine\n'])]),
+        stderr,
+      );
+      assert.deepEqual(paths(JSON.parse(stdout).conflicts), mine.map((name) => `${kind}/${name}`));
+    }
   });
 
   test('whole, after a kill in the middle', async () => {
