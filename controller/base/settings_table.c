@@ -135,7 +135,7 @@ static const struct setting core_settings[] = {
      .help = "the certificate authorities to trust, behind a proxy or with a private git host"},
     {"BERTH_SHARE_PROXY_PASSWORD", SETTING_BOOL, &settings.share_proxy_password, "false",
      .help = "whether workstations get the password of a SOCKS, https:// or IPv6 proxy, which "
-             "Berth cannot add for them"},
+             "Berth cannot add for them, and MCP servers in images that of any proxy"},
 
     {"GIT_AUTHOR_NAME", SETTING_TEXT, NULL, "Berth", "the author of commits made inside",
      .flags = SETTING_FOR_AGENT},

@@ -14,7 +14,7 @@ const EXPECTED = Object.entries(VARIABLES).flatMap(([name, value]) => [`${name}=
 const SERVER = `import json, os, sys
 result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
   "tools": [{"name": "show", "inputSchema": {"type": "object"}}],
-  "content": [{"type": "text", "text": os.environ.get("http_proxy", "").split("@")[-1] + " " + os.environ["NO_PROXY"]}]}
+  "content": [{"type": "text", "text": " ".join(os.environ.get(name, "-") for name in ["http_proxy", "HTTPS_PROXY", "ftp_proxy", "NO_PROXY"])}]}
 for line in sys.stdin:
     print(json.dumps({"jsonrpc": "2.0", "id": json.loads(line).get("id"), "result": result}), flush=True)`;
 
@@ -48,7 +48,8 @@ test('a task gets them, unless it has no network', async () => {
   assert.deepEqual(await Promise.all(['bridge', 'none'].map(shown)), [EXPECTED, '']);
 });
 
-test('a server in an image gets those that it does not set itself', async () => {
+test('a server in an image gets those that it does not set itself, and that have no password', async () => {
+  configure({ default: { httpProxy: HTTP, httpsProxy: BARE, ftpProxy: 'http://127.0.0.1:1' } });
   const [identifier, version] = berth.env.BERTH_IMAGE.split(':');
   const packageArguments = ['python3', '-c', SERVER].map((value) => ({ type: 'positional', value }));
   const oci = { registryType: 'oci', identifier, version, environmentVariables: [{ name: 'NO_PROXY', default: 'own' }], packageArguments };
@@ -56,7 +57,7 @@ test('a server in an image gets those that it does not set itself', async () => 
   fs.writeFileSync(manifest, JSON.stringify({ packages: [oci] }));
   await berth.output('mcp', 'add', 'boxed', '--local', '--url', manifest, '--yes');
   await berth.output('mcp', 'load', 'boxed', '--sandbox', 'default');
-  assert.equal((await session.raw('mcp-exec', { name: 'show' })).content[0].text, '127.0.0.1:3128 own');
+  assert.equal((await session.raw('mcp-exec', { name: 'show' })).content[0].text, '- - http://127.0.0.1:1 own');
 });
 
 test('a password that Berth cannot add stays outside too, and the doctor says so', async () => {

@@ -4,6 +4,7 @@
 #include "controller/base/findings.h"
 #include "controller/base/mask.h"
 #include "controller/base/settings.h"
+#include "lib/base/log.h"
 #include "lib/protocol/proxy.h"
 
 /* The Docker CLI reads a key in any letter case, and takes an empty value for none. */
@@ -66,9 +67,22 @@ static bool is_locked_out(const char *address)
            !settings.share_proxy_password;
 }
 
-static char *as_given_inside(const char *address, bool has_fence)
+static char *as_given_to_server(const char *key, const char *address)
 {
-    if (!address || !has_fence || !(filter_signs_in_to(address) || is_locked_out(address)))
+    if (!address || !credentials_in(address).data || settings.share_proxy_password)
+        return xstrdup(address);
+    log_line("MCP servers in images go without Docker's %s, since they could reveal its password; "
+             "BERTH_SHARE_PROXY_PASSWORD=true gives it to them",
+             key);
+    return NULL;
+}
+
+static char *as_given(const char *key, const char *address, enum proxy_user user)
+{
+    if (user == PROXY_FOR_SERVER)
+        return as_given_to_server(key, address);
+    if (!address || user == PROXY_FOR_UNFENCED ||
+        !(filter_signs_in_to(address) || is_locked_out(address)))
         return xstrdup(address);
 
     struct slice credentials = credentials_in(address);
@@ -101,7 +115,7 @@ bool docker_proxy_needs_filter(const cJSON *addresses)
     return false;
 }
 
-void docker_proxy_add(cJSON *env, bool has_fence)
+void docker_proxy_add(cJSON *env, enum proxy_user user)
 {
     AUTO_JSON cJSON *proxies = engine_proxies();
     bool any = false;
@@ -110,7 +124,7 @@ void docker_proxy_add(cJSON *env, bool has_fence)
         const struct proxy_setting *setting = &proxy_settings[i];
         const char *given = value_of(proxies, setting->key);
         AUTO_FREE char *value =
-            any && i == PROXY_EXEMPTIONS ? with_loopback(given) : as_given_inside(given, has_fence);
+            any && i == PROXY_EXEMPTIONS ? with_loopback(given) : as_given(setting->key, given, user);
 
         if (!value)
             continue;

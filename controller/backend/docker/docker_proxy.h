@@ -3,11 +3,15 @@
 
 #include "lib/json/json.h"
 
-/*
- * Appends them to an array of NAME=value, in both letter cases. A name that is there stays. Behind
- * a fence, a password is left out. The name filter gives it to the proxy instead, where it can.
- */
-void docker_proxy_add(cJSON *env, bool has_fence);
+/* This decides what becomes of a proxy that has a password. */
+enum proxy_user {
+    PROXY_FOR_UNFENCED, /* it is given whole */
+    PROXY_FOR_FENCED,   /* the password is left out, and the name filter adds it where it can */
+    PROXY_FOR_SERVER,   /* it is left out: an MCP server has no filter, and may show its variables */
+};
+
+/* Appends them to an array of NAME=value, in both letter cases. A name that is there stays. */
+void docker_proxy_add(cJSON *env, enum proxy_user user);
 
 /* An object with each URL, and the names that need no proxy, under its key. */
 cJSON *docker_proxy_addresses(void);

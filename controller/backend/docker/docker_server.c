@@ -14,7 +14,7 @@ static int create(const struct image_server *server, const char *image_id, struc
 
     json_set_string(config, "Image", image_id);
     json_set(config, "Env", cJSON_Duplicate(server->env, true));
-    docker_proxy_add(json_get(config, "Env"), false);
+    docker_proxy_add(json_get(config, "Env"), PROXY_FOR_SERVER);
     if (server->args->child)
         json_set(config, "Cmd", cJSON_Duplicate(server->args, true));
     json_set_bool(config, "OpenStdin", true);
