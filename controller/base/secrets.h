@@ -42,6 +42,9 @@ const cJSON *secrets_find(const char *name, const char *endpoint);
 void secrets_keep(const char *name, const char *endpoint, const char *value);
 const char *secrets_unsaved(const char *name);
 
+/* Whether such a value went to the file because the keyring was locked. secrets_set fails instead. */
+bool secrets_missed_keyring(const char *name);
+
 /* Binds those that begin with `prefix` and are not yet bound. */
 int secrets_bind(const char *prefix, const char *endpoint, struct error *err);
 
