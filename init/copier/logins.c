@@ -70,6 +70,10 @@ static const char *const settings[] = {
 /* Git's helpers, such as `gh auth git-credential`, would pass for a credential's value. */
 static const char *const settings_of_git[] = {".config/git", ".gitconfig", NULL};
 
+/* In /workspace, these are large, and what looks like a key there belongs to a package's tests. */
+static const char *const not_the_projects[] = {".git/objects", ".venv", "node_modules",
+                                               "*/node_modules", NULL};
+
 /* A pattern for a folder takes in all that is in it. */
 static bool is_among(const char *const *patterns, const char *path)
 {
@@ -129,6 +133,12 @@ bool logins_match(const struct file_entry *entry)
     const char *path = path_in_home(entry);
 
     return path && (is_among(stores, path) || holds_secret(entry, path));
+}
+
+bool logins_is_project_key(const struct file_entry *entry)
+{
+    return entry->part == PART_WORKSPACE && !entry->is_hard_link &&
+           !is_among(not_the_projects, entry->path) && holds_secret(entry, entry->path);
 }
 
 /* The agent writes the first, and from there Docker gives it to each container. */

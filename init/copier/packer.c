@@ -12,6 +12,7 @@
 
 #define TAR_RECORD_SIZE 512
 #define MARGIN (2 * LOGINS_ADDRESS_MAX)
+#define NAMED_KEYS_BYTES_MAX KIB /* they share a frame with the omissions */
 
 DEFINE_AUTO(struct archive_entry *, archive_entry_free)
 
@@ -24,6 +25,9 @@ struct packer {
     struct archive *tar;
     locale_t utf8;
     bool keeps_logins;
+    cJSON *keys; /* the first of those in /workspace */
+    size_t keys_bytes;
+    int64_t keys_count;
     void *omitted;        /* the names of the files left out, for tsearch */
     char *omitted_folder; /* and that of the latest folder */
     uint32_t sum;
@@ -75,6 +79,16 @@ static bool leaves_out(struct packer *packer, const struct file_entry *entry)
     }
     tsearch(TAKE_PTR(name), &packer->omitted, compare_names);
     return true;
+}
+
+static void note_key(struct packer *packer, const struct file_entry *entry)
+{
+    AUTO_FREE char *path = xasprintf(ENTRY_FORMAT, ENTRY_ARG(entry));
+
+    packer->keys_count++;
+    packer->keys_bytes += strlen(path);
+    if (packer->keys_bytes <= NAMED_KEYS_BYTES_MAX)
+        json_append_string(packer->keys, path);
 }
 
 /* pax has names in UTF-8. Only in such a locale does libarchive take them as they are. */
@@ -205,6 +219,8 @@ static int add(struct sink *sink, const struct file_entry *entry, struct error *
 
     if (leaves_out(packer, entry))
         return 0;
+    if (logins_is_project_key(entry))
+        note_key(packer, entry);
 
     AUTO(archive_entry_free) struct archive_entry *header = describe(entry);
     packer->sum = tar_sum_entry(packer->sum, entry);
@@ -228,6 +244,7 @@ struct packer *packer_new(bool keeps_logins)
 
     packer->sink.add = add;
     packer->keeps_logins = keeps_logins;
+    packer->keys = cJSON_CreateArray();
     packer->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     packer->tar = archive_write_new();
     archive_write_set_format_pax(packer->tar);
@@ -249,7 +266,8 @@ int packer_finish(struct packer *packer, struct error *err)
     AUTO_JSON cJSON *summary = omissions_take();
     AUTO_BUF struct buf text = {0};
 
-    json_set_int(summary, "crc32", packer->sum);
+    JSON_SET(summary, {"keys", TAKE_PTR(packer->keys)}, {"keysCount", json_int(packer->keys_count)},
+             {"crc32", json_int(packer->sum)});
     json_print(&text, summary);
     archive_entry_copy_pathname(header, TAR_SUMMARY);
     archive_entry_set_mode(header, S_IFREG | 0644);

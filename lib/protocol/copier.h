@@ -49,6 +49,6 @@ enum copier_frame {
     COPIER_READY = 'y',       /* {architecture, hasImage} */
     COPIER_PROGRESS = 'p',    /* words */
     COPIER_SOURCE_READ = 's', /* it has no more use for COPIER_FROM */
-    COPIER_RESULT = 'r',      /* {leftOut: [{path, reason}], leftOutCount} */
+    COPIER_RESULT = 'r',      /* {leftOut: [{path, reason}], leftOutCount, keys?, keysCount?} */
     COPIER_FAILURE = 'f',     /* words */
 };

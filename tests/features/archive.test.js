@@ -65,17 +65,19 @@ describe('archives', { concurrency: 2 }, () => {
     await shop.sh(`set -e; ${IMPORT_TINY_IMAGE}; docker run --name old -v data:/data tiny sh -c 'echo stored >/data/note'; cd
       mkdir -p .ssh .config/gcloud/deep .local/lib/python3/x/tests; echo Host x >.ssh/config; touch .local/lib/python3/x/tests/test.key
       echo login-secret | tee .ssh/id_ed25519 >.config/gcloud/deep/tokens.db; ln .ssh/id_ed25519 .ssh/id_rsa
+      mkdir -p /workspace/node_modules/x; echo TOKEN=x | tee /workspace/{.env,.env.example,node_modules/x/.env}
       grep -rl proxy-secret .docker /var/lib/docker/containers`);
 
     const file = join(here.root, 'shop.tar');
     const said = await here.output('workspace', 'save', 'default', file, '--without-image');
     const leftOut = [...said.matchAll(/Left out home\/(.*): a login/g)].map(([, path]) => path).sort();
     assert.deepEqual(leftOut, ['.config/gcloud', '.ssh/id_ed25519', '.ssh/id_rsa']);
+    assert.match(said, /hold keys, and are in the archive.*\n {2}workspace\/\.env$/);
     assert.equal(fs.statSync(file).mode & 0o777, 0o600);
     assert.deepEqual(found(file, `login-secret|proxy-secret|${here.token}`), []);
     const names = (await output('tar', ['-tf', file], { env: { ...process.env, LC_ALL: 'C.UTF-8' } })).split('\n');
     assert.deepEqual([names[0], names.at(-1)], ['manifest.json', 'summary.json']);
-    for (const name of ['workspace/odd/café', 'home/.ssh/config', 'home/.local/lib/python3/x/tests/test.key', 'system/srv/odd/sparse']) assert.ok(names.includes(name), name);
+    for (const name of ['workspace/.env', 'workspace/odd/café', 'home/.ssh/config', 'home/.local/lib/python3/x/tests/test.key', 'system/srv/odd/sparse']) assert.ok(names.includes(name), name);
 
     assert.match(await there.output('workspace', 'load', file), /^default \(.*\) is running\.$/);
     const copy = await there.connect();

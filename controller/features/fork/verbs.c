@@ -28,6 +28,21 @@ static int write_data(void *context, struct slice bytes, struct error *err)
     return archive_file_write(file, bytes, err);
 }
 
+static void name_keys(struct buf *text, const cJSON *result)
+{
+    const cJSON *keys = json_get(result, "keys"), *key;
+    int64_t count = json_get_int(result, "keysCount", 0);
+
+    if (count > 0)
+        buf_puts(text, "These hold keys, and are in the archive with the rest of /workspace:\n");
+    cJSON_ArrayForEach(key, keys) {
+        buf_printf(text, "  %s\n", json_as_string(key) ?: "");
+        count--;
+    }
+    if (count > 0)
+        buf_printf(text, "  and %lld more\n", (long long)count);
+}
+
 /* Where standard output has the archive, the words go to standard error. */
 static int report_saved(const struct cli *cli, const struct archive_file *file, cJSON *result,
                         struct error *err)
@@ -52,6 +67,7 @@ static int report_saved(const struct cli *cli, const struct archive_file *file, 
     cJSON_ArrayForEach(each, json_get(result, "leftOut"))
         lacks_logins |= streq(json_get_string(each, "reason"), COPIER_LOGIN);
     buf_puts(&text, lacks_logins ? "--with-logins keeps the logins.\n" : "");
+    name_keys(&text, result);
     return cli_print(buf_slice(&text), err);
 }
 
