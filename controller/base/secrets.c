@@ -211,7 +211,8 @@ static int store(const char *name, const char *endpoint, const char *value, enum
 
     cJSON *changed = cJSON_Duplicate(entries, true);
     json_set(changed, name,
-             JSON_OF({"endpoint", json_string(endpoint)}, {"plain", kind == VALUE_PLAIN ? json_bool(true) : NULL},
+             JSON_OF({"endpoint", json_string(endpoint)},
+                     {"plain", kind == VALUE_PLAIN ? json_bool(true) : NULL},
                      {"keyringWasLocked", locked_out ? json_bool(true) : NULL},
                      {"value", in_keyring ? NULL : json_string(value)}));
     r = commit(changed, err);

@@ -42,7 +42,7 @@ const cJSON *secrets_find(const char *name, const char *endpoint);
 void secrets_keep(const char *name, const char *endpoint, const char *value);
 const char *secrets_unsaved(const char *name);
 
-/* Whether such a value went to the file because the keyring was locked. secrets_set fails instead. */
+/* Whether such a value went to the file because the keyring was locked. */
 bool secrets_missed_keyring(const char *name);
 
 /* Binds those that begin with `prefix` and are not yet bound. */

@@ -15,7 +15,7 @@ int tree_rename_if_free(int from_folder, const char *from, int to_folder, const 
     if (errno != EINVAL && errno != ENOSYS)
         return -errno;
 
-    /* Network file systems lack that flag. A link replaces nothing either, where there can be one. */
+    /* Network file systems lack that flag. A hard link replaces nothing either. */
     if (linkat(from_folder, from, to_folder, to, 0) == 0)
         return unlinkat(from_folder, from, 0) < 0 ? -errno : 0;
     if (errno == EEXIST || faccessat(to_folder, to, F_OK, AT_SYMLINK_NOFOLLOW) == 0)

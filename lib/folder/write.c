@@ -234,8 +234,8 @@ static void put_back(struct writer *writer, const char *aside, const char *name)
 }
 
 /*
- * Deletes the version `old`, and gives its name to `successor` if there is one. Someone may save the
- * file at any moment, so it is judged only once it is out of their reach. -EEXIST if they have.
+ * Deletes the version `old`, and gives its name to `successor` if there is one. Someone may save
+ * the file at any moment, so it is judged only once it is out of their reach. -EEXIST if they have.
  */
 static int displace(struct writer *writer, const char *name, const struct version *old,
                     const char *successor)

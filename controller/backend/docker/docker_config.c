@@ -47,7 +47,8 @@ static void describe_process(cJSON *config, const struct record *record)
     add_variable(env, DISK_VARIABLE, disk_variable(record));
     add_variable(env, "INNER_DOCKER_STORAGE_DRIVER", record->storage_driver);
     if (record->network != NETWORK_NONE)
-        docker_proxy_add(env, docker_fence_is_possible(record) ? PROXY_FOR_FENCED : PROXY_FOR_UNFENCED);
+        docker_proxy_add(env,
+                         docker_fence_is_possible(record) ? PROXY_FOR_FENCED : PROXY_FOR_UNFENCED);
 }
 
 void docker_config_limit(cJSON *host, const struct record *record)

@@ -123,8 +123,8 @@ void docker_proxy_add(cJSON *env, enum proxy_user user)
     for (size_t i = 0; i < PROXY_SETTINGS; i++) {
         const struct proxy_setting *setting = &proxy_settings[i];
         const char *given = value_of(proxies, setting->key);
-        AUTO_FREE char *value =
-            any && i == PROXY_EXEMPTIONS ? with_loopback(given) : as_given(setting->key, given, user);
+        AUTO_FREE char *value = any && i == PROXY_EXEMPTIONS ? with_loopback(given)
+                                                             : as_given(setting->key, given, user);
 
         if (!value)
             continue;

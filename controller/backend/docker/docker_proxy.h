@@ -7,7 +7,7 @@
 enum proxy_user {
     PROXY_FOR_UNFENCED, /* it is given whole */
     PROXY_FOR_FENCED,   /* the password is left out, and the name filter adds it where it can */
-    PROXY_FOR_SERVER,   /* it is left out: an MCP server has no filter, and may show its variables */
+    PROXY_FOR_SERVER, /* it is left out: an MCP server has no filter, and may show its variables */
 };
 
 /* Appends them to an array of NAME=value, in both letter cases. A name that is there stays. */

@@ -1,6 +1,6 @@
 /*
- * Preloaded into a command, plays an owner who saves each file named "saved-…" just before the first
- * call that would take or give that name. With FILE_SYSTEM=nfs, a rename can have no flags.
+ * Preloaded into a command, plays an owner who saves each file named "saved-…" just before the
+ * first call that would take or give that name. With FILE_SYSTEM=nfs, a rename can have no flags.
  */
 #include <dlfcn.h>
 #include <errno.h>
