@@ -220,6 +220,15 @@ describe('work comes back', { concurrency: 3 }, () => {
     assert.equal(tool.read('.gitignore'), 'dump.sql\n');
   });
 
+  test('as a patch for git apply, with binary files and in a subfolder', async () => {
+    new Folder(berth, 'mono').commit({ 'web/text': 'a\r\n\n', 'web/picture': '\0a', 'web/gone': '\0gone', 'web/old': numbered(9) });
+    const web = new Folder(berth, 'mono/web');
+    await web.create();
+    await web.inside("cd web; printf 'caf\\351' >>text; printf '\\0b' | tee new >picture; rm gone; mv old moved");
+    web.sh(`${berth.program} diff --raw | git apply`);
+    assert.equal(web.sh('md5sum ./*'), await web.inside('cd web; md5sum ./*'));
+  });
+
   test('around a file that the owner saves at the last instant', async () => {
     const saver = join(berth.root, 'save_at_rename.so');
     await output('cc', ['-D_GNU_SOURCE', '-shared', '-fPIC', '-o', saver, 'tests/features/support/save_at_rename.c']);

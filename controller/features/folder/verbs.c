@@ -7,6 +7,7 @@
 #include "controller/features/folder/commits.h"
 #include "controller/features/folder/merge.h"
 #include "controller/features/folder/objects.h"
+#include "controller/features/folder/patch.h"
 #include "controller/features/folder/report.h"
 #include "controller/features/folder/review.h"
 #include "lib/base/fs.h"
@@ -178,14 +179,15 @@ int verbs_print_summary(const struct cli *cli, const char *workspace, struct err
 static int print_diff(const struct cli *cli, const struct folder *folder, const struct offer *offer,
                       struct error *err)
 {
-    const char *form = cli_option(cli, "stat")  ? "--stat"
-                       : cli_option(cli, "raw") ? "--binary"
-                                                : "--patch";
+    const char *form = cli_option(cli, "stat") ? "--stat" : "--patch";
     AUTO_BUF struct buf text = {0}, shown = {0};
 
+    if (cli_option(cli, "raw") && !cli_option(cli, "stat"))
+        return patch_of_changes(folder, &offer->changes, &text, err)
+                   ?: cli_print(buf_slice(&text), err);
     int r = objects_diff(folder, &offer->changes, WORDS(form), &text, err);
-    if (r < 0 || cli_option(cli, "raw"))
-        return r ?: cli_print(buf_slice(&text), err);
+    if (r < 0)
+        return r;
     report_make_visible(&shown, buf_slice(&text), true);
     if ((r = buf_check(&shown, "the diff", err)) == 0 &&
         (r = fd_write_all(STDOUT_FILENO, buf_slice(&shown))) < 0)
