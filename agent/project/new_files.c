@@ -85,8 +85,7 @@ static void sort_one(struct new_files *files, int top, struct slice name)
  */
 bool new_files_next(struct slice *status, struct slice *name)
 {
-    while (status->len && memchr(status->data, '\0', status->len) &&
-           slice_split(status, '\0', name))
+    while ((*name = slice_of(slice_next_string(status))).data)
         if ((slice_eat(name, "?? ") || slice_eat(name, " A ")) && name->len)
             return true;
     return false;

@@ -71,6 +71,16 @@ bool slice_split(struct slice *rest, char separator, struct slice *field)
     return true;
 }
 
+const char *slice_next_string(struct slice *rest)
+{
+    const char *string = rest->data;
+
+    if (rest->len == 0 || !memchr(string, '\0', rest->len))
+        return NULL;
+    *rest = slice_skip(*rest, strlen(string) + 1);
+    return string;
+}
+
 int slice_to_int(struct slice s, int64_t min, int64_t max, int64_t *value)
 {
     int sign = slice_eat(&s, "-") ? -1 : 1;

@@ -56,6 +56,9 @@ struct slice slice_trim(struct slice s);
 /* Moves what precedes the next `separator` from *rest to *field. False once *rest is empty. */
 bool slice_split(struct slice *rest, char separator, struct slice *field);
 
+/* Takes the next string of a list in which a NUL ends each. NULL if no whole one is left. */
+const char *slice_next_string(struct slice *rest);
+
 /* Parses a whole decimal integer within [min, max]. Returns 0, -EINVAL or -ERANGE. */
 int slice_to_int(struct slice s, int64_t min, int64_t max, int64_t *value);
 

@@ -11,7 +11,7 @@ static void check_names(struct slice input)
     AUTO_BUF struct buf again = {0};
     struct slice rest = input;
 
-    for (const char *name; (name = git_output_next_name(&rest));)
+    for (const char *name; (name = slice_next_string(&rest));)
         buf_add_string(&again, slice_of(name));
     ensure(strlen(fuzz_string(rest)) == rest.len);
     buf_append(&again, rest);
@@ -59,8 +59,8 @@ static void check_configured(struct slice input)
     buf_append(&config, SLICE(last, sizeof(last)));
     git_output_configured_paths(slice_of("/top\n/common\n"), fuzz_copy(buf_slice(&config)), &paths);
     struct slice rest = buf_slice(&paths);
-    ensure(streq(git_output_next_name(&rest), "/common/hooks"));
-    for (; (path = git_output_next_name(&rest)); latest = path)
+    ensure(streq(slice_next_string(&rest), "/common/hooks"));
+    for (; (path = slice_next_string(&rest)); latest = path)
         ensure(*path == '/');
     ensure(!rest.len && streq(latest, "/common/../team"));
 }

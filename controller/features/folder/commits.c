@@ -120,8 +120,7 @@ static int review_branch(const struct pair *pair, struct slice commits, struct e
     const char *name;
 
     int r = local_git_run(&names, err);
-    for (struct slice rest = buf_slice(&names.output);
-         r == 0 && (name = git_output_next_name(&rest));)
+    for (struct slice rest = buf_slice(&names.output); r == 0 && (name = slice_next_string(&rest));)
         r = *name ? items_add(&all, &(struct item){.path = name}, err) : 0;
     items_sort(&all);
     for (size_t i = 0; r == 0 && i < all.count; i++)

@@ -9,13 +9,6 @@ static bool has_nul(struct slice bytes)
     return bytes.len && memchr(bytes.data, '\0', bytes.len);
 }
 
-const char *git_output_next_name(struct slice *rest)
-{
-    struct slice name;
-
-    return has_nul(*rest) && slice_split(rest, '\0', &name) ? name.data : NULL;
-}
-
 bool git_output_next_ref(struct slice *rest, struct listed_ref *ref)
 {
     while (slice_split(rest, '\n', &ref->target))

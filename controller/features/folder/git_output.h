@@ -4,8 +4,7 @@
 #include "lib/base/buf.h"
 #include "lib/folder/item.h"
 
-/* Takes the next name of a list that was made with -z. NULL if no whole one is left. */
-const char *git_output_next_name(struct slice *rest);
+#define git_output_next_name slice_next_string /* as merge.c calls it */
 
 struct listed_ref {
     struct slice id, name;

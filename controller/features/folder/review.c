@@ -127,7 +127,7 @@ static int add_configured(cJSON *targets, const char *root, struct error *err)
     if (r < 0)
         return r;
     git_output_configured_paths(buf_slice(&places.output), buf_slice(&config.output), &paths);
-    for (struct slice rest = buf_slice(&paths); (path = git_output_next_name(&rest));) {
+    for (struct slice rest = buf_slice(&paths); (path = slice_next_string(&rest));) {
         add_target(targets, path, "git");
         add_links(targets, path, "git");
     }
