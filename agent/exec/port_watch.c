@@ -97,12 +97,6 @@ void port_watch_begin_late(struct port_watch *watch, uint16_t port, const struct
     }
 }
 
-/* Where a proxy leads. */
-struct target {
-    char address[INET_ADDRSTRLEN];
-    uint16_t port;
-};
-
 static struct slice option(struct slice command_line, const char *name)
 {
     struct slice word, value = SLICE_NONE;
@@ -121,11 +115,10 @@ static uint16_t port_option(struct slice command_line, const char *name)
     return (uint16_t)port;
 }
 
-static bool is_proxy_of(pid_t pid, uint16_t port, struct target *target)
+bool port_watch_parse_proxy(struct slice line, uint16_t port, struct proxy_target *target)
 {
-    AUTO_BUF struct buf text = BUF_LIMITED(COMMAND_LINE_MAX);
-    const char *program = procfs_read(pid, "cmdline", &text);
-    struct slice line = buf_slice(&text), address = option(line, "-container-ip");
+    const char *program = slice_next_string(&line);
+    struct slice address = option(line, "-container-ip");
 
     if (!program || !streq(basename(program), "docker-proxy") ||
         !slice_is(option(line, "-proto"), "tcp") || port_option(line, "-host-port") != port)
@@ -135,7 +128,15 @@ static bool is_proxy_of(pid_t pid, uint16_t port, struct target *target)
            inet_pton(AF_INET, target->address, &(struct in_addr){0}) == 1;
 }
 
-static bool serves(pid_t pid, const struct target *target)
+static bool is_proxy_of(pid_t pid, uint16_t port, struct proxy_target *target)
+{
+    AUTO_BUF struct buf line = BUF_LIMITED(COMMAND_LINE_MAX);
+
+    return procfs_read(pid, "cmdline", &line) &&
+           port_watch_parse_proxy(buf_slice(&line), port, target);
+}
+
+static bool serves(pid_t pid, const struct proxy_target *target)
 {
     AUTO_BUF struct buf text = BUF_LIMITED(ROUTES_MAX), sockets = {0};
     AUTO_FREE char *leaf = xasprintf("|-- %s\n", target->address);
@@ -165,7 +166,7 @@ static bool is_only_published(uint16_t port)
     AUTO_FREE pid_t *pids = xreallocarray(NULL, DOCKER_PROCESSES_MAX, sizeof(*pids));
     int count = cgroup_members(CGROUP_DOCKER, pids, DOCKER_PROCESSES_MAX);
     bool is_published = false;
-    struct target target;
+    struct proxy_target target;
     ino_t network = 0;
 
     if (count > DOCKER_PROCESSES_MAX)

@@ -7,6 +7,8 @@
 #include "agent/exec/listening.h"
 #include "lib/json/json.h"
 
+#include <netinet/in.h>
+
 struct job;
 
 /* Zeroed watches nothing. */
@@ -35,3 +37,12 @@ enum port_state port_watch_state(const struct port_watch *watch);
 
 /* If an older listener is still there, names it in the `note` of a reply. */
 void port_watch_describe(const struct port_watch *watch, cJSON *reply);
+
+struct proxy_target {
+    char address[INET_ADDRSTRLEN];
+    uint16_t port;
+};
+
+/* Whether a line from /proc/PID/cmdline is that of Docker's proxy for `port`; and where it leads.
+ */
+bool port_watch_parse_proxy(struct slice line, uint16_t port, struct proxy_target *target);

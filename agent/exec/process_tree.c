@@ -86,7 +86,8 @@ static bool is_marked(const struct process_tree *tree, pid_t pid)
     AUTO_BUF struct buf environment = BUF_LIMITED(ENVIRONMENT_READ_MAX);
 
     return procfs_read(pid, "environ", &environment) &&
-           memmem(environment.data, environment.len, tree->mark, strlen(tree->mark) + 1);
+           slice_is(procfs_variable(buf_slice(&environment), PROCESS_TREE_MARK_NAME),
+                    tree->mark + strlen(PROCESS_TREE_MARK_NAME "="));
 }
 
 static bool is_known(const struct process_tree *tree, const struct procfs_stat *process)

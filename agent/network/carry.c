@@ -1,7 +1,8 @@
 /* The agent's part in carrying (lib/protocol/carry.h): it joins streams, and reads none of them. */
-#include "agent/methods.h"
+#include "agent/network/carry.h"
 
 #include "agent/exec/refusals.h"
+#include "agent/methods.h"
 #include "agent/network/filter_port.h"
 #include "agent/server.h"
 #include "lib/dns/name.h"
@@ -20,17 +21,26 @@
 
 static int listener = -1;
 
+int carry_read_place(struct stream *client, struct buf *line, struct slice *host, int64_t *port)
+{
+    int r = stream_read_line(client, line);
+    struct slice rest = buf_slice(line);
+
+    if (r <= 0 || !slice_split(&rest, ':', host) || slice_to_int(rest, 1, UINT16_MAX, port) < 0)
+        return -EPROTO;
+    return 0;
+}
+
 static int open_to_controller(struct stream *client, struct stream **controller, struct error *err)
 {
     AUTO_BUF struct buf line = BUF_LIMITED(LINE_MAX_BYTES);
-    struct slice host = SLICE_NONE;
+    struct slice host;
     int64_t port;
     SCOPED_TIMEOUT(OPENING_TIMEOUT_MS);
 
-    int r = stream_read_line(client, &line);
-    struct slice rest = buf_slice(&line);
-    if (r <= 0 || !slice_split(&rest, ':', &host) || slice_to_int(rest, 1, UINT16_MAX, &port) < 0)
-        return -EPROTO;
+    int r = carry_read_place(client, &line, &host, &port);
+    if (r < 0)
+        return r;
 
     AUTO_JSON cJSON *params = JSON_OF({"host", json_text(host)}, {"port", json_int(port)});
     r = server_open_to_controller(controller, err)
@@ -74,7 +84,7 @@ int carry_handle_listen(UNUSED struct mcp_request *request, struct error *err)
 }
 
 /* The filter says why in its reason phrase, and sends no header if it agrees. */
-static int ask_for_tunnel(struct stream *filter, const char *host, int64_t port, struct error *err)
+int carry_ask_for_tunnel(struct stream *filter, const char *host, int64_t port, struct error *err)
 {
     AUTO_FREE char *head = xasprintf("CONNECT %s:%lld HTTP/1.1\r\n\r\n", host, (long long)port);
     AUTO_BUF struct buf line = BUF_LIMITED(LINE_MAX_BYTES);
@@ -105,7 +115,7 @@ int carry_handle_dial(struct mcp_request *request, struct error *err)
         return error_sys(err, fd, "cannot reach the name filter");
 
     AUTO_STREAM struct stream *filter = stream_from_socket(fd);
-    int r = ask_for_tunnel(filter, host, port, err) ?: mcp_accept(request, &controller, err);
+    int r = carry_ask_for_tunnel(filter, host, port, err) ?: mcp_accept(request, &controller, err);
     if (r == 0 && (r = stream_splice(controller, filter)) < 0) {
         stream_socket_abort(filter);
         return error_sys(err, r, "the connection to %s was cut", host);

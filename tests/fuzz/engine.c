@@ -1,7 +1,9 @@
-/* What a Docker engine sends: the answer to an exec with its frames, or the events of a pull. */
+/* What a Docker engine sends: an exec's answer and frames, a pull's events, its disk's figures. */
 #include "controller/backend/docker/engine.h"
+#include "controller/backend/docker/docker_disk.h"
 #include "controller/backend/docker/docker_image.h"
 #include "controller/backend/docker/engine_frames.h"
+#include "lib/protocol/disk.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define HEADER_SIZE 8
@@ -98,7 +100,22 @@ static void read_stream(struct slice input)
         ensure(read_exec(input, SIZE_MAX, errors) == read_exec(input, fuzz_piece(input), errors));
 }
 
+/* No figure overflows, and no more counts as free than the free blocks hold. */
+static void check_disk(struct slice input)
+{
+    struct space space;
+    char *rest;
+
+    if (!docker_disk_parse(input, DISK_RESERVE_BY_SIZE, &space))
+        return;
+    double block = strtod(fuzz_string(input), &rest), all = strtod(rest, &rest);
+    double available = strtod(rest, NULL);
+    ensure(space.free >= 0 && space.reserve >= 0 && space.reserve <= space.size);
+    ensure(block * all < 1 || (double)space.free <= block * available);
+}
+
 void fuzz(struct slice input)
 {
+    check_disk(input);
     fuzz_in_fiber(read_stream, input);
 }

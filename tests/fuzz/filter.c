@@ -1,6 +1,7 @@
 /* DNS queries, TLS hellos and HTTP requests from inside; a proxy's answer; what the agent is told.
  */
 #include "agent/exec/refusals.h"
+#include "agent/network/carry.h"
 #include "init/filter/client_hello.h"
 #include "init/filter/proxy_status.h"
 #include "init/filter/question.h"
@@ -157,10 +158,40 @@ static void check_proxy_answer(struct slice input)
     ensure(stream_read_all(proxy, &tunnel) == 0 && slice_equal(buf_slice(&tunnel), input));
 }
 
+/* The line before a carried connection is taken, and not a byte of the client's hello. */
+static void check_carried_place(struct slice input)
+{
+    AUTO_STREAM struct stream *client = fuzz_stream(input, fuzz_piece(input), NULL);
+    AUTO_BUF struct buf line = {0}, hello = {0};
+    struct slice host, first = SLICE_NONE;
+    int64_t port;
+
+    if (carry_read_place(client, &line, &host, &port) < 0)
+        return;
+    ensure(slice_split(&input, '\n', &first) && slice_equal(host, slice_head(first, host.len)));
+    ensure(port > 0 && strtol(fuzz_string(slice_skip(first, host.len + 1)), NULL, 10) == port);
+    ensure(stream_read_all(client, &hello) == 0 && slice_equal(buf_slice(&hello), input));
+}
+
+static void check_carried_tunnel(struct slice input)
+{
+    AUTO_STREAM struct stream *filter = fuzz_stream(input, fuzz_piece(input), NULL);
+    AUTO_BUF struct buf tunnel = {0};
+    struct slice line;
+
+    if (carry_ask_for_tunnel(filter, "a.example", 443, IGNORE_ERROR) < 0)
+        return;
+    ensure(slice_eat(&input, "HTTP/1.1 200 "));
+    ensure(slice_split(&input, '\n', &line) && slice_split(&input, '\n', &line));
+    ensure(stream_read_all(filter, &tunnel) == 0 && slice_equal(buf_slice(&tunnel), input));
+}
+
 static void check_streams(struct slice input)
 {
     check_hello(input);
     check_proxy_answer(input);
+    check_carried_place(input);
+    check_carried_tunnel(input);
     ensure(read_requests(input, SIZE_MAX) == read_requests(input, fuzz_piece(input)));
 }
 

@@ -1,9 +1,8 @@
 /* The files of /proc. Programs choose the names in them, of processes, mounts and cgroups. */
 #include "lib/linux/procfs.h"
-#include "agent/exec/listening.h"
+#include "agent/exec/port_watch.h"
 #include "tests/fuzz/support/fuzz.h"
 
-#include <netinet/in.h>
 #include <sys/sysmacros.h>
 
 #define PORT 0x1F90
@@ -96,6 +95,29 @@ static void check_listeners(struct slice input)
                !fuzz_has_any(name, " \n"));
 }
 
+/* Any process can call itself Docker's proxy, and the address is looked for in a table of routes.
+ */
+static void check_proxy(struct slice input)
+{
+    static const char start[] = "/bin/docker-proxy\0-proto\0tcp\0-host-port\0"
+                                "8080\0"
+                                "-container-ip\0"
+                                "172.17.0.2\0-container-port\0"
+                                "80";
+    AUTO_BUF struct buf line = {0};
+    struct proxy_target target;
+
+    if (port_watch_parse_proxy(input, PORT, &target)) {
+        ensure(*target.address && !target.address[strspn(target.address, "0123456789.")]);
+        ensure(slice_contains(input, target.address) && slice_contains(input, "8080"));
+        ensure(!port_watch_parse_proxy(input, PORT + 1, &target));
+    }
+    buf_append(&line, SLICE(start, sizeof(start)));
+    buf_append(&line, input);
+    ensure(port_watch_parse_proxy(fuzz_copy(buf_slice(&line)), PORT, &target));
+    ensure(streq(target.address, "172.17.0.2") && target.port == 80);
+}
+
 void fuzz(struct slice input)
 {
     check_stat(input);
@@ -103,4 +125,5 @@ void fuzz(struct slice input)
     check_cgroups(input);
     check_keys(input);
     check_listeners(input);
+    check_proxy(input);
 }

@@ -18,28 +18,36 @@ struct guarded {
     struct error err;
 };
 
-static int check_room(struct stream *gauge, int64_t bytes, struct error *err)
+bool docker_disk_parse(struct slice line, int64_t reserve, struct space *space)
 {
-    AUTO_BUF struct buf line = BUF_LIMITED(ANSWER_MAX);
     int64_t figures[5];
-    SCOPED_TIMEOUT(ANSWER_TIMEOUT_MS);
+    struct slice word;
 
-    int r = stream_write(gauge, slice_of("\n")) ?: stream_read_line(gauge, &line);
-    if (r <= 0)
-        return error_sys(err, r ?: ECONNRESET, "cannot measure the engine's disk");
-
-    struct slice rest = buf_slice(&line), word;
     for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
-        if (!slice_split(&rest, ' ', &word) || slice_to_int(word, 0, INT64_MAX, &figures[i]) < 0)
-            return error_set(err, EPROTO, "cannot measure the engine's disk: %.*s",
-                             SLICE_ARG(buf_slice(&line)));
+        if (!slice_split(&line, ' ', &word) || slice_to_int(word, 0, INT64_MAX, &figures[i]) < 0)
+            return false;
 
     struct statfs fs = {.f_frsize = figures[0],
                         .f_blocks = (fsblkcnt_t)figures[1],
                         .f_bavail = (fsblkcnt_t)figures[2],
                         .f_files = (fsfilcnt_t)figures[3],
                         .f_ffree = (fsfilcnt_t)figures[4]};
-    struct space space = space_of(&fs, disk_reserve());
+    *space = space_of(&fs, reserve);
+    return true;
+}
+
+static int check_room(struct stream *gauge, int64_t bytes, struct error *err)
+{
+    AUTO_BUF struct buf line = BUF_LIMITED(ANSWER_MAX);
+    struct space space;
+    SCOPED_TIMEOUT(ANSWER_TIMEOUT_MS);
+
+    int r = stream_write(gauge, slice_of("\n")) ?: stream_read_line(gauge, &line);
+    if (r <= 0)
+        return error_sys(err, r ?: ECONNRESET, "cannot measure the engine's disk");
+    if (!docker_disk_parse(buf_slice(&line), disk_reserve(), &space))
+        return error_set(err, EPROTO, "cannot measure the engine's disk: %.*s",
+                         SLICE_ARG(buf_slice(&line)));
     return disk_check_space("the Docker engine", &space, bytes, err);
 }
 
