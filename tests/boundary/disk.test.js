@@ -118,6 +118,13 @@ describe('a workspace with a limit', () => {
     assert.ok(await size() - earlier < MIB / 8);
   });
 
+  test('what lies over 900 folders deep could be any amount, so it counts as full', async () => {
+    await run(shop, `mkdir -p ${'d/'.repeat(901)}`);
+    await until(() => isFull(shop));
+    await shop.sh('rm -r d');
+    await until(async () => !(await isFull(shop)));
+  });
+
   test('fallocate gets what fits, at once after a deletion, and no more', async () => {
     assertRefused(await run(shop, 'fallocate -l 500M big'), /has room for only 4\d(\.\d)? MiB/);
     assertRefused(await run(shop, 'for i in $(seq 50); do fallocate -n -l 10M big || exit; mv big $i; : >big; done'), /has room for only/);

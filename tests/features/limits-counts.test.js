@@ -6,8 +6,9 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { Gateway } from '../e2e/support/gateway.js';
 import { GitHost } from '../e2e/support/git-host.js';
-import { output, run, until } from '../e2e/support/host.js';
-import { CONTROLLER_CAP, many, startRelease, x } from '../e2e/support/limits.js';
+import { eventually, output, run, until } from '../e2e/support/host.js';
+import { CONTROLLER_CAP, many, MIB, startRelease, x } from '../e2e/support/limits.js';
+import { Session } from '../e2e/support/session.js';
 import { setSecret } from './support/api.js';
 import { Folder, ownersGit } from './support/folder.js';
 import { Workspace } from './support/undo.js';
@@ -70,6 +71,19 @@ test('a repository within 16 others', QUICK, async () => {
   assert.equal(await nest.inside(`cat ${deepest}/file`), 'kept');
 });
 
+test("past 512 MiB, the files of a folder's first copy are compressed, and none is lost", QUICK, async (t) => {
+  const wide = new Folder(berth, 'wide');
+  wide.sh('for i in $(seq 1000 1514); do echo $i >$i; done; truncate -s 1M *');
+  await berth.output('workspace', 'create', 'wide', '--folder', wide.path);
+  const { id } = (await shop.session.in('wide').call('workspace_status')).workspace;
+  const store = join(berth.dataDir, 'folders', id, 'store.git');
+  t.after(() => berth.output('call', 'workspace_destroy', '{"workspace_id": "wide"}'));
+  const kept = wide.sh(`git -C ${store} cat-file --batch-all-objects --batch-check='%(objectsize) %(objectsize:disk)'`).split('\n');
+  const onDisk = kept.map((line) => line.split(' ').map(Number)).filter(([size]) => size === MIB).map(([, size]) => size);
+  assert.deepEqual([onDisk.length, onDisk.filter((size) => size > MIB).length], [515, 512]);
+  for (const name of ['1000', '1511', '1512', '1514']) wide.sh(`git -C ${store} cat-file blob $(git -C ${store} hash-object $PWD/${name}) | cmp - ${name}`);
+});
+
 test('names of hard links that would fill the memory of a copy', QUICK, async (t) => {
   t.after(() => shop.sh('rm -r ~/linked'));
   // A copy keeps the name that it meets first, so only that one need be long.
@@ -101,6 +115,51 @@ test('a checkpoint names what lies over 256 folders deep, and an undo leaves it'
   await shop.sh(`rm ${fits}`);
   await shop.undo();
   assert.equal(await shop.sh(`cat ${fits} ${beyond}`), 'kept\nkept');
+});
+
+test('a checkpoint names a folder with over 64 MiB of names, and saves the rest', QUICK, async (t) => {
+  const [aside, inside] = [berth.root, shop.folder].map((folder) => join(folder, 'packed'));
+  await output('python3', ['-c', `import os
+os.mkdir('${aside}'); os.chdir('${aside}')
+for i in range(2 ** 18 + 1):
+    if i % 1000: os.link(first, f'{i:0255}')
+    else: os.mknod(first := f'{i:0255}')`]);
+  fs.renameSync(aside, inside);
+  t.after(() => fs.renameSync(inside, aside));
+  assert.deepEqual((await shop.latest()).changed.unsaved, [{ path: 'packed/', why: 'too large' }]);
+  assert.deepEqual((await shop.changed('touch beside')).paths, ['beside']);
+});
+
+test('the 257th undo takes the place of the oldest key', QUICK, async () => {
+  await shop.sh('touch undone');
+  const [oldest, second] = [await shop.undo({ request_key: 'oldest' }), await shop.undo({ request_key: 'second' })];
+  await shop.latest();
+  await shop.sql("INSERT INTO undos (state, attempts) SELECT state, attempts FROM undos, generate_series(1, 253) WHERE request_key = 'second'");
+  await shop.undo();
+  assert.deepEqual(await shop.undo({ request_key: 'oldest' }), oldest);
+  await shop.undo();
+  assert.deepEqual(await shop.undo({ request_key: 'second' }), second);
+  assert.ok((await shop.undo({ request_key: 'oldest' })).before > oldest.before);
+});
+
+test('an undo that was interrupted 10 times is given up, and says so', QUICK, async () => {
+  await shop.sh('touch stubborn');
+  await shop.undo({ request_key: 'stubborn' });
+  for (const [attempts, words] of [[9, /interrupted and then finished/], [10, /interrupted 10 times and is only partly done/]]) {
+    await shop.latest();
+    await shop.sql(`UPDATE undos SET state = 0, attempts = ${attempts} WHERE request_key = 'stubborn'`);
+    await shop.killAgent();
+    await eventually(async () => assert.match((await shop.undo({ request_key: 'stubborn' })).note, words));
+  }
+  assert.deepEqual((await shop.changed('touch afterwards')).paths, ['afterwards']);
+});
+
+test('over 32 MiB of new names are not committed', QUICK, async (t) => {
+  t.after(() => shop.sh('rm -r /tmp/crowd'));
+  const folder = many(15, () => x(250)).join('/');
+  await shop.sh(`git init -q /tmp/crowd; cd /tmp/crowd; mkdir -p ${folder}; cd ${folder}; touch $(seq 9000)`);
+  assert.match(await shop.session.refusal('git_commit', { cwd: '/tmp/crowd', message: 'All' }), /limit of 33554432 bytes; nothing was staged.*git add/);
+  assert.equal(await shop.sh('git -C /tmp/crowd ls-files'), '');
 });
 
 test('the 33rd stream of the dashboard', QUICK, async (t) => {
@@ -136,6 +195,30 @@ test('an export with over 2 MiB of paths arrives, with no link', QUICK, async ()
   const { link, noLink } = await shop.session.finish('file_export', { path: '/tmp/long' });
   assert.deepEqual([link, noLink], [undefined, 'there are too many files; pack them, and export that']);
   assert.equal(await output('find', [join(berth.root, 'output'), '-path', '*/xxx*', '-type', 'f', '-printf', '.']), '.'.repeat(800));
+});
+
+test("a client's 257th link, or one past 12 MiB of paths, ends its oldest and no other's", QUICK, async (t) => {
+  const guest = await Session.connect({ url: `${berth.endpoint}/${await berth.output('token', 'create', 'guest', '-w', 'shop')}` });
+  t.after(() => guest.close().then(() => berth.output('token', 'rm', 'guest')));
+  const folder = many(12, () => x(250)).join('/');
+  await shop.sh(`touch /tmp/small; mkdir -p /tmp/fits/${folder}; cd /tmp/fits/${folder}; touch $(seq 630)`);
+  const linkTo = async (path, client = guest) => (await client.finish('file_export', { path })).link;
+  const statuses = (...links) => Promise.all(links.map(async (link) => (await fetch(link, { method: 'HEAD' })).status));
+  const owners = await linkTo('/tmp/small', shop.session);
+
+  for (const [path, count] of [['/tmp/small', 256], ['/tmp/fits', 6]]) {
+    const links = [];
+    while (links.length < count) links.push(await linkTo(path));
+    assert.deepEqual(await statuses(links[0]), [200], path);
+    const last = await linkTo(path);
+    assert.deepEqual(await statuses(links[0], links[1], last, owners), [404, 200, 200, 200], path);
+  }
+});
+
+test("a server's 257th variable", QUICK, async () => {
+  const add = (count) => ['mcp', 'add', 'wordy', '--yes', '--command', 'true', ...many(count, (i) => ['--env', `V${i}=${i}`]).flat()];
+  assert.match(await berth.refusal(...add(257)), /at most 256 variables, headers and keys/);
+  assert.deepEqual(await berth.json('mcp', 'ls'), []);
 });
 
 test('the 65th resource that one request watches', QUICK, async () => {

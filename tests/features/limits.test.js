@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { importBusybox, removeImages } from '../boundary/support/images.js';
 import { Berth } from '../e2e/support/berth.js';
 import { output, run } from '../e2e/support/host.js';
 import { CONTROLLER_CAP, many, MIB, startRelease, x } from '../e2e/support/limits.js';
@@ -42,6 +43,7 @@ const CALLS = {
   'a delta of 100 GB': ['file_apply_patch', () => ({ patch: binaryPatch('delta') }), /limit|MAX_FILE_BYTES/],
   'an undo of 500,000 paths': ['workspace_undo', () => ({ paths: many(5e5, String) }), /more than 256/],
   "an undo's key of 10 MiB": ['workspace_undo', () => ({ request_key: x(10 * MIB) }), /256 bytes/],
+  'names of ignored arguments past 1 KiB': ['workspace_changes', () => Object.fromEntries(many(200, (i) => [`unheard_of_${i}`, true])), /unknown argument "unheard_of_/],
   'a billion changes': ['workspace_changes', () => ({ limit: 1e9 }), /100000/],
 };
 for (const [what, [tool, make, words]] of Object.entries(CALLS)) {
@@ -81,6 +83,31 @@ test('saving what lies 1,100 folders deep', QUICK, async () => {
   await session.sh(`mkdir -p ~${'/a'.repeat(1100)}`);
   const { stderr } = await capped(berth.program, ['workspace', 'save', 'default', join(berth.root, 'deep.tar'), '--without-image']);
   await assertRefusal(stderr, /at most 1024 folders/);
+});
+
+test('large code is refused while 64 MiB of other code waits, and small code runs', QUICK, async () => {
+  const execute = async (session_id, code) => {
+    const { content } = await session.raw('execute_code', { workspace_id: 'default', language: 'bash', session_id, code, timeout_seconds: 600 });
+    return content.map(({ text }) => text).join('\n');
+  };
+  const large = many(5, () => execute('queue', `until [ -e /tmp/go ]; do sleep 0.1; done #${x(15 * MIB)}`));
+  await assertRefusal(await Promise.race(large), /other calls were using all the memory for code/);
+  assert.match(await execute('other', 'touch /tmp/go'), /Exit code: 0/);
+  assert.equal((await Promise.all(large)).filter((text) => /Exit code: 0|Call job_wait/.test(text)).length, 4);
+});
+
+test('an image 513 folders deep, and a hardened one with 33 volumes', QUICK, async (t) => {
+  const volumes = many(33, (i) => `/v${i}`).join(' ');
+  for (const [profile, contents, words] of [
+    ['workstation', { script: `mkdir -p ${'d/'.repeat(513)}` }, /folders more than 512 deep/],
+    ['hardened', { script: `mkdir -m 777 ${volumes.replaceAll('/', '')}`, changes: [`VOLUME ${volumes}`] }, /more than 32 volumes/],
+  ]) {
+    const image = `berth-test-excess-${profile}:${process.pid}`;
+    const id = await importBusybox(berth.root, image, contents);
+    t.after(() => removeImages(id));
+    await assertRefusal((await berth.cli(['workspace', 'create', 'excess', '--image', image, '--profile', profile])).stderr, words);
+    assert.deepEqual((await berth.json('workspace', 'list')).map(({ name }) => name), ['default']);
+  }
 });
 
 test('a body of 17 KiB for the dashboard', QUICK, async () => {

@@ -129,6 +129,7 @@ test('a request that is amiss is explained, and never redirected', async () => {
   const { client_id } = await register({ redirect_uris: [CLAUDE_CALLBACK, 'http://127.0.0.1:1/cb'] });
   for (const [changes, message] of [
     [{ client_id: 'mine' }, /does not know this client_id/],
+    [{ padding: 'x'.repeat(8192) }, /a query of at most 8192 bytes/],
     [{ response_type: 'token' }, /response_type code/],
     [{ code_challenge: undefined }, /PKCE/],
     [{ code_challenge_method: 'plain' }, /PKCE/],
@@ -190,6 +191,26 @@ test('an authorization code needs its verifier, client and redirect, and a secon
   assert.deepEqual([await statusWith(access_token), expires_in], [200, 3600]);
   assert.equal((await askForTokens({ ...exchange, code })).error, 'invalid_grant');
   assert.equal(await statusWith(access_token), 401);
+});
+
+test('the 17th sign-in that waits ends the oldest, and a form of over 8 KiB is refused', async () => {
+  const { client_id } = await register({ client_name: 'Crowd', redirect_uris: [CLAUDE_CALLBACK] });
+  const { url, exchange } = newRequest(client_id, CLAUDE_CALLBACK);
+  const codes = [];
+  while (codes.length < 17) codes.push((await consent(berth, url)).searchParams.get('code'));
+  assert.equal((await askForTokens({ ...exchange, code: codes[0] })).error, 'invalid_grant');
+  assert.equal((await post('/oauth/token', { ...exchange, code: codes[1], padding: 'x'.repeat(8192) })).status, 413);
+  assert.equal(await statusWith((await askForTokens({ ...exchange, code: codes[1] })).access_token), 200);
+});
+
+test("a client's 17th access token ends its oldest", async () => {
+  const issued = [await signIn('Eager')];
+  const refresh = async () => issued.push(await issued[0].refresh(issued.at(-1).refresh_token));
+  const statuses = () => Promise.all([0, 1].map((i) => statusWith(issued[i].access_token)));
+  while (issued.length < 16) await refresh();
+  assert.deepEqual(await statuses(), [200, 200]);
+  await refresh();
+  assert.deepEqual(await statuses(), [401, 200]);
 });
 
 test('each token serves one purpose, and is stored only as a hash', async () => {

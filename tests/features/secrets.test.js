@@ -227,6 +227,44 @@ test('large bodies pass in bounded memory', async () => {
   assert.ok(growth < 32, `it grew by ${growth} MiB`);
 });
 
+test('a reply reaches a client that is still sending, though the host reads no more', async () => {
+  const unread = [];
+  api.routes.early = ({ socket }) => unread.push(socket) && socket.write('HTTP/1.1 413 Too Large\r\nContent-Length: 8\r\n\r\ntoo much');
+  assert.equal(await shop.sh(`truncate -s 100G /tmp/vast; ${CURL} -H Expect: -T /tmp/vast https://api.example/early; rm /tmp/vast`), 'too much');
+  for (const socket of unread) socket.destroy();
+});
+
+test("the 97th connection waits, and one fails that would be the 129th with the gateway's", async () => {
+  const python = (script) => shop.exec(`python3 - <<'END'
+import http.client, os, ssl
+context, gateway = ssl.create_default_context(), os.environ['MCP_GATEWAY_URL'].split('/')[2]
+def ask(connection, *request):
+    connection.request(*request); assert connection.getresponse().read(); return connection
+def to_host(timeout=None):
+    return ask(http.client.HTTPSConnection('api.example', context=context, timeout=timeout), 'GET', '/ok')
+def to_gateway():
+    return ask(http.client.HTTPConnection(gateway), 'POST', '/mcp', '{"jsonrpc":"2.0","id":1,"method":"ping"}')
+${script}
+END`, { wait_seconds: 280 });
+
+  const waited = await python(`held = [to_host() for _ in range(96)]
+try: to_host(timeout=1)
+except TimeoutError: held.pop().close(); to_host(); print('waited')`);
+  assert.equal(waited.stdout, 'waited\n', waited.stderr);
+
+  // Those of the script before may take a moment to end.
+  const { refused } = await until(async () => {
+    const result = await python(`held = [to_gateway() for _ in range(96)]
+try:
+    while len(held) < 140: held.append(to_host())
+except OSError: print(len(held))`);
+    assert.ok(result.exitCode || Number(result.stdout || Infinity) <= 128, JSON.stringify(result));
+    return result.stdout === '128\n' && result;
+  });
+  assert.match(refused, /could not pass a connection to api\.example.* 128 calls and connections are already open/);
+  await until(async () => (await shop.exec(`${CURL} https://api.example/ok`)).stdout === 'ok');
+});
+
 test('the value is in no file, variable or memory of the workstation, and in no record', async () => {
   const container = await berth.container(status);
   const pids = site.engine.processesInside().filter((each) => each.container.startsWith(container) && !each.zombie).map(({ pid }) => pid);

@@ -60,11 +60,17 @@ static void take_room_for_record(struct intake *intake, int64_t bytes, struct sl
                                "raise BERTH_CHECKPOINT_BUDGET, or make room on the disk");
 }
 
+static void note_inode(struct intake *intake, int64_t inode)
+{
+    if (buf_append(&intake->inodes, SLICE(&inode, sizeof(inode))) < 0)
+        intake->lacks_names = true;
+}
+
 /* The file's other names may have changed with it, and those raise no event. */
 static void note_links(struct intake *intake, const struct file_entry *entry)
 {
     if (entry->links > 1 && !intake->is_whole)
-        buf_append(&intake->inodes, SLICE(&entry->inode, sizeof(entry->inode)));
+        note_inode(intake, entry->inode);
 }
 
 /* `successor` is the content that takes its place, whose pieces no thinning may sweep meanwhile. */
@@ -273,8 +279,10 @@ static bool take_frame(struct intake *intake, const struct frame *frame)
     case FRAME_ENTRY:
         return frame_as_entry(frame, &entry) && take_entry(intake, &entry);
     case FRAME_MAPPED:
-        return frame_as_number(frame, &inode) &&
-               buf_append(&intake->inodes, SLICE(&inode, sizeof(inode))) == 0;
+        if (!frame_as_number(frame, &inode))
+            return false;
+        note_inode(intake, inode);
+        return true;
     case FRAME_END:
         end_scope(intake);
         sqlite3_reset(TAKE_PTR(intake->current));
@@ -289,8 +297,14 @@ int intake_take_listing(struct intake *intake, struct slice frames, struct error
 {
     struct frame frame = {0};
 
-    while (frame.type != FRAME_END && frame_next(&frames, &frame))
-        if (++intake->listed > LISTED_MAX || !take_frame(intake, &frame))
+    while (frame.type != FRAME_END && frame_next(&frames, &frame)) {
+        if (frame.type != FRAME_END && ++intake->listed > LISTED_MAX)
+            return error_set(err, E2BIG,
+                             "there are more than %d files and folders; delete some, or move them "
+                             "out of /workspace",
+                             LISTED_MAX);
+        if (!take_frame(intake, &frame))
             return intake_refuse(err);
+    }
     return db_check(intake->db, err) ?: frame.type == FRAME_END;
 }

@@ -45,7 +45,11 @@ static int check_query(const cJSON *query, struct error *err)
 
 static int read_request(const char *text, cJSON **sign_in, struct error *err)
 {
-    AUTO_JSON cJSON *query = slice_of(text).len <= OAUTH_FORM_MAX ? url_fields(text) : NULL;
+    if (slice_of(text).len > OAUTH_FORM_MAX)
+        return error_set(err, E2BIG, "The client must send a query of at most %zu bytes",
+                         OAUTH_FORM_MAX);
+
+    AUTO_JSON cJSON *query = url_fields(text);
     AUTO_JSON cJSON *client = NULL;
     AUTO_FREE char *issuer = xstrdup(access_public_origin());
     const char *id = json_get_string(query, "client_id") ?: "";

@@ -6,21 +6,35 @@
 
 static const int64_t lifetime_minutes[] = {[PENDING_CHOICE] = 10, [PENDING_EXCHANGE] = 5};
 
-/* A ring, in which the oldest gives way. */
 static struct slot {
     char secret[PENDING_SECRET_SIZE];
     enum pending_stage stage;
     int64_t expires_at;
     cJSON *sign_in;
+    uint64_t number;
 } slots[PENDING_MAX];
+
+static struct slot *free_or_oldest_slot(void)
+{
+    struct slot *oldest = slots;
+
+    for (struct slot *slot = slots; slot < slots + PENDING_MAX; slot++) {
+        if (!slot->sign_in || wall_ms() >= slot->expires_at)
+            return slot;
+        if (slot->number < oldest->number)
+            oldest = slot;
+    }
+    return oldest;
+}
 
 void pending_add(enum pending_stage stage, cJSON *sign_in, char secret[PENDING_SECRET_SIZE])
 {
-    static size_t count;
-    struct slot *slot = &slots[count++ % PENDING_MAX];
+    static uint64_t count;
+    struct slot *slot = free_or_oldest_slot();
 
     cJSON_Delete(slot->sign_in);
-    *slot = (struct slot){"", stage, wall_ms() + lifetime_minutes[stage] * 60 * 1000, sign_in};
+    *slot =
+        (struct slot){"", stage, wall_ms() + lifetime_minutes[stage] * 60 * 1000, sign_in, count++};
     random_hex(slot->secret, PENDING_SECRET_SIZE);
     memcpy(secret, slot->secret, PENDING_SECRET_SIZE);
 }
