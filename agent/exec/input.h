@@ -4,12 +4,9 @@
 #include "agent/exec/process_tree.h"
 #include "lib/io/budget.h"
 
-#include <sys/stat.h>
-
 struct input {
-    int fd;           /* -1 once closed */
-    int terminal;     /* the program's side of it, which keeps it open; -1 for a pipe */
-    struct stat file; /* what the program reads from */
+    int fd;       /* -1 once closed */
+    int terminal; /* the program's side of it, which keeps it open; -1 for a pipe */
     struct process_tree *readers;
     struct waitq *progress; /* woken whenever bytes leave the queue */
 
@@ -24,7 +21,7 @@ struct input {
     bool owes_end_of_piece, ended_piece;
 };
 
-/* Call once the first five members are set. */
+/* Call once the first four members are set. */
 void input_start(struct input *input);
 
 static inline bool input_is_open(const struct input *input)

@@ -76,9 +76,10 @@ struct job {
     char *client, *request_key, *request_digest, *note;
     struct refusals refusals;
     struct job *parent;
-    struct process *process;
-    enum job_stop stopping; /* what is under way */
-    bool has_leftovers;     /* it has ended, and is known to have left processes behind */
+    struct process *process; /* NULL also once none of its processes can be left */
+    enum job_stop stopping;  /* what is under way */
+    bool is_process;
+    bool has_leftovers; /* it has ended, and is known to have left processes behind */
     struct input input;
     struct terminal *terminal;
     const uint64_t *paced_by; /* a reader's offsets, which output may not run far ahead of */

@@ -89,7 +89,7 @@ void port_watch_begin_late(struct port_watch *watch, uint16_t port, const struct
     port_watch_free(watch);
     watch->port = port;
     for (struct slice rest = buf_slice(&present), socket;
-         job->process && slice_split(&rest, '\0', &socket);) {
+         job->is_process && slice_split(&rest, '\0', &socket);) {
         struct procfs_stat holder = find_holder(socket.data);
 
         if (holder.started < start_in_ticks(job) && !process_has_member(job, holder.pid))

@@ -165,6 +165,16 @@ static void finish(struct job *job, enum job_cause cause)
     job_finish(job, status, cause);
 }
 
+/* Ended jobs are kept by the hundred. One whose cgroup is empty has no use for its process. */
+static void look_for_leftovers(struct job *job)
+{
+    if (!job->process || !*job->process->tree.group)
+        return;
+    job->has_leftovers = !process_tree_retire(&job->process->tree);
+    if (!job->has_leftovers && !job->stopping)
+        process_free(TAKE_PTR(job->process));
+}
+
 static void supervise(void *argument)
 {
     AUTO_JOB struct job *job = argument;
@@ -185,7 +195,7 @@ static void supervise(void *argument)
 
     /* The reply goes out first. */
     fiber_sleep(1);
-    job->has_leftovers = !process_tree_retire(&process->tree);
+    look_for_leftovers(job);
 }
 
 static void stop_leftovers(void *argument)
@@ -193,7 +203,7 @@ static void stop_leftovers(void *argument)
     AUTO_JOB struct job *job = argument;
 
     stop_tree(job);
-    job->has_leftovers = !process_tree_retire(&job->process->tree);
+    look_for_leftovers(job);
     job_drain(job);
     fiber_wake(&job->changed);
 }
@@ -229,8 +239,8 @@ static void answer_terminal(struct slice bytes, void *argument)
 
 static void adopt_ends(struct job *job, const struct process_spec *spec, struct spawn_ends *ends)
 {
-    job->input = (struct input){TAKE_FD(ends->input), TAKE_FD(ends->terminal), ends->input_file,
-                                &job->process->tree, .progress = &job->changed};
+    job->input = (struct input){TAKE_FD(ends->input), TAKE_FD(ends->terminal), &job->process->tree,
+                                .progress = &job->changed};
     input_start(&job->input);
     for (enum job_stream stream = 0; stream < JOB_STREAMS; stream++)
         if (ends->output[stream] >= 0)
@@ -276,6 +286,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
 
     struct job *job = open_job(spec);
     job->parent = job_ref(spec->parent);
+    job->is_process = true;
     job->process = NEW(struct process);
     job->process->tree = tree;
     job->process->is_script = spec->script;

@@ -8,6 +8,7 @@
 #include <envz.h>
 #include <glob.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #define PROFILE_TIMEOUT_MS 10000
 

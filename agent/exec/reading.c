@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -145,14 +146,17 @@ static struct survey survey_processes(const struct input *input)
     pid_t pids[PROCESSES_MAX];
     size_t count = process_tree_members(input->readers, pids, PROCESSES_MAX);
     struct survey survey = {READING_NOT, .any_hidden = count == PROCESSES_MAX};
+    struct stat file = {0};
 
+    /* A pipe's two ends are one file, but not a terminal's. */
+    fstat(input->terminal >= 0 ? input->terminal : input->fd, &file);
     for (size_t i = 0; i < count; i++) {
         pid_t threads[THREADS_MAX];
         char folder[32];
 
         snprintf(folder, sizeof(folder), "/proc/%d/task", pids[i]);
         for (size_t t = procfs_list(folder, threads, THREADS_MAX); t--;)
-            survey_thread(&survey, threads[t], &input->file);
+            survey_thread(&survey, threads[t], &file);
     }
     return survey;
 }

@@ -163,8 +163,6 @@ static int open_descriptors(const struct process_spec *spec, struct child *child
             ?: open_pipe(child, STDERR_FILENO, &ends->output[JOB_STDERR]);
     if (r < 0)
         return error_sys(err, r, "cannot open the command's pipes; stop some jobs with job_stop");
-    if (ends->input >= 0)
-        fstat(child->fds[STDIN_FILENO], &ends->input_file);
     return 0;
 }
 

@@ -8,8 +8,7 @@
 struct spawn_ends {
     int input;
     int output[JOB_STREAMS];
-    int terminal;           /* the child's side, which keeps it open whatever the child closes */
-    struct stat input_file; /* what the child reads from */
+    int terminal; /* the child's side, which keeps it open whatever the child closes */
 };
 
 void spawn_ends_close(struct spawn_ends *ends);
