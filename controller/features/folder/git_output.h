@@ -4,8 +4,6 @@
 #include "lib/base/buf.h"
 #include "lib/folder/item.h"
 
-#define git_output_next_name slice_next_string /* as merge.c calls it */
-
 struct listed_ref {
     struct slice id, name;
     struct slice target; /* empty unless it is symbolic */

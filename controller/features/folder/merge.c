@@ -200,9 +200,9 @@ static int for_each_rename(struct merge *merge, const struct items *changes,
 
     int r = objects_diff(merge->folder, changes, WORDS("-z", "--name-status", "--diff-filter=R"),
                          &out, err);
-    for (struct slice rest = buf_slice(&out); r == 0 && git_output_next_name(&rest) &&
-                                              (from = git_output_next_name(&rest)) &&
-                                              (to = git_output_next_name(&rest));)
+    for (struct slice rest = buf_slice(&out); r == 0 && slice_next_string(&rest) &&
+                                              (from = slice_next_string(&rest)) &&
+                                              (to = slice_next_string(&rest));)
         r = follow(merge, from, to, err);
     return r;
 }
