@@ -139,6 +139,16 @@ test('the diff since a checkpoint is one that patch applies', async () => {
   assert.deepEqual([cut.files.length, cut.count, cut.truncated], [2, 5, true]);
 });
 
+test('a diff shows text that is not UTF-8, so that one stray byte hides no change', async () => {
+  const write = (word) => String.raw`printf 'caf\351\n${word}\n' >latin; printf '\357\273\277café\n${word}\n' | iconv -f UTF-8 -t UTF-16LE >wide`;
+  const { checkpoint } = await shop.changed(write('old'));
+  await shop.sh(write('new'));
+  const { files, diff } = await shop.changes({ since: checkpoint, diff: true });
+  assert.deepEqual(files, ['latin', 'wide'].map((path) => ({ path, change: 'modified', notUtf8: true })));
+  const shown = (path, first) => `--- a/${path}\n+++ b/${path}\n@@ -1,2 +1,2 @@\n ${first}\n-old\n+new\n`;
+  assert.equal(diff, shown('latin', 'caf\\xe9') + shown('wide', 'café'));
+});
+
 test('the owner lists, names and undoes at the command line', async () => {
   await shop.sh('echo good >file');
   assert.match(await berth.output('checkpoint', 'good', 'shop'), /^Checkpoint \d+ is kept as good\.$/);

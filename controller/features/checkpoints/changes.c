@@ -5,6 +5,7 @@
 #include "controller/features/checkpoints/saver.h"
 #include "controller/features/checkpoints/text_diff.h"
 #include "controller/workspace/lifecycle.h"
+#include "lib/base/charset.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
 
@@ -132,7 +133,26 @@ static const char *load_text(struct inquiry *inquiry, const struct version *vers
     buf_append(text, entry->target);
     if (S_ISREG(entry->mode) && !content_load(inquiry->db, version->content, entry->size, text))
         return version_explain_lack(UNSAVED_DAMAGED);
-    return utf8_is_text(buf_slice(text)) ? NULL : "binary";
+    return NULL;
+}
+
+/* As file_read shows it: by its byte order mark, or with stray bytes as \xNN. False if binary. */
+static bool make_readable(struct buf *text, cJSON *file)
+{
+    if (utf8_is_text(buf_slice(text)))
+        return true;
+
+    AUTO_BUF struct buf bytes = TAKE_VALUE(*text, (struct buf){0}), decoded = {0};
+    bool is_decoded = charset_decode_marked(buf_slice(&bytes), &decoded, IGNORE_ERROR) == 0;
+    struct slice rest = buf_slice(is_decoded ? &decoded : &bytes);
+    if (rest.len && memchr(rest.data, '\0', rest.len))
+        return false;
+    for (size_t plain; (plain = utf8_text_prefix(rest)) < rest.len;
+         rest = slice_skip(rest, plain + 1))
+        buf_printf(text, "%.*s\\x%02x", (int)plain, rest.data, (uint8_t)rest.data[plain]);
+    buf_append(text, rest);
+    json_set_bool(file, "notUtf8", true);
+    return true;
 }
 
 static void put_heading(struct buf *out, const char *start, const char *folder,
@@ -158,6 +178,8 @@ static void add_diff(struct inquiry *inquiry, const struct version *before,
         return;
 
     const char *why = load_text(inquiry, before, &old) ?: load_text(inquiry, after, &new);
+    if (!why && !(make_readable(&old, file) && make_readable(&new, file)))
+        why = "binary";
     if (why)
         json_set_string(file, "noDiff", why);
     if (why || slice_equal(buf_slice(&old), buf_slice(&new)))
