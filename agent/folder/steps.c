@@ -24,6 +24,12 @@ static const char settle_script[] = NEEDS_REPOSITORY
     "    GIT_LFS_SKIP_SMUDGE=1 git checkout-index --quiet -z --stdin\n"
     "[ ! -f .gitmodules ] || git ls-files --stage | grep ^160000 | cut -f2 |\n"
     "    git checkout-index --quiet --stdin\n"
+    /* The owner's decrypted files stayed out, which must not be committed as their deletion. */
+    "git grep -ohE 'filter=[-_[:alnum:]]*" SIDE_ENCRYPTING_FILTERS "[-_[:alnum:]]*' \\\n"
+    "    -- ':(glob)**/.gitattributes' | sort -u | while read -r filter; do\n"
+    "    git ls-files -z --deleted \":(attr:$filter)\" | git update-index --skip-worktree -z "
+    "--stdin\n"
+    "done\n"
     "note=\n"
     "if git grep -q filter=lfs -- ':(glob)**/.gitattributes' &&\n"
     "    ! git lfs install --local --skip-repo >/dev/null; then\n"

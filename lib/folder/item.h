@@ -31,6 +31,7 @@ struct version {
 enum item_kind {
     /* Within a scan: why a path counts, from the strongest claim. They sort before the next two. */
     ITEM_LISTED_BY_NAME = 1,
+    ITEM_LISTED_DECRYPTED,
     ITEM_LISTED_TRACKED,
     ITEM_LISTED_UNTRACKED,
 

@@ -5,6 +5,7 @@
 #include "lib/json/filename.h"
 
 #include <fcntl.h>
+#include <regex.h>
 
 #define NESTING_MAX 16 /* of repositories */
 #define INCLUDE_DEPTH_MAX 128
@@ -92,6 +93,45 @@ static int name_ignored(struct listing *listing, const char *folder, const char 
     return r;
 }
 
+/* In a subfolder, some versions of git match an attribute only with "top". */
+static int list_filtered(struct listing *listing, const char *folder, const char *prefix,
+                         struct slice filter, struct error *err)
+{
+    AUTO_FREE char *pathspec = xasprintf(":(top,attr:filter=%.*s)", SLICE_ARG(filter));
+    AUTO_BUF struct buf out = {0};
+    const char *name;
+
+    int r = ls_files(listing, folder, true, WORDS("--cached", pathspec), &out, err);
+    for (struct slice rest = buf_slice(&out); r == 0 && (name = slice_next_string(&rest));) {
+        AUTO_FREE char *path = xasprintf("%s%s", prefix, name);
+
+        if (name_is_below(path))
+            r = items_add(listing->paths, &(struct item){ITEM_LISTED_DECRYPTED, .path = path}, err);
+    }
+    return r;
+}
+
+/* Such a filter is configured for as long as the repository is unlocked. */
+static int list_decrypted(struct listing *listing, const char *folder, const char *prefix,
+                          struct error *err)
+{
+    AUTO_BUF struct buf out = {0};
+    CLEANUP(regfree) regex_t encrypts;
+    regmatch_t found[2];
+    const char *key;
+
+    if (regcomp(&encrypts, "^filter\\.(.*" SIDE_ENCRYPTING_FILTERS ".*)\\.(smudge|process)$",
+                REG_EXTENDED) != 0)
+        abort();
+    int r = listing->side->git(folder, WORDS("config", "--list", "--name-only", "-z"), &out, err);
+    for (struct slice rest = buf_slice(&out); r == 0 && (key = slice_next_string(&rest));)
+        if (regexec(&encrypts, key, ARRAY_SIZE(found), found, 0) == 0)
+            r = list_filtered(
+                listing, folder, prefix,
+                SLICE(key + found[1].rm_so, (size_t)(found[1].rm_eo - found[1].rm_so)), err);
+    return r;
+}
+
 static int list_folder(struct listing *listing, const char *prefix, bool is_repository,
                        unsigned depth, struct error *err);
 
@@ -156,6 +196,8 @@ static int list_folder(struct listing *listing, const char *prefix, bool is_repo
 
     for (struct slice rest = buf_slice(&out); r == 0 && slice_split(&rest, '\0', &line);)
         r = take_line(listing, prefix, line, depth, err);
+    if (r == 0 && is_repository && listing->side->is_owners)
+        r = list_decrypted(listing, folder, prefix, err);
     if (r == 0 && listing->side->is_first_copy)
         r = name_ignored(listing, folder, prefix, is_repository, err);
     return r;

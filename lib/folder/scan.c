@@ -170,6 +170,8 @@ static int send_path(struct scan *scan, const struct item *claim, uint64_t known
         item.kind = ITEM_GIT_NAME;
     else if (claim->kind == ITEM_SHARED && scan->side->is_owners)
         item.kind = ITEM_IGNORED;
+    else if (claim->kind == ITEM_LISTED_DECRYPTED && item.version.type != FILE_LINK)
+        item.kind = ITEM_KEY;
     else if (item.stamp && item.stamp == known_stamp)
         item.kind = ITEM_SAME;
     else if (item.version.type == FILE_LINK)

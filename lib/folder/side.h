@@ -16,6 +16,9 @@
 /* Berth's own, in a workspace that has no .git to keep it in. A scan passes over it. */
 #define SIDE_BASE_FILE ".berth-base"
 
+/* Words in the names of git's filters that encrypt. The owner's files under those are keys. */
+#define SIDE_ENCRYPTING_FILTERS "(crypt|sops|strongbox)"
+
 struct side {
     const char *root;
     const cJSON *includes; /* paths that count although they are ignored, as by filename_json */
