@@ -277,6 +277,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
     refusals_read();
     if (!standby_take(spec, envp, &tree, &ends)) {
         process_tree_init(&tree);
+        process_tree_reset_events(&tree);
         r = spawn_start(spec, envp, &tree, &ends, err);
     }
     if (r < 0) {

@@ -36,7 +36,6 @@ void process_tree_init(struct process_tree *tree)
 
     if (spare_count) {
         *tree = spares[--spare_count];
-        process_tree_reset_events(tree);
         return;
     }
     *tree = (struct process_tree){0};
@@ -46,7 +45,6 @@ void process_tree_init(struct process_tree *tree)
     *tree->group = '\0';
     snprintf(tree->mark, sizeof(tree->mark), PROCESS_TREE_MARK_NAME "=%s.%" PRIu64, table_epoch(),
              number);
-    process_tree_reset_events(tree);
 }
 
 bool process_tree_retire(struct process_tree *tree)

@@ -32,6 +32,6 @@ size_t process_tree_members(struct process_tree *tree, pid_t *pids, size_t max);
 /* Returns how many members there were. Signal 0 only counts. */
 size_t process_tree_signal(struct process_tree *tree, int signal);
 
-/* What the limits have done to the process tree since it began, or since the count was reset. */
+/* What the limits have done to the process tree since the count was reset, as it began. */
 struct cgroup_events process_tree_events(const struct process_tree *tree);
 void process_tree_reset_events(struct process_tree *tree);

@@ -10,7 +10,8 @@ static int release_constants(struct dl_phdr_info *object, UNUSED size_t size, UN
 {
     const uintptr_t page = (uintptr_t)getpagesize();
 
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+    /* The first segment goes last, since it holds this list. */
+    for (size_t i = object->dlpi_phnum; i--;) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t start = object->dlpi_addr + segment->p_vaddr, before = start % page;
 
