@@ -94,11 +94,6 @@ const char *secrets_unsaved(const char *name)
     return json_get_string(json_get(unsaved, name), "why");
 }
 
-bool secrets_missed_keyring(const char *name)
-{
-    return json_get_bool(find(name), "keyringWasLocked", false);
-}
-
 const char *secrets_state(const char *name, const char *endpoint)
 {
     return secrets_find(name, endpoint) ? "set"
@@ -178,19 +173,7 @@ static void clear_from_keyring(const char *name)
         log_line("an old value stays in the keyring: %s", err.message);
 }
 
-/* A search needs no password, and succeeds even if it finds nothing. */
-static bool has_keyring(void)
-{
-    return ask_keyring("search", "none", NULL, IGNORE_ERROR) == 0;
-}
-
-enum value_kind {
-    VALUE_CREDENTIAL,
-    VALUE_PLAIN,
-    VALUE_IRREPLACEABLE /* a credential that is better in the file than lost */
-};
-
-static int store(const char *name, const char *endpoint, const char *value, enum value_kind kind,
+static int store(const char *name, const char *endpoint, const char *value, bool plain,
                  struct error *err)
 {
     bool insist = streq(secrets_store, "keyring");
@@ -198,26 +181,15 @@ static int store(const char *name, const char *endpoint, const char *value, enum
     bool wanted = insist || (streq(secrets_store, "auto") && has_bus);
     bool was_in_keyring = is_in_keyring(json_get(entries, name));
 
-    int r = wanted ? ask_keyring("store", name, value, err) : 0;
-    if (insist && r < 0)
+    bool in_keyring = wanted && ask_keyring("store", name, value, err) == 0;
+    if (insist && !in_keyring)
         return error_wrap(err, EIO, "BERTH_SECRET_STORE is keyring");
-    bool in_keyring = wanted && r == 0;
-    bool locked_out = r == -EIO && kind != VALUE_PLAIN && has_keyring();
-    if (locked_out && kind == VALUE_CREDENTIAL)
-        return error_set(err, EIO,
-                         "the keyring did not take %s, so it is not stored; unlock the keyring, or "
-                         "set BERTH_SECRET_STORE=file to keep secrets in the data folder",
-                         name);
 
     cJSON *changed = cJSON_Duplicate(entries, true);
     json_set(changed, name,
-             JSON_OF({"endpoint", json_string(endpoint)},
-                     {"plain", kind == VALUE_PLAIN ? json_bool(true) : NULL},
-                     {"keyringWasLocked", locked_out ? json_bool(true) : NULL},
+             JSON_OF({"endpoint", json_string(endpoint)}, {"plain", plain ? json_bool(true) : NULL},
                      {"value", in_keyring ? NULL : json_string(value)}));
-    r = commit(changed, err);
-    if (r == 0 && locked_out)
-        log_line("%s is in " FILE_NAME ", since the keyring is locked", name);
+    int r = commit(changed, err);
     if (r == 0 && in_keyring)
         json_set_string(fetched, name, value);
     else if (r == 0 && was_in_keyring)
@@ -230,7 +202,7 @@ int secrets_set(const char *name, const char *endpoint, const char *value, bool 
 {
     SCOPED_CHANGE(&changing);
 
-    return store(name, endpoint, value, plain ? VALUE_PLAIN : VALUE_CREDENTIAL, err);
+    return store(name, endpoint, value, plain, err);
 }
 
 /* With the lock held. */
@@ -244,7 +216,7 @@ static void save_unsaved(void)
         next = entry->next;
         do
             r = store(entry->string, json_get_string(entry, "endpoint"),
-                      json_get_string(entry, "value"), VALUE_IRREPLACEABLE, &err);
+                      json_get_string(entry, "value"), false, &err);
         while (r == -ENOSPC && data_dir_spend_reserve(false));
         if (r < 0)
             json_set_string(entry, "why", err.message);

@@ -42,9 +42,6 @@ const cJSON *secrets_find(const char *name, const char *endpoint);
 void secrets_keep(const char *name, const char *endpoint, const char *value);
 const char *secrets_unsaved(const char *name);
 
-/* Whether such a value went to the file because the keyring was locked. */
-bool secrets_missed_keyring(const char *name);
-
 /* Binds those that begin with `prefix` and are not yet bound. */
 int secrets_bind(const char *prefix, const char *endpoint, struct error *err);
 

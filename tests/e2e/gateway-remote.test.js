@@ -375,7 +375,7 @@ test('where there is a keyring, values go there and not into the file', async (t
   const remote = await Remote.start({ key: 'kept-in-keyring' });
   t.after(() => desktop.close().then(() => remote.close()));
   const bin = join(desktop.root, 'bin');
-  const standIn = `#!/bin/sh\ncd "${bin}"; [ ! -e absent ] || exit 1; [ $1 = search ] || [ ! -e locked ] || exit 1
+  const standIn = `#!/bin/sh\ncd "${bin}"; [ ! -e locked ] || exit 1
     case $1 in store) cat >"$5" ;; lookup) cat "$5" ;; clear) rm "$5" ;; esac`;
   mkdirSync(bin);
   writeFileSync(join(bin, 'secret-tool'), standIn, { mode: 0o755 });
@@ -389,16 +389,6 @@ test('where there is a keyring, values go there and not into the file', async (t
   assert.match(await desktop.output('call', 'mcp-add', '{"name":"acme"}'), /count/);
 
   writeFileSync(join(bin, 'locked'), '');
-  const refused = await desktop.cli(['secret', 'set', 'mcp:acme:api-key'], { input: 'kept-nowhere' });
-  assert.match(refused.stderr, /not stored; unlock the keyring, or set BERTH_SECRET_STORE=file/);
-  const provider = await Remote.start({ oauth: true });
-  t.after(() => provider.close());
-  await desktop.addRemote('signed', provider.url);
-  const notice = /keyring was locked, so the login of signed is in the data folder/;
-  assert.match((await desktop.authorize(['mcp', 'auth', 'signed'])).stderr, notice);
-  assert.match((await desktop.cli(['mcp', 'auth', 'status'])).stderr, notice);
-
-  writeFileSync(join(bin, 'absent'), '');
   await desktop.setSecret('mcp:acme:other', 'kept-in-file');
   assert.deepEqual(
     (await desktop.json('secret', 'ls')).map(({ store }) => store),

@@ -225,8 +225,6 @@ cJSON *oauth_describe(const struct registration *registration)
                    {"issuer", json_string(json_get_string(grant, "issuer"))},
                    {"scope", json_string(json_get_string(grant, "scope"))},
                    {"unsaved", unsaved ? json_string(unsaved) : NULL},
-                   {"keyringWasLocked",
-                    secrets_missed_keyring(registration->grant_name) ? json_bool(true) : NULL},
                    {"refreshable", json_bool(can_refresh(grant))},
                    {"expiresAt", end ? json_string(units_format_time(end, time)) : NULL});
 }

@@ -88,7 +88,6 @@ static int authorize(const struct mcp_request *request, cJSON *params, cJSON *re
         return r;
     attachments_review(registration, true);
     json_set_string(result, "unsaved", secrets_unsaved(registration->grant_name));
-    json_set_bool(result, "keyringWasLocked", secrets_missed_keyring(registration->grant_name));
     return 0;
 }
 

@@ -88,14 +88,6 @@ static void show_page(const char *address)
     browser_open(url);
 }
 
-static void note_locked_keyring(const char *name, const cJSON *login)
-{
-    if (json_get_bool(login, "keyringWasLocked", false))
-        log_line("the keyring was locked, so the login of %s is in the data folder until it is "
-                 "next renewed",
-                 name);
-}
-
 static int wait_for_answer(const struct cli *cli, const char *name, struct answers *answers,
                            struct error *err)
 {
@@ -115,7 +107,6 @@ static int wait_for_answer(const struct cli *cli, const char *name, struct answe
         if (json_get_string(result, "unsaved"))
             log_line("the login is kept in memory until it can be saved: %s",
                      json_get_string(result, "unsaved"));
-        note_locked_keyring(name, result);
         if (r < 0 || !json_get(result, "ignored"))
             return r;
         log_line("%s", json_get_string(result, "ignored"));
@@ -164,7 +155,6 @@ static int print_status(const struct cli *cli, const char *name, struct error *e
         if (json_get(row, "unsaved"))
             log_line("the login of %s is not saved yet: %s", json_get_string(server, "name"),
                      json_get_string(row, "unsaved"));
-        note_locked_keyring(json_get_string(server, "name"), row);
         json_set_string(row, "name", json_get_string(server, "name"));
         cJSON_AddItemToArray(rows, row);
     }
