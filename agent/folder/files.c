@@ -10,16 +10,17 @@
 
 #define ARGUMENTS_MAX 24
 
-static int run_git(const char *folder, const char *const *arguments, struct buf *out,
-                   struct error *err)
+static int run_git(const char *folder, const char *const *arguments, struct slice input,
+                   struct buf *out, struct error *err)
 {
     const char *argv[ARGUMENTS_MAX] = {"git", "-c", "core.fsmonitor="}, **next = argv + 3;
     AUTO(job_abandon) struct job *job = NULL;
 
     while (*arguments)
         *next++ = *arguments++;
-    int r = process_capture(&(struct process_spec){JOB_PRIVATE, .argv = argv, .cwd = folder}, &job,
-                            out, err);
+    int r = process_capture(
+        &(struct process_spec){JOB_PRIVATE, .argv = argv, .cwd = folder, .input = input}, &job, out,
+        err);
     if (r == -ENOPKG)
         return error_set(err, r, "this workstation has no git; install it there");
     return r == 0 && job->exit_code != 0 ? error_set(err, EIO, "git ls-files failed") : r;

@@ -16,20 +16,25 @@ static const char *const parameters[] = {"part", "commit", "branch", "number"};
     "command -v git >/dev/null || { echo 'this workstation has no git; install it'; exit; }\n"     \
     "[ -e .git ] || { echo \"$PWD holds no repository any more\"; exit; }\n"
 
+/* The owner's decrypted files stay out, which must not be committed as their deletion. */
+#define DEFINES_EXCUSE_DECRYPTED                                                                   \
+    "excuse_decrypted() {\n"                                                                       \
+    "    git grep -ohE 'filter=[-_[:alnum:]]*(" SIDE_ENCRYPTING_FILTERS ")[-_[:alnum:]]*' \\\n"    \
+    "        -- ':(glob)**/.gitattributes' | sort -u | while read -r filter; do\n"                 \
+    "        git ls-files -z --deleted \":(attr:$filter)\" |\n"                                    \
+    "            git update-index --skip-worktree -z --stdin\n"                                    \
+    "    done\n"                                                                                   \
+    "}\n"
+
 /* The files and .git are there. `part` is the subfolder that was copied, if not all was. */
-static const char settle_script[] = NEEDS_REPOSITORY
+static const char settle_script[] = NEEDS_REPOSITORY DEFINES_EXCUSE_DECRYPTED
     "git config user.name >/dev/null || git config user.name \"$name\"\n"
     "git config user.email >/dev/null || git config user.email \"$email\"\n"
     "[ -z \"$part\" ] || git ls-files -z --deleted -- \":(exclude,literal)$part\" |\n"
-    "    GIT_LFS_SKIP_SMUDGE=1 git checkout-index --quiet -z --stdin\n"
+    "    GIT_LFS_SKIP_SMUDGE=1 git checkout-index --index --quiet -z --stdin\n"
     "[ ! -f .gitmodules ] || git ls-files --stage | grep ^160000 | cut -f2 |\n"
     "    git checkout-index --quiet --stdin\n"
-    /* The owner's decrypted files stayed out, which must not be committed as their deletion. */
-    "git grep -ohE 'filter=[-_[:alnum:]]*" SIDE_ENCRYPTING_FILTERS "[-_[:alnum:]]*' \\\n"
-    "    -- ':(glob)**/.gitattributes' | sort -u | while read -r filter; do\n"
-    "    git ls-files -z --deleted \":(attr:$filter)\" | git update-index --skip-worktree -z "
-    "--stdin\n"
-    "done\n"
+    "excuse_decrypted\n"
     "note=\n"
     "if git grep -q filter=lfs -- ':(glob)**/.gitattributes' &&\n"
     "    ! git lfs install --local --skip-repo >/dev/null; then\n"
@@ -47,7 +52,7 @@ static const char pack_script[] = NEEDS_REPOSITORY
     "printf '%s\\n' $head $known | git pack-objects --quiet --revs --stdout --delta-base-offset\n";
 
 /* Reads a pack. The branch follows the owner's if that loses nothing, staged changes included. */
-static const char receive_script[] = NEEDS_REPOSITORY
+static const char receive_script[] = NEEDS_REPOSITORY DEFINES_EXCUSE_DECRYPTED
     "why=$(git index-pack --stdin 2>&1 && git rev-list --quiet --objects $commit --not --all 2>&1 "
     "&&\n"
     "    git update-ref refs/remotes/folder/HEAD $commit 2>&1) || { echo $why; exit; }\n"
@@ -57,6 +62,7 @@ static const char receive_script[] = NEEDS_REPOSITORY
     "    { [ -z \"$head\" ] || git merge-base --is-ancestor $head $commit; } &&\n"
     "    git read-tree -m -i ${head:-$(git mktree </dev/null)} $commit &&\n"
     "    git update-ref -m 'berth sync' HEAD $commit \"$head\" || { echo 'ok '; exit; }\n"
+    "excuse_decrypted\n"
     "git update-index -q --refresh >/dev/null\n"
     "echo 'ok followed'\n";
 

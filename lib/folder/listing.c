@@ -5,7 +5,6 @@
 #include "lib/json/filename.h"
 
 #include <fcntl.h>
-#include <regex.h>
 
 #define NESTING_MAX 16 /* of repositories */
 #define INCLUDE_DEPTH_MAX 128
@@ -71,11 +70,11 @@ static int ls_files(struct listing *listing, const char *folder, bool is_reposit
     next = add_words(next, options);
     *add_words(next, WORDS("--sparse")) = NULL;
     buf_clear(out);
-    if ((r = listing->side->git(folder, arguments, out, err)) != -EIO)
+    if ((r = listing->side->git(folder, arguments, SLICE_NONE, out, err)) != -EIO)
         return r;
     *next = NULL;
     buf_clear(out);
-    return listing->side->git(folder, arguments, out, err);
+    return listing->side->git(folder, arguments, SLICE_NONE, out, err);
 }
 
 static int name_ignored(struct listing *listing, const char *folder, const char *prefix,
@@ -93,42 +92,53 @@ static int name_ignored(struct listing *listing, const char *folder, const char 
     return r;
 }
 
-/* In a subfolder, some versions of git match an attribute only with "top". */
-static int list_filtered(struct listing *listing, const char *folder, const char *prefix,
-                         struct slice filter, struct error *err)
+static bool names_encryption(const char *filter)
 {
-    AUTO_FREE char *pathspec = xasprintf(":(top,attr:filter=%.*s)", SLICE_ARG(filter));
-    AUTO_BUF struct buf out = {0};
-    const char *name;
+    struct slice word;
 
-    int r = ls_files(listing, folder, true, WORDS("--cached", pathspec), &out, err);
-    for (struct slice rest = buf_slice(&out); r == 0 && (name = slice_next_string(&rest));) {
-        AUTO_FREE char *path = xasprintf("%s%s", prefix, name);
-
-        if (name_is_below(path))
-            r = items_add(listing->paths, &(struct item){ITEM_LISTED_DECRYPTED, .path = path}, err);
-    }
-    return r;
+    for (struct slice rest = slice_of(SIDE_ENCRYPTING_FILTERS); slice_split(&rest, '|', &word);)
+        if (memmem(filter, strlen(filter), word.data, word.len))
+            return true;
+    return false;
 }
 
 /* Such a filter is configured for as long as the repository is unlocked. */
-static int list_decrypted(struct listing *listing, const char *folder, const char *prefix,
-                          struct error *err)
+static int is_unlocked(const struct side *side, const char *folder, struct error *err)
 {
     AUTO_BUF struct buf out = {0};
-    CLEANUP(regfree) regex_t encrypts;
-    regmatch_t found[2];
     const char *key;
 
-    if (regcomp(&encrypts, "^filter\\.(.*" SIDE_ENCRYPTING_FILTERS ".*)\\.(smudge|process)$",
-                REG_EXTENDED) != 0)
-        abort();
-    int r = listing->side->git(folder, WORDS("config", "--list", "--name-only", "-z"), &out, err);
+    int r =
+        side->git(folder, WORDS("config", "--list", "--name-only", "-z"), SLICE_NONE, &out, err);
     for (struct slice rest = buf_slice(&out); r == 0 && (key = slice_next_string(&rest));)
-        if (regexec(&encrypts, key, ARRAY_SIZE(found), found, 0) == 0)
-            r = list_filtered(
-                listing, folder, prefix,
-                SLICE(key + found[1].rm_so, (size_t)(found[1].rm_eo - found[1].rm_so)), err);
+        r = skip_prefix(key, "filter.") && names_encryption(key);
+    return r;
+}
+
+/* Among the paths from `first` on. The repository may be one around the folder, which stays out. */
+static int list_decrypted(struct listing *listing, const char *folder, const char *prefix,
+                          size_t first, struct error *err)
+{
+    const struct side *side = listing->side;
+    AUTO_BUF struct buf names = {0}, out = {0};
+    const char *name, *filter;
+
+    int r = is_unlocked(side, folder, err);
+    if (r <= 0 || side->git(folder, WORDS("rev-parse"), SLICE_NONE, &out, err) == -EIO)
+        return MIN(r, 0);
+    for (size_t i = first; i < listing->paths->count; i++)
+        buf_add_string(&names, slice_of(listing->paths->at[i].path + strlen(prefix)));
+    r = buf_check(&names, "the list of files", err)
+            ?: side->git(folder, WORDS("check-attr", "-z", "--stdin", "filter"), buf_slice(&names),
+                         &out, err);
+
+    for (struct slice rest = buf_slice(&out); r == 0 && (name = slice_next_string(&rest));) {
+        AUTO_FREE char *path = xasprintf("%s%s", prefix, name);
+
+        if (slice_next_string(&rest) && (filter = slice_next_string(&rest)) &&
+            names_encryption(filter))
+            r = items_add(listing->paths, &(struct item){ITEM_LISTED_DECRYPTED, .path = path}, err);
+    }
     return r;
 }
 
@@ -184,6 +194,7 @@ static int list_folder(struct listing *listing, const char *prefix, bool is_repo
     const char *const *options = WORDS("-t", "--stage");
     AUTO_FREE char *folder = xasprintf("%s/%s", listing->side->root, prefix);
     AUTO_BUF struct buf out = {0};
+    size_t first = listing->paths->count;
     struct slice line;
 
     /* Work can be taken out of a repository that was wrecked. The owner's rules are never guessed.
@@ -196,8 +207,8 @@ static int list_folder(struct listing *listing, const char *prefix, bool is_repo
 
     for (struct slice rest = buf_slice(&out); r == 0 && slice_split(&rest, '\0', &line);)
         r = take_line(listing, prefix, line, depth, err);
-    if (r == 0 && is_repository && listing->side->is_owners)
-        r = list_decrypted(listing, folder, prefix, err);
+    if (r == 0 && listing->side->is_owners)
+        r = list_decrypted(listing, folder, prefix, first, err);
     if (r == 0 && listing->side->is_first_copy)
         r = name_ignored(listing, folder, prefix, is_repository, err);
     return r;

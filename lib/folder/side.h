@@ -17,7 +17,7 @@
 #define SIDE_BASE_FILE ".berth-base"
 
 /* Words in the names of git's filters that encrypt. The owner's files under those are keys. */
-#define SIDE_ENCRYPTING_FILTERS "(crypt|sops|strongbox)"
+#define SIDE_ENCRYPTING_FILTERS "crypt|sops|strongbox"
 
 struct side {
     const char *root;
@@ -27,8 +27,8 @@ struct side {
     bool is_first_copy; /* a scan names what is ignored, and nobody is reading what is written */
 
     /* Runs git in a folder and appends its output. `arguments` ends with NULL. */
-    int (*git)(const char *folder, const char *const *arguments, struct buf *out,
-               struct error *err);
+    int (*git)(const char *folder, const char *const *arguments, struct slice input,
+               struct buf *out, struct error *err);
 };
 
 /* Reads what is known, and answers with an item for each file. */

@@ -61,17 +61,21 @@ lines' $'\\xff"\\\\.txt' '*' 表`);
   test('without what git-crypt has unlocked, until that is named', async () => {
     const crypt = new Folder(berth, 'crypt').commit({ '.gitattributes': '*.conf filter=git-crypt\napp/live/* filter=git-crypt-live\n' });
     crypt.sh('git-crypt init 2>&1; git-crypt init --key-name live 2>&1');
-    crypt.commit({ 'top.conf': 'hunter2\n', 'app/a.conf': 'hunter2\n', 'app/live/b': 'hunter2\n', 'app/main.c': '' }).write({ 'app/new.conf': 'hunter2\n' });
+    crypt.commit({ 'top.conf': 'hunter2\n', 'app/a.conf': 'hunter2\n', 'app/live/b': 'hunter2\n', 'app/main.c': '' }).write({ 'app/new/c.conf': 'hunter2\n' });
     const app = new Folder(berth, 'crypt/app');
 
-    for (const [folder, keys] of [[app, ['a.conf', 'live/b', 'new.conf']], [crypt, ['app/a.conf', 'app/live/b', 'app/new.conf', 'top.conf']]]) {
+    for (const [folder, keys] of [[app, ['a.conf', 'live/b', 'new/c.conf']], [crypt, ['app/a.conf', 'app/live/b', 'app/new/c.conf', 'top.conf']]]) {
       assert.deepEqual(byPath((await folder.create()).leftOut), Object.fromEntries(keys.map((path) => [path, 'holds a key'])));
       await folder.json(['sync', folder.name]);
       assert.equal(await folder.inside('grep -rlE "hunter2|GITCRYPTKEY" . || true; git status --porcelain'), '');
       assert.deepEqual((await folder.json(['diff', folder.name])).changes, []);
     }
+    crypt.commit({ 'later.conf': 'hunter2\n' });
     await crypt.json(['sync', 'crypt', '--include', 'top.conf']);
-    assert.equal(await crypt.inside('grep -rl hunter2 .'), './top.conf');
+    assert.equal(await crypt.inside('grep -rl hunter2 .; git status --porcelain; git ls-files later.conf'), './top.conf\nlater.conf');
+
+    const untracked = new Folder(berth, 'crypt/untracked').write({ 'c.conf': 'hunter2\n', 'notes': '' });
+    assert.deepEqual(byPath((await untracked.create()).leftOut), { 'c.conf': 'holds a key' });
   });
 
   test('and git reads back what is kept of each file, of any size', async () => {

@@ -31,10 +31,10 @@ static void exchange_free(struct exchange *exchange)
 }
 #define AUTO_EXCHANGE CLEANUP(exchange_free)
 
-static int run_git(const char *folder, const char *const *arguments, struct buf *out,
-                   struct error *err)
+static int run_git(const char *folder, const char *const *arguments, struct slice input,
+                   struct buf *out, struct error *err)
 {
-    AUTO_GIT struct local_git git = {arguments, .folder = folder};
+    AUTO_GIT struct local_git git = {arguments, .folder = folder, .input = input};
 
     return local_git_run(&git, err) ?: buf_append(out, buf_slice(&git.output));
 }
