@@ -296,7 +296,7 @@ int process_start(const struct process_spec *spec, struct job **started, struct 
     running_count++;
     adopt_ends(job, spec, &ends);
     fiber_start(NULL, supervise, job_ref(job));
-    standby_prepare(spec, job);
+    standby_prepare(spec);
     *started = job;
     return 0;
 }

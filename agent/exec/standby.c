@@ -12,12 +12,10 @@
 #define UNUSED_MAX_MS (120 * 1000)
 #define EXIT_TIMEOUT_MS 1000
 
-/* A quick command gets to answer before the next shell competes with it for a CPU. */
+/* A quick command answers before the next shell competes for a CPU, unless more are on its heels.
+ */
 #define HEAD_START_MS 3
-
-/* Commands can come faster than a shell starts. Then a second is kept, for as long as they do. */
 #define BACK_TO_BACK_MS 10
-#define SECOND_UNUSED_MAX_MS 1000
 
 /* The shell reads its script, from memory, once the gate has reached its end. */
 #define SCRIPT_FD 3
@@ -28,14 +26,12 @@ struct standby {
     struct process_tree tree;
     struct spawn_ends ends;
     int script, gate;
-    bool is_waiting, taken;
+    bool taken;
     struct waitq settled;
-    TAILQ_ENTRY(standby) link;
 };
 
-static TAILQ_HEAD(, standby) waiting = TAILQ_HEAD_INITIALIZER(waiting); /* the oldest first */
-static size_t waiting_count, preparing_count;
-static bool is_back_to_back;
+static struct standby *waiting;
+static bool is_preparing, is_back_to_back;
 
 static bool is_plain(const struct process_spec *spec)
 {
@@ -71,21 +67,22 @@ static bool is_ready(const struct standby *standby, char *const *envp)
            change.si_pid == 0;
 }
 
-static void stop_waiting(struct standby *standby)
+void standby_dismiss(void)
 {
-    if (!TAKE_VALUE(standby->is_waiting, false))
-        return;
-    TAILQ_REMOVE(&waiting, standby, link);
-    waiting_count--;
-    fiber_wake(&standby->settled);
+    if (waiting)
+        fiber_wake(&TAKE_PTR(waiting)->settled);
 }
 
-static bool take(struct standby *standby, const char *script, char *const *envp,
-                 struct process_tree *tree, struct spawn_ends *ends)
+bool standby_take(const struct process_spec *spec, char *const *envp, struct process_tree *tree,
+                  struct spawn_ends *ends)
 {
-    stop_waiting(standby);
-    standby->taken =
-        is_ready(standby, envp) && script_write(standby->script, script, SCRIPT_FD, envp) == 0;
+    struct standby *standby = waiting;
+
+    if (!standby || !is_plain(spec))
+        return false;
+    standby_dismiss();
+    standby->taken = is_ready(standby, envp) &&
+                     script_write(standby->script, spec->script, SCRIPT_FD, envp) == 0;
     if (!standby->taken)
         return false;
     process_tree_reset_events(&standby->tree);
@@ -93,15 +90,6 @@ static bool take(struct standby *standby, const char *script, char *const *envp,
     *tree = standby->tree;
     *ends = standby->ends;
     return true;
-}
-
-bool standby_take(const struct process_spec *spec, char *const *envp, struct process_tree *tree,
-                  struct spawn_ends *ends)
-{
-    while (waiting_count && is_plain(spec))
-        if (take(TAILQ_FIRST(&waiting), spec->script, envp, tree, ends))
-            return true;
-    return false;
 }
 
 static void standby_free(struct standby *standby)
@@ -155,73 +143,46 @@ static bool start_shell(struct standby *standby, char *const *envp)
     return spawn_start(&early, envp, &standby->tree, &standby->ends, IGNORE_ERROR) == 0;
 }
 
-/* Back to back, the shell starts as soon as the command has ended, while its reply travels. */
-static void give_head_start(struct job *job)
+static void await_command(struct standby *standby)
 {
-    SCOPED_TIMEOUT(HEAD_START_MS);
+    SCOPED_TIMEOUT(UNUSED_MAX_MS);
 
-    while ((job->running || !is_back_to_back) && fiber_wait(&job->changed) == 0)
-        continue;
+    waiting = standby;
+    fiber_wait(&standby->settled);
+    if (waiting == standby)
+        waiting = NULL;
 }
 
-static void await_command(struct standby *standby, int64_t ms)
-{
-    SCOPED_TIMEOUT(ms);
-
-    if (standby->is_waiting)
-        fiber_wait(&standby->settled);
-}
-
-static void keep(void *job)
+static void keep(UNUSED void *unused)
 {
     AUTO(standby_free) struct standby *standby = NEW(struct standby);
     AUTO_FREE char **envp = NULL;
 
     *standby = (struct standby){.ends = {-1, {-1, -1}, -1}, .script = -1, .gate = -1};
-    give_head_start(job);
-    job_unref(job);
-    int r = fiber_yield() ?: environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, IGNORE_ERROR);
-    preparing_count--;
+    int r = is_back_to_back ? fiber_yield() : fiber_sleep(HEAD_START_MS);
+    r = r ?: environment_build(ENVIRONMENT_UNATTENDED, NULL, &envp, IGNORE_ERROR);
+    is_preparing = false;
 
     /* BASH_ENV names a file that the shell would run too early. */
     if (r != 0 || process_winding_down || assigned_value(envp, "BASH_ENV") ||
         !start_shell(standby, envp))
         return;
-
-    TAILQ_INSERT_TAIL(&waiting, standby, link);
-    standby->is_waiting = true;
-    waiting_count++;
-    await_command(standby, SECOND_UNUSED_MAX_MS);
-    if (waiting_count == 1)
-        await_command(standby, UNUSED_MAX_MS);
-    stop_waiting(standby);
+    await_command(standby);
     if (!standby->taken)
         dismiss(standby);
 }
 
-void standby_dismiss(void)
-{
-    while (waiting_count)
-        stop_waiting(TAILQ_FIRST(&waiting));
-}
-
-void standby_prepare(const struct process_spec *spec, struct job *job)
+void standby_prepare(const struct process_spec *spec)
 {
     static int64_t previous;
     int64_t now = now_ms();
 
     is_back_to_back = now - TAKE_VALUE(previous, now) < BACK_TO_BACK_MS;
-    size_t wanted = !is_plain(spec) ? 0 : is_back_to_back ? 2 : 1;
-    for (; waiting_count + preparing_count < wanted; preparing_count++)
-        fiber_start(NULL, keep, job_ref(job));
+    if (!waiting && is_plain(spec) && !TAKE_VALUE(is_preparing, true))
+        fiber_start(NULL, keep, NULL);
 }
 
 bool standby_is(pid_t pid)
 {
-    const struct standby *standby;
-
-    TAILQ_FOREACH(standby, &waiting, link)
-        if (standby->tree.leader == pid)
-            return true;
-    return false;
+    return waiting && waiting->tree.leader == pid;
 }

@@ -220,15 +220,14 @@ test('a shell that was started ahead is as good as new, or is not used', async (
   }
 });
 
-test('commands that come quickly get a second shell ahead, which goes when they stop', async () => {
+test('commands that come quickly each get a shell of their own, and leave one waiting', async () => {
   // In another folder, a command neither takes a shell nor starts one.
   const shells = async () => Number(await session.sh('pgrep --count --parent $PPID -x bash; true', { cwd: '/' })) - 1;
 
-  await until(async () => {
-    const numbers = ['0', '1', '2', '3'];
-    assert.deepEqual(await Promise.all(numbers.map((number) => session.sh(`echo ${number}`))), numbers);
-    return (await shells()) === 2;
-  });
+  const numbers = [...'01234567'];
+  const replies = await Promise.all(numbers.map(async (number) => (await session.sh(`echo ${number} $$`)).split(' ')));
+  assert.deepEqual(replies.map(([number]) => number), numbers);
+  assert.equal(new Set(replies.map(([, pid]) => pid)).size, numbers.length);
   await until(async () => (await shells()) === 1);
 });
 
