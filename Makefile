@@ -240,7 +240,7 @@ test-boundary: ## Test the profiles, the fence, the disk's limits and the lastin
 test-features: ## Test undo, copies, allow-lists, secrets, folders, ssh, clients and the dashboard
 	@tools/test tests/features
 
-test-slow: ## Run the JVM languages, and a short soak
+test-slow: ## Test the JVM languages, make up and Compose, and run a short soak
 	@tools/test tests/slow
 
 test-upgrade: ## Open what the last release stored, and use the workstations that it started

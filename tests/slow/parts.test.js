@@ -1,5 +1,5 @@
 // Workspaces that were made before the image's heavy parts were built. The controller is installed
-// beside a builder that does as it is told; tests/e2e/up.test.js runs the real one.
+// beside a builder that does as it is told; up.test.js runs the real one.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';

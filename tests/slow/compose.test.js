@@ -4,9 +4,9 @@ import { spawn } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
-import { bringOut, Project } from './support/compose.js';
-import { docker, until } from './support/host.js';
-import { exchange } from './support/tcp.js';
+import { bringOut, Project } from '../e2e/support/compose.js';
+import { docker, until } from '../e2e/support/host.js';
+import { exchange } from '../e2e/support/tcp.js';
 
 const IMAGES = {
   controller: process.env.BERTH_TEST_CONTROLLER_IMAGE,

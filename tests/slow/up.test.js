@@ -4,9 +4,9 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { newBerth } from './support/berth.js';
-import { docker, run } from './support/host.js';
-import { Session } from './support/session.js';
+import { newBerth } from '../e2e/support/berth.js';
+import { docker, run } from '../e2e/support/host.js';
+import { Session } from '../e2e/support/session.js';
 
 const berth = newBerth({ BERTH_IMAGE: undefined });
 

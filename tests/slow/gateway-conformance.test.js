@@ -4,7 +4,7 @@ import { mkdtempSync, readdirSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { output } from './support/host.js';
+import { output } from '../e2e/support/host.js';
 
 const REQUIREMENTS = 'node_modules/@modelcontextprotocol/conformance/requirements';
 const RELAYED = /^(tools-|resources-|prompts-|completion-|logging-|sep-2164|caching|dns-rebinding)/;

@@ -1,7 +1,7 @@
 // project_verify with the real npm, pnpm, Yarn, uv, pytest, cargo and go, and no network.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { newWorkstation } from './support/berth.js';
+import { newWorkstation } from '../e2e/support/berth.js';
 
 const image = process.env.BERTH_TEST_TOOLCHAINS_IMAGE;
 const { session } = await newWorkstation({ image, network: 'none' });
