@@ -173,32 +173,23 @@ int text_encode(struct slice chars, struct text_encoding encoding, struct buf *o
 }
 
 /* In an unknown charset, bytes that happen to form a UTF-8 character are not one. */
-static size_t plain_prefix(struct slice chars, enum text_kind kind)
+static size_t ascii_prefix(struct slice chars)
 {
     size_t len = 0;
 
-    if (kind != TEXT_UNKNOWN)
-        return utf8_text_prefix(chars);
     while (len < chars.len && (signed char)chars.data[len] > 0)
         len++;
     return len;
 }
 
+static size_t plain_prefix(struct slice chars, enum text_kind kind)
+{
+    return kind == TEXT_UNKNOWN ? ascii_prefix(chars) : utf8_text_prefix(chars);
+}
+
 int text_escape(struct slice chars, enum text_kind kind, struct buf *out)
 {
-    static const char digits[] = "0123456789abcdef";
-
-    for (;;) {
-        size_t plain = plain_prefix(chars, kind);
-
-        int r = buf_append(out, slice_head(chars, plain));
-        if (r < 0 || plain == chars.len)
-            return r;
-
-        uint8_t byte = (uint8_t)chars.data[plain];
-        buf_puts(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 0xf], '\0'});
-        chars = slice_skip(chars, plain + 1);
-    }
+    return utf8_append_escaped(out, chars, kind == TEXT_UNKNOWN ? ascii_prefix : utf8_text_prefix);
 }
 
 struct slice text_fit_escaped(struct slice chars, enum text_kind kind, size_t limit)

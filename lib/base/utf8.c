@@ -93,6 +93,23 @@ int utf8_append_text(struct buf *out, struct slice s)
     }
 }
 
+int utf8_append_escaped(struct buf *out, struct slice s, size_t (*plain_prefix)(struct slice))
+{
+    static const char digits[] = "0123456789abcdef";
+
+    for (;;) {
+        size_t plain = plain_prefix(s);
+
+        int r = buf_append(out, slice_head(s, plain));
+        if (r < 0 || plain == s.len)
+            return r;
+
+        uint8_t byte = (uint8_t)s.data[plain];
+        buf_puts(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 0xf], '\0'});
+        s = slice_skip(s, plain + 1);
+    }
+}
+
 struct slice utf8_trim_end(struct slice s)
 {
     for (size_t back = 1; back < UTF8_LONGEST && back <= s.len; back++) {

@@ -23,6 +23,9 @@ static inline bool utf8_is_text(struct slice s)
 /* Appends `s` with U+FFFD in place of each NUL and each invalid byte. */
 int utf8_append_text(struct buf *out, struct slice s);
 
+/* Appends `s` with \xNN for each byte that `plain_prefix`, such as utf8_text_prefix, stops at. */
+int utf8_append_escaped(struct buf *out, struct slice s, size_t (*plain_prefix)(struct slice));
+
 /* `s` without a character that its end cuts short, or without the rest of one cut by its start. */
 struct slice utf8_trim_end(struct slice s);
 struct slice utf8_trim_start(struct slice s);

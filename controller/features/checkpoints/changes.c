@@ -147,10 +147,7 @@ static bool make_readable(struct buf *text, cJSON *file)
     struct slice rest = buf_slice(is_decoded ? &decoded : &bytes);
     if (rest.len && memchr(rest.data, '\0', rest.len))
         return false;
-    for (size_t plain; (plain = utf8_text_prefix(rest)) < rest.len;
-         rest = slice_skip(rest, plain + 1))
-        buf_printf(text, "%.*s\\x%02x", (int)plain, rest.data, (uint8_t)rest.data[plain]);
-    buf_append(text, rest);
+    utf8_append_escaped(text, rest, utf8_text_prefix);
     json_set_bool(file, "notUtf8", true);
     return true;
 }

@@ -3,6 +3,7 @@
 #include "controller/features/folder/objects.h"
 #include "controller/features/folder/repository.h"
 
+#include <nettle/base16.h>
 #include <nettle/sha1.h>
 
 #define STORE_ID_LEN ((size_t)GIT_ID_SIZE - 1)
@@ -14,6 +15,7 @@ static int add_sha1_of(const struct folder *folder, struct slice id, struct buf 
     AUTO_FREE char *hex = slice_to_string(id);
     AUTO_GIT struct local_git git = {WORDS("cat-file", "blob", hex), .own = folder->store};
     uint8_t sum[SHA1_DIGEST_SIZE] = {0};
+    char digits[BASE16_ENCODE_LENGTH(SHA1_DIGEST_SIZE)];
     struct sha1_ctx state;
 
     if (slice_span(id, "0") < id.len) {
@@ -26,8 +28,8 @@ static int add_sha1_of(const struct folder *folder, struct slice id, struct buf 
         sha1_update(&state, git.output.len, (const uint8_t *)(git.output.data ?: ""));
         sha1_digest(&state, sizeof(sum), sum);
     }
-    for (size_t i = 0; i < sizeof(sum); i++)
-        buf_printf(out, "%02x", sum[i]);
+    base16_encode_update(digits, sizeof(sum), sum);
+    buf_append(out, SLICE(digits, sizeof(digits)));
     return 0;
 }
 
@@ -65,7 +67,7 @@ int patch_of_changes(const struct folder *folder, const struct items *changes, s
     AUTO_BUF struct buf patch = {0};
 
     int r = repository_open(folder->path, &repository, err);
-    const char *part = r == 0 ? skip_prefix(folder->path, repository.top) ?: "" : "";
+    const char *part = r == 0 ? skip_folder(folder->path, repository.top) ?: "" : "";
     part += *part == '/';
     r = r == -ENOENT ? 0 : r;
     for (size_t i = 0; r == 0 && i < changes->count; i++) {
